@@ -1,0 +1,76 @@
+"""Fast random forests and the classic learners, in readable Python.
+
+Examples
+--------
+>>> from dendrum import RandomForestClassifier
+>>> forest = RandomForestClassifier(random_state=0).fit([[0], [1], [8], [9]], list("aabb"))
+>>> forest.predict([[0.5], [8.5]]).tolist()
+['a', 'b']
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dendrum.linear.adaline import Adaline
+    from dendrum.linear.perceptron import Perceptron
+    from dendrum.storage import load, save
+    from dendrum.tables import read_table
+    from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
+    from dendrum.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from dendrum.trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+    from dendrum.trees.quantile_forest import QuantileForestRegressor
+    from dendrum.trees.random_forest import RandomForestClassifier, RandomForestRegressor
+    from dendrum.trees.search import OOBSearch
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "Adaline",
+    "BaggingClassifier",
+    "BaggingRegressor",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
+    "OOBSearch",
+    "Perceptron",
+    "QuantileForestRegressor",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "load",
+    "read_table",
+    "save",
+]
+
+# Names load on first use, so that `dendrum --help` waits for neither Numba nor scikit-learn.
+_HOMES = {
+    "Adaline": "linear.adaline",
+    "BaggingClassifier": "trees.bagging",
+    "BaggingRegressor": "trees.bagging",
+    "DecisionTreeClassifier": "trees.decision_tree",
+    "DecisionTreeRegressor": "trees.decision_tree",
+    "ExtraTreesClassifier": "trees.extra_trees",
+    "ExtraTreesRegressor": "trees.extra_trees",
+    "OOBSearch": "trees.search",
+    "Perceptron": "linear.perceptron",
+    "QuantileForestRegressor": "trees.quantile_forest",
+    "RandomForestClassifier": "trees.random_forest",
+    "RandomForestRegressor": "trees.random_forest",
+    "load": "storage",
+    "read_table": "tables",
+    "save": "storage",
+}
+_PUBLIC_MODULES = ("dask", "export", "inspection", "plot")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PUBLIC_MODULES:
+        return import_module(f"dendrum.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"dendrum.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'dendrum' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_PUBLIC_MODULES, "__version__"])

@@ -1,0 +1,133 @@
+"""How Python becomes machine code here. Every private Numba name we rely on is in this file.
+
+Compiled code differs from Python in three ways. It checks no bounds. It allocates nothing, so
+the caller passes every array, results included. And a computed index never counts from the end:
+``values[-1]`` works, but ``values[i]`` with a negative ``i`` is out of bounds.
+"""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+from numba import types
+from numba.core import caching, compiler, compiler_machinery, ir, typed_passes
+from numba.cpython.unsafe import numbers
+from numba.extending import overload
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+leading_zeros: Callable[[Any], int] = numbers.leading_zeros
+trailing_zeros: Callable[[Any], int] = numbers.trailing_zeros
+
+_PACKAGE = Path(__file__).parent
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on its first call, keep it on disk, and run it without the GIL."""
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    # Numba raises this when it finds no folder to write to. The kernel then runs uncached.
+    with suppress(RuntimeError):
+        dispatcher._cache = _SourceCache(function)
+    return dispatcher
+
+
+def inline(function: Function) -> Function:
+    """Compile a function into each kernel that calls it. From Python it runs as plain Python."""
+    _implement(function, lambda *_: function)
+    return function
+
+
+def by_type(declaration: Function) -> Any:
+    """Declare an inline function whose body depends on the class of its first argument.
+
+    This is `functools.singledispatch` for named tuples, settled while compiling, so a kernel
+    holds only the bodies it uses. Add a body with ``@declaration.register(SomeTuple)``; a class
+    with none gets the declaration's own.
+    """
+    bodies: dict[type, Callable[..., Any]] = {}
+
+    def register(*classes: type) -> Callable[[Function], Function]:
+        def add(body: Function) -> Function:
+            bodies.update(dict.fromkeys(classes, body))
+            return body
+
+        return add
+
+    _implement(declaration, lambda first, *_: bodies.get(first.instance_class, declaration))
+    declaration.register = register  # type: ignore[attr-defined]
+    return declaration
+
+
+def _implement(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
+    # Calls that pass tuples of arrays copy hundreds of words unless LLVM inlines them.
+    options = {**_OPTIONS, "forceinline": True}
+    overload(function, jit_options=options, strict=False)(wraps(function)(choose))
+
+
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
+class _UnsignedIndices(compiler_machinery.FunctionPass):
+    """Treat array indices as unsigned, which drops the test for a negative one from every loop."""
+
+    _name = "dendrum_unsigned_indices"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for step, signature in list(state.calltypes.items()):
+            indexes = isinstance(step, ir.SetItem) or getattr(step, "op", None) == "getitem"
+            if indexes and isinstance(signature.args[0], types.Array):
+                array, index, *value = signature.args
+                del state.calltypes[step]
+                state.calltypes[step] = signature.replace(args=(array, _unsigned(index), *value))
+        return True
+
+
+def _unsigned(index: types.Type) -> types.Type:
+    if isinstance(index, types.BaseTuple):
+        return types.BaseTuple.from_types([_unsigned(part) for part in index])
+    return types.uintp if isinstance(index, types.Integer) else index
+
+
+class _Compiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
+        pipeline.finalize()
+        return [pipeline]
+
+
+# Without its runtime, Numba counts no references, which costs up to a fifth of a small loop.
+_OPTIONS = {
+    "error_model": "numpy",
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _Compiler,
+}
+
+
+class _SourceCache(caching.FunctionCache):
+    """A cache that also expires when a callee changes. Numba's watches the kernel's file alone."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        folder = Path(inspect.getfile(function)).parent
+        # A kernel calls only into its own folder and the engine.
+        stamp = (_digest(folder), _digest(_PACKAGE / "engine"), _digest(_PACKAGE))
+        self._cache_file._source_stamp = (*stamp, numba.config.BOUNDSCHECK)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        # A full disk is no reason to lose a fit.
+        with suppress(OSError):
+            super().save_overload(signature, compiled)
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+    return hashlib.sha256(sources).hexdigest()

@@ -1,0 +1,1 @@
+"""Growing trees and reading them: arrays in, arrays out, with no frames and no scikit-learn."""

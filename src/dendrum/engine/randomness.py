@@ -1,0 +1,50 @@
+"""Random numbers for kernels: SplitMix64 (Steele, Lea and Flood, 2014).
+
+A stream is one word of state in an array. It depends only on a seed, a member's index and what
+the numbers are for, which is why threads, warm starts and clusters all grow the same forest.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrum._jit import inline
+
+Stream = NDArray[np.uint64]
+
+# What a stream is for.
+ROWS, LEVELS, SPLITS, PERMUTATIONS = range(4)
+
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inline
+def _scramble(word: np.uint64) -> np.uint64:
+    word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    word = (word ^ (word >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return word ^ (word >> np.uint64(31))
+
+
+@inline
+def start_stream(stream: Stream, seed: int, index: int, purpose: int) -> None:
+    """Put a stream at the start of the numbers that member ``index`` uses for one purpose."""
+    # Scrambling the seed first keeps member 1 of seed 0 apart from member 0 of seed 1.
+    stream[0] = _scramble(_scramble(np.uint64(seed) + _STEP) + np.uint64(4 * index + purpose))
+
+
+@inline
+def random_word(stream: Stream) -> np.uint64:
+    """64 random bits."""
+    stream[0] += _STEP
+    return _scramble(stream[0])
+
+
+@inline
+def random_fraction(stream: Stream) -> float:
+    """A uniform number in [0, 1)."""
+    return np.int64(random_word(stream) >> np.uint64(11)) * 2.0**-53
+
+
+@inline
+def random_below(stream: Stream, bound: int) -> int:
+    """A uniform integer in [0, bound)."""
+    return int(random_fraction(stream) * bound)
