@@ -167,3 +167,10 @@ def test_chances_decide_how_often_a_row_is_drawn():
 def test_refusals(options, message):
     with pytest.raises(ValueError, match=message):
         plan_sampling(4, replace=True, **options)
+
+
+def test_plans_know_when_they_draw_alike():
+    plan = plan_sampling(4, replace=True)
+    assert plan.draws_like(plan_sampling(4, replace=True, max_samples=1.0, kept=np.ones(4, bool)))
+    assert not plan.draws_like(plan_sampling(4, replace=True, max_samples=3))
+    assert not plan.draws_like(plan_sampling(4, replace=True, groups=np.array([0, 0, 1, 1])))

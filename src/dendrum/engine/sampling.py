@@ -51,6 +51,10 @@ class Sampling:
         """Whether members differ in their rows, so that some are out of bag."""
         return self.replace or bool((self.draws < self.sizes).any())
 
+    def draws_like(self, other: "Sampling") -> bool:
+        """Whether another plan is the same, so that a seed gives the same rows under both."""
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
     def counts(self, seed: int, index: int) -> Ints:
         """How often member ``index`` draws each row."""
         counts = np.zeros(self.n_units + 1, np.int32)
