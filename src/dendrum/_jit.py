@@ -42,6 +42,15 @@ def inline(function: Function) -> Function:
     return function
 
 
+def inline_sum(function: Function) -> Function:
+    """Like `inline`, but the function's sums may be regrouped to use vector instructions.
+
+    The compiler settles the grouping, so a machine gives the same bits on every run.
+    """
+    _implement(function, lambda *_: function, fastmath={"reassoc"})
+    return function
+
+
 def by_type(declaration: Function) -> Any:
     """Declare an inline function whose body depends on the class of its first argument.
 
@@ -63,9 +72,9 @@ def by_type(declaration: Function) -> Any:
     return declaration
 
 
-def _implement(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
+def _implement(function: Callable[..., Any], choose: Callable[..., Any], **extra: Any) -> None:
     # Calls that pass tuples of arrays copy hundreds of words unless LLVM inlines them.
-    options = {**_OPTIONS, "forceinline": True}
+    options = {**_OPTIONS, "forceinline": True, **extra}
     overload(function, jit_options=options, strict=False)(wraps(function)(choose))
 
 
