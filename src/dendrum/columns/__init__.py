@@ -1,0 +1,1 @@
+"""From any array or data frame to the checked numbers that the learners read."""

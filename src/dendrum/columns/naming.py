@@ -1,0 +1,86 @@
+"""Finding columns: those that a parameter picks out, and a model's own in a new table."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dendrum._parameters import ParameterError, is_integer
+
+_MOST_LISTED = 20
+
+
+def categorical_mask(chosen: Any, labels: list[str] | None, width: int) -> list[bool] | None:
+    """Which columns ``categorical_features`` picks, or None if it leaves that to their types."""
+
+    def refuse(expected: str) -> ParameterError:
+        return ParameterError("categorical_features", expected, chosen)
+
+    forms = "'from_dtype', None, or an array-like of bool, int or str"
+    if isinstance(chosen, str) and chosen == "from_dtype":
+        return None
+    if chosen is None:
+        return [False] * width
+    if isinstance(chosen, str | dict) or not np.iterable(chosen):
+        raise refuse(forms)
+    items = list(chosen)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != width:
+            raise refuse(f"of shape (n_features,) = ({width},) when it is a boolean mask")
+        return list(map(bool, items))
+    if all(is_integer(item) and not isinstance(item, bool) for item in items):
+        if not all(0 <= item < width for item in items):
+            raise refuse(f"integer indices in [0, n_features - 1] = [0, {width - 1}]")
+        picked = set(items)
+        return [position in picked for position in range(width)]
+    if not all(isinstance(item, str) for item in items):
+        raise refuse(forms)
+    if labels is None:
+        raise refuse("integers or a boolean mask when X has no feature names")
+    picked = set(map(str, items))
+    if unknown := sorted(picked.difference(labels)):
+        raise refuse(f"names of columns, and X has no column {listing(map(repr, unknown))}")
+    return [label in picked for label in labels]
+
+
+def match_columns(names: list[str], labels: list[str]) -> list[int] | None:
+    """Where each name stands among the labels, or None if the columns go by position."""
+    if names == labels:
+        return None
+    if (are_positions(names) or are_positions(labels)) and set(names).isdisjoint(labels):
+        return None
+    wanted, offered = _positions(names), _positions(labels)
+    if absent := [name for name in wanted if name not in offered]:
+        raise ValueError(
+            f"X is missing {len(absent)} column(s) that the model was fitted on: "
+            f"{listing(map(repr, absent))}. Its feature names are {listing(map(repr, labels))}."
+        )
+    for name, places in wanted.items():
+        if len(offered[name]) != len(places):
+            raise ValueError(
+                f"X has {len(offered[name])} column(s) named {name!r}, "
+                f"but the model was fitted on {len(places)}."
+            )
+    # Columns that share a name are taken in their order.
+    queues = {name: iter(offered[name]) for name in wanted}
+    return [next(queues[name]) for name in names]
+
+
+def are_positions(labels: Sequence[str]) -> bool:
+    """Whether labels are 0, 1, 2 and so on, as pandas numbers columns that have no names."""
+    return all(label == str(position) for position, label in enumerate(labels))
+
+
+def listing(items: Iterable[str]) -> str:
+    """Items for a message, cut short if they are many."""
+    items = list(items)
+    rest = len(items) - _MOST_LISTED
+    return ", ".join(items[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def _positions(labels: list[str]) -> dict[str, list[int]]:
+    positions = defaultdict(list)
+    for position, label in enumerate(labels):
+        positions[label].append(position)
+    return positions
