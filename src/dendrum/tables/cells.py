@@ -1,0 +1,276 @@
+"""One column's cells, and reading them as numbers, dates or categories.
+
+Text is read once for each distinct value, and the results are then spread over the rows.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from dendrum.tables import spelling
+from dendrum.tables.options import Options, flag, fold, kind_flag, quote, tidy
+from dendrum.tables.sources import Block, Source
+from dendrum.tables.spelling import NO_VALUE, NUMBER, Spelling
+
+SAMPLE_SIZE = 300
+_NO_VALUE = pa.array(sorted(NO_VALUE), pa.large_string())
+
+
+class Cells:
+    """A column as the file has it: text, or whatever type Parquet stored."""
+
+    def __init__(self, name: str, array: pa.Array, lines: np.ndarray, noun: str) -> None:
+        self.name, self.array, self.lines, self.noun = name, array, lines, noun
+        self.spelling = Spelling()
+        stored = array.type
+        self.stores_numbers = any(
+            test(stored)
+            for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+        )
+        self.stores_dates = pa.types.is_timestamp(stored) or pa.types.is_date(stored)
+
+    @cached_property
+    def text(self) -> pa.Array:
+        """Every cell untouched, and empty where it has nothing."""
+        try:
+            text = self.array.cast(pa.large_string())
+        except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists, records and bytes.
+            values = self.array.to_pylist()
+            text = pa.array([None if v is None else str(v) for v in values], pa.large_string())
+        return text.fill_null("")
+
+    @cached_property
+    def _encoded(self) -> pa.DictionaryArray:
+        return self.text.dictionary_encode()
+
+    @cached_property
+    def distinct(self) -> pa.Array:
+        """The different cells, in order of appearance, without spaces round them."""
+        values = self._encoded.dictionary
+        if pc.all(pc.ascii_is_printable(values)).as_py():
+            return pc.ascii_trim_whitespace(values)
+        return pa.array(map(tidy, values.to_pylist()), pa.large_string())
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no cell holds anything."""
+        return len(self.distinct) == 1 and not self.distinct[0].as_py()
+
+    @property
+    def is_boolean(self) -> bool:
+        """Whether the cells say true and false, in any letter case."""
+        return bool(self.sample) and {cell.lower() for cell in self.sample} <= {"true", "false"}
+
+    def spread(self, results: Any) -> np.ndarray:
+        """Turn one result for each distinct cell into one for each row."""
+        return np.asarray(results)[self._encoded.indices.to_numpy()]
+
+    @cached_property
+    def _blank(self) -> np.ndarray:
+        blank = np.asarray(pc.is_in(pc.ascii_lower(self.distinct), _NO_VALUE))
+        if self.spelling.missing:
+            extra = pa.array(self.spelling.missing, pa.large_string())
+            return blank | np.asarray(pc.is_in(self.distinct, extra))
+        return blank
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """The first distinct cells that hold something. Stored numbers and dates need none."""
+        if self.stores_numbers or self.stores_dates:
+            return []
+        first = self.distinct[:SAMPLE_SIZE].to_pylist()
+        missing = self.spelling.missing
+        return [cell for cell in first if cell.lower() not in NO_VALUE and cell not in missing]
+
+    @cached_property
+    def markers(self) -> set[str]:
+        """The cells that would mean "missing" among numbers."""
+        return set() if self.stores_numbers else set(self.distinct.filter(self._blank).to_pylist())
+
+    @cached_property
+    def numbers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's number or NaN, and a mask of the rows that hold something else."""
+        if self.stores_numbers:
+            numbers = np.array(self.array.cast(pa.float64(), safe=False))
+            blank = np.isnan(numbers)
+        else:
+            text = pc.if_else(self._blank, None, self.distinct)
+            numbers = self.spread(_parse_numbers(text, self.spelling))
+            blank = self.spread(self._blank)
+        for marker in self.spelling.missing:
+            with suppress(ValueError):  # So that -200 also stands for -200.0.
+                blank |= numbers == float(marker.replace(",", "."))
+        stray = ~np.isfinite(numbers) & ~blank
+        numbers[blank | stray] = np.nan
+        return numbers, stray
+
+    @cached_property
+    def dates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's date or NaT, and a mask of the rows that hold something else."""
+        if self.stores_dates:
+            dates = np.asarray(self.array).astype("datetime64[us]")
+            return dates, np.zeros(len(dates), bool)
+        text = pc.if_else(self._blank, None, self.distinct)
+        dates = _parse_dates(text, self.spelling.date_order)
+        return self.spread(dates), self.spread(np.isnat(dates) & ~self._blank)
+
+    def read(self, kind: str, *, may_retype: bool = False) -> np.ndarray:
+        """Return every row's number or date, or say which cell isn't one and what to do."""
+        values, stray = self.numbers if kind == "numeric" else self.dates
+        if not stray.any():
+            return values
+        row = int(stray.argmax())
+        cell = self.cell(row)
+        noun = "number" if kind == "numeric" else "date"
+        problem = f"which is not a {noun}"
+        advice = f"Mend it, or pass {flag('missing', cell)} if it means missing"
+        if kind == "numeric" and re.fullmatch(f"{NUMBER['.']}|{NUMBER[',']}", cell):
+            problem = "whose decimal mark is in doubt"
+            advice = f"Pass {flag('decimal', '.')} or {flag('decimal', ',')}"
+        elif kind == "datetime" and is_date_in_some_order(cell):
+            problem = "whose order of day and month is in doubt"
+            advice = f"Pass {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}"
+        if may_retype:
+            advice += f", or {kind_flag(self.name, 'categorical')} if the column holds categories"
+        more = f" (nor can {stray.sum() - 1:,} more be read)" if stray.sum() > 1 else ""
+        raise ValueError(
+            f"Column {quote(self.name)} has {self.show(row)}, {problem}{more}. {advice}."
+        )
+
+    def cell(self, row: int) -> str:
+        """Return the text of one row."""
+        return tidy(self.text[row].as_py())
+
+    def show(self, row: int) -> str:
+        """Quote a cell and say where it is."""
+        return f"{quote(self.cell(row))} on {self.noun} {self.lines[row]}"
+
+    def categories(self, missing: Collection[str], levels: Sequence[Any] = ()) -> pd.Categorical:
+        """Return the cells as categories, spelt as the known ``levels`` that they stand for."""
+        exact = {str(level): level for level in levels}
+        similar: dict[object, list[Any]] = {}
+        for level in levels:
+            similar.setdefault(level_key(str(level)), []).append(level)
+
+        def as_level(cell: str) -> Any:
+            if cell in exact:
+                return exact[cell]
+            if cell in missing or cell in self.spelling.missing:
+                return None
+            matches = similar.get(level_key(cell), ()) if similar else ()
+            return matches[0] if len(matches) == 1 else cell
+
+        found = np.array([as_level(cell) for cell in self.distinct.to_pylist()], dtype=object)
+        codes, categories = pd.factorize(found, sort=True)
+        return pd.Categorical.from_codes(self.spread(codes), pd.Index(categories.tolist()))
+
+
+def level_key(text: str) -> object:
+    """Return what "Yes", "yes" and "yes." have in common, or "7", "07" and "7.0"."""
+    if len(text) < 16 and re.fullmatch(r"-?[0-9]+([.,][0-9]*)?", text):
+        return float(text.replace(",", "."))
+    return fold(text).removesuffix(".")
+
+
+def _parse_numbers(text: pa.Array, style: Spelling) -> np.ndarray:
+    if style.decimal != ",":
+        with suppress(pa.ArrowInvalid):
+            return np.asarray(text.cast(pa.float64()))
+    if style.unit:
+        text = pc.replace_substring_regex(text, f" ?{re.escape(style.unit)} ?", "")
+    text = pc.replace_substring_regex(text, "^\\((.+)\\)$|^(.+)-$|^\N{MINUS SIGN}(.+)$", r"-\1\2\3")
+    text = pc.if_else(pc.match_substring_regex(text, f"^{NUMBER[style.decimal]}$"), text, None)
+    text = pc.replace_substring_regex(text, "[+. ']" if style.decimal == "," else "[+, ']", "")
+    return np.asarray(pc.replace_substring(text, ",", ".").cast(pa.float64()))
+
+
+def _parse_dates(text: pa.Array, order: str | None) -> np.ndarray:
+    def parse(cells: pa.Array, form: str) -> np.ndarray:
+        dates = pd.to_datetime(np.asarray(cells), format=form, errors="coerce", utc=True)
+        return dates.tz_localize(None).to_numpy("datetime64[us]", copy=True)
+
+    is_iso = pc.match_substring_regex(text, r"^\d{4}-\d\d?-\d")
+    dates = parse(pc.if_else(is_iso, text, None), "ISO8601")
+    left = np.flatnonzero(np.isnat(dates) & np.asarray(text.is_valid()))
+    plain = pc.replace_substring_regex(text.take(left), "[-/., ]+", " ")
+    # A column may mix formats, so each turn reads all cells that are like the first unread one.
+    unread = np.ones(len(left), bool)
+    failures = 0
+    while unread.any() and failures < 20:
+        first = int(unread.argmax())
+        if form := _find_format(plain[first].as_py(), order):
+            dates[left[unread]] = parse(plain.filter(unread), form)
+        failures += bool(np.isnat(dates[left[first]]))
+        unread &= np.isnat(dates[left])
+        unread[first] = False
+    return dates
+
+
+def _find_format(plain: str, order: str | None) -> str | None:
+    for form in spelling.date_formats(order):
+        with suppress(ValueError):
+            datetime.strptime(plain, form)
+            return form
+    return None
+
+
+def is_date_in_some_order(cell: str) -> bool:
+    """Whether a cell is a real date with either the day or the month first."""
+    plain = re.sub("[-/., ]+", " ", cell)
+    return spelling.is_date(cell) and any(_find_format(plain, order) for order in ("dmy", "mdy"))
+
+
+def block_cells(source: Source, block: Block) -> list[Cells]:
+    """Wrap each column of a block."""
+    noun = "row" if source.separator is None else "line"
+    pairs = zip(source.names, block.arrays, strict=True)
+    return [Cells(name, array, block.lines, noun) for name, array in pairs]
+
+
+def settle_spelling(
+    columns: list[Cells], separator: str | None, options: Options, habits: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Give each column its spelling, and return the habits that the file shows.
+
+    An option decides first, then the column's own cells, then the file's other columns. The
+    ``habits`` of the training file fill the gaps, and fix the order of dates.
+    """
+    missing = (*habits.get("missing", ()), *options.missing)
+    for column in columns:
+        column.spelling = Spelling(missing=missing)
+    marks = [spelling.find_decimal(column.sample) for column in columns]
+    decimal = options.decimal or _agreed(marks)
+    if decimal is None and separator == habits.get("separator"):
+        decimal = habits.get("decimal")
+    if decimal is None and separator == ";":
+        cells = (cell for column in columns for cell in column.sample)
+        decimal = "," if any("," in cell and spelling.is_amount(cell) for cell in cells) else None
+    orders = [
+        spelling.find_date_order(column.distinct.to_pylist())
+        if any(map(spelling.is_date, column.sample[:5]))
+        else None
+        for column in columns
+    ]
+    units = habits.get("units", {})
+    for column, mark, order in zip(columns, marks, orders, strict=True):
+        learnt = habits.get("date_orders", {}).get(column.name)
+        column.spelling = Spelling(
+            options.decimal or mark or decimal,
+            units.get(column.name) or spelling.find_unit(column.sample),
+            options.date_order or learnt or order or _agreed(orders),
+            missing,
+        )
+    return {"separator": separator, "decimal": decimal, "missing": list(missing)}
+
+
+def _agreed(findings: list[str | None]) -> str | None:
+    found = set(findings) - {None}
+    return found.pop() if len(found) == 1 else None

@@ -1,0 +1,103 @@
+"""What a user can say about a file, and how messages tell them to say it."""
+
+import difflib
+import re
+import shlex
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer
+
+KINDS = ("numeric", "categorical", "datetime", "text")
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass
+class Options:
+    """The keywords of `read_table`, checked. None leaves the decision to the reader."""
+
+    separator: str | None = None
+    header: bool | None = None
+    skip: int | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    date_order: str | None = None
+    sheet: str | int | None = None
+    missing: Sequence[str] = ()
+    kinds: Mapping[str | int, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.separator is not None:
+            self.separator = SEPARATOR_NAMES.get(self.separator, self.separator)
+            if not re.fullmatch(r'[^"\r\n]', str(self.separator)):
+                raise ParameterError("separator", "one character, 'tab' or 'space'", self.separator)
+        if self.header is not None:
+            self.header = check_flag("header", self.header)
+        if self.skip is not None:
+            check_integer("skip", self.skip, 0)
+        if self.decimal is not None:
+            check_choice("decimal", self.decimal, (".", ","))
+        if self.date_order is not None:
+            check_choice("date_order", self.date_order, ("dmy", "mdy"))
+        markers = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
+        self.missing = tuple(str(marker).strip() for marker in markers)
+        if not isinstance(self.kinds, Mapping):
+            raise ParameterError("kinds", "a dict from column to kind", self.kinds)
+        for kind in self.kinds.values():
+            check_choice("kinds", kind, KINDS)
+
+
+def flag(name: str, value: object) -> str:
+    """Spell an option for both kinds of user, such as ``--skip 2 (skip=2)``."""
+    if isinstance(value, bool):
+        return f"--{'' if value else 'no-'}{name} ({name}={value})"
+    return f"--{name.replace('_', '-')} {_shell_word(value)} ({name}={value!r})"
+
+
+def kind_flag(column: str, kind: str) -> str:
+    """Spell the option that sets the kind of a column."""
+    name = "drop" if kind == "text" else kind
+    return f"--{name} {_shell_word(column)} (kinds={ {column: kind} })"
+
+
+def _shell_word(value: object) -> str:
+    return shlex.quote(str(value)) if str(value).isprintable() else repr(value)
+
+
+def quote(text: str) -> str:
+    """Show a cell in a message: short, on one line and without escape codes."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def tidy(text: str) -> str:
+    """Remove the differences that a reader can't see: kinds of space and of accent."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def fold(text: str) -> str:
+    """Return what all spellings of a name have in common."""
+    return tidy(text).casefold()
+
+
+def find_column(names: Sequence[str], key: str | int, noun: str = "column") -> int:
+    """Return the index of a name in any letter case, or of a position (1 first, -1 last)."""
+    if isinstance(key, str):
+        if key in names:
+            return names.index(key)
+        matches = [index for index, name in enumerate(names) if fold(name) == fold(key)]
+        if len(matches) == 1:
+            return matches[0]
+    if re.fullmatch(r"-?\d+", str(key)):
+        position = int(key)
+        if not 1 <= abs(position) <= len(names):
+            raise ValueError(
+                f"There is no {noun} {position}: positions run from 1 to {len(names)}, "
+                "or back from -1."
+            )
+        return position - 1 if position > 0 else len(names) + position
+    spellings = {fold(name): name for name in names}
+    if nearest := difflib.get_close_matches(fold(str(key)), spellings, n=1):
+        raise ValueError(f"There is no {noun} {key!r}. Did you mean {spellings[nearest[0]]!r}?")
+    listing = ", ".join(map(quote, names[:12])) + (", ..." if len(names) > 12 else "")
+    raise ValueError(f"There is no {noun} {key!r}. The {noun}s are {listing}.")

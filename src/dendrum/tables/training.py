@@ -1,0 +1,209 @@
+"""Reading a whole file, and deciding what to learn from it."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dendrum._parameters import check_choice
+from dendrum.tables import kinds
+from dendrum.tables.cells import Cells, block_cells, settle_spelling
+from dendrum.tables.options import Options, find_column, kind_flag, quote
+from dendrum.tables.sources import Block, Source, open_source
+
+
+class Target(NamedTuple):
+    """The column to predict, with its gaps, and the task that it sets and why."""
+
+    name: str
+    values: pd.Series
+    task: str
+    reason: str
+
+
+@dataclass
+class Table:
+    """A file's columns, and what was decided about them.
+
+    Each column of ``frame`` is the target, or in ``features`` with its kind, or in ``ignored``
+    with the reason. ``lines`` has each row's line in the file. ``habits`` is plain data to save
+    with a model, with which `read_batches` reads new files in the same way.
+    """
+
+    frame: pd.DataFrame
+    lines: np.ndarray
+    notices: list[str]
+    habits: dict[str, Any]
+    features: dict[str, str] = field(default_factory=dict)
+    ignored: dict[str, str] = field(default_factory=dict)
+    target: Target | None = None
+
+    def find(self, key: str | int) -> str:
+        """Return the column with a name in any letter case, or at a position (1 first, -1 last)."""
+        names = list(self.frame.columns)
+        return names[find_column(names, key)]
+
+
+def read_training(
+    path: str | os.PathLike[str],
+    options: Options | None = None,
+    target: str | int | None = None,
+    task: str | None = None,
+) -> Table:
+    """Read a file. A column whose kind the options set is never ignored, unless as "text"."""
+    options = options or Options()
+    notices: list[str] = []
+    with open_source(path, options, notices.append) as source:
+        columns = _read_columns(source, notices)
+    names = [cells.name for cells in columns]
+    forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
+    target_name = None if target is None else names[find_column(names, target)]
+    habits = settle_spelling(columns, source.separator, options, {})
+    found = {cells.name: forced.get(cells.name) or kinds.find_kind(cells) for cells in columns}
+    valued = [cells for cells in columns if found[cells.name] in ("numeric", "datetime")]
+    missing = {""} if source.stores_types else kinds.missing_words(valued)
+    habits |= {
+        "columns": names,
+        "header": source.header,
+        "target": target_name,
+        "units": {c.name: c.spelling.unit for c in valued if c.spelling.unit},
+        "date_orders": {
+            c.name: c.spelling.date_order for c in valued if found[c.name] != "numeric"
+        },
+    }
+    table = Table(pd.DataFrame(), columns[0].lines, notices, habits)
+    typed = {}
+    for position, cells in enumerate(columns):
+        name, kind = cells.name, found[cells.name]
+        # Whoever asks for categories gets the words as written, "NA" too.
+        words = {""} if name in forced else missing
+        if name == target_name:
+            table.target = _read_target(cells, kind, task, words, notices)
+            typed[name] = table.target.values
+        elif name in forced and kind != "text":
+            typed[name], table.features[name] = _read_values(cells, kind, words), kind
+        else:
+            typed[name] = _read_feature(cells, kind, words, table, position)
+    table.frame = pd.DataFrame(typed, copy=False)
+    _keep_lone_counter(table)
+    notices.extend(kinds.suspect_marker(table.frame))
+    return table
+
+
+def _read_columns(source: Source, notices: list[str]) -> list[Cells]:
+    """Read all rows, and leave out the margins: columns with neither a name nor a value."""
+    arrays, lines = zip(*source.blocks, strict=True)
+    joined = [pa.concat_arrays(parts) for parts in zip(*arrays, strict=True)]
+    columns = block_cells(source, Block(joined, np.concatenate(lines)))
+    if not len(columns[0].lines):
+        raise ValueError("The file has a header but no rows of data.")
+    if source.header:
+        kept = [c for c in columns if not (c.name.startswith("Unnamed: ") and c.is_empty)]
+    else:
+        used = [index for index, cells in enumerate(columns) if not cells.is_empty] or [0]
+        kept = columns[used[0] : used[-1] + 1]
+        for cells, name in zip(kept, source.names, strict=False):
+            cells.name = name
+    if count := len(columns) - len(kept):
+        notices.append(f"Skipped {count} column{'s' * (count > 1)} with no name and no values.")
+    return kept
+
+
+def _read_values(cells: Cells, kind: str, missing: Collection[str]) -> pd.Series:
+    values: Any
+    if kind == "text":
+        values = cells.text.to_pandas().replace("", None)
+    elif kind == "categorical" and pa.types.is_dictionary(cells.array.type):
+        values = cells.array.to_pandas()
+        values = values.cat.remove_categories(
+            values.cat.categories.intersection(cells.spelling.missing)
+        )
+    elif kind == "categorical":
+        values = cells.categories(missing, (False, True) if cells.is_boolean else ())
+    else:
+        values = cells.read(kind, may_retype=True)
+        if kind == "numeric" and kinds.is_whole(values):
+            values = values.astype(np.int64)
+        elif (
+            kind == "numeric"
+            and pa.types.is_integer(cells.array.type)
+            and not np.isnan(values).any()
+        ):
+            values = cells.array.to_numpy()  # Too large for a float.
+    return pd.Series(values, name=cells.name)
+
+
+def _read_feature(
+    cells: Cells, kind: str, missing: Collection[str], table: Table, position: int
+) -> pd.Series:
+    """Read a column, and enter it among the table's features or its ignored columns."""
+    values = _read_values(cells, kind, missing)
+    reason: str | None
+    if kind == "text":
+        reason = (
+            "lists or records" if pa.types.is_nested(cells.array.type) else "dropped on request"
+        )
+    elif kinds.is_row_index(cells.name, position):
+        reason = kinds.ROW_INDEX
+    else:
+        reason = kinds.reason_to_ignore(values, kind)
+    if reason is None:
+        table.features[cells.name] = kind
+        table.notices.extend(kinds.doubts(cells, values, kind))
+        return values
+    table.ignored[cells.name] = reason
+    if kind == "categorical":
+        return values.astype(values.cat.categories.dtype if values.notna().all() else object)
+    # As numbers, identifiers would lose their leading zeros or their last digits.
+    is_long = any(len(cell) > 15 and cell.isdigit() for cell in cells.sample)
+    return _read_values(cells, "text", ()) if is_long or kinds.zero_padded(cells) else values
+
+
+def _keep_lone_counter(table: Table) -> None:
+    """Take back a column that counts 1, 2, 3 if nothing else is left: it is the x of a series."""
+    for position, name in enumerate(table.frame.columns):
+        is_counter = table.ignored.get(name) == kinds.ROW_INDEX
+        if is_counter and not table.features and not kinds.is_row_index(name, position):
+            del table.ignored[name]
+            table.features[name] = "numeric"
+
+
+def _read_target(
+    cells: Cells, kind: str, task: str | None, missing: Collection[str], notices: list[str]
+) -> Target:
+    if task is not None:
+        check_choice("task", task, ("classification", "regression"))
+    name = cells.name
+    if kind in ("datetime", "text"):
+        raise ValueError(
+            f"The target {quote(name)} {'holds dates' if kind == 'datetime' else 'is dropped'}. "
+            f"Choose another, or pass {kind_flag(name, 'categorical')} to treat it as labels."
+        )
+    values = _read_values(cells, "numeric" if task == "regression" else kind, missing)
+    if values.isna().all():
+        raise ValueError(f"The target {quote(name)} has no values.")
+    task, reason = (task, "as asked") if task else kinds.find_task(values, kind)
+    if task == "regression":
+        notices.extend(kinds.doubts(cells, values, "numeric"))
+        return Target(name, values, task, reason)
+    present = values.dropna()
+    if kind == "categorical":
+        notices.extend(kinds.doubts(cells, values, kind))
+        if cells.is_boolean and cells.array.type != pa.bool_():
+            # Predictions should be spelt as the file spells them.
+            spelt = {cell.lower() == "true": cell for cell in reversed(cells.sample)}
+            values = values.cat.rename_categories(spelt)
+    elif (
+        kinds.is_whole(present.to_numpy(float))
+        and not (cells.spelling.unit or cells.markers & {"None", "none"})
+        and not any(cell[0] == "0" and cell[1:].isdigit() for cell in cells.sample)
+    ):
+        values = values.astype("Int64" if values.isna().any() else np.int64)
+    else:  # Labels such as 0.5, 007, "3 stars" and None are kept as they are written.
+        words = {"nan", *missing, *cells.markers} - {"None", "none"}
+        values = _read_values(cells, "categorical", words)
+    return Target(name, values, task, reason)
