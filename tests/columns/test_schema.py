@@ -119,6 +119,16 @@ def test_no_row_depends_on_the_others(rows, library):
     assert_array_equal(schema.encode(convert(pa.concat_tables([table] * 40)))[: len(rows)], matrix)
 
 
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_one_row_of_mixed_types_is_exact(library):
+    table = pa.table({case: table_of(case)["a"][:2] for case in CASES})
+    for names in (list(CASES), ["float32", "uint64"], ["decimal", "int8"], ["date", "zoned"]):
+        frame = LIBRARIES[library](table.select(names))
+        schema, matrix = learn_schema(frame)
+        for row in range(2):
+            assert_array_equal(schema.encode(frame[row : row + 1])[0], matrix[row])
+
+
 def test_an_instant_is_one_number_in_any_form():
     schema, _ = learn_schema(pd.DataFrame({"a": [NOON]}))
     zoned = NOON.replace(tzinfo=UTC).astimezone(ZoneInfo("America/New_York"))

@@ -147,10 +147,8 @@ def test_bad_weights(weights):
     ],
 )
 def test_class_weights_agree_with_scikit_learn(y, rule):
-    if rule == {"0": 5}:
-        expected = [5, 1, 1]  # scikit-learn 1.6 mistakes such labels for integers.
-    else:
-        expected = compute_sample_weight(rule, y)
+    # scikit-learn 1.6 mistakes labels such as "0" for integers.
+    expected = [5, 1, 1] if rule == {"0": 5} else compute_sample_weight(rule, y)
     assert_allclose(class_weights(rule, *encode_labels(y, 3), None), expected)
 
 

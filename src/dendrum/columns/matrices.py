@@ -1,14 +1,15 @@
 """Checks of whole arrays, dense or sparse, which copy nothing that is already fit for use."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 
 from dendrum.columns.cells import COMPLEX_MESSAGE
 from dendrum.columns.limits import MAX_FEATURES, MAX_ROWS, check_limit
 
-Matrix = np.ndarray | sparse.csr_array | sparse.csc_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csc_array
 
 # The types that kernels read, in this machine's byte order.
 READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
@@ -48,7 +49,7 @@ def check_shape(shape: tuple[int, ...]) -> None:
     check_limit("X", shape[1], "features", MAX_FEATURES)
 
 
-def float_type(*dtypes: np.dtype) -> type:
+def float_type(*dtypes: DTypeLike) -> type:
     """float32 if it holds every value of these types exactly, and otherwise float64."""
     return np.float32 if all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
 
@@ -56,7 +57,7 @@ def float_type(*dtypes: np.dtype) -> type:
 def readable(array: np.ndarray) -> np.ndarray:
     """A real array as kernels can read it: the array itself, unless it is of a rare kind."""
     if isinstance(array, np.ma.MaskedArray):
-        return array.astype(float_type(array.dtype)).filled(np.nan)
+        return np.ma.filled(array.astype(float_type(array.dtype)), np.nan)
     if array.dtype in READABLE and array.flags.aligned:
         return array
     native = array.dtype.newbyteorder("=")

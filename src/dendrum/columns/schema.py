@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from dendrum.columns.cells import Level
+from dendrum.columns.cells import Level, is_missing
 from dendrum.columns.limits import MAX_LEVELS, MAX_ROWS, check_limit
 from dendrum.columns.matrices import (
     READABLE,
@@ -37,6 +37,7 @@ __all__ = ["Column", "Matrix", "Schema", "learn_schema"]
 
 # Up to this many rows, reading cell by cell beats asking a data frame for each of its columns.
 _FEW_ROWS = 32
+_PLAIN_TYPES = frozenset({float, bool, *(dtype.type for dtype in READABLE)})
 
 
 @dataclass(frozen=True)
@@ -83,14 +84,14 @@ class Schema:
         """New rows as a matrix, with NaN for missing values and for levels not seen before."""
         if self._is_matrix(X):
             return self._finite(X)
-        source = self._align(open_source(X, "X"))
-        if self._all_numeric and (matrix := source.matrix()) is not None:
-            return self._finite(matrix)
+        source = open_source(X, "X")
+        places = self._locate(source)
+        if self._all_numeric:
+            matrix = (source if places is None else source.select(places)).matrix()
+            if matrix is not None:
+                return self._finite(matrix)
         _refuse_sparse(source)
-        if source.shape[0] <= _FEW_ROWS:
-            encoded = self._encode_few(source)
-        else:
-            encoded = [self._encode_column(source, at) for at in range(len(self.columns))]
+        encoded = self._encode_columns(source, places or range(len(self.columns)))
         values, unseen = zip(*encoded, strict=True)
         matrix = self._finite(_stack(values))
         if any(unseen):
@@ -121,35 +122,33 @@ class Schema:
             and X.flags.aligned
         )
 
-    def _align(self, source: Source) -> Source:
-        """The source with the model's columns alone, in the model's order."""
+    def _locate(self, source: Source) -> list[int] | None:
+        """The place of each of the model's columns in the source, or None if they line up."""
         check_shape(source.shape)
+        places = None
         if self._labels is not None and source.labels is not None:
-            positions = match_columns(self._labels, source.labels)
-            if positions is not None:
-                return source.select(positions)
-        if source.shape[1] != len(self.columns):
+            places = match_columns(self._labels, source.labels)
+        if places is None and source.shape[1] != len(self.columns):
             raise ValueError(
                 f"X has {source.shape[1]} features, but Dendrum is expecting "
                 f"{len(self.columns)} features as input."
             )
-        return source
+        return places
 
-    def _encode_column(self, source: Source, position: int) -> tuple[Any, int]:
-        """A column's numbers, and how many of its rows hold an unseen level."""
-        column = self.columns[position]
-        with _naming_errors(column.name, position):
-            vector = source.vector(position)
-            if column.kind == "categorical":
-                return to_codes(vector, self._codes[position])
-            return to_numbers(vector, dates=column.kind == "datetime"), 0
-
-    def _encode_few(self, source: Source) -> Iterator[tuple[Any, int]]:
-        """Take floats, integers and known levels as they come, and all else the long way."""
-        for position, cells in enumerate(zip(*source.rows(), strict=True)):
-            kind, codes = self.columns[position].kind, self._codes[position]
-            values = [_plain_value(cell, kind, codes) for cell in cells]
-            yield self._encode_column(source, position) if None in values else (values, 0)
+    def _encode_columns(self, source: Source, places: Sequence[int]) -> Iterator[tuple[Any, int]]:
+        """Each column's numbers, and how many of its rows hold an unseen level."""
+        rows = source.rows() if source.shape[0] <= _FEW_ROWS else ()
+        for column, codes, place in zip(self.columns, self._codes, places, strict=True):
+            values = [_plain_value(row[place], column.kind, codes) for row in rows]
+            if values and None not in values:
+                yield values, 0
+                continue
+            with _naming_errors(column.name, place):
+                vector = source.vector(place)
+                if column.kind == "categorical":
+                    yield to_codes(vector, codes)
+                else:
+                    yield to_numbers(vector, dates=column.kind == "datetime"), 0
 
     def _finite(self, matrix: Matrix) -> Matrix:
         position = infinite_column(matrix)
@@ -223,18 +222,18 @@ def _number_levels(levels: tuple[Level, ...]) -> dict[Level, int]:
 def _plain_value(cell: Any, kind: Kind, codes: dict[Level, int]) -> float | None:
     """The number for a cell whose meaning is beyond doubt, and None for any other."""
     held = type(cell)
-    if cell is None or (held is float and cell != cell):
-        return math.nan
     if held is str:
         return codes.get(cell)
-    if held is float or held is bool or (held is int and abs(cell) < 2**64):
+    if held in _PLAIN_TYPES or (held is int and abs(cell) < 2**64):
+        if cell != cell:
+            return math.nan
         return cell if kind == "numeric" else codes.get(cell)
-    return None
+    return math.nan if is_missing(cell) else None
 
 
 def _stack(columns: tuple[Any, ...]) -> np.ndarray:
     """Arrays or lists of numbers side by side."""
-    dtypes = {getattr(column, "dtype", np.dtype(np.float64)) for column in columns}
+    dtypes = {getattr(column, "dtype", float) for column in columns}
     return np.array(columns, float_type(*dtypes)).T
 
 

@@ -1,6 +1,5 @@
 """One column's values, free of the library that held them, and their conversion to numbers."""
 
-from datetime import date
 from decimal import Decimal
 from numbers import Real
 from typing import Any, Literal, NamedTuple
@@ -62,7 +61,7 @@ def infer_kind(vector: Vector) -> Kind:
     if isinstance(vector, Factor) or str in map(type, vector):
         return "categorical"
     types = {type(cell) for cell in vector if not is_missing(cell)}
-    if types and all(issubclass(held, date | np.datetime64) for held in types):
+    if types and all(issubclass(held, DATES) for held in types):
         return "datetime"
     # pandas keeps decimals, and booleans with gaps, as objects. Integers there are identifiers.
     measured = (float, np.floating, Decimal, bool, np.bool_, *DURATIONS)
