@@ -1,0 +1,105 @@
+"""From scikit-learn's parameters for growing a tree to the engine's settings."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dendrum._parameters import (
+    ParameterError,
+    check_choice,
+    check_integer,
+    check_number,
+    is_fraction,
+    is_integer,
+)
+from dendrum.columns.schema import Schema
+from dendrum.engine.settings import Settings
+
+CLASSIFICATION_CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
+REGRESSION_CRITERIA = {
+    "squared_error": "squared_error",
+    "friedman_mse": "squared_error",
+    "absolute_error": "absolute_error",
+    "poisson": "poisson",
+}
+
+
+def resolve_settings(
+    model: Any, schema: Schema, n_classes: tuple[int, ...], n_rows: int
+) -> Settings:
+    """Check a model's parameters, and turn its shares of rows and features into counts."""
+    criteria = CLASSIFICATION_CRITERIA if any(n_classes) else REGRESSION_CRITERIA
+    return Settings(
+        criterion=criteria[check_choice("criterion", model.criterion, criteria)],
+        search=model._search(),
+        max_features=_count_features(model.max_features, len(schema.columns)),
+        max_depth=_limit("max_depth", model.max_depth, 1, n_rows),
+        min_rows_split=_count_rows("min_samples_split", model.min_samples_split, 2, n_rows),
+        min_rows_leaf=_count_rows("min_samples_leaf", model.min_samples_leaf, 1, n_rows),
+        min_weight_fraction_leaf=check_number(
+            "min_weight_fraction_leaf", model.min_weight_fraction_leaf, 0, 0.5
+        ),
+        min_impurity_decrease=check_number("min_impurity_decrease", model.min_impurity_decrease, 0),
+        max_leaves=_limit("max_leaf_nodes", model.max_leaf_nodes, 2, n_rows),
+        ccp_alpha=check_number("ccp_alpha", model.ccp_alpha, 0),
+        monotonic=_directions(model.monotonic_cst, schema, n_classes),
+    )
+
+
+def check_split_search(value: Any) -> str:
+    """Return the way to search for the best cut."""
+    return check_choice("split_search", value, ("histogram", "exact"))
+
+
+def _limit(name: str, value: Any, minimum: int, n_rows: int) -> int | None:
+    if value is None:
+        return None
+    # No tree outgrows its rows, and a larger number might not fit the kernels' integers.
+    return min(check_integer(name, value, minimum), max(n_rows, minimum))
+
+
+def _count_rows(name: str, value: Any, minimum: int, n_rows: int) -> int:
+    if is_integer(value) and value >= minimum:
+        return min(int(value), n_rows + 1)
+    # A split may ask for all the rows, but a leaf can't.
+    whole_allowed = minimum > 1
+    if is_fraction(value) and (0 < value < 1 or (value == 1 and whole_allowed)):
+        return max(math.ceil(value * n_rows), minimum)
+    shares = "(0, 1]" if whole_allowed else "(0, 1)"
+    raise ParameterError(name, f"an int of at least {minimum} or a float in {shares}", value)
+
+
+def _count_features(value: Any, n_features: int) -> int:
+    if value is None:
+        return n_features
+    if isinstance(value, str) and value in ("sqrt", "log2"):
+        return max(int(getattr(math, value)(n_features)), 1)
+    if is_integer(value) and value >= 1:
+        return min(int(value), n_features)
+    if is_fraction(value) and 0 < value <= 1:
+        return max(int(value * n_features), 1)
+    expected = "an int of at least 1, a float in (0, 1], 'sqrt', 'log2' or None"
+    raise ParameterError("max_features", expected, value)
+
+
+def _directions(value: Any, schema: Schema, n_classes: tuple[int, ...]) -> tuple[int, ...] | None:
+    if value is None:
+        return None
+    signs = np.asarray(value, dtype=object)
+    n_features = len(schema.columns)
+    if signs.shape != (n_features,) or any(sign not in (-1, 0, 1) for sign in signs):
+        expected = f"None or an array-like of -1, 0 or 1 for each of the {n_features} features"
+        raise ParameterError("monotonic_cst", expected, value)
+    if len(n_classes) > 1 or n_classes[0] > 2:
+        task = "multiple outputs" if len(n_classes) > 1 else "multiclass classification"
+        raise ValueError(
+            f"Monotonicity constraints are not supported with {task}. Set monotonic_cst=None."
+        )
+    for feature in np.flatnonzero(signs):
+        if schema.n_levels[feature]:
+            raise ValueError(
+                "Categorical features cannot have monotonic constraints unless they are ordered, "
+                f"but monotonic_cst constrains {schema.display_names[feature]!r}."
+            )
+    return tuple(map(int, signs)) if signs.any() and n_classes[0] != 1 else None
