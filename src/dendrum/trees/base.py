@@ -15,7 +15,7 @@ from dendrum._threads import thread_count
 from dendrum.columns.schema import Schema
 from dendrum.columns.targets import class_weights
 from dendrum.engine.nodes import Floats, Forest
-from dendrum.engine.ranks import rank_columns
+from dendrum.engine.ranks import Ranks, rank_columns
 from dendrum.engine.sampling import Sampling
 from dendrum.engine.settings import Settings
 from dendrum.engine.training import Training
@@ -77,17 +77,20 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     def _balances_each_tree(self) -> bool:
         return False
 
-    def _prepare(self, data: Data) -> Job:
-        """Check the parameters against the data, and rank its columns."""
+    def _prepare(self, data: Data, ranks: Ranks | None = None) -> Job:
+        """Check the parameters against the data, and rank its columns.
+
+        The ``ranks`` of an earlier job will do if it had the same search and the same rows of
+        weight zero.
+        """
         weights = self._weigh(data)
         sampling, seed = self._plan(data, weights)
         kept = None if weights is None or weights.all() else weights > 0
         settings = self._settings(data, kept)
         n_threads = thread_count(self._n_jobs())
-        exact = settings.search != "histogram"
-        ranks = rank_columns(
-            data.matrix, data.schema.n_levels, exact=exact, kept=kept, n_threads=n_threads
-        )
+        if ranks is None:
+            n_levels, exact = data.schema.n_levels, settings.search != "histogram"
+            ranks = rank_columns(data.matrix, n_levels, exact=exact, kept=kept, n_threads=n_threads)
         training = Training(ranks, data.targets, data.n_classes, weights, sampling, seed)
         return Job(data, training, settings, n_threads)
 

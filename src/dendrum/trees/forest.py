@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -12,10 +12,12 @@ from sklearn.base import RegressorMixin
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.columns.schema import Schema
 from dendrum.engine.nodes import Bools, Floats, Forest, Longs
+from dendrum.engine.ranks import Ranks
 from dendrum.engine.sampling import Sampling
 from dendrum.engine.settings import Settings
 from dendrum.engine.training import grow_forest
 from dendrum.engine.traversal import find_leaves
+from dendrum.trees import conformal
 from dendrum.trees.base import Job, TreeClassifier, TreeModel
 from dendrum.trees.data import Classes, Data, read_data
 from dendrum.trees.decision_tree import DecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
@@ -41,6 +43,9 @@ MOST_ESTIMATORS = 2**31 - 1
 class BaseForest(TreeModel):
     """Trees that each learn from their own draw of the rows, and are averaged."""
 
+    # scikit-learn's forests take no groups, so code that routes them to a splitter must still run.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
     _tree_class: type[DecisionTree]
     # Extra trees cut at random, and so have no `split_search`.
     _splitter = "best"
@@ -50,7 +55,7 @@ class BaseForest(TreeModel):
     _digest: Digest | None = None
     # The plan of that draw. A model file doesn't keep it.
     _sampling: Sampling | None = None
-    _calibration: Any = None
+    _calibration: conformal.Calibration | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest. If that fails or is interrupted, the model stays as it was.
@@ -78,14 +83,15 @@ class BaseForest(TreeModel):
         known = (self._schema, self._classes) if self._n_kept() else None
         return read_data(self, X, y, sample_weight, groups, known)
 
-    def _prepare(self, data: Data) -> Job:
+    def _prepare(self, data: Data, ranks: Ranks | None = None) -> Job:
         self._check_size()
-        job = super()._prepare(data)
+        job = super()._prepare(data, ranks)
         sampling = job.training.sampling
         if self.n_estimators == "auto":
             require_rows_left_out(sampling, "n_estimators='auto'")
         digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
-        if not self._n_kept() or (digest == self._digest and self._draws_like(sampling)):
+        same_draw = self._sampling is None or self._sampling.draws_like(sampling)
+        if not self._n_kept() or (same_draw and digest == self._digest):
             return job._replace(digest=digest)
         if self.oob_score or self.n_estimators == "auto":
             raise ValueError(
@@ -121,7 +127,7 @@ class BaseForest(TreeModel):
                     add(grow(trees, progress=progress))
         return join_alike(parts), oob
 
-    def _adopt(self, job: Job, forest: Forest, oob: OutOfBag | None = None) -> Self:
+    def _adopt(self, job: Job, forest: Forest, oob: OutOfBag | None, **state: Any) -> Self:
         """Become the fitted model. ``oob`` has the sums of all its trees, for ``oob_score``."""
         return self._install(
             job.data.schema,
@@ -132,6 +138,7 @@ class BaseForest(TreeModel):
             _digest=job.digest,
             _sampling=job.training.sampling if job.digest else None,
             **(self._out_of_bag(oob) if self.oob_score and oob is not None else {}),
+            **state,
         )
 
     def _start_out_of_bag(self, job: Job) -> OutOfBag:
@@ -142,7 +149,11 @@ class BaseForest(TreeModel):
         """The attributes that ``oob_score`` adds."""
         oob.warn_if_incomplete()
         name = "oob_decision_function_" if any(oob.n_classes) else "oob_prediction_"
-        return {name: oob.predictions(), "oob_score_": oob.score(self.oob_score)}
+        return {
+            name: oob.predictions(),
+            "oob_score_": oob.score(self.oob_score),
+            "_calibration": conformal.calibrate(oob),
+        }
 
     def _reread(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
@@ -177,11 +188,6 @@ class BaseForest(TreeModel):
         if wanted == kept:
             message = "Warm-start fitting without increasing n_estimators does not fit new trees."
             warnings.warn(message, UserWarning, stacklevel=4)
-
-    def _draws_like(self, sampling: Sampling) -> bool:
-        if self._sampling is None:
-            return True
-        return all(map(np.array_equal, vars(self._sampling).values(), vars(sampling).values()))
 
     def _search(self) -> str:
         return check_split_search(self.split_search) if self._splitter == "best" else "random"
@@ -289,8 +295,46 @@ class ForestClassifier(BaseForest, TreeClassifier):
 
     _tree_class = DecisionTreeClassifier
 
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Bools:
+        """The classes to allow for each row, so that the true one is usually among them.
+
+        This needs a forest with one output, fitted with ``oob_score=True``.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        coverage : float, default=0.9
+            The share of sets that should hold the true class, over rows like the training rows.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+        """
+        return conformal.predict_set(self.predict_proba(X), self._calibration, coverage)
+
 
 class ForestRegressor(RegressorMixin, BaseForest):
     """A forest of regression trees."""
 
     _tree_class = DecisionTreeRegressor
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """An interval for each row's target, which is wider where the trees disagree.
+
+        This needs a forest with one output, fitted with ``oob_score=True``.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        coverage : float, default=0.9
+            The share of intervals that should hold the target, over rows like the training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper ends.
+        """
+        matrix, calibration = self._encode(X), self._calibration
+        return conformal.predict_interval(self._forest, matrix, calibration, coverage, self.n_jobs)

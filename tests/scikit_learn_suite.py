@@ -1,0 +1,58 @@
+"""Run the installed scikit-learn's own tests with our classes in the place of its own.
+
+    python tests/scikit_learn_suite.py [forest] [tree] [bagging] [pytest's options]
+
+This is no part of the default run, because some of those tests must fail: the ones that rest on
+private parts, exact wording, the random stream, or a difference in docs/from-scikit-learn.md.
+"""
+
+import sys
+from functools import partialmethod
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+import sklearn.ensemble
+import sklearn.tree
+
+import dendrum
+
+SUITES = {
+    "tree": ("tree", ["DecisionTree"]),
+    "forest": ("ensemble", ["RandomForest", "ExtraTrees"]),
+    "bagging": ("ensemble", ["Bagging"]),
+}
+
+
+def substitute(package, families):
+    module = import_module(f"sklearn.{package}")
+    for task in ("Classifier", "Regressor"):
+        for family in families:
+            setattr(module, family + task, getattr(dendrum, family + task))
+        if package == "tree":
+            setattr(module, f"ExtraTree{task}", extra_tree(task))
+
+
+def extra_tree(task):
+    """What scikit-learn calls an extra tree is our decision tree with other defaults."""
+    tree = getattr(dendrum, f"DecisionTree{task}")
+    defaults = {"splitter": "random", "max_features": "sqrt" if task == "Classifier" else 1.0}
+    body = {"__init__": partialmethod(tree.__init__, **defaults), "__module__": "sklearn.tree"}
+    return type(f"ExtraTree{task}", (tree,), body)
+
+
+def main(arguments):
+    chosen = [word for word in arguments if word in SUITES] or ["forest", "tree"]
+    options = [word for word in arguments if word not in SUITES]
+    root = Path(sklearn.__file__).parent
+    files = []
+    for name in chosen:
+        package, families = SUITES[name]
+        substitute(package, families)
+        files.append(str(root / package / "tests" / f"test_{name}.py"))
+    isolation = ["--rootdir", str(root), "-p", "no:cacheprovider"]
+    return pytest.main([*files, *isolation, *options])
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
