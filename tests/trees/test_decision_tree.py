@@ -40,7 +40,9 @@ def test_the_view_equals_scikit_learns_but_for_the_order_of_nodes(kind, y):
     order = depth_first(ours)
     for name in "feature threshold impurity value n_node_samples weighted_n_node_samples".split():
         assert_allclose(getattr(ours, name)[order], getattr(theirs, name), atol=1e-12, strict=True)
-    for name in "node_count n_leaves max_depth n_features n_outputs n_classes max_n_classes".split():
+    for (
+        name
+    ) in "node_count n_leaves max_depth n_features n_outputs n_classes max_n_classes".split():
         assert_array_equal(getattr(ours, name), getattr(theirs, name))
     rows = X.astype(np.float32)
     assert_allclose(ours.predict(rows), theirs.predict(rows), strict=True)
@@ -73,7 +75,9 @@ def test_parameters_mean_what_they_do_in_scikit_learn(parameters):
 def test_the_pruning_path_is_scikit_learns_and_fits_nothing():
     model = DecisionTreeRegressor(max_depth=4, ccp_alpha=1.0)
     ours = model.cost_complexity_pruning_path(X, VALUES, WEIGHTS)
-    theirs = peer.DecisionTreeRegressor(max_depth=4).cost_complexity_pruning_path(X, VALUES, WEIGHTS)
+    theirs = peer.DecisionTreeRegressor(max_depth=4).cost_complexity_pruning_path(
+        X, VALUES, WEIGHTS
+    )
     assert_allclose(ours.ccp_alphas, theirs.ccp_alphas)
     assert_allclose(ours.impurities, theirs.impurities)
     assert not hasattr(model, "tree_")

@@ -65,7 +65,8 @@ def test_a_wrong_parameter_is_named(kind):
 
 
 @pytest.mark.parametrize(
-    ("value", "count"), [("sqrt", 4), ("log2", 4), (0.01, 1), (0.5, 10), (7, 7), (99, 20), (None, 20)]
+    ("value", "count"),
+    [("sqrt", 4), ("log2", 4), (0.01, 1), (0.5, 10), (7, 7), (99, 20), (None, 20)],
 )
 def test_max_features_becomes_a_count(value, count):
     assert DecisionTreeClassifier(max_features=value).fit(X, Y).max_features_ == count

@@ -57,7 +57,9 @@ def test_check_estimator(model):
     expected = {}
     if getattr(model, "bootstrap", False):
         reason = "A repeated row is drawn more often, as in scikit-learn's own forests."
-        expected = {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
+        expected = {
+            f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")
+        }
     results = check_estimator(model, expected_failed_checks=expected, on_fail=None)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}

@@ -108,7 +108,9 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         targets = data.targets if kept is None else data.targets[kept]
         settings = resolve_settings(self, data.schema, data.n_classes, len(targets))
         if settings.criterion == "poisson" and (targets.min() < 0 or not targets.any()):
-            fault = "Some value(s) of y are negative" if targets.any() else "Sum of y is not positive"
+            fault = (
+                "Some value(s) of y are negative" if targets.any() else "Sum of y is not positive"
+            )
             raise ValueError(f"{fault} which is not allowed for Poisson regression (criterion).")
         return replace(settings, balance_each_tree=self._balances_each_tree())
 

@@ -143,7 +143,9 @@ class BaseForest(TreeModel):
 
     def _start_out_of_bag(self, job: Job) -> OutOfBag:
         data, training = job.data, job.training
-        return OutOfBag(training.sampling, training.seed, data.targets, data.n_classes, data.weights)
+        return OutOfBag(
+            training.sampling, training.seed, data.targets, data.n_classes, data.weights
+        )
 
     def _out_of_bag(self, oob: OutOfBag) -> dict[str, Any]:
         """The attributes that ``oob_score`` adds."""
