@@ -12,6 +12,8 @@ from dendrum import DecisionTreeClassifier, DecisionTreeRegressor
 # Both libraries see the same numbers, since scikit-learn rounds features to float32.
 X, VALUES = (part.astype(np.float32).astype(float) for part in make_friedman1(300, random_state=0))
 WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, 300)
+ARRAYS = ("feature", "threshold", "impurity", "value", "n_node_samples", "weighted_n_node_samples")
+SIZES = ("node_count", "n_leaves", "max_depth", "n_features", "n_outputs", "max_n_classes")
 
 
 def depth_first(nodes):
@@ -38,11 +40,9 @@ def test_the_view_equals_scikit_learns_but_for_the_order_of_nodes(kind, y):
         for model in (kind, getattr(peer, kind.__name__))
     )
     order = depth_first(ours)
-    for name in "feature threshold impurity value n_node_samples weighted_n_node_samples".split():
+    for name in ARRAYS:
         assert_allclose(getattr(ours, name)[order], getattr(theirs, name), atol=1e-12, strict=True)
-    for (
-        name
-    ) in "node_count n_leaves max_depth n_features n_outputs n_classes max_n_classes".split():
+    for name in (*SIZES, "n_classes"):
         assert_array_equal(getattr(ours, name), getattr(theirs, name))
     rows = X.astype(np.float32)
     assert_allclose(ours.predict(rows), theirs.predict(rows), strict=True)
