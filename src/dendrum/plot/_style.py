@@ -1,0 +1,68 @@
+"""What every plot shares: its axes, its colours, and users' text kept as text."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.legend import Legend
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#666666")
+BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, GREY = PALETTE
+
+# Eleven shapes against eight hues: a pair of the two first repeats at the 89th class.
+_MARKERS = "os^DvP<X>*p"
+_LEGEND_ROWS = 16
+
+
+def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 4.2)) -> Axes:
+    """The caller's axes as they are, or those of a new figure of ``size`` inches."""
+    if ax is not None:
+        return ax
+    # Importing pyplot starts a backend, which callers who bring their own figure don't need.
+    from matplotlib import pyplot
+
+    _, new = pyplot.subplots(figsize=size, layout="constrained")
+    new.spines[["top", "right"]].set_visible(False)
+    return new
+
+
+def color(index: int) -> str:
+    """The colour of a class or a curve. Past the palette's end its hues come back, shaded."""
+    lap, hue = divmod(index, len(PALETTE))
+    kept = 0.55 ** ((lap + 1) // 2)
+    shade = 0.0 if lap % 2 else 1.0
+    red, green, blue = kept * np.array(to_rgb(PALETTE[hue])) + (1 - kept) * shade
+    return to_hex((red, green, blue))
+
+
+def marker(index: int) -> str:
+    """The shape of a class or a curve, so that colour is never the only cue."""
+    return _MARKERS[index % len(_MARKERS)]
+
+
+def plain(value: object, width: int = 60) -> str:
+    """A user's name or label as one line that Matplotlib shows as it is, never as a formula."""
+    text = "".join(" " if unicodedata.category(c) == "Cc" else c for c in str(value))
+    if len(text) > width:
+        # Long names that differ often do so at the end, so the middle gives way.
+        tail = width // 3
+        text = f"{text[: width - tail - 1]}…{text[len(text) - tail :]}"
+    return text.replace("$", r"\$")
+
+
+def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[object], **options: Any) -> Legend:
+    """Add a legend of users' labels: inside the axes, or beside them if it is long."""
+    if len(handles) > 6:
+        columns = -(-len(handles) // _LEGEND_ROWS)
+        beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False, "ncols": columns}
+        options = {**beside, "fontsize": "small", **options}
+    # Matplotlib may drop a label that starts with an underscore, so the words go in afterwards.
+    box = ax.legend(handles, ["label"] * len(handles), **options)
+    for text, label in zip(box.get_texts(), labels, strict=True):
+        text.set_text(plain(label))
+    return box
