@@ -20,8 +20,8 @@ from dendrum.tables.options import Options, flag, fold, kind_flag, quote, tidy
 from dendrum.tables.sources import Block, Source
 from dendrum.tables.spelling import NO_VALUE, NUMBER, Spelling
 
-SAMPLE_SIZE = 300
-_NO_VALUE = pa.array(sorted(NO_VALUE), pa.large_string())
+SAMPLE_SIZE = 100
+_NO_VALUE = pa.array(sorted(NO_VALUE), pa.string())
 
 
 class Cells:
@@ -41,15 +41,16 @@ class Cells:
     def text(self) -> pa.Array:
         """Every cell untouched, and empty where it has nothing."""
         try:
-            text = self.array.cast(pa.large_string())
+            text = self.array.cast(pa.string())
         except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # Lists, records and bytes.
             values = self.array.to_pylist()
-            text = pa.array([None if v is None else str(v) for v in values], pa.large_string())
+            text = pa.array([None if v is None else str(v) for v in values], pa.string())
         return text.fill_null("")
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
-        return self.text.dictionary_encode()
+        encoded = self.text.dictionary_encode()
+        return encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
 
     @cached_property
     def distinct(self) -> pa.Array:
@@ -57,7 +58,7 @@ class Cells:
         values = self._encoded.dictionary
         if pc.all(pc.ascii_is_printable(values)).as_py():
             return pc.ascii_trim_whitespace(values)
-        return pa.array(map(tidy, values.to_pylist()), pa.large_string())
+        return pa.array(map(tidy, values.to_pylist()), pa.string())
 
     @property
     def is_empty(self) -> bool:
@@ -77,7 +78,7 @@ class Cells:
     def _blank(self) -> np.ndarray:
         blank = np.asarray(pc.is_in(pc.ascii_lower(self.distinct), _NO_VALUE))
         if self.spelling.missing:
-            extra = pa.array(self.spelling.missing, pa.large_string())
+            extra = pa.array(self.spelling.missing, pa.string())
             return blank | np.asarray(pc.is_in(self.distinct, extra))
         return blank
 
@@ -99,7 +100,7 @@ class Cells:
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's number or NaN, and a mask of the rows that hold something else."""
         if self.stores_numbers:
-            numbers = np.array(self.array.cast(pa.float64(), safe=False))
+            numbers = np.asarray(self.array.cast(pa.float64(), safe=False))
             blank = np.isnan(numbers)
         else:
             text = pc.if_else(self._blank, None, self.distinct)
@@ -109,8 +110,7 @@ class Cells:
             with suppress(ValueError):  # So that -200 also stands for -200.0.
                 blank |= numbers == float(marker.replace(",", "."))
         stray = ~np.isfinite(numbers) & ~blank
-        numbers[blank | stray] = np.nan
-        return numbers, stray
+        return np.where(blank | stray, np.nan, numbers), stray
 
     @cached_property
     def dates(self) -> tuple[np.ndarray, np.ndarray]:
@@ -135,7 +135,7 @@ class Cells:
         if kind == "numeric" and re.fullmatch(f"{NUMBER['.']}|{NUMBER[',']}", cell):
             problem = "whose decimal mark is in doubt"
             advice = f"Pass {flag('decimal', '.')} or {flag('decimal', ',')}"
-        elif kind == "datetime" and is_date_in_some_order(cell):
+        elif kind == "datetime" and spelling.needs_date_order(cell) and is_date_in_some_order(cell):
             problem = "whose order of day and month is in doubt"
             advice = f"Pass {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}"
         if may_retype:
@@ -184,6 +184,8 @@ def _parse_numbers(text: pa.Array, style: Spelling) -> np.ndarray:
     if style.decimal != ",":
         with suppress(pa.ArrowInvalid):
             return np.asarray(text.cast(pa.float64()))
+    for word, digit in (("true", "1"), ("false", "0")) if style.booleans else ():
+        text = pc.replace_substring_regex(text, f"(?i)^{word}$", digit)
     if style.unit:
         text = pc.replace_substring_regex(text, f" ?{re.escape(style.unit)} ?", "")
     text = pc.replace_substring_regex(text, "^\\((.+)\\)$|^(.+)-$|^\N{MINUS SIGN}(.+)$", r"-\1\2\3")
@@ -224,7 +226,7 @@ def _find_format(plain: str, order: str | None) -> str | None:
 
 def is_date_in_some_order(cell: str) -> bool:
     """Whether a cell is a real date with either the day or the month first."""
-    plain = re.sub("[-/., ]+", " ", cell)
+    plain = re.sub("[-/., ]+", " ", re.sub(r"[T ]\d\d?:.*", "", cell))
     return spelling.is_date(cell) and any(_find_format(plain, order) for order in ("dmy", "mdy"))
 
 
@@ -236,13 +238,17 @@ def block_cells(source: Source, block: Block) -> list[Cells]:
 
 
 def settle_spelling(
-    columns: list[Cells], separator: str | None, options: Options, habits: Mapping[str, Any]
+    columns: list[Cells],
+    separator: str | None,
+    options: Options,
+    training: Mapping[str, Any] | None,
 ) -> dict[str, Any]:
     """Give each column its spelling, and return the habits that the file shows.
 
     An option decides first, then the column's own cells, then the file's other columns. The
-    ``habits`` of the training file fill the gaps, and fix the order of dates.
+    habits of the ``training`` file fill the gaps, and fix the units and the order of dates.
     """
+    habits = training or {}
     missing = (*habits.get("missing", ()), *options.missing)
     for column in columns:
         column.spelling = Spelling(missing=missing)
@@ -255,7 +261,7 @@ def settle_spelling(
         decimal = "," if any("," in cell and spelling.is_amount(cell) for cell in cells) else None
     orders = [
         spelling.find_date_order(column.distinct.to_pylist())
-        if any(map(spelling.is_date, column.sample[:5]))
+        if any(map(spelling.needs_date_order, column.sample[:20]))
         else None
         for column in columns
     ]
@@ -264,9 +270,12 @@ def settle_spelling(
         learnt = habits.get("date_orders", {}).get(column.name)
         column.spelling = Spelling(
             options.decimal or mark or decimal,
-            units.get(column.name) or spelling.find_unit(column.sample),
+            units.get(column.name, "")
+            if training is not None
+            else spelling.find_unit(column.sample),
             options.date_order or learnt or order or _agreed(orders),
             missing,
+            booleans=training is not None,
         )
     return {"separator": separator, "decimal": decimal, "missing": list(missing)}
 

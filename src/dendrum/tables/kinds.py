@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dendrum.tables.cells import Cells, is_date_in_some_order, level_key
+from dendrum.tables.cells import SAMPLE_SIZE, Cells, is_date_in_some_order, level_key
 from dendrum.tables.options import flag, kind_flag, quote
 from dendrum.tables.spelling import DASHES, MISSING, is_amount, is_date
 
@@ -21,10 +21,15 @@ _SERIAL_NAME = re.compile(
     r"^(index|idx|level 0|row ?(names?|num)?|order|serial|#|\.+1)$"
     r"|\b(no|nr|number|key|code)\.?$|^(p|u|user|customer|cust|order|row|record|item)id$"
 )
+_DATE_NAME = re.compile(r"\b(date|day|time|timestamp|when|at)\b")
 _NOTE_NAME = re.compile(r"\b(comment|note|remark|description|text|message|review)s?$")
 
 
-def find_kind(cells: Cells) -> str:
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]|\.(?=[A-Za-z])", " ", name).lower()
+
+
+def find_kind(cells: Cells, stores_types: bool) -> str:
     """Decide between numbers, dates and categories. A few strays don't change the answer."""
     if cells.stores_numbers or cells.stores_dates:
         return "numeric" if cells.stores_numbers else "datetime"
@@ -35,11 +40,12 @@ def find_kind(cells: Cells) -> str:
     sample = cells.sample
     if not sample:
         return "numeric" if cells.markers <= MISSING | {*cells.spelling.missing} else "categorical"
-    if 2 * sum(map(is_date, sample)) > len(sample):
+    if 2 * sum(map(is_date, sample)) >= len(sample):
         shaped = [cell for cell in sample if is_date(cell)][:9]
-        if 2 * sum(map(is_date_in_some_order, shaped)) > len(shaped):
+        if 2 * sum(map(is_date_in_some_order, shaped)) >= len(shaped):
             return "datetime"
-    if not any(map(is_amount, sample)):
+    # Where numbers have a type of their own, a few numbers stored as text are codes.
+    if not any(map(is_amount, sample)) or (stores_types and len(sample) < SAMPLE_SIZE / 2):
         return "categorical"
     numbers, stray = cells.numbers
     if not stray.any():
@@ -85,7 +91,7 @@ def reason_to_ignore(values: pd.Series, kind: str) -> str | None:
     present = values.dropna()
     if present.empty:
         return "empty"
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]|\.(?=[A-Za-z])", " ", str(values.name)).lower()
+    name = _words(str(values.name))
     is_id, is_serial = _ID_NAME.search(name), _SERIAL_NAME.search(name)
     if kind == "datetime" or (kind == "numeric" and np.any(present.to_numpy() % 1)):
         return None
@@ -132,9 +138,13 @@ def doubts(cells: Cells, values: pd.Series, kind: str) -> Iterator[str]:
             yield f"{column} is read as numbers, without the {quote(cells.spelling.unit)}."
         elif code := zero_padded(cells):
             yield f"{column} is read as numbers. If {code} is a code, pass {as_categories}."
+        elif (
+            _DATE_NAME.search(_words(cells.name)) and 20_000 < values.min() <= values.max() < 70_000
+        ):
+            yield f"{column} is read as numbers, though they may be a spreadsheet's dates."
     if kind != "categorical" or pa.types.is_dictionary(cells.array.type):
         return
-    if 2 * sum(map(is_amount, cells.sample)) >= len(cells.sample) > 0:
+    if 2 * sum(map(is_amount, cells.sample)) >= len(cells.sample) > 0 and cells.numbers[1].any():
         row = int(cells.numbers[1].argmax())
         yield (
             f"{column} is read as categories, because of cells such as {cells.show(row)}. "

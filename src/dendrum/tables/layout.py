@@ -8,8 +8,8 @@ from itertools import takewhile
 from statistics import median_high
 from typing import Any, NamedTuple
 
-from dendrum.tables.options import Options, flag, fold, quote, tidy
-from dendrum.tables.spelling import NO_VALUE, is_amount, is_value
+from dendrum.tables.options import Options, flag, fold_name, quote, tidy
+from dendrum.tables.spelling import DASHES, NO_VALUE, is_amount, is_value
 
 Notify = Callable[[str], None]
 
@@ -26,7 +26,7 @@ class Row(NamedTuple):
         return [cell for cell in self.cells if cell]
 
     def __str__(self) -> str:
-        return f"line {self.line} ({quote(', '.join(self.filled))})"
+        return f"line {self.line} ({quote(' | '.join(self.filled))})"
 
 
 class Layout(NamedTuple):
@@ -48,6 +48,9 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
     """Return a `csv.reader`. A space as the separator stands for any run of spaces and tabs."""
     if separator == " ":
         lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    else:  # The reader allows spaces before a quoted cell, but not after it.
+        padding = re.compile(f'" +(?={re.escape(separator)}|$)')
+        lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
@@ -59,11 +62,11 @@ def find_separator(lines: list[str]) -> str:
         agreed = max((count for width, count in widths.items() if width > 1), default=0)
         return agreed / max(widths.total(), 1)
 
-    # The comma loses ties, since it also stands inside numbers and sentences.
-    best = max("\t;|,", key=agreement)
-    fit = agreement(best)
     last = next((line for line in reversed(lines) if line.strip()), "")
-    is_aligned = best == "\t" and re.search(r"\d {2,}[-\d]", last)
+    # The comma loses ties, since it also stands inside numbers and sentences.
+    best = max("\t;|,", key=lambda separator: (agreement(separator), separator in last))
+    fit = agreement(best)
+    is_aligned = best == "\t" and re.search(r"[\d.] {2,}[-\d]", last)
     # Without a number among them, words set apart by spaces are one column of phrases.
     has_number = any(map(is_amount, last.split()))
     if (fit < 0.5 or is_aligned) and has_number and agreement(" ") >= max(fit, 0.6):
@@ -163,16 +166,16 @@ def find_layout(
 
 
 def _find_names(rows: list[Row], expected: Collection[str]) -> int | None:
-    wanted = set(map(fold, expected))
+    wanted = set(map(fold_name, expected))
     for index, row in enumerate(rows):
-        found = wanted.intersection(map(str.casefold, row.cells))
+        found = wanted.intersection(map(fold_name, row.cells))
         if found == wanted or 2 * sum(not is_value(name) for name in found) > len(wanted):
             return index
     return None
 
 
 def _count_titles(rows: list[Row], body: Body) -> int:
-    start = len(list(takewhile(body.is_title, rows)))
+    start = len(list(takewhile(body.is_title, rows[:-1])))
     # A longer title, or a row of group names, gives way to a better header just below it.
     while start + 2 < len(rows):
         row, below = rows[start : start + 2]
@@ -209,7 +212,10 @@ def _is_header(row: Row, body: Body, notify: Notify, expected: Expected | None) 
 
 
 def _is_units(row: Row, body: Body) -> bool:
-    if len(row.cells) != body.width or not body.has_only_words(row):
+    has_units = body.has_only_words(row) or (
+        len(row.filled) < body.width and {*row.filled} <= DASHES
+    )
+    if len(row.cells) != body.width or not has_units:
         return False
     return all(index in body.typed for index, cell in enumerate(row.cells) if cell)
 

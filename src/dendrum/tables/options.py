@@ -76,8 +76,13 @@ def tidy(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Return what all spellings of a name have in common."""
-    return tidy(text).casefold()
+    """Return what all spellings of a word have in common."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold()
+
+
+def fold_name(name: str) -> str:
+    """Return what "Body Mass", "body_mass" and "bodyMass" have in common."""
+    return re.sub("[ _]", "", fold(name))
 
 
 def find_column(names: Sequence[str], key: str | int, noun: str = "column") -> int:
@@ -85,7 +90,7 @@ def find_column(names: Sequence[str], key: str | int, noun: str = "column") -> i
     if isinstance(key, str):
         if key in names:
             return names.index(key)
-        matches = [index for index, name in enumerate(names) if fold(name) == fold(key)]
+        matches = [index for index, name in enumerate(names) if fold_name(name) == fold_name(key)]
         if len(matches) == 1:
             return matches[0]
     if re.fullmatch(r"-?\d+", str(key)):

@@ -173,14 +173,14 @@ def _row_source(rows: Rows, options: Options, notify: Notify, expected: Expected
             "The file is empty" + (" below the skipped lines." if options.skip else ".")
         )
     layout = find_layout(head, options, notify, expected)
-    data = chain(dropwhile(lambda row: row.line < layout.first_line, head), rows)
+    data = chain(dropwhile(lambda row: row[0] < layout.first_line, head), rows)
     return Source(layout.names, layout.header, _blocks(data, layout, notify))
 
 
 def _without_empty(rows: Rows, notify: Notify) -> Rows:
     count = first = blank = 0
     for row in rows:
-        if any(row[1]):
+        if any(map(str.strip, row[1])):
             count += blank
             blank = 0
             yield row
@@ -216,6 +216,6 @@ def _blocks(rows: Rows, layout: Layout, notify: Notify) -> Iterator[Block]:
 
 
 def _block(cells: list[str], lines: list[int], width: int) -> Block:
-    flat = pa.array(cells, pa.large_string())
+    flat = pa.array(cells, pa.string())
     starts = np.arange(len(lines)) * width
     return Block([flat.take(starts + index) for index in range(width)], np.array(lines, np.int64))

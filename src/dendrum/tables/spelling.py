@@ -43,6 +43,7 @@ class Spelling(NamedTuple):
     unit: str = ""
     date_order: str | None = None
     missing: tuple[str, ...] = ()
+    booleans: bool = False  # Whether true and false count as 1 and 0, as in a data frame.
 
 
 def is_amount(text: str) -> bool:
@@ -54,6 +55,12 @@ def is_amount(text: str) -> bool:
 def is_date(text: str) -> bool:
     """Whether text has the shape of a date."""
     return bool(_DATE.fullmatch(text))
+
+
+def needs_date_order(text: str) -> bool:
+    """Whether text has the shape of 01/02/2024."""
+    match = _DATE.fullmatch(text)
+    return bool(match and match[1])
 
 
 def is_value(text: str) -> bool:

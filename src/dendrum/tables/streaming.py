@@ -13,7 +13,7 @@ import pandas as pd
 
 from dendrum.tables.cells import Cells, block_cells, settle_spelling
 from dendrum.tables.layout import Expected, Notify
-from dendrum.tables.options import Options, find_column, flag, fold, quote
+from dendrum.tables.options import Options, find_column, flag, fold_name, quote
 from dendrum.tables.sources import open_source
 from dendrum.tables.spelling import DASHES, MISSING
 
@@ -120,10 +120,10 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
     taken, present, names = set(wanted), set(names), list(names)
     for index, name in enumerate(names):
         if name not in taken:
-            spare.setdefault(fold(name), []).append(index)
+            spare.setdefault(fold_name(name), []).append(index)
     absent = []
     for name in (name for name in wanted if name not in present):
-        if len(places := spare.pop(fold(name), [])) == 1:
+        if len(places := spare.pop(fold_name(name), [])) == 1:
             names[places[0]] = name
         else:
             absent.append(name)
@@ -132,6 +132,8 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
         nearest = difflib.get_close_matches(absent[0], others, n=1)
         listing = ", ".join(map(quote, absent[:5])) + (", ..." if len(absent) > 5 else "")
         hint = f" Is {quote(nearest[0])} meant to be {quote(absent[0])}?" if nearest else ""
+        if len(absent) == len(wanted) and not nearest:
+            hint = f" If it has no header, pass {flag('header', False)}."
         raise ValueError(f"The file lacks columns that the model needs: {listing}.{hint}")
     return names
 
@@ -139,6 +141,4 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
 def _read_feature(cells: Cells, feature: "Column") -> Any:
     if feature.kind == "categorical":
         return cells.categories(MISSING | DASHES, feature.levels)
-    if feature.kind == "numeric" and cells.is_boolean:  # A model made in Python takes them as 0/1.
-        return cells.categories(cells.markers, (False, True)).astype(object).astype(float)
     return cells.read(feature.kind)

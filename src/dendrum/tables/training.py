@@ -12,7 +12,7 @@ import pyarrow as pa
 from dendrum._parameters import check_choice
 from dendrum.tables import kinds
 from dendrum.tables.cells import Cells, block_cells, settle_spelling
-from dendrum.tables.options import Options, find_column, kind_flag, quote
+from dendrum.tables.options import Options, find_column, flag, kind_flag, quote
 from dendrum.tables.sources import Block, Source, open_source
 
 
@@ -62,8 +62,11 @@ def read_training(
     names = [cells.name for cells in columns]
     forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
     target_name = None if target is None else names[find_column(names, target)]
-    habits = settle_spelling(columns, source.separator, options, {})
-    found = {cells.name: forced.get(cells.name) or kinds.find_kind(cells) for cells in columns}
+    habits = settle_spelling(columns, source.separator, options, None)
+    found = {
+        cells.name: forced.get(cells.name) or kinds.find_kind(cells, source.stores_types)
+        for cells in columns
+    }
     valued = [cells for cells in columns if found[cells.name] in ("numeric", "datetime")]
     missing = {""} if source.stores_types else kinds.missing_words(valued)
     habits |= {
@@ -97,7 +100,7 @@ def read_training(
 def _read_columns(source: Source, notices: list[str]) -> list[Cells]:
     """Read all rows, and leave out the margins: columns with neither a name nor a value."""
     arrays, lines = zip(*source.blocks, strict=True)
-    joined = [pa.concat_arrays(parts) for parts in zip(*arrays, strict=True)]
+    joined = [pa.chunked_array(parts) for parts in zip(*arrays, strict=True)]
     columns = block_cells(source, Block(joined, np.concatenate(lines)))
     if not len(columns[0].lines):
         raise ValueError("The file has a header but no rows of data.")
@@ -206,4 +209,8 @@ def _read_target(
     else:  # Labels such as 0.5, 007, "3 stars" and None are kept as they are written.
         words = {"nan", *missing, *cells.markers} - {"None", "none"}
         values = _read_values(cells, "categorical", words)
+        if "None" in values.cat.categories:
+            notices.append(
+                f"'None' is a label. If it means missing, pass {flag('missing', 'None')}."
+            )
     return Target(name, values, task, reason)
