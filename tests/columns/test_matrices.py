@@ -85,6 +85,8 @@ def test_sparse_formats_stay_sparse(read, container, layout):
 def test_a_sparse_frame_stays_sparse():
     frame = pd.DataFrame(VALUES).astype(pd.SparseDtype(float, 0))
     assert_array_equal(learn(frame).toarray(), VALUES)
+    frame[0] = pd.arrays.SparseArray([True, False])
+    assert_array_equal(learn(frame).toarray(), VALUES)
 
 
 def test_unsorted_and_repeated_entries_are_mended_in_a_copy():
@@ -95,9 +97,12 @@ def test_unsorted_and_repeated_entries_are_mended_in_a_copy():
     assert pickle.dumps(X) == before
 
 
-def test_indices_out_of_range_are_refused():
-    X = sparse.csr_array(VALUES)
-    X.indices[0] = 99
+@pytest.mark.parametrize(
+    ("values", "part"), [(VALUES, "indices"), (VALUES, "indptr"), (0 * VALUES, "indptr")]
+)
+def test_indices_out_of_range_are_refused(values, part):
+    X = sparse.csr_array(values)
+    getattr(X, part)[1] = 99
     with pytest.raises(ValueError, match="X is not a valid sparse matrix"):
         learn(X)
 

@@ -186,6 +186,15 @@ def test_levels_are_plain_scalars():
     assert_array_equal(schema.encode(frame), matrix)
 
 
+def test_a_wide_frame_of_mixed_types():
+    values = np.arange(40 * 150).reshape(40, 150)
+    frame = pd.DataFrame(values).astype({3: "int16", 70: "float32", 71: "Int64", 72: "category"})
+    schema, matrix = learn_schema(frame)
+    values = np.where(np.arange(150) == 72, np.arange(40)[:, None], values)
+    assert_array_equal(matrix, values)
+    assert_array_equal(schema.encode(frame.iloc[:, ::-1]), values)
+
+
 def test_many_levels():
     _, matrix = learn_schema(pd.DataFrame({"a": [f"{i:05}" for i in range(70_000)]}))
     assert_array_equal(matrix[:, 0], np.arange(70_000))

@@ -35,6 +35,8 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 def check_shape(shape: tuple[int, ...]) -> None:
     """Refuse features that are not a table, are empty, or are past the limits."""
+    if not shape:
+        raise ValueError("X must be a 2D array, a data frame, a sparse matrix or a list of rows.")
     if len(shape) != 2:
         raise ValueError(
             f"X must be a 2D table of rows and columns, but has shape {shape}. Reshape your data "
@@ -75,6 +77,8 @@ def canonical(X: Any) -> Matrix:
         parts = tuple(np.ascontiguousarray(part) for part in (X.data, X.indices, X.indptr))
         matrix = layout(parts, shape=X.shape)
         matrix.check_format(full_check=True)
+        if matrix.nnz == 0 and matrix.indptr.any():
+            raise ValueError("indptr points past the data")  # SciPy lets this through.
     except ValueError as error:
         raise ValueError(f"X is not a valid sparse matrix: {error}") from None
     if not matrix.has_canonical_format:

@@ -1,7 +1,9 @@
 """The user's table behind one interface, whichever library it comes from."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -14,6 +16,9 @@ from dendrum.columns.vectors import Factor, Vector, from_array
 
 # Mixing any of these, Polars and Arrow choose a type that loses no more than float64 does.
 _MIXABLE = {nw.Float32, nw.Float64, nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16}
+
+# A frame is wide from this many columns on, unless it has this many times more rows.
+_WIDE = 100
 
 
 class Source:
@@ -64,11 +69,13 @@ class _Pandas(Source):
 
     def matrix(self) -> Matrix | None:
         dtypes = set(self.table.dtypes.tolist())
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        if all(map(_is_plain_number, dtypes)):
             return readable(self.table.to_numpy(np.result_type(*dtypes)))
         sparse_type = get_pandas().SparseDtype
         if all(isinstance(dtype, sparse_type) and dtype.fill_value == 0 for dtype in dtypes):
-            return canonical(self.table.sparse.to_coo())
+            common = np.result_type(*(dtype.subtype for dtype in dtypes))
+            table = self.table if len(dtypes) == 1 else self.table.astype(sparse_type(common, 0))
+            return canonical(table.sparse.to_coo())
         return None
 
     def rows(self) -> Sequence[Sequence[Any]]:
@@ -83,6 +90,8 @@ class _Pandas(Source):
         return self.table.iloc[:, position]
 
     def vector(self, position: int) -> Vector:
+        if position in self._number_columns:
+            return self._number_columns[position]
         pandas, series = get_pandas(), self.column(position)
         dtype = series.dtype
         if isinstance(dtype, np.dtype | pandas.SparseDtype):
@@ -96,11 +105,25 @@ class _Pandas(Source):
             return series.dt.tz_convert(None).to_numpy()
         if isinstance(dtype, pandas.PeriodDtype):
             return series.dt.to_timestamp().to_numpy()
-        if dtype.kind in "biuf":
+        if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
             filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
             return np.ma.masked_array(filled, series.isna().to_numpy())
         codes, values = series.factorize()
         return Factor(codes, values.tolist())
+
+    @cached_property
+    def _number_columns(self) -> dict[int, np.ndarray]:
+        """A wide frame's plain numbers, taken a type at a time since each request is slow."""
+        if self.shape[1] < max(_WIDE, self.shape[0] / _WIDE):
+            return {}
+        places = defaultdict(list)
+        for position, dtype in enumerate(self.table.dtypes):
+            if _is_plain_number(dtype):
+                places[dtype].append(position)
+        columns: dict[int, np.ndarray] = {}
+        for group in places.values():
+            columns.update(zip(group, self.table.take(group, axis=1).to_numpy().T, strict=True))
+        return columns
 
 
 class _Narwhals(Source):
@@ -141,6 +164,10 @@ class _Narwhals(Source):
             return series.to_list()
         filled = series.fill_null(False if dtype == nw.Boolean else 0)
         return np.ma.masked_array(filled.to_numpy(), series.is_null().to_numpy())
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
 def _text_factor(series: Any) -> Factor:
