@@ -16,18 +16,15 @@ STYLES = {SKLEARN: ("#0072B2", "o"), INTELEX: ("#D55E00", "s"), YDF: ("#009E73",
 
 def draw_panel(axes, results: dict, step: str) -> None:
     names = list(results)
-    peers = [peer for peer in STYLES if peer in results[names[0]]]
-    for peer in peers:
-        if not (ratios := speed_ups(results, step, peer)):
-            continue
+    ratios = {peer: speed_ups(results, step, peer) for peer in STYLES if peer in results[names[0]]}
+    means = {peer: geometric_mean(each.values()) for peer, each in ratios.items() if each}
+    for peer, mean in means.items():
         color, marker = STYLES[peer]
-        mean = geometric_mean(ratios.values())
-        heights = [*map(names.index, ratios), len(names) + 0.5]
-        axes.scatter(
-            [*ratios.values(), mean], heights, c=color, marker=marker, label=peer, zorder=3
-        )
-        # Labels take turns above and below, since two means may be close.
-        offset = (0, -14 if peers.index(peer) % 2 else 7)
+        heights = [*map(names.index, ratios[peer]), len(names) + 0.5]
+        values = [*ratios[peer].values(), mean]
+        axes.scatter(values, heights, c=color, marker=marker, label=peer, zorder=3)
+        # From left to right, labels take turns above and below, since two means may be close.
+        offset = (0, -14 if sorted(means.values()).index(mean) % 2 else 7)
         style = {"textcoords": "offset points", "ha": "center", "color": color, "weight": "bold"}
         axes.annotate(f"{mean:.1f}x", (mean, heights[-1]), offset, **style)
     axes.axvline(1, color="0.3", linewidth=1)
