@@ -107,6 +107,7 @@ def test_a_stray_word_is_reported_and_the_flags_settle_it(read, cells, stray):
         (["1", "2", "3+"] * 5, "categorical", "'3+' on line 4"),
         (["$1", "€2"] * 5, "categorical", "'$1' on line 2"),
         (["yes", "no"] * 5, "categorical", None),
+        (["1.2.10", "2.10.11"] * 5, "categorical", None),
         (["A11", "A12"] * 5, "categorical", None),
         (["18.00.00", "10.00.00"] * 5, "categorical", None),
         (["Ulm", "ULM", "Bonn"] * 5, "categorical", "both 'ULM' and 'Ulm'"),

@@ -47,6 +47,8 @@ EXPECTED = pd.DataFrame(
         ("Flats,,\n,,\n" + CLEAN, "line 1 ('Flats')"),
         ("Flats, 2024\n" + CLEAN.replace(",", ";"), "line 1"),
         ("# made: today\n# by: a, b, c\n" + CLEAN, "and 1 more"),
+        ("Made,2024-01-01\nRows,4\n\n" + CLEAN, "and 1 more"),
+        ("Flats,as of,2024\n" + CLEAN, "line 1"),
         ("sep=,\n" + CLEAN, "sep="),
         ("Place,Size,\n" + CLEAN, "line 1"),
         (HEADER + ",m²,-\n" + ROWS, "units"),
@@ -99,6 +101,7 @@ def test_names(save, text, names):
         ("Ulm,1\n" + ROWS, "line 1"),
         ("a,b\n1,5,2,5\n3,5,4,5\n", "line"),
         (HEADER + 'Ulm,1,"2\n' + ROWS, "Line 2 has a quote"),
+        ("a,b\n\noops,x\n1,y\n2,x\n3,x\n", "'oops' on line 3"),
         ("a,400,410\n1,2,3\n4,5,6\n", "--no-header"),
     ],
 )

@@ -176,16 +176,25 @@ def _find_names(rows: list[Row], expected: Collection[str]) -> int | None:
 
 def _count_titles(rows: list[Row], body: Body) -> int:
     start = len(list(takewhile(body.is_title, rows[:-1])))
-    # A longer title, or a row of group names, gives way to a better header just below it.
-    while start + 2 < len(rows):
-        row, below = rows[start : start + 2]
-        outdone = len(row.filled) < len(below.filled) and not _is_units(below, body)
-        apart = row.line + 1 < below.line or row.cells[0].startswith("# ")
-        misfit = len(row.cells) != body.width == len(below.cells)
-        if not (body.has_only_words(below) and (outdone or apart or misfit)):
-            break
-        start += 1
+    # Longer titles, export details and group names give way to a better header below them.
+    for index in range(start + 1, min(start + 10, len(rows) - 1)):
+        if _outdoes(rows[index], rows[start:index], body):
+            start = index
     return start
+
+
+def _outdoes(row: Row, above: list[Row], body: Body) -> bool:
+    """Whether a row makes a better header than any of the rows above it."""
+    if len(row.cells) != body.width or not body.has_only_words(row) or any(body.recurring(row)):
+        return False
+    if all(len(other.filled) < len(row.filled) for other in above):
+        return True
+    if len(above) > 1 or body.is_numbered_header(above[0]):
+        return False
+    (other,) = above
+    stands_apart = other.line + 1 < row.line or other.cells[0].startswith("# ")
+    is_mixed = min(body.count(other)) > 0  # Such as "Report, 2024".
+    return is_mixed or len(other.cells) != body.width or (stands_apart and row.filled == row.cells)
 
 
 def _is_header(row: Row, body: Body, notify: Notify, expected: Expected | None) -> bool:
@@ -215,7 +224,8 @@ def _is_units(row: Row, body: Body) -> bool:
     has_units = body.has_only_words(row) or (
         len(row.filled) < body.width and {*row.filled} <= DASHES
     )
-    if len(row.cells) != body.width or not has_units:
+    has_digits = any(cell[0].isdigit() for cell in row.filled)
+    if not 1 < len(row.cells) == body.width or has_digits or not has_units:
         return False
     return all(index in body.typed for index, cell in enumerate(row.cells) if cell)
 

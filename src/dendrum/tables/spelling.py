@@ -30,6 +30,7 @@ _AMOUNT = re.compile(
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = re.compile(
+    r"(?!(?:\d\.\d\d?|\d\d\.\d)\.\d\d$)"  # 1.2.10 is a version.
     r"(?:\d{4}[-/.]\d\d?[-/.]\d\d?|(\d\d?)([-/.])(\d\d?)[-/.](?:\d\d){1,2}"
     rf"|(?:\d\d?[-/ ]{_MONTH}|{_MONTH}[-/ ]\d\d?),?[-/ ](?:\d\d){{1,2}})(?:(?:T|,? )\d\d?:.*)?",
     re.IGNORECASE,
