@@ -9,7 +9,7 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache, singledispatch, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -58,18 +58,9 @@ def by_type(declaration: Function) -> Any:
     holds only the bodies it uses. Add a body with ``@declaration.register(SomeTuple)``; a class
     with none gets the declaration's own.
     """
-    bodies: dict[type, Callable[..., Any]] = {}
-
-    def register(*classes: type) -> Callable[[Function], Function]:
-        def add(body: Function) -> Function:
-            bodies.update(dict.fromkeys(classes, body))
-            return body
-
-        return add
-
-    _implement(declaration, lambda first, *_: bodies.get(first.instance_class, declaration))
-    declaration.register = register  # type: ignore[attr-defined]
-    return declaration
+    generic = singledispatch(declaration)
+    _implement(generic, lambda first, *_: generic.dispatch(first.instance_class))
+    return generic
 
 
 def _implement(function: Callable[..., Any], choose: Callable[..., Any], **extra: Any) -> None:

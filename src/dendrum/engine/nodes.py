@@ -15,7 +15,6 @@ position
 """
 
 import itertools
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -200,26 +199,3 @@ def pack(routing: Routing, node_starts: Longs, records_branches: bool) -> NDArra
         tree["slot"] = np.where(leaf, 0, 2 * feature + ~missing_left)
         tree["child"] = np.where(leaf, number, 2 * branches_so_far - 1)
     return nodes
-
-
-def join(forests: Sequence[Forest]) -> Forest:
-    """One forest with the trees of several that share their features and outputs."""
-    if len(forests) == 1:
-        return forests[0]
-    parts = zip(Statistics._fields, *(forest.statistics for forest in forests), strict=True)
-    statistics = {
-        name: _join_starts(arrays) if name == "starts" else np.concatenate(arrays)
-        for name, *arrays in parts
-    }
-    return replace(
-        forests[0],
-        nodes=np.concatenate([forest.nodes for forest in forests]),
-        node_starts=_join_starts([forest.node_starts for forest in forests]),
-        statistics=Statistics(**statistics),
-        record_starts=_join_starts([forest.record_starts for forest in forests]),
-        positions=np.concatenate([forest.positions for forest in forests]),
-    )
-
-
-def _join_starts(parts: Sequence[Longs]) -> Longs:
-    return np.concatenate([[0], *map(np.diff, parts)]).cumsum()

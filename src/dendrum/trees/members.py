@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dendrum.engine.nodes import Forest, join
+from dendrum.engine.nodes import Forest
+from dendrum.engine.shelf import join
 from dendrum.trees.decision_tree import DecisionTree
 
 
@@ -59,4 +60,4 @@ def join_alike(forests: Sequence[Forest]) -> Forest:
             "A forest's trees can't differ in their criterion, their number of outputs or their "
             "use of monotonic_cst, so these must stay the same with warm_start or in estimators_."
         )
-    return join(forests)
+    return join(forests, sum(forest.n_trees for forest in forests))

@@ -1,0 +1,102 @@
+"""Grouping a node's codes into the buckets between which a cut may fall.
+
+The three searches differ only here. Exact search gives each code a bucket. Histogram search fits
+a few dozen buckets to the node's own range of codes, so deep nodes get exact cuts and tails
+survive. Random search draws a threshold, with a bucket on each side.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrum._jit import inline, leading_zeros
+from dendrum.engine.gathering import NO_CODE, last_at_most
+from dendrum.engine.nodes import ANY_VALUE, Floats, Ints
+from dendrum.engine.randomness import Stream, random_fraction
+
+SEARCHES = ("histogram", "exact", "random")
+HISTOGRAM, EXACT, RANDOM = range(3)
+
+# A small node has as many buckets as one word has bits, to mark those in use.
+FEW_BUCKETS = 64
+MANY_BUCKETS = 256
+
+
+class Buckets(NamedTuple):
+    """A code's bucket is ``(code - low) >> shift``, up to ``last``.
+
+    Missing values, if any, have the last bucket to themselves. ``zero`` is the code of the rows
+    that a sparse table doesn't list. ``threshold`` is NaN unless it was drawn at random.
+    """
+
+    low: int
+    shift: int
+    last: int
+    has_missing: bool
+    zero: int
+    threshold: float
+
+
+@inline
+def code_range(codes: Ints, zero: int) -> tuple[int, int]:
+    """The lowest and the highest code of a node."""
+    low = high = np.int32(codes[0] if zero == NO_CODE else zero)
+    for i in range(len(codes)):
+        low, high = min(low, codes[i]), max(high, codes[i])
+    return np.int64(low), np.int64(high)
+
+
+@inline
+def highest_present(codes: Ints, zero: int, missing: int) -> int:
+    """The highest code other than the missing one."""
+    high = np.int32(zero)
+    for i in range(len(codes)):
+        high = max(high, codes[i] if codes[i] != missing else np.int32(0))
+    return np.int64(high)
+
+
+@inline
+def even_buckets(low: int, high: int, has_missing: bool, zero: int, limit: int) -> Buckets:
+    """The narrowest buckets of which at most ``limit``, a power of two, hold the codes."""
+    shift = max(0, leading_zeros(limit - 1) - leading_zeros((high - low) | 1))
+    shift += ((high - low) >> shift) + has_missing >= limit
+    return Buckets(low, shift, ((high - low) >> shift) + has_missing, has_missing, zero, np.nan)
+
+
+@inline
+def random_buckets(
+    codes: Ints, exact: Buckets, values: Floats, missing: int, stream: Stream
+) -> Buckets:
+    """Draw a threshold within the node's range, and move the codes to either side of it."""
+    low, high = exact.low, exact.low + exact.last - exact.has_missing
+    if low == high:
+        return Buckets(low, 0, 1, True, exact.zero, ANY_VALUE)
+    share = random_fraction(stream)
+    threshold = values[low] * (1 - share) + values[high] * share
+    if not values[low] <= threshold < values[high]:
+        threshold = values[low]
+    cut = np.int32(last_at_most(values, low, high, threshold))
+    for i in range(len(codes)):
+        codes[i] = codes[i] if codes[i] == missing else cut + (codes[i] > cut)
+    zero = NO_CODE if exact.zero == NO_CODE else cut + (exact.zero > cut)
+    return Buckets(np.int64(cut), 0, 1 + exact.has_missing, exact.has_missing, zero, threshold)
+
+
+@inline
+def move_missing(codes: Ints, missing: int, buckets: Buckets) -> None:
+    """Give missing values the first code of the last bucket."""
+    moved = np.int32(buckets.low + (buckets.last << buckets.shift))
+    for i in range(len(codes)):
+        codes[i] = moved if codes[i] == missing else codes[i]
+
+
+@inline
+def bucket_of(buckets: Buckets, code: int) -> int:
+    """The bucket that holds a code."""
+    return (code - buckets.low) >> (buckets.shift & 63)
+
+
+@inline
+def last_code_in(buckets: Buckets, bucket: int) -> int:
+    """The highest code that a bucket could hold."""
+    return buckets.low + ((bucket + 1) << buckets.shift) - 1

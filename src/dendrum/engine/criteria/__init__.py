@@ -1,0 +1,1 @@
+"""How good a cut is, and what a leaf predicts, for each criterion."""

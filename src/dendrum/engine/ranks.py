@@ -1,0 +1,203 @@
+"""Replacing each column, once for the whole forest, by the ranks of its values.
+
+code
+    The rank of a value among its column's distinct values, from 0. A missing value has the code
+    after the last. A category's codes are its levels.
+ladder
+    The values that each column's codes stand for.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array, issparse
+
+from dendrum._jit import inline, kernel
+from dendrum._threads import ordered_map
+from dendrum.engine.nodes import Bools, Floats, Ints, Longs
+
+# The most codes that 16 bits hold beside the missing one. Only exact search ever has more.
+MAX_CODES = 2**16 - 1
+# Columns are ranked in blocks of about this many cells, which stay in the cache between passes.
+_BLOCK_CELLS = 2**17
+
+
+class Ladder(NamedTuple):
+    """Code ``c`` of feature ``f`` covers ``lows[i]`` to ``highs[i]``, at ``i = starts[f] + c``."""
+
+    starts: Longs
+    lows: Floats
+    highs: Floats
+
+
+class DenseCodes(NamedTuple):
+    """A row of ``buffer`` for each feature, whose codes take ``widths[feature]`` bytes each."""
+
+    buffer: NDArray[np.uint8]
+    widths: NDArray[np.uint8]
+
+
+class SparseCodes(NamedTuple):
+    """The codes of the non-zero cells, column by column, and each column's code for zero."""
+
+    starts: Longs
+    rows: Ints
+    codes: Ints
+    zeros: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """A ranked table. ``seen`` marks the levels, laid out by ``level_starts``, that a row has."""
+
+    codes: DenseCodes | SparseCodes
+    ladder: Ladder
+    level_starts: Longs
+    seen: Bools
+
+
+def rank_columns(
+    matrix: Any, n_levels: Longs, *, exact: bool, kept: Bools | None, n_threads: int
+) -> Ranks:
+    """Rank a dense or sparse matrix. Rows outside the mask ``kept`` have no say in the ladder."""
+    level_starts = np.concatenate([[0], np.cumsum(n_levels)]).astype(np.int64)
+    seen = np.zeros(level_starts[-1], np.bool_)
+    if issparse(matrix):
+        if len(seen):
+            raise ValueError("A sparse matrix can't have categorical features.")
+        return Ranks(*_rank_sparse(matrix, exact, kept), level_starts, seen)
+
+    n_rows, n_features = matrix.shape
+    wide = max(n_rows if exact else 0, n_levels.max()) > MAX_CODES
+    # Narrow columns leave the end of their row untouched, and untouched pages cost no memory.
+    buffer = np.zeros((n_features, -(-n_rows // 2) * (8 if wide else 4)), np.uint8)
+    dense = DenseCodes(buffer, np.empty(n_features, np.uint8))
+
+    def rank_block(features: slice) -> Ladder:
+        block = np.array(matrix[:, features].T, np.float64, order="C")
+        starts = np.arange(len(block) + 1) * n_rows
+        ordered = np.sort(block if kept is None else block[:, kept], axis=1)
+        ladder = _distinct(ordered.ravel(), np.arange(len(block) + 1) * ordered.shape[1])
+        del ordered
+        for column in np.flatnonzero(n_levels[features]):
+            levels = ladder.lows[ladder.starts[column] : ladder.starts[column + 1]]
+            seen[level_starts[features.start + column] + levels.astype(np.int64)] = True
+        ladder = _adjust(ladder, n_levels[features], exact)
+        codes = np.empty(block.shape, np.int32)
+        _encode(block.ravel(), starts, ladder, codes.ravel())
+        _store(codes, DenseCodes(buffer[features], dense.widths[features]))
+        return ladder
+
+    step = max(1, _BLOCK_CELLS // n_rows)
+    blocks = [slice(first, first + step) for first in range(0, n_features, step)]
+    ladders = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))
+    return Ranks(dense, _join(ladders), level_starts, seen)
+
+
+def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCodes, Ladder]:
+    matrix = csc_array(matrix, dtype=np.float64, copy=True)
+    if kept is not None:
+        matrix.data[~kept[matrix.indices]] = 0
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    n_rows, n_features = matrix.shape
+    starts = matrix.indptr.astype(np.int64)
+
+    has_zero = np.diff(starts) < (n_rows if kept is None else kept.sum())
+    lengths = np.diff(starts) + has_zero
+    values = np.insert(matrix.data, starts[:-1][has_zero], 0.0)
+    ordered = values[np.lexsort((values, np.repeat(np.arange(n_features), lengths)))]
+    ladder = _distinct(ordered, np.concatenate([[0], np.cumsum(lengths)]))
+    ladder = _adjust(ladder, np.zeros(n_features, np.int64), exact)
+
+    codes, zeros = np.empty(matrix.nnz, np.int32), np.empty(n_features, np.int32)
+    _encode(matrix.data, starts, ladder, codes)
+    _encode(np.zeros(n_features), np.arange(n_features + 1), ladder, zeros)
+    return SparseCodes(starts, matrix.indices.astype(np.int32), codes, zeros), ladder
+
+
+def _distinct(ordered: Floats, starts: Longs) -> Ladder:
+    """The ladder of columns that lie end to end, each sorted and none empty."""
+    is_new = np.empty(len(ordered), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    is_new[starts[:-1]] = True
+    is_new &= ~np.isnan(ordered)
+    counts = np.add.reduceat(is_new, starts[:-1], dtype=np.int64)
+    values = ordered[is_new]
+    return Ladder(np.concatenate([[0], np.cumsum(counts)]), values, values)
+
+
+def _adjust(ladder: Ladder, n_levels: Longs, exact: bool) -> Ladder:
+    """Give each category a code for every level, and histogram search no more than 16 bits."""
+    too_fine = (np.diff(ladder.starts) > MAX_CODES) & (not exact)
+    if not (too_fine.any() or n_levels.any()):
+        return ladder
+    columns = []
+    for column, values in enumerate(np.split(ladder.lows, ladder.starts[1:-1])):
+        lows = highs = values
+        if n_levels[column]:
+            lows = highs = np.arange(n_levels[column], dtype=np.float64)
+        elif too_fine[column]:
+            ends = _ends_of_runs(values)
+            lows, highs = values[np.append(0, ends + 1)], values[np.append(ends, -1)]
+        columns.append(Ladder(np.array([0, len(lows)]), lows, highs))
+    return _join(columns)
+
+
+def _ends_of_runs(values: Floats) -> Longs:
+    """Where to cut too many distinct values into runs that each share a code.
+
+    Even steps alone would blur what matters most, so both tails, the widest gaps and zero, which
+    a sparse column leaves out, keep their own cuts.
+    """
+    n_gaps, n_tail, n_wide = len(values) - 1, 2048, 8192
+    tails = np.r_[:n_tail, n_gaps - n_tail : n_gaps]
+    gaps = np.diff(values)
+    widest = np.flatnonzero(gaps > np.partition(gaps, -n_wide)[-n_wide])
+    around_zero = np.clip(np.searchsorted(values, 0.0) - np.arange(2), 0, n_gaps - 1)
+    n_even = MAX_CODES - 1 - 2 * n_tail - n_wide - len(around_zero)
+    even = np.linspace(n_tail, n_gaps - n_tail, n_even).astype(np.int64)
+    return np.unique(np.concatenate([tails, widest, around_zero, even]))
+
+
+def _join(ladders: list[Ladder]) -> Ladder:
+    starts = np.concatenate([[0], *(np.diff(ladder.starts) for ladder in ladders)]).cumsum()
+    lows = highs = np.concatenate([ladder.lows for ladder in ladders])
+    if any(ladder.highs is not ladder.lows for ladder in ladders):
+        highs = np.concatenate([ladder.highs for ladder in ladders])
+    return Ladder(starts, lows, highs)
+
+
+def _store(codes: Ints, dense: DenseCodes) -> None:
+    """Keep each column in the narrowest type that holds it, since the cache is what limits us."""
+    highest = codes.max(axis=1)
+    dense.widths[:] = np.where(highest < 2**8, 1, np.where(highest < 2**16, 2, 4))
+    for width in set(dense.widths.tolist()):
+        chosen = dense.widths == width
+        dense.buffer.view(f"u{width}")[chosen, : codes.shape[1]] = codes[chosen]
+
+
+@kernel
+def _encode(values: Floats, starts: Longs, ladder: Ladder, codes: Ints) -> None:
+    """Find the code of each value of columns that lie end to end."""
+    for column in range(len(starts) - 1):
+        highs = ladder.highs[ladder.starts[column] : ladder.starts[column + 1]]
+        for first in range(starts[column], starts[column + 1], 256):
+            last = min(first + 256, starts[column + 1])
+            _search_together(highs, values[first:last], codes[first:last])
+
+
+@inline
+def _search_together(highs: Floats, values: Floats, codes: Ints) -> None:
+    """Binary searches that advance in step, so that none waits for memory or for a branch."""
+    for i in range(len(values)):
+        codes[i] = len(highs) if np.isnan(values[i]) else 0
+    n_candidates = len(highs)
+    while n_candidates > 1:
+        half = n_candidates // 2
+        for i in range(len(values)):
+            probe = min(codes[i] + half, len(highs)) - 1
+            codes[i] += half * (highs[probe] < values[i])
+        n_candidates -= half

@@ -1,0 +1,168 @@
+"""Choosing a node's split among a random draw of the features."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrum._jit import inline
+from dendrum.engine.buckets import (
+    FEW_BUCKETS,
+    HISTOGRAM,
+    MANY_BUCKETS,
+    RANDOM,
+    Buckets,
+    code_range,
+    even_buckets,
+    highest_present,
+    last_code_in,
+    move_missing,
+    random_buckets,
+)
+from dendrum.engine.criteria.interface import Summary
+from dendrum.engine.cuts import (
+    Cut,
+    Limits,
+    Sums,
+    histogram_cut,
+    no_cut,
+    sort_into_buckets,
+    suits_histogram,
+    sweep_cut,
+)
+from dendrum.engine.gathering import Table, enter, gather
+from dendrum.engine.nodes import LEAF, Ints
+from dendrum.engine.randomness import Stream, random_below
+from dendrum.engine.ranks import Ladder
+
+_EVERY_CODE = 2**31
+
+
+class Rules(NamedTuple):
+    """`Settings` as kernels take them, with weights and gains in one tree's whole-number units."""
+
+    search: int
+    max_features: int
+    max_depth: int
+    min_rows_split: int
+    min_rows_leaf: int
+    min_weight_leaf: float
+    min_gain: float
+    max_leaves: int
+
+
+class Splitter(NamedTuple):
+    """What one thread needs to search a node.
+
+    ``features`` is a shuffled list that starts with those known to be constant in the node.
+    Searching a node leaves that start alone, so its sibling can rely on it later.
+    """
+
+    table: Table
+    ladder: Ladder
+    directions: NDArray[np.int8]
+    features: Ints
+    codes: Ints
+    sums: Sums
+    stream: Stream
+
+
+class Split(NamedTuple):
+    """Codes up to ``code`` go left. ``feature`` is `LEAF` if no cut was allowed."""
+
+    feature: int
+    code: int
+    has_missing: bool
+    threshold: float
+    cut: Cut
+
+
+@inline
+def find_split(
+    splitter: Splitter, criterion: Any, rules: Rules, rows: Ints, summary: Summary, node: Any
+) -> Split:
+    """Search the loaded rows of a draft node, and note the features found constant in it.
+
+    As in scikit-learn, constant features count towards ``max_features``, but the draw goes on
+    until it has met one that varies.
+    """
+    features, stream = splitter.features, splitter.stream
+    enter(splitter.table, rows)
+    best = Split(LEAF, 0, False, np.nan, no_cut())
+    n_constant = n_done = n_known_left = np.int64(node.n_constant)
+    n_to_draw = rules.max_features
+    while n_done < len(features) and (n_to_draw > 0 or n_done == n_constant):
+        n_known_left = n_known_left if n_to_draw > 0 else 0
+        n_to_draw -= 1
+        drawn = n_done + random_below(stream, len(features) - n_done + n_known_left)
+        if drawn >= len(features):
+            n_known_left -= 1
+            continue
+        feature = features[drawn]
+        features[drawn], features[n_done] = features[n_done], feature
+        n_done += 1
+
+        direction = splitter.directions[feature]
+        active = direction != 0 or rules.min_rows_leaf > 1 or rules.min_weight_leaf > 0
+        limits = Limits(
+            active,
+            len(rows),
+            rules.min_rows_leaf,
+            rules.min_weight_leaf,
+            np.int64(direction),
+            node.lower,
+            node.upper,
+        )
+        buckets, cut = _search(splitter, criterion, rules.search, feature, rows, summary, limits)
+        if buckets.last == 0:
+            features[n_done - 1], features[n_constant] = features[n_constant], feature
+            n_constant += 1
+        elif cut.score > best.cut.score:
+            code = last_code_in(buckets, cut.bucket)
+            best = Split(np.int64(feature), code, buckets.has_missing, buckets.threshold, cut)
+            if cut.score >= summary.perfect or len(rows) == 2:
+                break
+    node.n_constant = n_constant
+    return best
+
+
+@inline
+def _search(
+    splitter: Splitter,
+    criterion: Any,
+    search: int,
+    feature: int,
+    rows: Ints,
+    summary: Summary,
+    limits: Limits,
+) -> tuple[Buckets, Cut]:
+    """One feature's best cut. A constant feature has a single bucket."""
+    table, ladder, sums = splitter.table, splitter.ladder, splitter.sums
+    missing = ladder.starts[feature + 1] - ladder.starts[feature]
+    n_buckets = MANY_BUCKETS if len(rows) >= MANY_BUCKETS and summary.width == 2 else FEW_BUCKETS
+    n_buckets = n_buckets if search == HISTOGRAM else _EVERY_CODE
+    while True:
+        n_listed, zero = gather(table, feature, rows, splitter.codes)
+        codes = splitter.codes[:n_listed]
+        low, high = code_range(codes, zero)
+        if low == high:
+            return Buckets(low, 0, 0, False, zero, np.nan), no_cut()
+        has_missing = high == missing
+        if has_missing:
+            high = highest_present(codes, zero, missing)
+        buckets = even_buckets(low, high, has_missing, zero, n_buckets)
+        if search == RANDOM:
+            values = ladder.lows[ladder.starts[feature] :]
+            buckets = random_buckets(codes, buckets, values, missing, splitter.stream)
+        if has_missing:
+            move_missing(codes, missing, buckets)
+
+        if suits_histogram(buckets, summary, len(rows)):
+            cut = histogram_cut(criterion, sums, codes, buckets, summary, limits)
+        else:
+            entries = sums.entries[: sort_into_buckets(table, sums, codes, buckets)]
+            cut = sweep_cut(criterion, sums, entries, buckets, summary, limits)
+        if cut.score > -np.inf or buckets.shift == 0:
+            return buckets, cut
+        # An outlier can crowd the other rows into one bucket, which hides the cuts allowed.
+        n_buckets = _EVERY_CODE

@@ -1,0 +1,105 @@
+"""Reading a forest for a matrix of rows, tile by tile, on threads if there are enough."""
+
+from typing import Any
+
+import numpy as np
+
+from dendrum._threads import ordered_map, thread_count
+from dendrum.engine.nodes import UNSEEN, Bools, Floats, Forest, Ints
+from dendrum.engine.walking import N_LANES, Results, Trees, walk_rows, walk_sparse, walk_trees
+
+_FEW_ROWS = 8
+# Fewer walks than this are over before a thread has paid for its start.
+_WALKS_PER_THREAD = 25_000
+_NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
+_NO_SKIP = np.empty((0, 0), np.bool_)
+
+
+def predict(forest: Forest, matrix: Any, n_jobs: int | None) -> Floats:
+    """The mean of the trees' values: a row for each row, a column for each of the forest's."""
+    sums = np.zeros((matrix.shape[0], forest.n_columns))
+    _walk(forest, matrix, Results(sums, _NO_LEAVES, _NO_SKIP), n_jobs)
+    sums /= forest.n_trees
+    return sums
+
+
+def accumulate(
+    forest: Forest, matrix: Any, out: Floats, n_jobs: int | None, skip: Bools | None = None
+) -> None:
+    """Add each tree's values to ``out``, in order, except where ``skip[tree, row]``."""
+    if out.shape != (matrix.shape[0], forest.n_columns):
+        raise ValueError(f"The sums have the shape {out.shape}, which doesn't fit the rows.")
+    if skip is not None and skip.shape != (forest.n_trees, matrix.shape[0]):
+        raise ValueError(f"The mask has the shape {skip.shape}, not that of trees by rows.")
+    _walk(forest, matrix, Results(out, _NO_LEAVES, _NO_SKIP if skip is None else skip), n_jobs)
+
+
+def find_leaves(forest: Forest, matrix: Any, n_jobs: int | None) -> Ints:
+    """The node that each row reaches in each tree."""
+    leaves = np.empty((matrix.shape[0], forest.n_trees), np.int32)
+    _walk(forest, matrix, Results(_NO_SUMS, leaves, _NO_SKIP), n_jobs)
+    return leaves
+
+
+def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> None:
+    n_rows, n_features = matrix.shape
+    if n_features != forest.n_features:
+        raise ValueError(f"X has {n_features} features, but the trees take {forest.n_features}.")
+    trees = Trees(
+        forest.nodes,
+        forest.node_starts,
+        forest.positions,
+        forest.level_starts,
+        forest.record_starts,
+        *forest.statistics[3:],
+    )
+    is_dense = isinstance(matrix, np.ndarray)
+    if is_dense and n_rows <= _FEW_ROWS:
+        lanes = np.empty((2, forest.n_trees), np.int64)
+        walk_trees(trees, np.array(matrix, np.float64, order="C"), results, lanes)
+        return
+
+    worthwhile = n_rows * forest.n_trees // _WALKS_PER_THREAD
+    n_threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
+    n_tiles = -(-n_rows // (_tile_rows(n_features) if is_dense else 2**12))
+    n_tiles = min(n_rows, -(-n_tiles // n_threads) * n_threads)
+    matrix = matrix if is_dense else matrix.tocsr()
+
+    def walk_tile(number: int) -> None:
+        tile = slice(number * n_rows // n_tiles, (number + 1) * n_rows // n_tiles)
+        part = Results(results.sums[tile], results.leaves[tile], results.skip[:, tile].copy())
+        (_walk_dense if is_dense else _walk_sparse)(trees, matrix[tile], part)
+
+    for _ in ordered_map(walk_tile, range(n_tiles), n_threads):
+        pass
+
+
+def _tile_rows(n_features: int) -> int:
+    """How many rows go down one tree before the next tree's turn.
+
+    Narrow rows are cheap to stream past a tree that stays in the cache. Wide rows had better stay
+    in the cache themselves.
+    """
+    return max(1, (2**19 if n_features <= 64 else 2**16) // n_features)
+
+
+def _walk_dense(trees: Trees, matrix: Any, results: Results) -> None:
+    n_rows, n_features = matrix.shape
+    categories = np.flatnonzero(np.diff(trees.level_starts))
+    rows = np.empty((n_rows, n_features + len(categories)))
+    rows[:, :n_features] = matrix
+    rows[:, n_features:] = matrix[:, categories]
+    has_missing = matrix.dtype.kind == "f" and np.isnan(matrix.min())
+    has_missing = has_missing or (len(categories) > 0 and trees.positions.min() == UNSEEN)
+    lanes = np.empty((3, N_LANES), np.int64)
+    walk_rows(trees, rows, categories, bool(has_missing), results, lanes)
+
+
+def _walk_sparse(trees: Trees, matrix: Any, results: Results) -> None:
+    rows = (
+        matrix.indptr.astype(np.int64),
+        matrix.indices.astype(np.int32),
+        matrix.data.astype(float),
+    )
+    lanes = np.empty((2, len(trees.node_starts) - 1), np.int64)
+    walk_sparse(trees, rows, np.zeros(matrix.shape[1]), results, lanes)
