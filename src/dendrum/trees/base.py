@@ -61,7 +61,9 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's ``locals()``, as scikit-learn expects."""
-        vars(self).update((name, value) for name, value in arguments.items() if value is not self)
+        for name, value in arguments.items():
+            if value is not self:
+                setattr(self, name, value)
 
     @abstractmethod
     def _search(self) -> str:

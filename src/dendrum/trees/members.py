@@ -41,7 +41,7 @@ def make_members(model: Any) -> Members:
     return Members(members)
 
 
-def join_members(trees: Sequence[Any], kind: type) -> Forest:
+def join_members(trees: Sequence[Any], kind: type[DecisionTree]) -> Forest:
     """The forest of some fitted trees, which must read and predict the same things."""
     if not trees or not all(isinstance(t, kind) and t.__sklearn_is_fitted__() for t in trees):
         raise TypeError(f"estimators_ takes one or more of Dendrum's fitted {kind.__name__}s.")
