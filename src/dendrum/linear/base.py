@@ -27,6 +27,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
     shuffle: bool
     random_state: Any
     record: bool
+    _units: Floats
 
     # The net input from which a unit fires.
     _threshold = 0.0
@@ -149,14 +150,14 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _reset(self, schema: Schema, classes: NDArray[Any], n_units: int) -> None:
         random = _generator(self.random_state)
         for name in ("coef_", "coef_history_", "intercept_history_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._schema, self.classes_, self.n_iter_ = schema, classes, 0
         self.n_features_in_ = len(schema.columns)
         if schema.names is not None:
             self.feature_names_in_ = schema.names
         w = random.normal(0, 0.01, (n_units, self.n_features_in_))
         b = random.normal(0, 0.01, n_units)
-        self._units: Floats = np.column_stack([w, b])
+        self._units = np.column_stack([w, b])
         self._seed = int(random.integers(2**63))
         self._start()
 

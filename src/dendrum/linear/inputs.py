@@ -51,7 +51,7 @@ def _checked(schema: Schema, matrix: Any) -> Any:
         matrix = matrix.tocsr()
     values = matrix.data if issparse(matrix) else matrix
     # A NaN fails both comparisons.
-    if -_LARGEST < float(values.min(initial=0)) and float(values.max(initial=0)) < _LARGEST:
+    if float(values.min(initial=0)) > -_LARGEST and float(values.max(initial=0)) < _LARGEST:
         return matrix
     peaks = np.zeros(matrix.shape[1])
     for X in float_blocks(matrix, 1):

@@ -73,8 +73,8 @@ def _curvature(lesson: Lesson) -> float:
 
     def times_hessian(direction: Floats) -> Floats:
         unit = direction.reshape(1, width)
-        blocks = lesson.blocks()
-        return sum(weighted_sums(net_inputs(unit, X) * w, X)[0] for X, _, w in blocks) / total
+        sums = (weighted_sums(net_inputs(unit, X) * w, X)[0] for X, _, w in lesson.blocks())
+        return np.asarray(sum(sums)) / total
 
     hessian = LinearOperator((width, width), times_hessian, dtype=np.float64)
     start = np.random.default_rng(0).normal(size=width)
