@@ -39,8 +39,9 @@ class NumPyAdaline(ClassifierMixin, BaseEstimator):
     def fit(self, X, y):
         classes = np.arange(y.max() + 1)
         targets = (y[:, None] == (classes if len(classes) > 2 else classes[1:])).astype(X.dtype)
-        self.w = np.zeros((X.shape[1], targets.shape[1]), X.dtype)
-        self.b, self.losses = np.zeros(targets.shape[1], X.dtype), []
+        random = np.random.default_rng(42)
+        self.w = random.normal(0, 0.01, (targets.shape[1], X.shape[1])).T.astype(X.dtype, "C")
+        self.b, self.losses = random.normal(0, 0.01, targets.shape[1]).astype(X.dtype), []
         for _ in range(self.epochs):
             errors = targets - (X @ self.w + self.b)
             self.losses.append(np.mean(errors**2) / 2)

@@ -31,7 +31,8 @@ def _learn_large_batch(batch: Lesson, units: Floats, rate: float) -> float:
     """One update from all the rows of a batch. ``rate`` is eta over the size of the batch."""
     squares, descent = 0.0, np.zeros_like(units)
     for block in batch.blocks():
-        errors = block.targets(len(units)) - net_inputs(units, block.X)
+        net = net_inputs(units, block.X)
+        errors = np.subtract(block.targets(len(units)), net, out=net)
         weighted = errors if batch.weights is None else errors * block.weights
         squares += float(np.einsum("ur,ur->", weighted, errors))
         descent += weighted_sums(weighted, block.X)

@@ -49,9 +49,9 @@ def encode_numbers(schema: Schema, X: Any) -> Any:
 def _checked(schema: Schema, matrix: Any) -> Any:
     if issparse(matrix):
         matrix = matrix.tocsr()
-    values = matrix.data if issparse(matrix) else matrix
-    # A NaN fails both comparisons.
-    if float(values.min(initial=0)) > -_LARGEST and float(values.max(initial=0)) < _LARGEST:
+    values = matrix.data[None] if issparse(matrix) else matrix
+    # The sum of squares shows NaN and huge values in one pass.
+    if values.dtype.kind != "f" or float(np.einsum("ij,ij->", values, values)) < _LARGEST**2:
         return matrix
     peaks = np.zeros(matrix.shape[1])
     for X in float_blocks(matrix, 1):
@@ -64,7 +64,9 @@ def _checked(schema: Schema, matrix: Any) -> Any:
             f"Column {name!r} has missing values (NaN), which a linear model can't use. "
             "Put SimpleImputer before the model in a pipeline, or drop those rows."
         )
-    raise ValueError(f"Column {name!r} has values too large to square. Scale it down.")
+    if peaks.max() > _LARGEST:
+        raise ValueError(f"Column {name!r} has values too large to square. Scale it down.")
+    return matrix
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:

@@ -18,15 +18,16 @@ from dendrum.linear.rows import Floats, Rows, add_row, as_rows, net_input
 def _learn_rows(
     rows: Rows, labels: Any, rates: Floats, units: Floats, lags: Floats, n_seen: int
 ) -> int:
-    """The Perceptron rule, for each row in turn. Returns the number of updates."""
+    """The Perceptron rule, over a block of rows. Returns the number of updates."""
     updates = 0
-    for row in range(len(labels)):
-        for unit in range(len(units)):
+    for unit in range(len(units)):
+        weights = units[unit]
+        for row in range(len(labels)):
             target = int(labels[row] == unit)
-            output = int(net_input(rows, row, units[unit]) >= 0)
+            output = int(net_input(rows, row, weights) >= 0)
             if output != target:
                 step = rates[row] * (target - output)
-                add_row(rows, row, units[unit], step)
+                add_row(rows, row, weights, step)
                 updates += 1
                 # For keep="average". The rows seen before an update went without it, so the
                 # mean weights over all rows seen are `units - lags / n_seen`.

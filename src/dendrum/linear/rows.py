@@ -47,8 +47,8 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
 
 
 @inline_sum
-def _dot(x: Floats, unit: Floats) -> float:
-    total = 0.0
+def _dense_net_input(x: Floats, unit: Floats) -> float:
+    total = unit[-1]
     for feature in range(len(x)):
         total += x[feature] * unit[feature]
     return total
@@ -57,15 +57,15 @@ def _dot(x: Floats, unit: Floats) -> float:
 @by_type
 def net_input(rows: DenseRows, row: int, unit: Floats) -> float:
     """The unit's ``w·x + b`` for one row."""
-    return _dot(rows.values[row], unit) + unit[-1]
+    return _dense_net_input(rows.values[row], unit)
 
 
 @net_input.register(SparseRows)
 def _sparse_net_input(rows: SparseRows, row: int, unit: Floats) -> float:
-    total = 0.0
+    total = unit[-1]
     for entry in range(rows.starts[row], rows.starts[row + 1]):
         total += rows.values[entry] * unit[rows.columns[entry]]
-    return total + unit[-1]
+    return total
 
 
 @by_type
