@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba import types
-from numba.core import caching, compiler, compiler_machinery, ir, typed_passes
+from numba.core import caching, codegen, compiler, compiler_machinery, ir, typed_passes
 from numba.cpython.unsafe import numbers
 from numba.extending import overload
 
@@ -94,8 +94,28 @@ def _unsigned(index: types.Type) -> types.Type:
     return types.uintp if isinstance(index, types.Integer) else index
 
 
+class _InlineLibrary(codegen.JITCodeLibrary):
+    """Code that only ever runs inside its callers.
+
+    Numba would optimise it and make machine code of it at every level of a chain of calls, which
+    about doubles the wait for the grower.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for kept, dropped in zip(
+            self._shared_module.functions, self._final_module.functions, strict=True
+        ):
+            if not kept.is_declaration:
+                kept.linkage, dropped.linkage = "linkonce_odr", "available_externally"
+
+
 class _Compiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
+        if self.state.flags.forceinline:
+            machine = self.state.targetctx.codegen()
+            self.state.library = _InlineLibrary(machine, "inline")
+            self.state.library.enable_object_caching()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
         pipeline.finalize()
