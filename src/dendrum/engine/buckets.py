@@ -11,7 +11,7 @@ import numpy as np
 
 from dendrum._jit import inline, leading_zeros
 from dendrum.engine.gathering import NO_CODE, last_at_most
-from dendrum.engine.nodes import ANY_VALUE, Floats, Ints
+from dendrum.engine.nodes import Floats, Ints
 from dendrum.engine.randomness import Stream, random_fraction
 
 SEARCHES = ("histogram", "exact", "random")
@@ -70,7 +70,7 @@ def random_buckets(
     """Draw a threshold within the node's range, and move the codes to either side of it."""
     low, high = exact.low, exact.low + exact.last - exact.has_missing
     if low == high:
-        return Buckets(low, 0, 1, True, exact.zero, ANY_VALUE)
+        return exact
     share = random_fraction(stream)
     threshold = values[low] * (1 - share) + values[high] * share
     if not values[low] <= threshold < values[high]:

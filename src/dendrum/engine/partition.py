@@ -30,14 +30,14 @@ def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tupl
     for i in range(n_right):
         rows[n_left + i] = spare[i]
 
-    if not np.isnan(split.threshold):
-        return n_left, split.threshold
     below, above = np.int32(0), missing
     for i in range(len(codes)):
         below = max(below, codes[i] if codes[i] <= cut else np.int32(0))
         above = min(above, codes[i] if codes[i] > cut else missing)
     if above == missing:
         return n_left, ANY_VALUE
+    if not np.isnan(split.threshold):
+        return n_left, split.threshold
     return n_left, _midway(ladder.highs[first + below], ladder.lows[first + above])
 
 
