@@ -46,8 +46,9 @@ def test_textbook_values(expected, batch_size):
 
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("batch_size", [1, 3, 7, 50, 120])
-def test_batches_match_the_slow_rule(batch_size):
-    X, y = noisy()
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_batches_match_the_slow_rule(n_classes, batch_size):
+    X, y = noisy(n_classes=n_classes)
     weights = np.linspace(0.5, 2, len(X))
     units, losses = reference.adaline(X, y, 0.01, 4, batch_size, weights)
     model = Adaline(0.01, 4, batch_size=batch_size).fit(X, y, weights)

@@ -84,13 +84,15 @@ FORMS = {
 
 @pytest.mark.usefixtures("small_blocks")
 @pytest.mark.parametrize("form", FORMS)
-def test_every_form_of_input_gives_the_same_fit(model, form):
-    X, y = noisy()
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_every_form_of_input_gives_the_same_fit(model, form, n_classes):
+    X, y = noisy(n_classes=n_classes)
     X = X.round().clip(0)
     expected = clone(model).fit(X, y)
     model.fit(FORMS[form](X), y)
     assert_allclose(units_of(model), units_of(expected), rtol=1e-9)
-    assert_allclose(model.decision_function(FORMS[form](X)), X @ model.coef_.T + model.intercept_)
+    scores = X @ model.coef_.T + model.intercept_
+    assert_allclose(model.decision_function(FORMS[form](X)), scores.squeeze())
 
 
 def test_float32_is_not_copied(model):

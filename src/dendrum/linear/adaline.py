@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.metaestimators import available_if
 
@@ -22,29 +23,16 @@ _WORST_LOSS = 0.5
 # Without tol, the loss has settled once an epoch changes it by this share of its steepest fall.
 _SETTLED = 1e-3
 
-# The rule is `w += eta * mean(error * x)` over a batch of rows. It stands here twice: as matrix
-# products for a batch that is large, and as loops for batches so small that products don't pay.
-# Each returns the sum of squared errors, as they were before the update.
-
-
-def _learn_large_batch(batch: Lesson, units: Floats, rate: float) -> float:
-    """One update from all the rows of a batch. ``rate`` is eta over the size of the batch."""
-    squares, descent = 0.0, np.zeros_like(units)
-    for block in batch.blocks():
-        net = net_inputs(units, block.X)
-        errors = np.subtract(block.targets(len(units)), net, out=net)
-        weighted = errors if batch.weights is None else errors * block.weights
-        squares += float(np.einsum("ur,ur->", weighted, errors))
-        descent += weighted_sums(weighted, block.X)
-    units += rate * descent
-    return squares
-
 
 @kernel
-def _learn_small_batches(
-    rows: Rows, labels: Any, weights: Floats, units: Floats, eta: float, steps: Floats
+def _learn_batches(
+    rows: Rows, labels: Any, weights: Floats, units: Floats, eta: float, steps: Floats, out: Floats
 ) -> float:
-    """One update from each batch of ``len(steps)`` rows. With one row, this is Widrow-Hoff."""
+    """Adaline's rule, for each batch of ``len(steps)`` rows. With one row, this is Widrow-Hoff.
+
+    The updates are added to ``out``, which as a rule is ``units`` itself. Returns the sum of
+    squared errors, each as it was before its update.
+    """
     squares = 0.0
     for first in range(0, len(labels), len(steps)):
         size = min(len(steps), len(labels) - first)
@@ -56,7 +44,26 @@ def _learn_small_batches(
                 steps[row - first, unit] = eta * weights[row] / size * error
         for row in range(first, first + size):
             for unit in range(len(units)):
-                add_row(rows, row, units[unit], steps[row - first, unit])
+                add_row(rows, row, out[unit], steps[row - first, unit])
+    return squares
+
+
+def _learn_large_batch(batch: Lesson, units: Floats, rate: float) -> float:
+    """The same rule for one batch of many blocks. ``rate`` is eta over the size of the batch."""
+    squares, descent = 0.0, np.zeros_like(units)
+    for block in batch.blocks():
+        X, labels, weights = block
+        # Loops are twice as fast for one unit. Matrix products are for many, or for columns.
+        if len(units) == 1 and (issparse(X) or X.flags.c_contiguous):
+            step = np.empty((1, 1))
+            squares += _learn_batches(as_rows(X), labels, weights, units, 1.0, step, descent)
+        else:
+            net = net_inputs(units, X)
+            errors = np.subtract(block.targets(len(units)), net, out=net)
+            weighted = errors if batch.weights is None else errors * weights
+            squares += float(np.einsum("ur,ur->", weighted, errors))
+            descent += weighted_sums(weighted, X)
+    units += rate * descent
     return squares
 
 
@@ -242,7 +249,7 @@ class Adaline(LinearClassifier):
         else:
             steps = np.empty((size, len(units)))
             for X, labels, weights in lesson.blocks(lesson.block_rows // int(size) * int(size)):
-                squares += _learn_small_batches(as_rows(X), labels, weights, units, eta, steps)
+                squares += _learn_batches(as_rows(X), labels, weights, units, eta, steps, units)
         return squares / (2 * lesson.total_weight * len(units))
 
     def _meets_tol(self, losses: Any) -> bool:
