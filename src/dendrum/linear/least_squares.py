@@ -1,7 +1,7 @@
 """The weights at the bottom of Adaline's loss, found without descent."""
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import lapack
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, lsmr
 
@@ -50,7 +50,9 @@ def _reduce(lesson: Lesson) -> Floats:
         rows[:, lesson.n_features] = 1
         rows[:, -lesson.n_units :] = block.targets(lesson.n_units).T
         rows *= np.sqrt(block.weights)[:, None]
-        _, triangle = qr(stack, mode="raw", overwrite_a=True, check_finite=False)
+        # scipy.linalg.qr wakes its threads for every column, which crawls on a busy machine.
+        factors, _, _ = lapack.dgeqrt(min(32, *stack.shape), stack, overwrite_a=True)
+        triangle = np.triu(factors[:width])
     return triangle
 
 
