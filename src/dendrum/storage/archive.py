@@ -53,7 +53,7 @@ def seal(members: dict[str, bytes]) -> bytes:
 
 
 def read_start(file: BinaryIO) -> bytes:
-    """The first bytes of a file, if they are ours. Any other file, however large, is left unread."""
+    """The first bytes of a file, if they are ours. Any other file is left unread."""
     start = file.read(30 + len(_HEADER))
     if _SIGNATURE.match(start):
         return start

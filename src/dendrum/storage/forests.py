@@ -26,10 +26,12 @@ from dendrum.engine.nodes import (
     pack,
 )
 from dendrum.storage.checks import Fields, require, within
+from dendrum.storage.fractions import as_fractions, from_fractions
 
 _CRITERIA = {True: ("gini", "entropy"), False: ("squared_error", "poisson", "absolute_error")}
-_MOST_DECIMALS = 6
-_SAMPLE_SIZE = 2000
+# A threshold lies halfway between two values, and a variance has the square of their unit.
+_VALUE_SCALES = 10 ** np.arange(8)
+_THRESHOLD_SCALES, _IMPURITY_SCALES = 2 * _VALUE_SCALES, _VALUE_SCALES**2
 
 
 def describe_forest(forest: Forest) -> dict[str, Any]:
@@ -48,7 +50,7 @@ def describe_forest(forest: Forest) -> dict[str, Any]:
 
 
 def restore_forest(fields: Fields, n_levels: Longs, n_classes: tuple[int, ...]) -> Forest:
-    """The forest, once everything that a kernel relies on is checked. A regression has no classes."""
+    """The forest, once all that a kernel relies on is checked. A regression has no classes."""
     criterion = fields.get("criterion", str)
     require(criterion in _CRITERIA[bool(n_classes)], "the criterion doesn't suit the task")
     n_outputs = fields.integer("n_outputs", 1)
@@ -92,12 +94,15 @@ def _find_trees(branch: Bools) -> Longs:
 
 def _describe_cuts(feature: Ints, threshold: Floats) -> dict[str, Any]:
     entries, picks = _tabulate([threshold, feature])
-    return {"picks": picks, "feature": feature[entries], "threshold": threshold[entries]}
+    feature, threshold = feature[entries], threshold[entries]
+    fractions = as_fractions(threshold, np.ones(len(feature)), _THRESHOLD_SCALES, feature)
+    return {"picks": picks, "feature": feature, "threshold": fractions}
 
 
 def _restore_cuts(fields: Fields, n_features: int, n_branches: int) -> tuple[Ints, Floats]:
     feature = fields.indices("feature", n_features, None)
-    threshold = fields.finite("threshold", len(feature))
+    threshold = from_fractions(fields.part("threshold"), np.ones(len(feature)), feature)
+    require(np.isfinite(threshold).all(), "a threshold isn't finite")
     picks = _resolve(fields.indices("picks", len(feature) + 1, n_branches), len(feature))
     return feature[picks], threshold[picks]
 
@@ -111,16 +116,20 @@ def _describe_records(statistics: Statistics) -> dict[str, Any]:
         # Two records had the same hash.
         table, picks = statistics, np.zeros(len(rows), np.int32)
     lengths = np.diff(table.starts)
-    with np.errstate(all="ignore"):
-        return {
-            "picks": picks,
-            "rows": table.rows,
-            "weight": table.weight,
-            "impurity": _as_fractions(table.impurity, table.weight * table.weight, 100),
-            "lengths": lengths.astype(np.int32),
-            "columns": table.columns,
-            "values": _as_fractions(table.values, np.repeat(table.weight, lengths), 10),
-        }
+    return {
+        "picks": picks,
+        "rows": table.rows,
+        "weight": table.weight,
+        "impurity": as_fractions(table.impurity, _squared(table.weight), _IMPURITY_SCALES),
+        "lengths": lengths.astype(np.int32),
+        "columns": table.columns,
+        "values": as_fractions(table.values, np.repeat(table.weight, lengths), _VALUE_SCALES),
+    }
+
+
+@np.errstate(all="ignore")
+def _squared(weight: Floats) -> Floats:
+    return weight * weight
 
 
 def _restore_records(
@@ -133,9 +142,8 @@ def _restore_records(
     require(within(rows, 1, np.inf) and within(weight, 0, np.inf), "a leaf is empty")
     starts = np.r_[0, lengths.cumsum(dtype=np.int64)]
     columns = fields.indices("columns", n_columns, starts[-1])
-    with np.errstate(all="ignore"):
-        impurity = _from_fractions(fields.part("impurity"), weight * weight)
-        values = _from_fractions(fields.part("values"), np.repeat(weight, lengths))
+    impurity = from_fractions(fields.part("impurity"), _squared(weight))
+    values = from_fractions(fields.part("values"), np.repeat(weight, lengths))
     require(not np.isnan(impurity).any(), "an impurity isn't a number")
     are_values = within(values, 0, 1) if n_classes else np.isfinite(values).all()
     require(are_values, "a leaf's value is out of range")
@@ -218,36 +226,3 @@ def _hash(fields: Sequence[NDArray[Any]]) -> NDArray[np.uint64]:
             keys ^= keys >> np.uint64(31)
             keys *= np.uint64(0x9E3779B97F4A7C15)
     return keys
-
-
-def _as_fractions(numbers: Floats, denominators: Floats, base: int) -> dict[str, Any]:
-    """Each number as a whole numerator, and the few last bits that the fraction misses it by.
-
-    A mean of counts or of prices looks like 52 random bits, but it is a small sum over the leaf's
-    weight. Its variance is likewise a whole number over the weight's square.
-    """
-
-    def split(scale: int, part: slice) -> dict[str, Any]:
-        scaled = denominators[part] * scale
-        numerators = np.rint(numbers[part] * scaled)
-        numerators = np.where(abs(numerators) < 2**53, numerators, 0).astype(np.int64)
-        misses = numbers[part].view(np.int64) - _quotient_bits(numerators, scaled)
-        return {"scale": scale, "numerators": numerators, "misses": misses}
-
-    def cost(scale: int) -> float:
-        sample = split(scale, slice(None, None, len(numbers) // _SAMPLE_SIZE + 1))
-        return sum(np.log2(abs(sample[name] * 1.0) + 1).sum() for name in ("numerators", "misses"))
-
-    return split(min((base**k for k in range(_MOST_DECIMALS + 1)), key=cost), slice(None))
-
-
-def _from_fractions(fields: Fields, denominators: Floats) -> Floats:
-    numerators = fields.array("numerators", np.int64, len(denominators))
-    misses = fields.array("misses", np.int64, len(denominators))
-    quotients = _quotient_bits(numerators, denominators * fields.integer("scale", 1))
-    return (quotients + misses).view(np.float64)
-
-
-def _quotient_bits(numerators: Longs, denominators: Floats) -> Longs:
-    # Division rounds alike on every machine, but the bits of 0 / 0 differ.
-    return np.where(numerators == 0, 0.0, numerators / denominators).view(np.int64)
