@@ -71,7 +71,8 @@ class Shelf:
             ),
             np.array(self._record_starts, np.int64),
             self._positions[: len(self._node_starts) - 1],
-            self._level_starts,
+            # A forest freezes its arrays, and a frozen input would make the grower compile again.
+            self._level_starts.copy(),
             n_classes,
             criterion,
         )
