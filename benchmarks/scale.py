@@ -46,7 +46,7 @@ def measure(folder: Path, n_rows: int, trees: int, threads: int) -> dict:
 
 def measure_prediction(folder: Path, n_rows: int, model: bytes) -> tuple[float, float]:
     X, forest = read_table(folder, n_rows).X, pickle.loads(model)
-    forest.predict_proba(X[:2000])
+    forest.predict_proba(X[:20_000])
     return added_memory(partial(forest.predict_proba, X))
 
 
