@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from dendrum import plot
+from dendrum import Adaline, plot
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -61,7 +61,7 @@ def test_many_classes():
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_a_frame_names_the_axes(frame):
     table = frame({"$a$": X[:, 0], "b": X[:, 1]})
-    model = make_pipeline(StandardScaler(), nearest()).fit(pd.DataFrame(X, columns=["$a$", "b"]), Y)
+    model = Adaline().fit(table, Y)
     given = Figure().subplots()
     ax = plot.decision_regions(model, table, Y, ax=given, resolution=30)
     ax.figure.draw_without_rendering()
