@@ -14,8 +14,8 @@ from dendrum.engine.nodes import Floats, Ints, Longs
 from dendrum.storage.checks import Fields, require, within
 
 _SAMPLE_SIZE = 20_000
-# About as many of a float's 64 bits are left after compression, less its trailing zeros.
-_PLAIN_BITS = 56
+# Compression leaves little of a float but its significand, less any zeros that it ends in.
+_PLAIN_BITS = 52
 
 
 @np.errstate(all="ignore")

@@ -6,6 +6,7 @@ The names in the file are part of the format, and stay the same if an attribute 
 from collections.abc import Callable
 from dataclasses import replace
 from inspect import signature
+from numbers import Real
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -13,16 +14,23 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from dendrum.columns.cells import Level
+from dendrum.columns.naming import are_positions
 from dendrum.columns.schema import Column, Schema
 from dendrum.columns.vectors import Kind
 from dendrum.linear.adaline import Adaline
+from dendrum.linear.base import LinearClassifier
+from dendrum.linear.encoded import EncodedLinear
 from dendrum.linear.perceptron import Perceptron
 from dendrum.storage.checks import Fields, NewerFileError, require, within
 from dendrum.storage.forests import describe_forest, restore_forest
+from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
 from dendrum.trees.conformal import Calibration
 from dendrum.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from dendrum.trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from dendrum.trees.forest import BaseForest
+from dendrum.trees.quantile_forest import Leaves, QuantileForestRegressor
 from dendrum.trees.random_forest import RandomForestClassifier, RandomForestRegressor
+from dendrum.trees.search import OOBSearch
 
 State = dict[str, Any]
 
@@ -173,6 +181,82 @@ def _restore_forest(model: Any, state: Fields) -> None:
         model._calibration = Calibration(scores, coverages, fields.get("floor", float))
 
 
+def _describe_quantile_forest(model: Any) -> State:
+    if model._leaves is None:
+        return _describe_forest(model)
+    starts, rows, weights, ranks, targets = model._leaves
+    leaves = {"rows": rows, "weights": weights, "ranks": ranks, "targets": targets}
+    return _describe_forest(model) | {
+        "leaves": {"sizes": np.diff(starts).astype(np.int32), **leaves}
+    }
+
+
+def _restore_quantile_forest(model: Any, state: Fields) -> None:
+    _restore_forest(model, state)
+    if not state.has("leaves"):
+        return
+    fields = state.part("leaves")
+    weights = fields.finite("weights", None)
+    require(within(weights, 0, 1) and weights.any(), "a row's weight is out of range")
+    n_rows, forest = len(weights), model._forest
+    sizes = fields.indices("sizes", n_rows + 1, len(forest.statistics.rows))
+    starts = np.r_[0, sizes.cumsum(dtype=np.int64)]
+    model._leaves = Leaves(
+        starts,
+        fields.indices("rows", n_rows, starts[-1]),
+        weights,
+        fields.indices("ranks", n_rows, forest.n_columns, n_rows),
+        fields.finite("targets", forest.n_columns, n_rows),
+    )
+
+
+def _describe_bag(model: Any) -> State:
+    return {
+        **_describe_ensemble(model),
+        "n_features": model.n_features_in_,
+        "names": model._labels,
+        "n_outputs": model._n_outputs,
+        "classes": vars(model).get("classes_"),
+        "estimator": model.estimator_,
+        "members": list(model.estimators_),
+        "features": np.concatenate(model.estimators_features_).astype(np.int32),
+    }
+
+
+def _restore_bag(model: Any, state: Fields) -> None:
+    _restore_ensemble(model, state)
+    model.n_features_in_ = n_features = state.integer("n_features", 1)
+    model._labels = names = state.list("names", str) if state.has("names") else None
+    require(names is None or len(names) == n_features, "the names don't match the features")
+    if names and not are_positions(names):
+        model.feature_names_in_ = np.array(names, dtype=object)
+    model._n_outputs, model._samplings = state.integer("n_outputs", 1), []
+    model.estimator_ = state.get("estimator", tuple(MODELS))
+    model.estimators_ = members = state.list("members", tuple(MODELS))
+    require(members and all(map(is_fitted_model, members)), "a member is missing")
+    ends = np.cumsum([member.n_features_in_ for member in members])
+    features = state.indices("features", n_features, ends[-1])
+    model.estimators_features_ = np.split(features.astype(np.int64), ends[:-1])
+    if is_classifier(model):
+        model.classes_ = _checked_labels(state.get("classes", np.ndarray))
+        model.n_classes_ = len(model.classes_)
+        known = [np.asarray(getattr(member, "classes_", 0)) for member in members]
+        are_places = all(k.ndim < 2 and np.isin(k, range(model.n_classes_)).all() for k in known)
+        require(are_places, "a member has a class that the bag lacks")
+
+
+def _describe_search(model: Any) -> State:
+    names = ("best_estimator", "best_params", "best_score", "results")
+    return {name: getattr(model, f"{name}_") for name in names}
+
+
+def _restore_search(model: Any, state: Fields) -> None:
+    model.best_estimator_ = state.get("best_estimator", BaseForest)
+    require(is_fitted_model(model.best_estimator_), "the best forest isn't fitted")
+    model.best_params_, model.results_ = state.get("best_params", dict), state.get("results", dict)
+    model.best_score_ = state.get("best_score", Real)
+
+
 def _describe_linear(model: Any) -> State:
     floats = ("coef", "intercept", "coef_history", "intercept_history")
     return {
@@ -234,6 +318,24 @@ def _restore_adaline(model: Any, state: Fields) -> None:
     model.eta_ = state.get("eta", float | None)
 
 
+def _describe_encoded(model: Any) -> State:
+    return {
+        "columns": _describe_schema(model._schema),
+        "estimator": model.estimator_,
+        **{name: getattr(model, f"_{name}") for name in ("fill", "center", "scale")},
+    }
+
+
+def _restore_encoded(model: Any, state: Fields) -> None:
+    model._schema = _restore_schema(state)
+    for name in ("fill", "center", "scale"):
+        setattr(model, f"_{name}", state.finite(name, len(model._schema.columns)))
+    require(model._scale.all(), "a column's scale is zero")
+    model.estimator_ = state.get("estimator", LinearClassifier)
+    n_inputs = getattr(model.estimator_, "n_features_in_", None)
+    require(n_inputs == model._starts()[-1], "the weights don't match the columns")
+
+
 class _Layout(NamedTuple):
     describe: Callable[[Any], State]
     restore: Callable[[Any, Fields], None]
@@ -247,6 +349,11 @@ MODELS: dict[type, _Layout] = {
     RandomForestRegressor: _FOREST,
     ExtraTreesClassifier: _FOREST,
     ExtraTreesRegressor: _FOREST,
+    QuantileForestRegressor: _Layout(_describe_quantile_forest, _restore_quantile_forest),
+    BaggingClassifier: _Layout(_describe_bag, _restore_bag),
+    BaggingRegressor: _Layout(_describe_bag, _restore_bag),
+    OOBSearch: _Layout(_describe_search, _restore_search),
+    EncodedLinear: _Layout(_describe_encoded, _restore_encoded),
     Perceptron: _Layout(_describe_perceptron, _restore_perceptron),
     Adaline: _Layout(_describe_adaline, _restore_adaline),
 }

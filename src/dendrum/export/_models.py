@@ -1,0 +1,116 @@
+"""What all the exports need: the right kind of model, its rows as numbers, and its splits."""
+
+import json
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.validation import check_is_fitted
+
+from dendrum.engine.nodes import UNSEEN, Bools, Floats
+from dendrum.engine.tree import Tree
+from dendrum.linear.base import LinearClassifier
+from dendrum.linear.encoded import EncodedLinear
+from dendrum.trees.base import TreeModel
+from dendrum.trees.quantile_forest import QuantileForestRegressor
+from dendrum.trees.search import OOBSearch
+
+
+class ExportError(ValueError, TypeError):
+    """A model that an export can't express."""
+
+
+def to_matrix(model: Any, X: Any) -> Floats:
+    """Turn a table into the numbers that the model's exports take.
+
+    Parameters
+    ----------
+    model : tree, forest or linear model
+        Fitted.
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The rows, as ``model.predict`` takes them.
+
+    Returns
+    -------
+    ndarray of float64, of shape (n_samples, n_features)
+        The columns in the order of the fit. A category is the position of its level, a date is
+        seconds since 1970, and a missing value or an unseen level is NaN.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dendrum import DecisionTreeRegressor
+    >>> X = pd.DataFrame({"size": [1.5, 2.5, None], "color": ["red", "blue", "red"]})
+    >>> to_matrix(DecisionTreeRegressor().fit(X, [1, 2, 3]), X).tolist()
+    [[1.5, 1.0], [2.5, 0.0], [nan, 1.0]]
+    """
+    matrix = exportable(model, "to_matrix", linear=True)._schema.encode(X)
+    return np.array(matrix.toarray() if issparse(matrix) else matrix, np.float64, order="C")
+
+
+def exportable(model: Any, export: str, *, linear: bool = False) -> Any:
+    """The fitted model to export, which for a search is its winner."""
+    kinds = (TreeModel, OOBSearch, *((LinearClassifier, EncodedLinear) if linear else ()))
+    if not isinstance(model, kinds):
+        takes = "trees, forests and linear models" if linear else "trees and forests"
+        raise ExportError(f"{export} takes Dendrum's {takes}, not a {type(model).__name__}.")
+    check_is_fitted(model)
+    return model.best_estimator_ if isinstance(model, OOBSearch) else model
+
+
+def refuse_quantiles(model: Any, form: str) -> None:
+    """An average of trees would silently turn a median into a mean."""
+    if isinstance(model, QuantileForestRegressor):
+        raise ExportError(
+            f"{form} averages trees, so it can't express a QuantileForestRegressor's quantiles. "
+            "Use dendrum.save, or export a RandomForestRegressor for the mean."
+        )
+
+
+def import_extra(name: str) -> Any:
+    """A package of the ``export`` extra."""
+    try:
+        return import_module(name)
+    except ImportError as error:
+        message = f'This export needs {name}. Install it with: pip install "dendrum[export]"'
+        raise ImportError(message, name=name) from error
+
+
+def describe(model: Any) -> dict[str, Any]:
+    """What the columns of an export's input and output mean, ready for JSON."""
+    schema = model._schema
+    features = [
+        {"name": name, "kind": column.kind}
+        | ({"levels": column.levels} if column.kind == "categorical" else {})
+        for name, column in zip(schema.display_names, schema.columns, strict=True)
+    ]
+    classes = [labels.tolist() for labels in labels_of(model)]
+    found = {"features": features, "classes": classes[0] if len(classes) == 1 else classes}
+    return json.loads(json.dumps(found, default=str))
+
+
+def labels_of(model: Any) -> list[Any]:
+    """The classes of each output. A regression has none."""
+    return model._classes if isinstance(model, TreeModel) else [model.classes_]
+
+
+def level_positions(model: TreeModel, index: int) -> dict[int, Floats]:
+    """For each category, where one tree puts its levels. NaN goes where missing values go."""
+    forest, found = model._forest, {}
+    for feature, column in enumerate(model._schema.columns):
+        if column.kind == "categorical":
+            start, stop = forest.level_starts[feature : feature + 2]
+            places = (
+                np.arange(len(column.levels))
+                if column.ordered
+                else forest.positions[index, start:stop]
+            )
+            found[feature] = np.where(places == UNSEEN, np.nan, places)
+    return found
+
+
+def levels_left(tree: Tree, node: int, positions: Floats) -> Bools:
+    """Which of a category's levels go left at a node that splits it."""
+    threshold = tree.threshold[node]
+    return ~(positions > threshold) if tree.missing_left[node] else positions <= threshold
