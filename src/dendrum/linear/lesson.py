@@ -82,7 +82,7 @@ class Lesson:
             rows = _index(self.order[start : start + size])
             labels = self.labels[rows]
             weights = np.ones(len(labels)) if self.weights is None else self.weights[rows].copy()
-            yield Block(self.matrix[rows].astype(np.float64, copy=False), labels, weights)
+            yield Block(_floats(self.matrix, rows), labels, weights)
 
 
 def block_rows(matrix: Any, n_units: int) -> int:
@@ -97,7 +97,7 @@ def float_blocks(matrix: Any, n_units: int) -> Iterator[Any]:
     """The rows of a matrix that has no labels, as blocks of float64."""
     size = block_rows(matrix, n_units)
     for start in range(0, matrix.shape[0], size):
-        yield matrix[start : start + size].astype(np.float64, copy=False)
+        yield _floats(matrix, slice(start, start + size))
 
 
 def net_inputs(units: Floats, X: Any) -> Floats:
@@ -110,6 +110,12 @@ def net_inputs(units: Floats, X: Any) -> Floats:
 def weighted_sums(factors: Floats, X: Any) -> Floats:
     """For each unit, the sum of the rows times its factor for each. Rows end in the bias's 1."""
     return np.column_stack([factors @ X, factors.sum(axis=1)])
+
+
+def _floats(matrix: Any, rows: slice | NDArray[np.intp]) -> Any:
+    # take gathers short rows twice as fast as indexing, but would copy any other layout whole.
+    gather = not (isinstance(rows, slice) or issparse(matrix)) and matrix.flags.c_contiguous
+    return (matrix.take(rows, axis=0) if gather else matrix[rows]).astype(np.float64, copy=False)
 
 
 def _index(order: range | NDArray[np.intp]) -> slice | NDArray[np.intp]:
