@@ -61,6 +61,7 @@ def test_the_view_equals_scikit_learns_but_for_the_order_of_nodes(kind, y):
         {"min_impurity_decrease": 0.3},
         {"min_samples_split": 40},
         {"ccp_alpha": 0.3},
+        {"ccp_alpha": 0.3, "max_leaf_nodes": 20},
         {"criterion": "friedman_mse", "max_depth": 3},
     ],
 )

@@ -106,6 +106,12 @@ def test_oob_predictions_use_only_the_trees_that_missed_a_row():
     assert forest.oob_score_ == pytest.approx(mean_absolute_error(VALUES, expected))
 
 
+def test_monotonic_constraints_cannot_come_or_go_in_a_warm_start():
+    forest = RandomForestRegressor(3, warm_start=True, random_state=0).fit(X, VALUES)
+    with pytest.raises(ValueError, match="monotonic_cst"):
+        forest.set_params(n_estimators=6, monotonic_cst=[1] * 8).fit(X, VALUES)
+
+
 def test_a_refit_forgets_what_the_last_fit_left():
     frame = pd.DataFrame(X).add_prefix("x")
     forest = RandomForestRegressor(30, oob_score=True, random_state=0).fit(frame, VALUES)
@@ -130,9 +136,9 @@ def test_sampling_and_balancing_shape_each_tree():
     for scheme, counts in [("stratified", [360, 40]), ("balanced", [40, 40])]:
         forest = RandomForestClassifier(3, sampling=scheme, random_state=0).fit(X, y)
         assert all(np.bincount(y[rows]).tolist() == counts for rows in forest.estimators_samples_)
-    for bootstrap in (True, False):
+    for bootstrap, weights in [(True, None), (False, np.arange(1, 401))]:
         forest = RandomForestClassifier(3, class_weight="balanced_subsample", bootstrap=bootstrap)
-        for tree in forest.set_params(random_state=0).fit(X, y):
+        for tree in forest.set_params(random_state=0).fit(X, y, weights):
             assert_allclose(tree.tree_.value[0], 0.5)
 
 
@@ -200,7 +206,7 @@ def test_each_output_keeps_its_own_classes():
 
 
 def test_sparse_rows_predict_as_dense_ones_do():
-    dense = np.where(np.abs(X) < 1, 0, X)
+    dense = np.where(np.abs(X) < 0.5, 0, X)
     forest = ExtraTreesClassifier(10, random_state=0).fit(sparse.csc_array(dense), LABELS)
     assert_array_equal(forest.predict(dense), LABELS)
     assert_array_equal(forest.predict_proba(sparse.coo_matrix(dense)), forest.predict_proba(dense))

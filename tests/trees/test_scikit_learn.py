@@ -120,8 +120,9 @@ def test_iterative_imputation():
 
 
 def test_export_graphviz_draws_what_it_draws_for_scikit_learn():
+    # Counts would be printed as ints or floats by the luck of the last bit, so it shows shares.
     ours, theirs = (
-        tree.export_graphviz(kind(max_depth=1).fit(X, Y), filled=True, feature_names=list("abcde"))
+        tree.export_graphviz(kind(max_depth=1).fit(X, Y), filled=True, proportion=True)
         for kind in (DecisionTreeClassifier, tree.DecisionTreeClassifier)
     )
     assert ours == theirs

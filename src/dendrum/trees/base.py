@@ -79,6 +79,9 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     def _balances_each_tree(self) -> bool:
         return False
 
+    def _class_weight(self) -> Any:
+        return self.class_weight
+
     def _prepare(self, data: Data, ranks: Ranks | None = None) -> Job:
         """Check the parameters against the data, and rank its columns.
 
@@ -100,7 +103,7 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         """Each row's weight in training: its own times its class's."""
         if not data.classes or self._balances_each_tree():
             return data.weights
-        factors = class_weights(self.class_weight, data.classes, data.targets, data.weights)
+        factors = class_weights(self._class_weight(), data.classes, data.targets, data.weights)
         if factors is None:
             return data.weights
         return factors if data.weights is None else factors * data.weights
@@ -109,11 +112,8 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         """The settings for growing on the rows that are ``kept``, or on all."""
         targets = data.targets if kept is None else data.targets[kept]
         settings = resolve_settings(self, data.schema, data.n_classes, len(targets))
-        if settings.criterion == "poisson" and (targets.min() < 0 or not targets.any()):
-            fault = (
-                "Some value(s) of y are negative" if targets.any() else "Sum of y is not positive"
-            )
-            raise ValueError(f"{fault} which is not allowed for Poisson regression (criterion).")
+        if settings.criterion == "poisson":
+            _check_counts(targets)
         return replace(settings, balance_each_tree=self._balances_each_tree())
 
     def _install(self, schema: Schema, classes: Classes, forest: Forest, **state: Any) -> Self:
@@ -186,6 +186,15 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _CACHES}
+
+
+def _check_counts(targets: Floats) -> None:
+    if targets.min() < 0:
+        raise ValueError(
+            "Some value(s) of y are negative which is not allowed for Poisson regression."
+        )
+    if not targets.any():
+        raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
 
 
 class TreeClassifier(ClassifierMixin, TreeModel):

@@ -11,7 +11,7 @@ from sklearn.base import RegressorMixin
 
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.columns.schema import Schema
-from dendrum.engine.nodes import Bools, Floats, Forest, Longs
+from dendrum.engine.nodes import Bools, Floats, Forest, Ints, Longs
 from dendrum.engine.ranks import Ranks
 from dendrum.engine.sampling import Sampling
 from dendrum.engine.settings import Settings
@@ -76,6 +76,11 @@ class BaseForest(TreeModel):
         -------
         self
         """
+        if is_integer(self.n_estimators) and 0 < self._n_kept() == self.n_estimators:
+            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
+            warnings.warn(message, UserWarning, stacklevel=2)
+            if not self.oob_score:
+                return self
         job = self._prepare(self._read(X, y, sample_weight, groups))
         return self._adopt(job, *self._grow(job))
 
@@ -89,6 +94,8 @@ class BaseForest(TreeModel):
         sampling = job.training.sampling
         if self.n_estimators == "auto":
             require_rows_left_out(sampling, "n_estimators='auto'")
+        if self._n_kept() and job.settings.criterion != self._forest.criterion:
+            raise ValueError("With warm_start, criterion must be the same in every fit.")
         digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
         same_draw = self._sampling is None or self._sampling.draws_like(sampling)
         if not self._n_kept() or (same_draw and digest == self._digest):
@@ -187,9 +194,6 @@ class BaseForest(TreeModel):
                 f"n_estimators={wanted} must be larger or equal to len(estimators_)={kept} when "
                 "warm_start==True."
             )
-        if wanted == kept:
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, UserWarning, stacklevel=4)
 
     def _search(self) -> str:
         return check_split_search(self.split_search) if self._splitter == "best" else "random"
@@ -205,7 +209,14 @@ class BaseForest(TreeModel):
         return self.n_jobs
 
     def _balances_each_tree(self) -> bool:
-        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+        if self._class_weight() is self.class_weight:
+            return False
+        return self.bootstrap or self.max_samples is not None or self.sampling == "balanced"
+
+    def _class_weight(self) -> Any:
+        # To a tree, its own draw is all the rows there are.
+        per_draw = isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+        return "balanced" if per_draw else self.class_weight
 
     def _voting(self, forest: Forest) -> Forest:
         return forest.voting() if getattr(self, "voting", "soft") == "hard" else forest
@@ -241,8 +252,8 @@ class BaseForest(TreeModel):
     def estimator(self) -> DecisionTree:
         """An unfitted tree with the forest's parameters."""
         parameters = {name: getattr(self, name) for name in self.estimator_params}
-        if self._balances_each_tree():
-            parameters["class_weight"] = "balanced"
+        if "class_weight" in parameters:
+            parameters["class_weight"] = self._class_weight()
         return self._tree_class(splitter=self._splitter, **parameters)
 
     @property
@@ -267,7 +278,7 @@ class BaseForest(TreeModel):
         self._install(first._schema, first._class_names, forest, **state)
 
     @property
-    def estimators_samples_(self) -> list[Longs]:
+    def estimators_samples_(self) -> list[Ints]:
         """The rows that each tree drew, in order and with their repeats, worked out on each use."""
         self._check_fitted()
         if self._sampling is None:
@@ -275,7 +286,8 @@ class BaseForest(TreeModel):
                 "estimators_samples_ isn't known for a forest that was loaded from a model file, "
                 "or whose trees don't come from one draw of one table."
             )
-        return [drawn_rows(self._sampling, self._seed, index) for index in range(len(self))]
+        draws = (drawn_rows(self._sampling, self._seed, index) for index in range(len(self)))
+        return [rows.astype(np.int32) for rows in draws]
 
     def __len__(self) -> int:
         self._check_fitted()
