@@ -17,7 +17,7 @@ def categorical_mask(chosen: Any, labels: list[str] | None, width: int) -> list[
     def refuse(expected: str) -> ParameterError:
         return ParameterError("categorical_features", expected, chosen)
 
-    forms = "'from_dtype', None, or an array-like of bool, int or str"
+    forms = "an array-like of bool, int or str, or else 'from_dtype' or None"
     if isinstance(chosen, str) and chosen == "from_dtype":
         return None
     if chosen is None:
@@ -27,11 +27,11 @@ def categorical_mask(chosen: Any, labels: list[str] | None, width: int) -> list[
     items = list(chosen)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != width:
-            raise refuse(f"of shape (n_features,) = ({width},) when it is a boolean mask")
+            raise refuse(f"as long as a row: a boolean mask must have shape ({width},)")
         return list(map(bool, items))
     if all(is_integer(item) and not isinstance(item, bool) for item in items):
         if not all(0 <= item < width for item in items):
-            raise refuse(f"integer indices in [0, n_features - 1] = [0, {width - 1}]")
+            raise refuse(f"in [0, n_features - 1] = [0, {width - 1}] if it holds indices")
         picked = set(items)
         return [position in picked for position in range(width)]
     if not all(isinstance(item, str) for item in items):

@@ -95,7 +95,9 @@ def _read_outputs(y: Any, n_rows: int) -> list[np.ndarray]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     if sparse.issparse(y):
-        raise ValueError("sparse multilabel-indicator for y is not supported. Use y.toarray().")
+        # scikit-learn's trees raise a TypeError here, and its forests a ValueError.
+        expected = "dense (y.toarray()): a sparse multilabel-indicator for y is not supported"
+        raise ParameterError("y", expected, y)
     source = open_source(y, "y")
     if len(source.shape) not in (1, 2) or source.shape[1:] == (0,):
         raise ValueError(

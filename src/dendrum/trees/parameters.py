@@ -66,8 +66,9 @@ def _count_rows(name: str, value: Any, minimum: int, n_rows: int) -> int:
     whole_allowed = minimum > 1
     if is_fraction(value) and (0 < value < 1 or (value == 1 and whole_allowed)):
         return max(math.ceil(value * n_rows), minimum)
-    shares = "(0, 1]" if whole_allowed else "(0, 1)"
-    raise ParameterError(name, f"an int of at least {minimum} or a float in {shares}", value)
+    shares = "(0.0, 1.0]" if whole_allowed else "(0.0, 1.0)"
+    expected = f"an int in the range [{minimum}, inf) or a float in the range {shares}"
+    raise ParameterError(name, expected, value)
 
 
 def _count_features(value: Any, n_features: int) -> int:
