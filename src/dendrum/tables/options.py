@@ -5,7 +5,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer
 
@@ -59,6 +59,12 @@ def kind_flag(column: str, kind: str) -> str:
     """Spell the option that sets the kind of a column."""
     name = "drop" if kind == "text" else kind
     return f"--{name} {_shell_word(column)} (kinds={ {column: kind} })"
+
+
+def without_keywords(message: str) -> str:
+    """Leave only the flags in a message, for users of the command line."""
+    names = "|".join(option.name for option in fields(Options))
+    return re.sub(rf""" \((?:{names})=(?:\{{.*?'\}}|'.*?'|".*?"|[-\w]*)\)""", "", message)
 
 
 def _shell_word(value: object) -> str:

@@ -1,0 +1,47 @@
+"""The ``dendrum`` command. Each subcommand is a module, imported only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from dendrum.cli.flags import parse
+from dendrum.cli.terminal import complain, reporting
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. A mistake gets one line on standard error."""
+    flags = parse(sys.argv[1:] if arguments is None else arguments)
+    try:
+        with reporting(flags.quiet):
+            import_module(f"dendrum.cli.{flags.command}").run(flags)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        complain("Interrupted.")
+        return 130
+    except BrokenPipeError:
+        # The reader has had enough, as `head` does. Python would try to flush once more.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except Exception as error:
+        if os.environ.get("DENDRUM_TRACEBACK"):
+            raise
+        complain(_explain(error))
+        return 1
+    return 0
+
+
+def _explain(error: Exception) -> str:
+    from dendrum._parameters import ParameterError
+
+    if isinstance(error, ParameterError):
+        name, expected, value = error.args
+        flag = {"n_estimators": "trees"}.get(name, name.replace("_", "-"))
+        return f"--{flag} must be {expected}, not {value!r}."
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror + (f": {error.filename}" if error.filename else ".")
+    if isinstance(error, MemoryError):
+        return "Out of memory. Fewer --trees or a larger --min-samples-leaf need less."
+    if isinstance(error, ValueError | TypeError | OSError | ImportError):
+        return str(error)
+    return f"Unexpected {type(error).__name__}: {error}. Set DENDRUM_TRACEBACK=1 to see where."

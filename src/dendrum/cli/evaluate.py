@@ -1,0 +1,96 @@
+"""``dendrum evaluate``: score a saved model on rows whose answers are known."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrum.cli.files import checksum
+from dendrum.cli.saved import SavedModel
+from dendrum.cli.scores import scores, show_scores
+from dendrum.cli.terminal import notify, show, show_json
+from dendrum.study.outcome import Floats, Outcome
+from dendrum.study.words import count, listing
+from dendrum.tables.options import find_column, quote
+from dendrum.tables.streaming import Batch
+
+
+def run(flags: Namespace) -> None:
+    """Run the command."""
+    saved = SavedModel(flags)
+    target = flags.target or saved.habits.get("target")
+    if target is None:
+        raise ValueError("This model doesn't know its target's name. Pass --target COLUMN.")
+    # The model's classes, and then any others that the file has.
+    codes = {label: code for code, label in enumerate(saved.classes)}
+    parts, n_dropped = [], 0
+    for batch in saved.batches():
+        targets = _read_targets(batch, target, codes)
+        known = ~np.isnan(targets)
+        n_dropped += int(np.count_nonzero(~known))
+        weights = _read_weights(batch, flags.weights, known)
+        if (kept := known & (weights > 0)).any():
+            parts.append((_predict(saved, batch.features[kept]), targets[kept], weights[kept]))
+    if not parts:
+        raise ValueError(f"There is no row to score: none has a value of {quote(target)} to count.")
+    outcome = _join(parts, saved, list(codes))
+
+    if n_dropped:
+        notify(f"Dropped {count(n_dropped, 'row')} with no target.")
+    if saved.checksum is not None and saved.checksum == checksum(flags.data):
+        notify("The model was trained on this very file, so the score is too high.", "Warning")
+    if flags.json:
+        task = "classification" if saved.classify else "regression"
+        rows = {"rows": len(outcome.targets), "dropped_rows": n_dropped}
+        show_json({"task": task, "target": target, **rows, **scores(outcome)})
+    else:
+        show(f"Predicted {quote(target)} for {count(len(outcome.targets), 'row')}.")
+        show_scores(outcome, list(codes), "")
+
+
+def _read_targets(batch: Batch, target: str, codes: dict[Any, int]) -> Floats:
+    """Each row's value or the code of its class, with NaN for a gap. New classes get new codes."""
+    try:
+        find_column(batch.names, target)
+    except ValueError as error:
+        raise ValueError(f"The file needs the answers, or another --target. {error}") from None
+    if not codes:
+        return batch.numbers(target)
+    labels = batch.labels(target, list(codes)).cat
+    places = [codes.setdefault(label, len(codes)) for label in labels.categories]
+    return np.array([*places, np.nan])[labels.codes]
+
+
+def _read_weights(batch: Batch, key: str | None, needed: NDArray[np.bool_]) -> Floats:
+    weights = np.ones(len(needed)) if key is None else batch.numbers(key)
+    if (invalid := needed & ~(weights >= 0)).any():
+        line = batch.lines[invalid.argmax()]
+        raise ValueError(f"Every row needs a weight of 0 or more, but line {line} has none.")
+    return weights
+
+
+def _predict(saved: SavedModel, X: Any) -> Floats:
+    model = saved.model
+    if not saved.classify:
+        return model.predict(X)[:, None]
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(X)
+    if hasattr(model, "decision_function"):
+        values = model.decision_function(X)
+        return np.column_stack([-values, values]) if values.ndim == 1 else values
+    return (model.predict(X)[:, None] == model.classes_).astype(np.float64)
+
+
+def _join(parts: list[Any], saved: SavedModel, labels: list[Any]) -> Outcome:
+    values, targets, weights = map(np.concatenate, zip(*parts, strict=True))
+    if not saved.classify:
+        return Outcome("amounts", values, targets, weights)
+    is_new = targets >= len(saved.classes)
+    new = listing([quote(str(label)) for label in labels[len(saved.classes) :]])
+    if is_new.all():
+        known = listing([quote(str(label)) for label in saved.classes])
+        raise ValueError(f"The file's labels are {new}, but the model's are {known}.")
+    if is_new.any():
+        notify(f"The model never saw {new}, so it is wrong on {count(is_new.sum(), 'such row')}.")
+    return Outcome("scores", values, targets.astype(np.intp), weights)

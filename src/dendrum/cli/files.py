@@ -1,0 +1,55 @@
+"""The files that a command reads and writes."""
+
+import hashlib
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from dendrum.cli.flags import KIND_FLAGS
+from dendrum.tables.options import Options, quote
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
+
+
+def reading_options(flags: Namespace) -> Options:
+    """What the flags say about how to read the data."""
+    kinds: dict[str | int, str] = {}
+    for flag in KIND_FLAGS:
+        kind = "text" if flag == "drop" else flag
+        for column in getattr(flags, flag, ()):
+            if kinds.setdefault(column, kind) != kind:
+                raise ValueError(f"--{flag} contradicts another flag about {quote(column)}.")
+    names = ("separator", "header", "skip", "decimal", "encoding", "date_order", "sheet", "missing")
+    return Options(**{name: getattr(flags, name) for name in names}, kinds=kinds)
+
+
+def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
+    """Refuse, before any work is done, an output that can't be written or would cost an input."""
+    taken = dict.fromkeys(inputs, "an input")
+    for path in filter(None, outputs):
+        for other, role in taken.items():
+            both_exist = path.exists() and other.exists()
+            if path.samefile(other) if both_exist else path.resolve() == other.resolve():
+                raise ValueError(f"Won't write to {path}: it is also {role}. Choose another name.")
+        folder = path.resolve().parent
+        if path.is_dir():
+            raise ValueError(f"Can't write to {path}: it is a folder.")
+        if not folder.is_dir():
+            raise ValueError(f"Can't write to {path}: there is no folder {path.parent}.")
+        if not os.access(path if path.exists() else folder, os.W_OK):
+            raise ValueError(f"Can't write to {path}: permission denied.")
+        taken[path] = "another output"
+
+
+def refuse_table_name(path: Path | None, content: str) -> None:
+    """Catch a slip such as ``-o test.csv``, which would put a model in the place of a table."""
+    if path is not None and path.suffix.lower() in _TABLE_SUFFIXES:
+        raise ValueError(f"Won't write {content} to {path}, which is named like a table.")
+
+
+def checksum(path: Path) -> str | None:
+    """What tells a file from any other. A pipe has none, since it can be read only once."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

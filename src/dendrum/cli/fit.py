@@ -1,0 +1,70 @@
+"""``dendrum fit``: train a model, test it, and write it and its report."""
+
+from argparse import Namespace
+
+from dendrum._files import atomic_write
+from dendrum.cli.files import check_outputs, checksum, refuse_table_name
+from dendrum.cli.scores import scores, show_scores
+from dendrum.cli.terminal import notify, show, show_json
+from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_fact
+from dendrum.study.cautions import find_cautions
+from dendrum.study.fitting import Study, run_study
+from dendrum.study.recipe import FORESTS, PARAMETERS, Recipe
+
+
+def run(flags: Namespace) -> None:
+    """Run the command."""
+    recipe = read_recipe(flags)
+    _refuse_idle_flags(recipe, flags)
+    check_outputs([flags.output, flags.report], [flags.data])
+    refuse_table_name(flags.output, "a model")
+    refuse_table_name(flags.report, "a report")
+
+    study = run_study(read_data(flags), recipe)
+    if flags.output:
+        from dendrum.storage import save
+
+        notes = {"habits": study.dataset.table.habits, "checksum": checksum(flags.data)}
+        save(study.model, flags.output, notes=notes)
+    cautions = find_cautions(study)
+    if not flags.json:
+        show_fact("Model", study.description)
+        show_scores(study.outcome, study.dataset.classes, study.validation.capitalize())
+    for caution in cautions:
+        notify(caution.text, caution.title)
+    if flags.report:
+        from dendrum.report.page import render_report
+
+        page = render_report(study, cautions)
+        with atomic_write(flags.report) as file:
+            file.write(page.encode(errors="replace"))
+
+    if flags.json:
+        warnings = [f"{caution.title}: {caution.text}" for caution in cautions]
+        show_json(_summary(study) | {"warnings": warnings})
+        return
+    show()
+    show(f"Saved the model to {flags.output}" if flags.output else "Add -o FILE to save the model.")
+    if flags.report:
+        show(f"Wrote the report to {flags.report}")
+
+
+def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
+    is_forest = recipe.name in FORESTS
+    idle = [FLAGS[name] for name in recipe.parameters if name not in PARAMETERS[recipe.name]]
+    idle += ["tune"] * (recipe.tune and not is_forest) + ["folds"] * bool(flags.folds and is_forest)
+    if idle:
+        raise ValueError(f"--{idle[0].replace('_', '-')} doesn't apply to --model {recipe.name}.")
+    if recipe.tune and recipe.parameters.keys() & {"max_features", "min_samples_leaf"}:
+        raise ValueError("--tune chooses --max-features and --min-samples-leaf, so give neither.")
+
+
+def _summary(study: Study) -> dict[str, object]:
+    return {
+        **decisions(study.dataset),
+        "model": study.recipe.name,
+        "parameters": study.parameters,
+        "seed": study.recipe.seed,
+        "validation": study.validation,
+        **scores(study.outcome),
+    }

@@ -1,0 +1,229 @@
+"""The commands, their flags and their help. Nothing slow is imported here."""
+
+import argparse
+import difflib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NoReturn
+
+from dendrum import __version__
+from dendrum.cli.terminal import complain
+
+_EXAMPLES = {
+    "fit": (
+        "penguins.csv --target species -o penguins.dendrum --report penguins.html",
+        "houses.xlsx --target price --drop address --categorical zip --tune",
+        "iris.data --target -1 --model perceptron",
+    ),
+    "predict": (
+        "penguins.dendrum new.csv -o predictions.csv",
+        "houses.dendrum new.xlsx --id address --coverage 0.9",
+    ),
+    "evaluate": ("penguins.dendrum test.csv",),
+    "compare": ("penguins.csv --target species",),
+    "export": ("penguins.dendrum -o penguins.onnx",),
+}
+KIND_FLAGS = {
+    "drop": "leave this column out",
+    "numeric": "use this column, as numbers",
+    "categorical": "use this column, as categories",
+    "datetime": "use this column, as dates",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    """A parser whose errors are one line, and that suggests the nearest flag or choice."""
+
+    def __init__(self, **settings: Any) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(formatter_class=formatter, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        complain(f"{message[0].upper()}{message[1:].rstrip('.')}. See `{self.prog} --help`.")
+        self.exit(2)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        # A subcommand's parser is called this way, and only it knows which flags are near.
+        known = [flag for action in self._actions for flag in action.option_strings]
+        for word in args[: args.index("--") if "--" in args else None] if self.usage else ():
+            flag = word.partition("=")[0]
+            if flag.startswith("--") and flag[2:3].isalpha() and flag not in known:
+                nearest = difflib.get_close_matches(flag, known, n=1)
+                self.error(f"there is no flag {flag}" + "".join(f", but {n}" for n in nearest))
+        return super().parse_known_args(args, namespace)
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    """Read the command line, or exit with help or with what is wrong."""
+    examples = "".join(f"\n  dendrum {name} {lines[0]}" for name, lines in _EXAMPLES.items())
+    parser = _Parser(
+        prog="dendrum",
+        description="From a table to a tested model, a report and predictions.",
+        epilog=f"examples:{examples}\n\n`dendrum COMMAND --help` lists a command's flags.",
+    )
+    parser.add_argument("--version", action="version", version=f"dendrum {__version__}")
+    commands = parser.add_subparsers(title="commands", dest="command", required=True)
+    commands.metavar = "COMMAND"
+    for name, usage, declare in (
+        ("fit", "DATA --target COLUMN", _fit),
+        ("predict", "MODEL DATA", _predict),
+        ("evaluate", "MODEL DATA", _evaluate),
+        ("compare", "DATA --target COLUMN", _compare),
+        ("export", "MODEL -o FILE.onnx", _export),
+    ):
+        command = commands.add_parser(
+            name,
+            help=declare.__doc__,
+            description=declare.__doc__,
+            usage=f"dendrum {name} {usage} [options]",
+            epilog="examples:" + "".join(f"\n  dendrum {name} {line}" for line in _EXAMPLES[name]),
+        )
+        declare(command)
+        command.add_argument("-q", "--quiet", action="store_true", help="show no progress")
+    return parser.parse_args(arguments or ["--help"])
+
+
+def _fit(command: _Parser) -> None:
+    """Train a model, and say how well it does on unseen rows."""
+    _training_data(command)
+    add = command.add_argument
+    models = ("forest", "extra-trees", "tree", "perceptron", "adaline")
+    add("--model", choices=models, default="forest", help="the kind of model (default: forest)")
+    add("-o", "--output", type=Path, metavar="MODEL", help="save the model here")
+    add("--report", type=Path, metavar="FILE.html", help="write a report here")
+    add("--tune", action="store_true", help="search for a forest's best settings")
+    _json(command)
+    _settings(command)
+    _reading(command)
+
+
+def _predict(command: _Parser) -> None:
+    """Predict each row of a table, as CSV."""
+    _model_file(command)
+    _data_file(command)
+    add = command.add_argument
+    add("-o", "--output", type=Path, metavar="FILE", help="write here, not to standard output")
+    add("--id", action="append", default=[], metavar="COLUMN", help="copy this column (repeatable)")
+    add(
+        "--coverage",
+        type=_checked(float, lambda share: 0 < share < 1, "between 0 and 1, such as 0.9"),
+        metavar="SHARE",
+        help="add an interval, or a set of classes, that is right for this share of rows",
+    )
+    _jobs(command)
+    _reading(command)
+
+
+def _evaluate(command: _Parser) -> None:
+    """Score a saved model on a table that has the answers."""
+    _model_file(command)
+    _data_file(command)
+    add = command.add_argument
+    add("--target", metavar="COLUMN", help="the answers (default: as in training)")
+    add("--weights", metavar="COLUMN", help="how much each row counts")
+    _json(command)
+    _jobs(command)
+    _reading(command)
+
+
+def _compare(command: _Parser) -> None:
+    """Score every kind of model on the same folds."""
+    _training_data(command)
+    _json(command)
+    _settings(command)
+    _reading(command)
+
+
+def _export(command: _Parser) -> None:
+    """Write a saved model as ONNX."""
+    _model_file(command)
+    add = command.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="FILE.onnx", help="write here")
+
+
+def _model_file(command: _Parser) -> None:
+    command.add_argument("model_file", type=Path, metavar="MODEL", help="a file from `fit -o`")
+
+
+def _data_file(command: _Parser) -> None:
+    formats = "CSV or other delimited text (also .gz), .xlsx or .parquet"
+    command.add_argument("data", type=Path, metavar="DATA", help=formats)
+
+
+def _json(command: _Parser) -> None:
+    command.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def _jobs(group: Any) -> None:
+    threads = _checked(int, bool, "a whole number other than 0")
+    group.add_argument(
+        "--jobs", type=threads, default=-1, metavar="N", help="threads (default: every core)"
+    )
+
+
+def _training_data(command: _Parser) -> None:
+    _data_file(command)
+    command.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
+    command.add_argument(
+        "--task", choices=("classification", "regression"), help="default: judged from the target"
+    )
+    about = "A COLUMN is a name or a position: 1 is the first, -1 the last."
+    add = command.add_argument_group("columns", about).add_argument
+    for name, meaning in KIND_FLAGS.items():
+        meaning += " (repeatable)"
+        add(f"--{name}", action="append", default=[], metavar="COLUMN", help=meaning)
+    add("--weights", metavar="COLUMN", help="how much each row counts")
+    add("--groups", metavar="COLUMN", help="test related rows together, such as a patient's")
+
+
+def _settings(command: _Parser) -> None:
+    group = command.add_argument_group("model settings")
+    for flag, metavar, meaning in (
+        ("--trees", "N", "trees in a forest, or auto (default: 100)"),
+        ("--max-depth", "N", "the most splits from a tree's root to a leaf"),
+        ("--min-samples-leaf", "N", "the fewest rows in a leaf (default: 1)"),
+        ("--max-features", "N", "columns tried at a split: a count, a share, sqrt or log2"),
+        ("--max-samples", "N", "rows drawn for each tree of a forest: a count or a share"),
+        ("--criterion", "NAME", "gini, entropy; squared_error, absolute_error, poisson"),
+        ("--class-weight", "balanced", "make rare classes count as much as common ones"),
+        ("--eta", "RATE", "a linear model's learning rate"),
+        ("--epochs", "N", "a linear model's passes over the rows (default: 50)"),
+    ):
+        group.add_argument(flag, type=_number_or_word, metavar=metavar, help=meaning)
+    folds = _checked(int, lambda number: number >= 2, "a whole number of at least 2")
+    group.add_argument("--folds", type=folds, metavar="N", help="in cross-validation (default: 5)")
+    seed = _checked(int, lambda number: 0 <= number < 2**63, "a whole number from 0 to 2**63 - 1")
+    group.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
+    _jobs(group)
+
+
+def _reading(command: _Parser) -> None:
+    add = command.add_argument_group("reading the file", "Most files need none.").add_argument
+    add("--separator", metavar="CHARACTER", help="one character, tab or space")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
+    add("--skip", type=int, metavar="N", help="lines above the table")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--date-order", choices=("dmy", "mdy"), help="how to read 01/02/2024")
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the largest)")
+    meaning = "a cell that means missing, such as -999 (repeatable)"
+    add("--missing", action="append", default=[], metavar="CELL", help=meaning)
+
+
+def _checked(convert: Callable[[str], Any], is_valid: Callable[[Any], bool], expected: str) -> Any:
+    def read(text: str) -> Any:
+        with suppress(ValueError):
+            if is_valid(value := convert(text)):
+                return value
+        raise argparse.ArgumentTypeError(f"must be {expected}, not {text!r}")
+
+    return read
+
+
+def _number_or_word(text: str) -> int | float | str:
+    """A parameter as Python would take it. The model says what is wrong with it."""
+    for convert in (int, float):
+        with suppress(ValueError):
+            return convert(text)
+    return text

@@ -1,0 +1,129 @@
+"""``dendrum predict``: a CSV row for each row of a table, a batch at a time."""
+
+import csv
+import gzip
+import io
+import re
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dendrum._files import atomic_write
+from dendrum.cli.files import check_outputs
+from dendrum.cli.saved import SavedModel
+from dendrum.cli.terminal import harmless, notify
+from dendrum.study.words import count
+from dendrum.tables.options import quote
+from dendrum.trees import conformal
+
+# What a spreadsheet would run: a sign that starts a formula, unless it starts a plain number.
+_FORMULA = re.compile(r"(?![+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r])")
+# A batch of narrow rows is cut up, so that many classes can't make it large.
+_OUTPUT_CELLS = 400_000
+
+
+def run(flags: Namespace) -> None:
+    """Run the command."""
+    check_outputs([flags.output], [flags.model_file, flags.data])
+    if flags.output and flags.output.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise ValueError(f"Predictions are CSV, so name the file {flags.output.stem}.csv.")
+    saved = SavedModel(flags)
+    if flags.coverage is not None:
+        _check_coverage(saved, flags.coverage)
+    as_text = _on_screen if flags.output is None and sys.stdout.isatty() else spreadsheet_text
+    names, n_rows = _column_names(saved, flags.coverage), 0
+    step = max(_OUTPUT_CELLS // len(names), 1)
+
+    with _open_csv(flags.output) as write:
+        for number, batch in enumerate(saved.batches()):
+            ids = [batch.text(key).fillna("") for key in flags.id]
+            if number == 0:
+                write([map(as_text, _header([str(column.name) for column in ids], names))])
+            for start in range(0, len(batch.lines), step):
+                rows = slice(start, start + step)
+                carried = [map(as_text, column.iloc[rows].tolist()) for column in ids]
+                predicted = _predict(saved, batch.features.iloc[rows], flags.coverage, as_text)
+                write(zip(*carried, *predicted, strict=True))
+            n_rows += len(batch.lines)
+    if flags.output and not flags.quiet:
+        notify(f"Wrote {count(n_rows, 'prediction')} to {flags.output}", "Done")
+
+
+def spreadsheet_text(text: str) -> str:
+    """A cell that a spreadsheet shows and doesn't run. Negative numbers stay numbers."""
+    # Some versions of Python don't quote a lone carriage return, which would start a new row.
+    return ("'" if _FORMULA.match(text) else "") + re.sub("\r\n?", "\n", text)
+
+
+def _on_screen(text: str) -> str:
+    return harmless(spreadsheet_text(text))
+
+
+def _check_coverage(saved: SavedModel, coverage: float) -> None:
+    calibration = getattr(saved.model, "_calibration", None)
+    if calibration is None:
+        raise ValueError(
+            "--coverage needs a forest with out-of-bag scores, as `dendrum fit --model forest` "
+            "and `--model extra-trees` make."
+        )
+    conformal.highest_score(calibration, coverage)
+
+
+def _column_names(saved: SavedModel, coverage: float | None) -> list[str]:
+    names = ["prediction"]
+    if hasattr(saved.model, "predict_proba"):
+        names += [f"probability_{label}" for label in saved.classes]
+    if coverage is not None:
+        names += ["set"] if saved.classify else ["lower", "upper"]
+    return names
+
+
+def _header(ids: list[str], names: list[str]) -> list[str]:
+    for position, name in enumerate(ids):
+        if name in (*ids[:position], *names):
+            raise ValueError(f"With that --id, the output would have two columns {quote(name)}.")
+    return [*ids, *names]
+
+
+def _predict(
+    saved: SavedModel, X: pd.DataFrame, coverage: float | None, as_text: Callable[[str], str]
+) -> list[Any]:
+    """The columns that `_column_names` names."""
+    model = saved.model
+    if not saved.classify:
+        ends = [] if coverage is None else model.predict_interval(X, coverage).T.tolist()
+        return [model.predict(X).tolist(), *ends]
+    cells = {label: as_text(str(label)) for label in saved.classes}
+    if not hasattr(model, "predict_proba"):
+        return [map(cells.get, model.predict(X).tolist())]
+    # The label and the set both follow from the probabilities, so the trees are walked once.
+    probabilities = model.predict_proba(X)
+    labels = np.array(list(cells.values()), dtype=object)[probabilities.argmax(axis=1)]
+    columns = [labels, *probabilities.T.tolist()]
+    if coverage is not None:
+        sets = conformal.predict_set(probabilities, model._calibration, coverage).tolist()
+        columns.append([as_text("|".join(map(str, compress(cells, row)))) for row in sets])
+    return columns
+
+
+@contextmanager
+def _open_csv(path: Path | None) -> Iterator[Callable[[Iterable[Iterable[Any]]], None]]:
+    """Yield a function that writes rows as UTF-8. A file appears only once it is complete."""
+    is_packed = path is not None and path.suffix.lower() == ".gz"
+    with nullcontext(sys.stdout.buffer) if path is None else atomic_write(path) as file:
+
+        def write(rows: Iterable[Iterable[Any]]) -> None:
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerows(rows)
+            content = text.getvalue().encode()
+            # Packed pieces, one after another, are a valid gzip file.
+            file.write(gzip.compress(content, 6, mtime=0) if is_packed else content)
+
+        yield write

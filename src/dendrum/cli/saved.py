@@ -1,0 +1,58 @@
+"""A saved model, and new data read as its training file was."""
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from dendrum.cli.files import reading_options
+from dendrum.cli.terminal import notify
+from dendrum.storage import load_with_notes
+from dendrum.study.words import count, listing
+from dendrum.tables.options import quote
+from dendrum.tables.streaming import Batch, read_batches
+
+
+class SavedModel:
+    """A model file, whether `dendrum fit` or `dendrum.save` wrote it."""
+
+    def __init__(self, flags: Namespace) -> None:
+        self._flags = flags
+        model, notes = load_with_notes(flags.model_file)
+        self.model = getattr(model, "best_estimator_", model)
+        self.habits: dict[str, Any] = notes.get("habits", {})
+        self.checksum: str | None = notes.get("checksum")
+        if getattr(self.model, "n_outputs_", 1) > 1:
+            raise ValueError("This model predicts several columns at once. Use it from Python.")
+        if hasattr(self.model, "n_jobs"):
+            self.model.n_jobs = flags.jobs
+        self.classes: list[Any] = self.model.classes_.tolist() if self.classify else []
+
+    @property
+    def classify(self) -> bool:
+        """Whether the model predicts classes."""
+        return hasattr(self.model, "classes_")
+
+    def batches(self) -> Iterator[Batch]:
+        """Yield the data in order, and then say, once, which categories were new to the model."""
+        columns, unseen = self.model._schema.columns, Counter[str]()
+        options = reading_options(self._flags)
+        for batch in read_batches(self._flags.data, columns, self.habits, options, notify):
+            for column, name in zip(columns, batch.features.columns, strict=True):
+                if column.kind == "categorical":
+                    unseen[name] += _forget_unseen(batch.features, name, set(column.levels))
+            if columns[0].name is None:
+                batch.features.columns = pd.RangeIndex(len(columns))
+            yield batch
+        if places := [f"{count(rows, 'row')} of {quote(name)}" for name, rows in (+unseen).items()]:
+            notify(f"Categories unseen in training count as missing: {listing(places, 10)}.")
+
+
+def _forget_unseen(frame: pd.DataFrame, name: str, levels: set[Any]) -> int:
+    """Empty the cells that the model would warn of in every batch, and count them."""
+    cells = frame[name]
+    if new := [level for level in cells.cat.categories if level not in levels]:
+        frame[name] = cells.cat.remove_categories(new)
+    return int(frame[name].isna().sum() - cells.isna().sum())

@@ -1,0 +1,73 @@
+"""What ``fit`` and ``compare`` share: reading the data, and saying what was decided."""
+
+from argparse import Namespace
+from typing import Any
+
+from dendrum.cli.files import reading_options
+from dendrum.cli.terminal import notify, show
+from dendrum.study.dataset import Dataset, Roles, read_dataset
+from dendrum.study.recipe import PARAMETERS, Recipe
+from dendrum.study.words import count, listing
+
+# The flag of each parameter, as argparse names it.
+FLAGS = {name: name for names in PARAMETERS.values() for name in names} | {"n_estimators": "trees"}
+_MOST_NAMES = 100
+
+
+def read_recipe(flags: Namespace) -> Recipe:
+    """The model that the flags ask for."""
+    given = {name: getattr(flags, flag) for name, flag in FLAGS.items()}
+    return Recipe(
+        name=getattr(flags, "model", Recipe.name),
+        parameters={name: value for name, value in given.items() if value is not None},
+        seed=flags.seed,
+        n_jobs=flags.jobs,
+        n_folds=flags.folds or Recipe.n_folds,
+        tune=getattr(flags, "tune", False),
+        verbose=not flags.quiet,
+    )
+
+
+def read_data(flags: Namespace) -> Dataset:
+    """Read the data, and say how before the long work starts."""
+    roles = Roles(flags.target, flags.task, flags.weights, flags.groups)
+    dataset = read_dataset(flags.data, reading_options(flags), roles)
+    for notice in dataset.table.notices:
+        notify(notice)
+    if not flags.json:
+        _show_decisions(dataset)
+        return dataset
+    for reason, number in dataset.dropped.items():
+        notify(f"Dropped {count(number, 'row')} with {reason}.")
+    return dataset
+
+
+def decisions(dataset: Dataset) -> dict[str, Any]:
+    """What was decided about the data, for ``--json``."""
+    return {
+        "task": dataset.target.task,
+        "target": dataset.target.name,
+        **({"classes": dataset.classes} if dataset.classify else {}),
+        "rows": len(dataset),
+        "dropped_rows": sum(dataset.dropped.values()),
+        "features": dataset.table.features,
+        "ignored": dataset.table.ignored,
+    }
+
+
+def show_fact(label: str, text: str) -> None:
+    """Print one line of a summary."""
+    show(f"{label:<13}{text}")
+
+
+def _show_decisions(dataset: Dataset) -> None:
+    table, target = dataset.table, dataset.target
+    dropped = [f"{number:,} with {reason}" for reason, number in dataset.dropped.items()]
+    show_fact("Target", target.name)
+    show_fact("Task", f"{target.task} ({target.reason})")
+    show_fact("Rows", f"{len(dataset):,}" + (f" (dropped {listing(dropped)})" if dropped else ""))
+    for kind in ("numeric", "categorical", "datetime"):
+        if names := [name for name, found in table.features.items() if found == kind]:
+            show_fact(kind.capitalize(), listing(names, _MOST_NAMES))
+    if ignored := [f"{name} ({reason})" for name, reason in table.ignored.items()]:
+        show_fact("Ignored", listing(ignored, _MOST_NAMES))

@@ -1,0 +1,149 @@
+"""Reasons not to take a score at its face value."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dendrum.study.fitting import Study
+from dendrum.study.outcome import Outcome
+from dendrum.study.words import count, listing, named, percent
+from dendrum.tables.kinds import ROW_INDEX
+
+_FEW_ROWS = 100
+_FEW_OF_A_CLASS = 10
+# The commonest class has this many times the rows of the rarest.
+_SKEW = 4
+# Copying a neighbour makes up to twice the errors of the best rule, which would reach about 0.96.
+_LEAK_SKILL = 0.92
+_LEAK_ROWS = range(30, 3000)
+
+
+class Caution(NamedTuple):
+    """A warning. A ``serious`` one may overturn the verdict."""
+
+    title: str
+    text: str
+    serious: bool = False
+
+
+def find_cautions(study: Study) -> list[Caution]:
+    """All that applies, the serious first."""
+    checks = (_leaks, _duplicates, _skew, _few_rows, _untested, _tuning)
+    found = [caution for check in checks for caution in check(study)]
+    return sorted(found, key=lambda caution: not caution.serious)
+
+
+def _leaks(study: Study) -> Iterator[Caution]:
+    dataset = study.dataset
+    rows = np.random.default_rng(study.recipe.seed).permutation(len(dataset))[: _LEAK_ROWS.stop - 1]
+    # A row's copies and relatives would be its neighbours in every column.
+    kin = _fingerprints(dataset.table.frame.iloc[rows], study)
+    rows = rows[~pd.Index(kin if dataset.groups is None else dataset.groups[rows]).duplicated()]
+    if len(rows) not in _LEAK_ROWS:
+        return
+    truth, (schema, matrix) = study.held_out.take(rows), dataset.encoded
+    columns = zip(schema.display_names, matrix[rows].T, strict=True)
+    if names := [named(name) for name, x in columns if _skill_alone(x, truth) >= _LEAK_SKILL]:
+        subject = f"{listing(names)} {'alone' if len(names) == 1 else 'each'} all but"
+        yield Caution(
+            "Possible leak",
+            f"{subject} {'gives' if len(names) == 1 else 'give'} away "
+            f"{named(dataset.target.name)}. A column that is worked out from the answer, or known "
+            "only afterwards, makes a model look far better than it will be in use. If that is so "
+            "here, leave it out with --drop.",
+            serious=True,
+        )
+
+
+def _skill_alone(column: np.ndarray, truth: Outcome) -> float:
+    """The skill of giving each row the target of the row that is nearest in one column."""
+    order = np.argsort(column, kind="stable")
+    values, targets = column[order].astype(np.float64), truth.targets[order]
+    gaps = np.where(np.isnan(values[:-1]), 0, np.nan_to_num(np.diff(values), nan=np.inf))
+    looks_back = np.r_[np.inf, gaps] <= np.r_[gaps, np.inf]
+    looks_back[[0, -1]] = False, True
+    guesses = np.where(looks_back, np.roll(targets, 1), np.roll(targets, -1))
+    if truth.classify:
+        loss, trivial = np.sum(guesses != targets), len(targets) - np.bincount(targets).max()
+        # A handful of rare rows can line up by chance.
+        return 1 - loss / trivial if trivial >= _FEW_OF_A_CLASS else 0
+    return 1 - np.mean((guesses - targets) ** 2) / targets.var() if np.ptp(targets) else 0
+
+
+def _fingerprints(frame: pd.DataFrame, study: Study) -> np.ndarray:
+    """A hash of each row, less the columns that merely number the rows."""
+    ignored = study.dataset.table.ignored
+    numbering = [name for name, why in ignored.items() if why in (ROW_INDEX, "identifier")]
+    return pd.util.hash_pandas_object(frame.drop(columns=numbering), index=False).to_numpy()
+
+
+def _duplicates(study: Study) -> Iterator[Caution]:
+    dataset = study.dataset
+    repeats = pd.Index(_fingerprints(dataset.table.frame, study)).duplicated()
+    # With groups, the copies found are within a group, and so are tested together.
+    if repeats.any() and dataset.groups is None:
+        serious = bool(repeats.mean() >= 0.05)
+        yield Caution(
+            "Duplicate rows",
+            f"{count(int(repeats.sum()), 'row')} ({percent(repeats.mean())}) "
+            f"{'is a duplicate' if repeats.sum() == 1 else 'are duplicates'} of an earlier row, "
+            f"starting on line {dataset.table.lines[repeats.argmax()]}. "
+            + (
+                "If they are copies and not separate cases, the model was tested on rows that it "
+                "had met, and the score is too high. Remove them, or name a column that ties them "
+                "together with --groups."
+                if serious
+                else "Copies flatter a score, though so few change it little."
+            ),
+            serious,
+        )
+
+
+def _skew(study: Study) -> Iterator[Caution]:
+    dataset, outcome = study.dataset, study.outcome
+    if not dataset.classify:
+        return
+    sizes = np.bincount(dataset.targets)
+    if sizes.max() >= _SKEW * sizes.min():
+        common, rare = (
+            f"{named(dataset.classes[c])} has {count(sizes[c], 'row')} "
+            f"({percent(sizes[c] / len(dataset))})"
+            for c in (sizes.argmax(), sizes.argmin())
+        )
+        balanced = percent(outcome.metrics["balanced_accuracy"])
+        yield Caution(
+            "Skewed classes",
+            f"{common}, while {rare}. Accuracy mostly reflects the common classes. With every "
+            f"class counted equally, it is {balanced}.",
+        )
+    if rare_names := [named(dataset.classes[c]) for c in np.flatnonzero(sizes < _FEW_OF_A_CLASS)]:
+        yield Caution(
+            "Rare classes",
+            f"There are fewer than {_FEW_OF_A_CLASS} rows of {listing(rare_names)}: too few to "
+            "learn from or to judge by.",
+        )
+
+
+def _few_rows(study: Study) -> Iterator[Caution]:
+    if (number := study.outcome.n_independent) < _FEW_ROWS:
+        noun = "row" if study.dataset.groups is None else "group"
+        yield Caution("Little data", f"With only {count(number, noun)}, every figure is rough.")
+
+
+def _untested(study: Study) -> Iterator[Caution]:
+    if missed := len(study.dataset) - len(study.scored):
+        yield Caution(
+            "Untested rows",
+            f"Every tree learnt from {count(missed, 'row')}, which the score therefore leaves out. "
+            "More --trees would test them too.",
+        )
+
+
+def _tuning(study: Study) -> Iterator[Caution]:
+    if study.tuned:
+        yield Caution(
+            "Tuned on this score",
+            "The settings were chosen because they scored best, so the score is a little hopeful.",
+        )

@@ -1,0 +1,64 @@
+"""The models on offer, and how each is set up when nothing else is asked for."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import dendrum
+
+TITLES = {
+    "perceptron": "Perceptron",
+    "adaline": "Adaline",
+    "tree": "Decision tree",
+    "extra-trees": "Extra trees",
+    "forest": "Random forest",
+}
+FORESTS = ("forest", "extra-trees")
+LINEAR = ("perceptron", "adaline")
+
+_STEMS = {"forest": "RandomForest", "extra-trees": "ExtraTrees", "tree": "DecisionTree"}
+_OF_TREES = ("criterion", "max_depth", "min_samples_leaf", "max_features", "class_weight")
+PARAMETERS = {
+    **dict.fromkeys(FORESTS, ("n_estimators", "max_samples", *_OF_TREES)),
+    **dict.fromkeys(LINEAR, ("eta", "epochs")),
+    "tree": _OF_TREES,
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A kind of model and the user's wishes for it. It takes the ``parameters`` that apply."""
+
+    name: str = "forest"
+    parameters: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    n_jobs: int = -1
+    n_folds: int = 5
+    tune: bool = False
+    verbose: bool = False
+
+    def build(self, classify: bool) -> Any:
+        """An unfitted model that takes the table as it is."""
+        given = {k: value for k, value in self.parameters.items() if k in PARAMETERS[self.name]}
+        given["random_state"] = self.seed
+        if self.name in LINEAR:
+            return self._build_linear(classify, given)
+        if "class_weight" in given and not classify:
+            raise ValueError("--class-weight needs classes, and this task is regression.")
+        if self.name in FORESTS:
+            given |= {"bootstrap": True, "n_jobs": self.n_jobs}
+        task = "Classifier" if classify else "Regressor"
+        return getattr(dendrum, _STEMS[self.name] + task)(**given)
+
+    def _build_linear(self, classify: bool, given: dict[str, Any]) -> Any:
+        from dendrum.linear.encoded import EncodedLinear
+
+        if not classify:
+            raise ValueError(
+                f"--model {self.name} predicts classes, and this task is regression. Choose "
+                "another model, or pass --task classification."
+            )
+        if self.name == "perceptron":
+            # Real classes overlap and real files are sorted, which the plain rule can't bear.
+            return EncodedLinear(dendrum.Perceptron(keep="average", shuffle=True, **given))
+        solver = "gradient" if given.keys() & {"eta", "epochs"} else "exact"
+        return EncodedLinear(dendrum.Adaline(solver=solver, **given))
