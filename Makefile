@@ -5,7 +5,9 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-bounds lint
 
 demo: $(VENV)/.installed
-	$(BIN)/dendrum fit examples/penguins.csv --target species
+	mkdir -p build
+	$(BIN)/dendrum fit examples/penguins.csv --target species \
+		-o build/penguins.dendrum --report build/penguins.html
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -n auto

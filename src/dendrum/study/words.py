@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 
 def amount(value: float, digits: int = 3) -> str:
     """A number to a few significant digits, but with all those before the point."""
@@ -30,6 +32,11 @@ def measure(metric: str, value: float) -> str:
         return percent(value)
     is_ratio = metric in ("r2", "roc_auc") and math.isfinite(value)
     return f"{value:z.3f}" if is_ratio else amount(value)
+
+
+def moment(seconds: float, with_time: bool) -> str:
+    """A date, from seconds since 1970."""
+    return str(np.datetime64(round(seconds), "s"))[: -3 if with_time else -9].replace("T", " ")
 
 
 def count(number: int, noun: str) -> str:

@@ -1,0 +1,115 @@
+"""How the score grew with more trees or more rows, and how often a forest's intervals hold."""
+
+from copy import copy
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrum.report.charts import Chart, number_axis, share_axis
+from dendrum.study.fitting import FoldStudy, Study
+from dendrum.study.folds import fit_rows, predict_values
+from dendrum.trees import conformal
+from dendrum.trees.out_of_bag import OutOfBag
+
+_SHARES = (1 / 8, 1 / 4, 1 / 2)
+# Beyond this, one fold is a test large enough, and the others would only take time.
+_MOST_CELLS_FOR_ALL_FOLDS = 300_000
+_COVERAGES = (0.5, 0.8, 0.9, 0.95)
+
+
+class Curve(NamedTuple):
+    """Scores by size, and the number of rows that they were measured on.
+
+    ``halfway`` and ``final`` are the scores at half and at full size.
+    """
+
+    chart: Chart
+    halfway: float
+    final: float
+    n_rows: int
+
+
+class Coverage(NamedTuple):
+    """The share of intervals that should hold the truth, the share that did, and their width."""
+
+    promised: float
+    achieved: float
+    width: float
+
+
+def oob_growth(study: Study, random: np.random.Generator) -> tuple[Curve | None, list[Coverage]]:
+    """Replay a forest's trees. One pass gives the curve, and the sums that intervals need."""
+    forest, dataset = study.model, study.dataset
+    n_trees, targets = len(forest), dataset.targets[:, None]
+    oob = OutOfBag(
+        forest._sampling, forest._seed, targets, forest._voter.n_classes, dataset.weights
+    )
+    half = max(n_trees // 2, 1)
+    steps = np.r_[np.geomspace(1, n_trees, 9), np.linspace(1, n_trees, 11), half]
+    scores = {}
+    for size in np.unique(steps.round().astype(int)).tolist():
+        oob.add_trees(forest._voter.select(oob.n_members, size), dataset.encoded[1], forest.n_jobs)
+        scores[size] = oob.score()
+    curve = _curve(study, "Trees", scores, half, len(study.scored))
+    return curve, [] if dataset.classify else _coverages(oob, _draw_lots(study, random) < 0.5)
+
+
+def learning_growth(study: FoldStudy, random: np.random.Generator) -> Curve | None:
+    """Refit on growing shares of the training rows, and test on the same folds."""
+    dataset, folds = study.dataset, study.folds
+    n_folds = len(study.fold_models) if dataset.X.size <= _MOST_CELLS_FOR_ALL_FOLDS else 1
+    tested, lots = np.flatnonzero(folds < n_folds), _draw_lots(study, random)
+    full = np.mean([np.count_nonzero(folds != fold) for fold in range(n_folds)])
+    scores, size = {}, 0
+    for share in _SHARES:
+        subsets = [(folds != fold) & (lots < share) for fold in range(n_folds)]
+        if not all(kept.any() for kept in subsets):
+            continue
+        values = study.held_out.values.copy()
+        for fold, kept in enumerate(subsets):
+            model = fit_rows(dataset, study.recipe, kept)
+            values[folds == fold] = predict_values(model, dataset.encoded[1][folds == fold])
+        size = round(np.sum(subsets) / n_folds)
+        scores[size] = replace(study.held_out, values=values).take(tested).score
+    scores[round(full)] = study.held_out.take(tested).score
+    return _curve(study, "Rows to learn from", scores, size, len(tested))
+
+
+def _draw_lots(study: Study, random: np.random.Generator) -> np.ndarray:
+    """A number from 0 to 1 for each row, which the rows of a group share."""
+    groups = study.dataset.groups
+    units = np.arange(len(study.dataset)) if groups is None else groups
+    return random.permutation(units.max() + 1)[units] / (units.max() + 1)
+
+
+def _curve(
+    study: Study, title: str, scores: dict[int, float], half: int, n_rows: int
+) -> Curve | None:
+    scores = {size: score for size, score in scores.items() if np.isfinite(score)}
+    if len(scores) < 2 or half not in scores:
+        return None
+    sizes, values = list(scores), list(scores.values())
+    y = share_axis("Accuracy", values) if study.dataset.classify else number_axis("R²", values)
+    chart = Chart(number_axis(title, [0, max(*sizes, 5)]), y).draw("line dots", sizes, values)
+    return Curve(chart, scores[half], values[-1], n_rows)
+
+
+def _coverages(oob: OutOfBag, is_first_half: np.ndarray) -> list[Coverage]:
+    """Set the intervals' width on half of the rows, and try them on the other half."""
+    weights = np.ones(len(is_first_half)) if oob.weights is None else oob.weights
+    tested = oob.scored() & ~is_first_half
+    first_half = copy(oob)
+    first_half.weights = weights * is_first_half
+    calibration = conformal.calibrate(first_half)
+    if calibration is None or not tested.any():
+        return []
+    errors = abs(oob.targets - oob.means())[tested, 0]
+    results = []
+    for promised in _COVERAGES:
+        if promised <= calibration.coverages.max(initial=0):
+            score = conformal.highest_score(calibration, promised)
+            reaches = score * (oob.spreads()[tested] + calibration.floor)
+            achieved = np.average(errors <= reaches, weights=weights[tested])
+            results.append(Coverage(promised, float(achieved), float(np.median(reaches))))
+    return results

@@ -1,0 +1,69 @@
+"""The report as one HTML page, with no script and nothing to fetch."""
+
+import re
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from dendrum import __version__
+from dendrum.report import columns, errors, growth
+from dendrum.report.verdict import judge
+from dendrum.study import words
+from dendrum.study.cautions import Caution
+from dendrum.study.fitting import FoldStudy, Study
+from dendrum.study.outcome import METRIC_NAMES
+from dendrum.tables.options import without_keywords
+
+
+def render_report(study: Study, cautions: list[Caution]) -> str:
+    """The page for a fitted model. The same data and seed give the same page."""
+    pages = Environment(
+        loader=PackageLoader("dendrum.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters |= {"amount": words.amount, "percent": words.percent, "prose": _prose}
+    pages.globals |= {"count": words.count, "measure": words.measure, "names": METRIC_NAMES}
+    return pages.get_template("report.html").render(_findings(study, cautions))
+
+
+def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
+    outcome, dataset = study.outcome, study.dataset
+    random = np.random.default_rng(study.recipe.seed)
+    importance = columns.importance(study, random)
+    leading = columns.leading(importance)
+    if isinstance(study, FoldStudy):
+        curve, coverages = growth.learning_growth(study, random), list[growth.Coverage]()
+    else:
+        curve, coverages = growth.oob_growth(study, random)
+    focus = errors.focus_class(outcome)
+    return {
+        "study": study,
+        "dataset": dataset,
+        "outcome": outcome,
+        "is_forest": not isinstance(study, FoldStudy),
+        "focus": None if focus is None else dataset.classes[focus],
+        "verdict": judge(study, importance, cautions),
+        "confusion": errors.confusion(study) if outcome.classify else None,
+        "calibration": errors.calibration(outcome) if outcome.kind == "probabilities" else None,
+        "residuals": None if outcome.classify else errors.residuals(outcome, random),
+        "coverages": coverages,
+        "curve": curve,
+        "importance": importance,
+        "effects": columns.effects(study, leading, random),
+        "effect_rows": min(len(study.scored), columns.EFFECT_ROWS),
+        "misses": errors.worst_misses(study, [column.name for column in leading[:3]]),
+        "cautions": cautions,
+        "notices": [without_keywords(notice) for notice in dataset.table.notices],
+        "version": __version__,
+    }
+
+
+def _prose(sentence: str) -> Markup:
+    """Set the quoted names apart, so that a right-to-left one can't reorder the sentence."""
+    text = re.sub("“(.*?)”", r"“<bdi>\1</bdi>”", escape(sentence))
+    return Markup(re.sub(r"(?<= )(--[a-z-]+)", r"<code>\1</code>", text))

@@ -1,0 +1,76 @@
+"""The report's opening lines: how good the model is, in words that need no statistics."""
+
+from typing import NamedTuple
+
+from dendrum.report.columns import Importance
+from dendrum.report.errors import focus_class
+from dendrum.study.cautions import Caution
+from dendrum.study.fitting import Study
+from dendrum.study.words import amount, listing, named, percent
+
+# The share of the baseline's mistakes, or of its squared error, that each headline needs avoided.
+_GRADES = (
+    (0.9, "good", "The model predicts very well."),
+    (0.6, "good", "The model predicts well."),
+    (0.25, "good", "The model is clearly better than a simple guess."),
+    (0.0, "fair", "The model is only a little better than a simple guess."),
+)
+_GOOD_RANKING = 0.75
+
+
+class Verdict(NamedTuple):
+    """A headline, its ``tone`` ("good", "fair" or "poor"), and the facts behind it."""
+
+    tone: str
+    headline: str
+    sentences: list[str]
+
+
+def judge(study: Study, importance: Importance, cautions: list[Caution]) -> Verdict:
+    """Sum up a study."""
+    sentences = _classes(study) if study.dataset.classify else _amounts(study)
+    clear = [named(column.name) for column in importance.columns if column.is_clear]
+    tone, headline = _grade(study)
+    if tone != "poor" and clear:
+        sentences.append(f"It relies most on {listing(clear[:3])}.")
+    if tone != "poor" and any(caution.serious for caution in cautions):
+        tone, headline = "fair", "This score may be too good to be true."
+    return Verdict(tone, headline, sentences)
+
+
+def _grade(study: Study) -> tuple[str, str]:
+    outcome = study.outcome
+    ranks_well = outcome.metrics.get("roc_auc", 0) >= _GOOD_RANKING and outcome.n_independent >= 100
+    if ranks_well and not outcome.skill >= _GRADES[-2][0]:
+        return "fair", "The model ranks cases well, but its yes-or-no answers add little."
+    if outcome.beats_baseline:
+        for least, tone, headline in _GRADES:
+            if outcome.skill >= least:
+                return tone, headline
+    if outcome.skill > 0:
+        return "poor", "The model is not clearly better than a simple guess."
+    return "poor", "The model is no better than a simple guess."
+
+
+def _classes(study: Study) -> list[str]:
+    outcome, labels = study.outcome, study.dataset.classes
+    sentences = [
+        f"On rows that it had not learnt from, it was right {percent(outcome.score)} of the time.",
+        f"Always answering {named(labels[outcome.guess])} would be right "
+        f"{percent(outcome.baseline.score)} of the time.",
+    ]
+    focus = focus_class(outcome)
+    if focus is not None and outcome.class_weights[focus] > 0:
+        found = outcome.take(outcome.targets == focus).score
+        sentences.append(f"It found {percent(found, 0)} of the {named(labels[focus])} rows.")
+    return sentences
+
+
+def _amounts(study: Study) -> list[str]:
+    outcome = study.outcome
+    return [
+        "On rows that it had not learnt from, its predictions were off by "
+        f"{amount(outcome.metrics['mae'])} on average.",
+        f"Always answering the mean, {amount(outcome.guess)}, would be off by "
+        f"{amount(outcome.baseline.metrics['mae'])}.",
+    ]
