@@ -66,3 +66,23 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[object], **opti
     for text, label in zip(box.get_texts(), labels, strict=True):
         text.set_text(plain(label))
     return box
+
+
+def row_axes(ax: Axes | None, labels: Sequence[str], width: float = 5.0) -> Axes:
+    """Axes with a row for each label, from the top down. A new figure is sized to hold them."""
+    ax = axes(ax, (width + text_inches(labels), 1.2 + 0.3 * max(len(labels), 4)))
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
+def text_inches(lines: Iterable[str], size: float = 10) -> float:
+    """About how wide the longest of some lines is, in a font of ``size`` points."""
+
+    def ems(letter: str) -> float:
+        if unicodedata.east_asian_width(letter) in "WF":
+            return 1.15
+        return 0.6 if letter.isascii() and not letter.isupper() else 0.72
+
+    return max(sum(map(ems, line)) for line in lines) * size / 72

@@ -1,0 +1,24 @@
+"""What a fitted model has learnt, and how far to trust it.
+
+Every function runs on the model's own ``n_jobs`` threads, and gives the same result on any number.
+A fitted search, such as `dendrum.OOBSearch`, stands for its best estimator.
+"""
+
+from dendrum.inspection._importance import Importance, oob_importance
+from dendrum.inspection._neighbors import Neighbors, neighbors
+from dendrum.inspection._rules import tree_text
+from dendrum.inspection._shap import ShapValues, shap_values
+from dendrum.inspection._validation import Diagnosis, diagnose, oob_curve
+
+__all__ = [
+    "Diagnosis",
+    "Importance",
+    "Neighbors",
+    "ShapValues",
+    "diagnose",
+    "neighbors",
+    "oob_curve",
+    "oob_importance",
+    "shap_values",
+    "tree_text",
+]

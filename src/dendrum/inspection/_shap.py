@@ -1,0 +1,125 @@
+"""Each feature's contribution to each prediction."""
+
+import itertools
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dendrum._threads import ordered_map, thread_count
+from dendrum.columns.schema import Schema
+from dendrum.engine.nodes import LEAF, Floats, Longs
+from dendrum.inspection._models import fitted
+from dendrum.inspection._narrow import NarrowTree, by_rows
+from dendrum.inspection._shapley import explain
+from dendrum.trees.base import TreeModel
+
+# The contributions that one task works out, unless a few rows alone have more.
+_TILE_CELLS = 2**20
+_FEW_ROWS = 128
+# Ctrl-C waits for the tasks in progress.
+_MOST_ROWS = 2**11
+
+
+@dataclass(frozen=True, eq=False)
+class ShapValues:
+    """What `shap_values` finds: ``base_values + values.sum(axis=1)`` is the prediction.
+
+    The last axis has the classes, or the outputs of a regression, and is left out if a regression
+    has only one. The classes of several outputs lie side by side.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_classes)
+        How far each feature moves each row's prediction.
+    base_values : ndarray of shape (n_samples,) or (n_samples, n_classes)
+        What the trees predict on average over their training rows. It is the same in every row.
+    data : ndarray or sparse matrix of shape (n_samples, n_features)
+        The rows as numbers, with codes for categories and seconds for dates.
+    feature_names : list of str
+        The column names, or "x0", "x1" and so on.
+    output_names : list
+        What the last axis holds: labels, the positions of a regression's outputs, or pairs of an
+        output's position and a label.
+    """
+
+    values: Floats
+    base_values: Floats
+    data: Any
+    feature_names: list[str]
+    output_names: list[Any]
+    _schema: Schema = field(repr=False)
+    _classify: bool = field(repr=False)
+
+
+def shap_values(forest: Any, X: Any) -> ShapValues:
+    """Split each prediction among the features, by exact path-dependent TreeSHAP.
+
+    A classifier's probabilities are explained, or its shares of the votes if voting is hard. A
+    quantile forest's mean is explained, not its median.
+
+    Parameters
+    ----------
+    forest : tree or forest
+        Fitted.
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The rows to explain.
+
+    Returns
+    -------
+    ShapValues
+
+    Examples
+    --------
+    >>> from dendrum import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 2, 10, 12])
+    >>> found = shap_values(tree, [[1, 0]])
+    >>> found.base_values.tolist(), found.values.round(9).tolist()
+    ([6.0], [[5.0, -1.0]])
+    """
+    model = fitted(forest, "shap_values", TreeModel)
+    return explain_matrix(model, by_rows(model._encode(X)))
+
+
+def explain_matrix(model: TreeModel, matrix: Any) -> ShapValues:
+    """`shap_values` of rows that are already encoded."""
+    voter, n_rows = model._voter, matrix.shape[0]
+    values = np.zeros((n_rows, voter.n_features, voter.n_columns))
+    bases = np.zeros((voter.n_trees, voter.n_columns))
+    # What one of two classes gains, the other loses.
+    columns = slice(1, 2) if voter.n_classes == (2,) else slice(None)
+    tile_size = min(max(_TILE_CELLS // values[0, :, columns].size, _FEW_ROWS), _MOST_ROWS)
+
+    def explain_tile(task: tuple[int, int]) -> tuple[slice, Longs, Any]:
+        start, index = task
+        tree, tile = NarrowTree(voter, index), slice(start, min(start + tile_size, n_rows))
+        nodes, leaf = tree.nodes, tree.nodes.left == LEAF
+        bases[index] = np.average(nodes.values[leaf], axis=0, weights=nodes.weight[leaf])
+        if len(tree.features) == 0:
+            return tile, tree.features, 0.0
+        # Shifting all values changes no contribution, and keeps a large mean from blurring them.
+        shifted = nodes.values if model._classes else nodes.values - bases[index]
+        nodes = nodes._replace(values=np.ascontiguousarray(shifted[:, columns]))
+        cells = tree.read(matrix, np.arange(tile.start, tile.stop))
+        return tile, tree.features, explain(nodes, cells).transpose(2, 0, 1)
+
+    tasks = itertools.product(range(0, n_rows, tile_size), range(voter.n_trees))
+    for tile, features, part in ordered_map(explain_tile, tasks, thread_count(model._n_jobs())):
+        values[tile, features, columns] += part
+    values /= voter.n_trees
+    if voter.n_classes == (2,):
+        values[:, :, 0] -= values[:, :, 1]
+    base_values = np.tile(bases.mean(axis=0), (n_rows, 1))
+    if voter.n_classes == (0,):
+        values, base_values = values[:, :, 0], base_values[:, 0]
+    names = list(model._schema.display_names), _output_names(model)
+    return ShapValues(values, base_values, matrix, *names, model._schema, bool(model._classes))
+
+
+def _output_names(model: TreeModel) -> list[Any]:
+    # A forest's member predicts the positions of its classes, but knows their labels.
+    classes = [labels.tolist() for labels in getattr(model, "_class_names", model._classes)]
+    if len(classes) == 1:
+        return classes[0]
+    pairs = [(output, label) for output, labels in enumerate(classes) for label in labels]
+    return pairs or list(range(model._voter.n_columns))

@@ -1,0 +1,142 @@
+"""The out-of-bag score as trees are added, and the importance of each feature."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from sklearn.base import BaseEstimator, is_classifier
+
+from dendrum import inspection
+from dendrum._parameters import check_integer
+from dendrum.plot import _style
+
+
+def oob_curve(
+    forest: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    metric: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the out-of-bag score after each tree.
+
+    Parameters
+    ----------
+    forest : forest, bagging model or array
+        A fitted model, or the scores from `dendrum.inspection.oob_curve`.
+    X, y, sample_weight, groups
+        What the model was fitted with. Scores need none of them.
+    metric : str, optional
+        The name of the score. By default it is the model's.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure. Each call adds a curve in the next colour.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dendrum import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True)
+    >>> plot.oob_curve(RandomForestClassifier(20).fit(X, y), X, y).get_ylabel()
+    'Out-of-bag accuracy'
+    """
+    scores = forest
+    if is_model(forest, X, y, sample_weight, groups):
+        scores = inspection.oob_curve(forest, X, y, sample_weight=sample_weight, groups=groups)
+        metric = metric or _metric_name(getattr(forest, "best_estimator_", forest))
+    scores = np.asarray(scores, np.float64)
+    if scores.ndim != 1 or len(scores) == 0:
+        raise ValueError(f"A curve needs one score for each tree, not the shape {scores.shape}.")
+    ax = _style.axes(ax, (6.0, 3.6))
+    style = {"color": _style.color(len(ax.lines)), "marker": "o", "markevery": [len(scores) - 1]}
+    ax.plot(np.arange(1, len(scores) + 1), scores, **style)
+    ax.annotate(
+        f"{scores[-1]:.3f}",
+        (len(scores), scores[-1]),
+        xytext=(0, -8),
+        textcoords="offset points",
+        ha="center",
+        va="top",
+    )
+    ax.set(xlabel="Members of the ensemble", ylabel=f"Out-of-bag {_style.plain(metric or 'score')}")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5]))
+    ax.grid(axis="y", alpha=0.25)
+    return ax
+
+
+def importance(
+    forest: Any,
+    X: Any = None,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    top: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw the features' out-of-bag importance, with two standard errors over the trees.
+
+    Parameters
+    ----------
+    forest : forest or Importance
+        A fitted forest, or the result of `dendrum.inspection.oob_importance`.
+    X, y, sample_weight, groups
+        What the forest was fitted with. A result needs none of them.
+    top : int, default=20
+        The most features to show.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from dendrum import RandomForestClassifier, plot
+    >>> X, y = load_iris(return_X_y=True, as_frame=True)
+    >>> ax = plot.importance(RandomForestClassifier(random_state=0).fit(X, y), X, y)
+    >>> ax.get_yticklabels()[-1].get_text()
+    'sepal width (cm)'
+    """
+    top, found = check_integer("top", top, 1), forest
+    if is_model(forest, X, y, sample_weight, groups):
+        found = inspection.oob_importance(forest, X, y, sample_weight=sample_weight, groups=groups)
+    if not isinstance(found, inspection.Importance):
+        raise TypeError(f"Pass a forest or oob_importance's result, not a {type(found).__name__}.")
+    n_features, n_trees = found.importances.shape
+    shown = np.argsort(-found.importances_mean, kind="stable")[:top]
+    errors = 2 * found.importances_std[shown] / np.sqrt(max(n_trees - 1, 1))
+    ax = _style.row_axes(ax, [_style.plain(found.feature_names[i], 40) for i in shown])
+    means, whiskers = found.importances_mean[shown], {"linewidth": 1}
+    ax.barh(range(len(shown)), means, 0.7, xerr=errors, color=_style.SKY, error_kw=whiskers)
+    ax.axvline(0, color=_style.GREY, linewidth=0.8)
+    ax.set_xlabel(f"Fall in a tree's {found.metric} when shuffled")
+    if len(shown) < n_features:
+        ax.set_title(f"The top {len(shown)} of {n_features:,} features", fontsize="medium")
+    return ax
+
+
+def is_model(source: Any, X: Any, *others: Any) -> bool:
+    """Whether a plot was given a model and its data, and not a finished result."""
+    if isinstance(source, BaseEstimator):
+        if X is None:
+            raise ValueError("A model needs its data too. Pass that, or else a finished result.")
+        return True
+    if any(argument is not None for argument in (X, *others)):
+        raise TypeError(f"Data goes with a fitted model, but this is a {type(source).__name__}.")
+    return False
+
+
+def _metric_name(model: Any) -> str:
+    if callable(model.oob_score):
+        return getattr(model.oob_score, "__name__", "score").replace("<lambda>", "score")
+    return "accuracy" if is_classifier(model) else "R²"

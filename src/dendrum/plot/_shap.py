@@ -1,0 +1,206 @@
+"""SHAP values: of all the rows together, or of one."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.patches import Patch
+from scipy.sparse import issparse
+from scipy.stats import rankdata
+
+from dendrum._parameters import ParameterError, check_integer, is_integer
+from dendrum.engine.nodes import Floats, Longs
+from dendrum.inspection import ShapValues
+from dendrum.inspection._models import fitted
+from dendrum.inspection._narrow import by_rows
+from dendrum.inspection._rules import show_value
+from dendrum.inspection._shap import explain_matrix
+from dendrum.plot import _style
+from dendrum.plot._out_of_bag import is_model
+from dendrum.trees.base import TreeModel
+
+_LOW_TO_HIGH = LinearSegmentedColormap.from_list("value", [_style.BLUE, _style.PINK, _style.ORANGE])
+_MOST_DOTS = 2000
+_SWARM_BINS = 80
+
+
+def shap(
+    forest: Any,
+    X: Any = None,
+    *,
+    row: int | None = None,
+    output: Any = None,
+    top: int = 12,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw how the features move the predictions of all the rows, or of one.
+
+    All the rows make a swarm with a dot for each row and feature, or stacked bars if several
+    classes or outputs are shown. One row makes a waterfall from the average to its prediction.
+
+    Parameters
+    ----------
+    forest : tree, forest or ShapValues
+        A fitted model, or the result of `dendrum.inspection.shap_values`.
+    X : array-like, data frame or sparse matrix, optional
+        The rows to explain. A result needs none.
+    row : int, optional
+        The position of the one row to show. By default, all are.
+    output : optional
+        The class to explain, or another of the result's ``output_names``. By default it is the
+        second of two classes, or the class predicted for one row, or else all of them.
+    top : int, default=12
+        The most features to show.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from dendrum import DecisionTreeRegressor, plot
+    >>> X = [[0, 0], [0, 1], [1, 0], [1, 1]]
+    >>> ax = plot.shap(DecisionTreeRegressor().fit(X, [0, 2, 10, 12]), X, row=2)
+    >>> [label.get_text() for label in ax.get_yticklabels()]
+    ['x0 = 1', 'x1 = 0']
+    """
+    top, found = check_integer("top", top, 1), forest
+    if is_model(forest, X):
+        model = fitted(forest, "plot.shap", TreeModel)
+        matrix = by_rows(model._encode(X))
+        if row is not None:
+            matrix, row = matrix[[_check_row(row, matrix.shape[0])]], 0
+        found = explain_matrix(model, matrix)
+    if not isinstance(found, ShapValues):
+        raise TypeError(f"Pass a model or shap_values' result, not a {type(found).__name__}.")
+    if output is not None and output not in found.output_names:
+        raise ParameterError("output", f"None or one of {found.output_names[:20]}", output)
+    column = None if output is None else found.output_names.index(output)
+    if row is not None or len(found.values) == 1:
+        row = _check_row(0 if row is None else row, len(found.values))
+        return _waterfall(found, row, column, top, ax)
+    if column is None and len(found.output_names) > 1 + found._classify:
+        return _stacked_bars(found, top, ax)
+    return _swarm(found, len(found.output_names) - 1 if column is None else column, top, ax)
+
+
+def _check_row(row: Any, n_rows: int) -> int:
+    if not is_integer(row) or not -n_rows <= row < n_rows:
+        raise ParameterError("row", f"None or the position of one of the {n_rows} rows", row)
+    return int(row)
+
+
+def _largest(sizes: Floats, top: int) -> Longs:
+    return np.argsort(-sizes, kind="stable")[:top]
+
+
+def _cells(found: ShapValues, rows: Any, features: Longs) -> Floats:
+    cells = found.data[rows][:, features]
+    return np.asarray(cells.toarray() if issparse(cells) else cells, np.float64)
+
+
+def _subject(found: ShapValues, column: int) -> str:
+    name = _style.plain(found.output_names[column], 30)
+    if found._classify:
+        return f"probability of {name}"
+    return "prediction" if len(found.output_names) == 1 else f"prediction of output {name}"
+
+
+def _feature_axes(found: ShapValues, shown: Longs, ax: Axes | None, width: float) -> Axes:
+    ax = _style.row_axes(ax, [_style.plain(found.feature_names[i], 40) for i in shown], width)
+    if len(shown) < (n_features := len(found.feature_names)):
+        ax.set_title(f"The top {len(shown)} of {n_features:,} features", fontsize="medium")
+    return ax
+
+
+def _swarm(found: ShapValues, column: int, top: int, ax: Axes | None) -> Axes:
+    values = np.atleast_3d(found.values)[:, :, column]
+    shown = _largest(np.abs(values).mean(axis=0), top)
+    # In a random order, so that sorted rows don't paint one colour over the other.
+    rows = np.random.default_rng(0).permutation(len(values))[:_MOST_DOTS]
+    effects, cells = values[np.ix_(rows, shown)], _cells(found, rows, shown)
+    heights = np.arange(len(shown)) + np.column_stack([_spread(one) for one in effects.T])
+    ranks = rankdata(cells, axis=0, nan_policy="omit")
+    low, high = np.fmin.reduce(ranks), np.fmax.reduce(ranks)
+    shades = (ranks - (low + high) / 2) / np.fmax(high - low, 1)
+    unordered = np.isnan(cells) | (found._schema.n_levels[shown] > 0)
+
+    ax = _feature_axes(found, shown, ax, 6.0)
+    ax.axvline(0, color=_style.GREY, linewidth=0.8, zorder=0)
+    style: dict[str, Any] = {"s": 9, "linewidths": 0}
+    scale = {"c": shades[~unordered], "cmap": _LOW_TO_HIGH, "vmin": -0.5, "vmax": 0.5}
+    dots = ax.scatter(effects[~unordered], heights[~unordered], **style, **scale)
+    key = "The feature's value"
+    if unordered.any():
+        ax.scatter(effects[unordered], heights[unordered], color="#999999", **style)
+        key += "\n(grey: category or missing)"
+    bar = ax.figure.colorbar(dots, ax=ax, aspect=30, pad=0.02)
+    bar.set_ticks([-0.5, 0.5], labels=["low", "high"])
+    bar.set_label(key, labelpad=-12, fontsize="small")
+    ax.set_xlabel(f"Effect on the {_subject(found, column)}")
+    return ax
+
+
+def _spread(effects: Floats) -> Floats:
+    """Offsets that fan out dots of nearly the same effect, to either side in turn."""
+    bins = np.round((effects - effects.min()) / (np.ptp(effects) or 1) * _SWARM_BINS)
+    place = rankdata(bins, "ordinal") - rankdata(bins, "min")
+    return 0.38 * np.ceil(place / 2) * (-1.0) ** place / max(np.ceil(place.max() / 2), 4)
+
+
+def _stacked_bars(found: ShapValues, top: int, ax: Axes | None) -> Axes:
+    sizes = np.abs(found.values).mean(axis=0)
+    shown = _largest(sizes.sum(axis=1), top)
+    sizes, names = sizes[shown], list(found.output_names)
+    if len(names) > len(_style.PALETTE):
+        # The palette ends in grey, which suits the rest.
+        own = _largest(sizes.sum(axis=0), len(_style.PALETTE) - 1)
+        sizes = np.column_stack([sizes[:, own], np.delete(sizes, own, axis=1).sum(axis=1)])
+        names = [*(names[i] for i in own), f"{len(names) - len(own)} others"]
+    width = 5.5 + _style.text_inches(_style.plain(name) for name in names)
+    ax = _feature_axes(found, shown, ax, width)
+    for i, (parts, ends) in enumerate(zip(sizes.T, sizes.cumsum(axis=1).T, strict=True)):
+        ax.barh(range(len(shown)), parts, 0.7, left=ends - parts, color=_style.color(i))
+    keys = [Patch(color=_style.color(i)) for i in range(len(names))]
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
+    _style.legend(ax, keys, names, fontsize="small", **beside)
+    subject = "probability" if found._classify else "output"
+    ax.set(xlabel=f"Mean size of the effect on each {subject}", xlim=(0, None))
+    return ax
+
+
+def _waterfall(found: ShapValues, row: int, column: int | None, top: int, ax: Axes | None) -> Axes:
+    values, bases = np.atleast_3d(found.values)[row], np.atleast_1d(found.base_values[row])
+    if column is None:
+        column = int((bases + values.sum(axis=0)).argmax()) if found._classify else 0
+    values, base = values[:, column], bases[column]
+    shown = _largest(np.abs(values), top)
+    steps, labels = values[shown], []
+    for feature, cell in zip(shown, _cells(found, [row], shown)[0], strict=True):
+        value = show_value(cell, found._schema.columns[feature])
+        name = _style.plain(found.feature_names[feature], 30)
+        labels.append(f"{name} {'is' if np.isnan(cell) else '='} {_style.plain(value, 26)}")
+    if n_others := len(values) - len(shown):
+        steps = np.append(steps, np.delete(values, shown).sum())
+        labels.append(f"{n_others:,} other feature{'s' * (n_others > 1)}")
+    ends = base + steps.cumsum()
+    # Three digits of the largest step, and as many decimals for every other number.
+    decimals = max(2 - int(np.floor(np.log10(np.abs(steps).max() or 1))), 0)
+
+    ax = _style.row_axes(ax, labels, 5.5)
+    ax.use_sticky_edges = False
+    colors = np.where(steps > 0, _style.ORANGE, _style.BLUE).tolist()
+    bars = ax.barh(range(len(steps)), steps, 0.7, left=ends - steps, color=colors)
+    ax.bar_label(bars, [f"{step:+z,.{decimals}f}" for step in steps], padding=3, fontsize="small")
+    line: dict[str, Any] = {"color": _style.GREY, "linewidth": 0.8}
+    ax.vlines(ends, np.arange(len(ends)) + 0.35, np.arange(len(ends)) + 0.65, **line)
+    ax.axvline(base, linestyle=":", zorder=0, **line)
+    ax.margins(x=0.15)
+    title = f"From {base:z,.{decimals}f} on average to {ends[-1]:z,.{decimals}f} for this row"
+    ax.set_title(title, fontsize="medium")
+    subject = _subject(found, column)
+    ax.set_xlabel(subject[0].upper() + subject[1:])
+    return ax
