@@ -27,7 +27,9 @@ class NarrowTree:
         for place in np.flatnonzero(np.diff(starts)[self.features]):
             feature = self.features[place]
             positions = forest.positions[index, starts[feature] : starts[feature + 1]]
-            self._positions[place] = np.append(np.where(positions == UNSEEN, np.nan, positions), np.nan)
+            self._positions[place] = np.append(
+                np.where(positions == UNSEEN, np.nan, positions), np.nan
+            )
 
     def read(self, matrix: Any, rows: Longs) -> Floats:
         """Some rows of a dense or CSR matrix, with the tree's position for each level."""
