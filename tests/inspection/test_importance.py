@@ -1,11 +1,18 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csc_array
+from sklearn.linear_model import LinearRegression
 
-from dendrum import RandomForestClassifier, RandomForestRegressor
-from dendrum.inspection import _importance, oob_importance
+from dendrum import (
+    BaggingClassifier,
+    BaggingRegressor,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
+from dendrum.inspection import _detours, oob_importance
 
 
 def by_predicting(forest, X, y, weights, loss, seed):
@@ -55,6 +62,25 @@ def test_classes_equal_predicting_again(mixed, voting):
     assert_allclose(oob_importance(forest, X, y).importances, expected, atol=1e-12)
 
 
+def test_a_bag_equals_predicting_again(mixed, weights):
+    X, y = mixed[0], np.digitize(mixed[1], [0, 2])
+    bag = BaggingClassifier(n_estimators=3, random_state=3).fit(X, y, weights)
+    expected = by_predicting(bag, X, y, weights, lambda m, rows, t: 1.0 * (m.predict(rows) != t), 3)
+    found = oob_importance(bag, X, y, sample_weight=weights)
+    assert_allclose(found.importances, expected, atol=1e-12)
+    assert found.feature_names == list(X)
+
+
+@pytest.mark.parametrize("form", [np.asarray, csc_array, pd.DataFrame, pl.DataFrame])
+def test_a_bag_of_anything_with_repeated_features(form):
+    X = np.random.default_rng(0).normal(size=(1000, 3))
+    X, y = form(X), X[:, 1]
+    bag = BaggingRegressor(LinearRegression(), 8, bootstrap_features=True, random_state=0).fit(X, y)
+    has_signal = [1 in features for features in bag.estimators_features_]
+    expected = np.outer([0, 2, 0], has_signal)
+    assert_allclose(oob_importance(bag, X, y).importances, expected, atol=0.02, rtol=0.25)
+
+
 def test_noise_gets_nothing_where_impurity_flatters_it():
     random = np.random.default_rng(0)
     signal = random.integers(2, size=5000)
@@ -82,7 +108,7 @@ def test_form_threads_and_tiles_change_nothing(monkeypatch):
     y = X[:, 0] * X[:, 1]
     forest = RandomForestRegressor(3, max_features=2, random_state=0).fit(X, y)
     whole = oob_importance(forest, X, y).importances
-    monkeypatch.setattr(_importance, "_TILE_CELLS", 1)
+    monkeypatch.setattr(_detours, "_TILE_CELLS", 1)
     forest.set_params(n_jobs=2)
     for form in csc_array(X), np.asfortranarray(X, np.uint8):
         assert_array_equal(oob_importance(forest, form, y).importances, whole)

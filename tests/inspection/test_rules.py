@@ -45,12 +45,16 @@ def test_following_the_text_gives_the_prediction(mixed, weights):
     tree = DecisionTreeRegressor(random_state=0).fit(X, y, weights)
     reached, predicted = [np.ones(len(X), bool)], np.empty(len(X))
     for line in tree_text(tree, precision=17).splitlines()[1:]:
-        indent, name, test, value = re.fullmatch(r"(.*)\|-- (\w+) (.*): (\S+) \(.*\)", line).groups()
+        indent, name, test, value = re.fullmatch(
+            r"(.*)\|-- (\w+) (.*): (\S+) \(.*\)", line
+        ).groups()
         cells, (verb, _, rest) = X[name], test.removesuffix(" or missing").partition(" ")
         if verb in ("<=", ">"):
             passes = cells <= float(rest) if verb == "<=" else cells > float(rest)
         else:
-            passes = cells.notna() if rest == "not missing" else cells.isin(re.findall(r"\w+", rest))
+            passes = (
+                cells.notna() if rest == "not missing" else cells.isin(re.findall(r"\w+", rest))
+            )
         passes |= cells.isna() & test.endswith(("or missing", "is missing"))
         depth = len(indent) // 4 + 1
         reached[depth:] = [reached[depth - 1] & passes.to_numpy()]
@@ -71,7 +75,7 @@ def test_what_a_split_rules_out_is_not_repeated_below_it():
 
 def test_names_and_depth():
     X, y = np.arange(300)[:, None], ["rare"] + ["usual"] * 299
-    tree = RandomForestClassifier(1, bootstrap=False).fit(X, y)[0]
+    tree = RandomForestClassifier(1, bootstrap=False, split_search="exact").fit(X, y)[0]
     assert tree_text(tree, max_depth=0) == "all: usual >99% (300 rows) ..."
     text = tree_text(tree, feature_names=["a\n\x1b[1mb"], class_names=["甲", "乙"])
     assert text.splitlines()[1] == "|-- a  [1mb <= 0.5: 甲 100% (1 row)"

@@ -54,7 +54,11 @@ def test_strength_and_correlation_follow_breiman(mixed, weights, kind):
     model = kind(n_estimators=25, random_state=0).fit(X, y, weights)
     found = diagnose(model, X, y, sample_weight=weights)
 
-    votes, y, weights = oob_predictions(model, X)[:, weights > 0], y[weights > 0], weights[weights > 0]
+    votes, y, weights = (
+        oob_predictions(model, X)[:, weights > 0],
+        y[weights > 0],
+        weights[weights > 0],
+    )
     shares = np.array([(votes == label).sum(0) / np.isfinite(votes).sum(0) for label in range(3)]).T
     right, others = shares[np.arange(len(y)), y], np.where(np.eye(3)[y], -1, shares)
     margins = right - others.max(axis=1)

@@ -22,7 +22,9 @@ def shapley_values(model, row):
     def expected(known, node=0):
         left, right = tree.children_left[node], tree.children_right[node]
         if left < 0:
-            return np.concatenate([v[:n] for v, n in zip(tree.value[node], tree.n_classes, strict=True)])
+            return np.concatenate(
+                [v[:n] for v, n in zip(tree.value[node], tree.n_classes, strict=True)]
+            )
         if tree.feature[node] in known:
             return expected(known, left if goes_left(node) else right)
         weights = tree.weighted_n_node_samples[[left, right]]

@@ -44,10 +44,15 @@ def fitted(model: Any, purpose: str, *kinds: type) -> Any:
 
 
 class Replay(NamedTuple):
-    """Empty OOB sums, and a function that yields each member's OOB rows and its values for them."""
+    """An ensemble's training data, given again.
+
+    ``oob`` has no members yet. ``opinions()`` yields each member's OOB rows and its values for
+    them. ``table`` is X as the members read it: a forest's matrix, or a bag's `Table`.
+    """
 
     oob: OutOfBag
     opinions: Callable[[], Iterator[tuple[Longs, Floats]]]
+    table: Any
 
 
 def replay(ensemble: BaseForest | Bag, purpose: str, X: Any, *labels: Any) -> Replay:
@@ -59,11 +64,11 @@ def replay(ensemble: BaseForest | Bag, purpose: str, X: Any, *labels: Any) -> Re
         bag = bag._replace(sampling=(ensemble._samplings or [bag.sampling])[0])
         require_rows_left_out(bag.sampling, purpose)
         oob = OutOfBag(bag.sampling, ensemble._seed, bag.targets, bag.n_classes, bag.weights)
-        return Replay(oob, lambda: ensemble._oob_opinions(bag))
+        return Replay(oob, lambda: ensemble._oob_opinions(bag), bag.table)
     data, sampling = ensemble._reread(X, *labels)
     require_rows_left_out(sampling, purpose)
     oob = OutOfBag(sampling, ensemble._seed, data.targets, data.n_classes, data.weights)
-    return Replay(oob, lambda: _tree_opinions(ensemble, data.matrix, oob))
+    return Replay(oob, lambda: _tree_opinions(ensemble, data.matrix, oob), data.matrix)
 
 
 def _tree_opinions(model: BaseForest, matrix: Any, oob: OutOfBag) -> Iterator[tuple[Longs, Floats]]:

@@ -42,7 +42,7 @@ def oob_curve(
     (100, True)
     """
     model = fitted(forest, "oob_curve", BaseForest, Bag)
-    oob, opinions = replay(model, "oob_curve", X, y, sample_weight, groups)
+    oob, opinions, _ = replay(model, "oob_curve", X, y, sample_weight, groups)
     scores = []
     for rows, values in opinions():
         oob.add_member(rows, values)
@@ -105,7 +105,7 @@ def diagnose(
     (0.33, True, True)
     """
     model = fitted(ensemble, "diagnose", BaseForest, Bag)
-    oob, opinions = replay(model, "diagnose", X, y, sample_weight, groups)
+    oob, opinions, _ = replay(model, "diagnose", X, y, sample_weight, groups)
     classify = any(oob.n_classes)
     weights = np.ones(len(oob.targets)) if oob.weights is None else oob.weights
     # Breiman counts votes, even where the ensemble averages probabilities.

@@ -85,7 +85,7 @@ def importance(
 
     Parameters
     ----------
-    forest : forest or Importance
+    forest : forest, bagging model or Importance
         A fitted forest, or the result of `dendrum.inspection.oob_importance`.
     X, y, sample_weight, groups
         What the forest was fitted with. A result needs none of them.
@@ -119,7 +119,7 @@ def importance(
     means, whiskers = found.importances_mean[shown], {"linewidth": 1}
     ax.barh(range(len(shown)), means, 0.7, xerr=errors, color=_style.SKY, error_kw=whiskers)
     ax.axvline(0, color=_style.GREY, linewidth=0.8)
-    ax.set_xlabel(f"Fall in a tree's {found.metric} when shuffled")
+    ax.set_xlabel(f"Fall in {found.metric} when shuffled")
     if len(shown) < n_features:
         ax.set_title(f"The top {len(shown)} of {n_features:,} features", fontsize="medium")
     return ax

@@ -1,0 +1,158 @@
+"""What a tree loses when each feature is shuffled, for all the features in one pass.
+
+donor
+    The row whose value a row gets when a feature is shuffled: the next one, in a ring.
+detour
+    The walk of a row with one feature from its donor, from the node where that first sends it
+    another way. Most features cause none, so all of them together cost a few predictions.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dendrum._jit import inline, kernel
+from dendrum.engine.nodes import LEAF, Bools, Floats, Ints, Longs
+from dendrum.inspection._narrow import NarrowTree
+
+# Rows that walk in step, so that none waits for memory or for a mispredicted branch.
+_N_LANES = 128
+_TILE_CELLS = 2**19
+
+
+class Truth(NamedTuple):
+    """What predictions are scored against, once they are divided by ``scale``.
+
+    A class's target is its column in the predictions, and its loss is minus its probability. A
+    number's loss is its squared error.
+    """
+
+    targets: Floats
+    weights: Floats
+    scale: Floats
+    classify: bool
+
+    def take(self, rows: Longs) -> "Truth":
+        """The truth about some of the rows."""
+        return self._replace(targets=self.targets.take(rows, 0), weights=self.weights[rows])
+
+
+class _Nodes(NamedTuple):
+    """A leaf is its own ``child`` and sends nothing right, so a walk that has ended stays."""
+
+    child: Ints
+    feature: Ints
+    threshold: Floats
+    missing_right: Bools
+    values: Floats
+
+
+class _Walks(NamedTuple):
+    """Room for the walks of the rows in step. Their own come first, and then their detours."""
+
+    row: Ints
+    node: Ints
+    shuffled: Ints
+    moving: Ints
+    # For each lane and feature, the last row that had a detour for it.
+    detoured: Ints
+
+
+def tree_losses(tree: NarrowTree, matrix: Any, rows: Longs, truth: Truth) -> Floats:
+    """For each feature of the matrix, how far shuffling it raises the rows' weighted loss."""
+    all_losses, n_used = np.zeros(matrix.shape[1]), len(tree.features)
+    if n_used == 0:
+        return all_losses
+    source, leaf = tree.nodes, tree.nodes.left == LEAF
+    nodes = _Nodes(
+        np.where(leaf, np.arange(len(leaf)), source.left).astype(np.int32),
+        source.feature,
+        np.where(leaf, np.inf, source.threshold),
+        ~(leaf | source.missing_left),
+        source.values / truth.scale,
+    )
+    most_walks = _N_LANES * (min(n_used, source.depth.max()) + 2)
+    row, node, shuffled, moving = np.empty((4, most_walks), np.int32)
+    losses, ring = np.zeros(n_used), np.append(rows, rows[0])
+    tile_size = max(_TILE_CELLS // n_used, _N_LANES)
+    for start in range(0, len(rows), tile_size):
+        cells = tree.read(matrix, ring[start : start + tile_size + 1])
+        walks = _Walks(row, node, shuffled, moving, np.full((_N_LANES, n_used), -1, np.int32))
+        _add_losses(nodes, cells, truth.take(rows[start : start + tile_size]), walks, losses)
+    all_losses[tree.features] = losses
+    return all_losses
+
+
+@kernel
+def _add_losses(nodes: _Nodes, cells: Floats, truth: Truth, walks: _Walks, losses: Floats) -> None:
+    """``cells`` has one row more than the truth: the last row's donor."""
+    for first in range(0, len(truth.weights), _N_LANES):
+        n_rows = min(_N_LANES, len(truth.weights) - first)
+        n_walks = _find_detours(nodes, cells, walks, first, n_rows)
+        _finish_detours(nodes, cells, walks, n_rows, n_walks)
+        for walk in range(n_rows, n_walks):
+            row = walks.row[walk]
+            before = _loss(nodes, truth, walks.node[row - first], row)
+            after = _loss(nodes, truth, walks.node[walk], row)
+            losses[walks.shuffled[walk]] += truth.weights[row] * (after - before)
+
+
+@inline
+def _find_detours(nodes: _Nodes, cells: Floats, walks: _Walks, first: int, n_rows: int) -> int:
+    """Take the rows to their leaves, noting where detours start. Returns the number of walks."""
+    for lane in range(n_rows):
+        walks.node[lane], walks.moving[lane] = 0, lane
+    n_moving = n_walks = n_rows
+    while n_moving:
+        n_left = 0
+        for i in range(n_moving):
+            lane = walks.moving[i]
+            row, node = first + lane, walks.node[lane]
+            feature = nodes.feature[node]
+            own = _step(nodes, node, cells[row, feature])
+            donors = _step(nodes, node, cells[row + 1, feature])
+            # A detour is always written, and counted only if it is one, which saves a branch.
+            walks.row[n_walks], walks.node[n_walks], walks.shuffled[n_walks] = row, donors, feature
+            last = walks.detoured[lane, feature]
+            n_walks += (own != donors) & (last != row)
+            walks.detoured[lane, feature] = last + (row - last) * (own != donors)
+            walks.node[lane], walks.moving[n_left] = own, lane
+            n_left += own != node
+        n_moving = n_left
+    return n_walks
+
+
+@inline
+def _finish_detours(nodes: _Nodes, cells: Floats, walks: _Walks, start: int, stop: int) -> None:
+    n_moving = stop - start
+    for i in range(n_moving):
+        walks.moving[i] = start + i
+    while n_moving:
+        n_left = 0
+        for i in range(n_moving):
+            walk = walks.moving[i]
+            node = walks.node[walk]
+            feature = nodes.feature[node]
+            row = walks.row[walk] + (feature == walks.shuffled[walk])
+            walks.node[walk] = child = _step(nodes, node, cells[row, feature])
+            walks.moving[n_left] = walk
+            n_left += child != node
+        n_moving = n_left
+
+
+@inline
+def _step(nodes: _Nodes, node: int, value: float) -> int:
+    goes_right = (value > nodes.threshold[node]) | (np.isnan(value) & nodes.missing_right[node])
+    return nodes.child[node] + goes_right
+
+
+@inline
+def _loss(nodes: _Nodes, truth: Truth, leaf: int, row: int) -> float:
+    loss = 0.0
+    for output in range(truth.targets.shape[1]):
+        target = truth.targets[row, output]
+        if truth.classify:
+            loss -= nodes.values[leaf, int(target)]
+        else:
+            loss += (nodes.values[leaf, output] - target) ** 2
+    return loss
