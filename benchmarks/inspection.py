@@ -10,12 +10,12 @@ Both take time in proportion to the trees, so the timed forests are small.
 
 import numpy as np
 import shap
+from dendrum.export import to_shap
 from sklearn.inspection import permutation_importance
 
 from benchmarks.libraries import DENDRUM, SKLEARN, make_forest
 from benchmarks.measure import describe_setup, median_seconds, print_table, times
 from benchmarks.tables import Table, load_tables, table_parser
-from dendrum.export import to_shap
 from dendrum.inspection import oob_importance, shap_values
 
 USUAL = ("adult", "magic", "spambase", "letter", "california_housing", "diamonds")
@@ -50,7 +50,9 @@ def compare_importance(table: Table) -> list[str]:
 
     full = fit(DENDRUM, NOISE_TREES, categorical_features=[X.shape[1] - 1])
     found = oob_importance(full, train.X, train.y).importances_mean
-    ours, theirs = (fit(library, TIMED_TREES).set_params(n_jobs=1) for library in (DENDRUM, SKLEARN))
+    ours, theirs = (
+        fit(library, TIMED_TREES).set_params(n_jobs=1) for library in (DENDRUM, SKLEARN)
+    )
     own_seconds = median_seconds(lambda: oob_importance(ours, train.X, train.y))
     their_seconds = median_seconds(lambda: permutation_importance(theirs, test.X, test.y), budget=1)
     shares = (f"{share:.2%}" for share in found[-2:] / found.max())

@@ -76,14 +76,14 @@ def test_what_a_split_rules_out_is_not_repeated_below_it():
 def test_names_and_depth():
     X, y = np.arange(300)[:, None], ["rare"] + ["usual"] * 299
     tree = RandomForestClassifier(1, bootstrap=False, split_search="exact").fit(X, y)[0]
-    assert tree_text(tree, max_depth=0) == "all: usual >99% (300 rows) ..."
+    assert tree_text(tree, max_depth=0) == "all: usual (>99%, 300 rows) ..."
     text = tree_text(tree, feature_names=["a\n\x1b[1mb"], class_names=["甲", "乙"])
-    assert text.splitlines()[1] == "|-- a  [1mb <= 0.5: 甲 100% (1 row)"
+    assert text.splitlines()[1] == "|-- a  [1mb <= 0.5: 甲 (100%, 1 row)"
 
 
 def test_several_outputs_and_any_depth():
     both = DecisionTreeClassifier().fit([[0], [0]], [["a", "x"], ["a", "y"]])
-    assert tree_text(both) == "all: a 100%, x 50% (2 rows)"
+    assert tree_text(both) == "all: a, x (100%, 50%, 2 rows)"
     chain = DecisionTreeClassifier().fit(np.arange(1100)[:, None], np.arange(1100) % 2)
     assert len(tree_text(chain).splitlines()) == 2199
 

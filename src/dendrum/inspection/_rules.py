@@ -23,26 +23,25 @@ class Condition(NamedTuple):
     levels: tuple[Any, ...]
     missing: bool
 
-    def words(self, most_levels: int | None = None) -> str:
+    def words(self, separator: str = ", ") -> str:
         """The condition as it reads after the feature's name."""
-        test, shown = self.test, [str(level) for level in self.levels[:most_levels]]
-        if len(shown) < len(self.levels):
-            shown.append(f"… {len(self.levels) - len(shown)} more")
-        if shown:
-            test = f"= {shown[0]}" if len(shown) == 1 else f"in {{{', '.join(shown)}}}"
+        test, listed = self.test, separator.join(map(str, self.levels))
+        if self.levels:
+            test = f"= {listed}" if len(self.levels) == 1 else f"in {{{listed}}}"
         if self.missing:
             return f"{test} or missing" if test else "is missing"
         return test
 
 
 class Rule(NamedTuple):
-    """One node. ``values`` is by output and class, and ``cut_off`` is true if its children are."""
+    """One node. ``support`` has the predicted class's share and the rows. ``values`` is raw."""
 
     depth: int
     condition: Condition | None
     prediction: str
-    rows: str
+    support: str
     values: Any
+    # Whether it has children that aren't shown.
     cut_off: bool
 
 
@@ -76,16 +75,16 @@ def tree_text(
     >>> from dendrum import DecisionTreeClassifier
     >>> X, y = [[1], [2], [8], [float("nan")]], ["low", "low", "high", "high"]
     >>> print(tree_text(DecisionTreeClassifier().fit(X, y), feature_names=["size"]))
-    all: high 50% (4 rows)
-    |-- size <= 5: low 100% (2 rows)
-    |-- size > 5 or missing: high 100% (2 rows)
+    all: high (50%, 4 rows)
+    |-- size <= 5: low (100%, 2 rows)
+    |-- size > 5 or missing: high (100%, 2 rows)
     """
     lines = []
     for rule in Rules(tree, feature_names, class_names, precision).down_to(max_depth):
         start = "all"
         if rule.condition:
             start = f"{'|   ' * (rule.depth - 1)}|-- {rule.condition.name} {rule.condition.words()}"
-        line = f"{start}: {rule.prediction} ({rule.rows}){' ...' if rule.cut_off else ''}"
+        line = f"{start}: {rule.prediction} ({rule.support}){' ...' if rule.cut_off else ''}"
         # A name must not break its line or steer a terminal.
         lines.append("".join(" " if unicodedata.category(c) == "Cc" else c for c in line))
     return "\n".join(lines)
@@ -114,21 +113,23 @@ class Rules:
         pending: list[tuple[int, int, Condition | None, dict[int, Condition]]] = [(0, 0, None, {})]
         while pending:
             node, depth, condition, known = pending.pop()
-            splits, n_rows = view.children_left[node] != LEAF, view.n_node_samples[node]
-            rows, values = f"{n_rows:,} row{'s' * int(n_rows != 1)}", view.value[node]
+            splits = view.children_left[node] != LEAF
             cut_off = bool(splits and depth == deepest)
-            yield Rule(depth, condition, self._prediction(values), rows, values, cut_off)
+            yield Rule(depth, condition, *self._outcome(node), view.value[node], cut_off)
             if splits and not cut_off:
                 feature = view.feature[node]
                 left, right = self._conditions(node, known.get(feature))
                 for children, side in (view.children_right, right), (view.children_left, left):
                     pending.append((children[node], depth + 1, side, known | {feature: side}))
 
-    def _prediction(self, values: Any) -> str:
+    def _outcome(self, node: int) -> tuple[str, str]:
+        values, n_rows = self.view.value[node], int(self.view.n_node_samples[node])
+        rows = f"{n_rows:,} row{'s' * (n_rows != 1)}"
         if not self.classes:
-            return ", ".join(_number(value, self.precision) for value in values[:, 0])
-        outputs = zip(self.classes, values, strict=True)
-        return ", ".join(f"{names[p.argmax()]} {percent(p.max())}" for names, p in outputs)
+            return ", ".join(_number(value, self.precision) for value in values[:, 0]), rows
+        winners = zip(self.classes, values.argmax(axis=1), strict=True)
+        labels = ", ".join(str(names[winner]) for names, winner in winners)
+        return labels, ", ".join([*map(_percent, values.max(axis=1)), rows])
 
     def _conditions(self, node: int, earlier: Condition | None) -> tuple[Condition, Condition]:
         """The two sides of a split, without the values that an earlier one has ruled out."""
@@ -178,6 +179,6 @@ def _number(value: float, precision: int) -> str:
     return f"{value + 0.0:.{max(precision, whole_digits + 2 * bool(whole_digits))}g}"
 
 
-def percent(share: float) -> str:
+def _percent(share: float) -> str:
     """A share that is rounded to 100% only if it is all."""
     return ">99%" if 0.995 <= share < 1 - 1e-12 else f"{share:.0%}"

@@ -162,13 +162,13 @@ def _stacked_bars(found: ShapValues, top: int, ax: Axes | None) -> Axes:
         names = [*(names[i] for i in own), f"{len(names) - len(own)} others"]
     width = 5.5 + _style.text_inches(_style.plain(name) for name in names)
     ax = _feature_axes(found, shown, ax, width)
-    for i, (parts, ends) in enumerate(zip(sizes.T, sizes.cumsum(axis=1).T, strict=True)):
-        ax.barh(range(len(shown)), parts, 0.7, left=ends - parts, color=_style.color(i))
+    for i, (bars, ends) in enumerate(zip(sizes.T, sizes.cumsum(axis=1).T, strict=True)):
+        ax.barh(range(len(shown)), bars, 0.7, left=ends - bars, color=_style.color(i))
     keys = [Patch(color=_style.color(i)) for i in range(len(names))]
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
     _style.legend(ax, keys, names, fontsize="small", **beside)
-    subject = "probability" if found._classify else "output"
-    ax.set(xlabel=f"Mean size of the effect on each {subject}", xlim=(0, None))
+    parts = "classes" if found._classify else "outputs"
+    ax.set(xlabel=f"Mean size of the effect, stacked over the {parts}", xlim=(0, None))
     return ax
 
 

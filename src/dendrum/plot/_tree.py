@@ -1,6 +1,5 @@
 """A tree as boxes, from left to right, so that long names and many leaves both have room."""
 
-import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +15,7 @@ _FONT_SIZE = 9
 _LINE_INCHES = 0.155
 _GAP_INCHES = 0.45
 _MOST_LETTERS = 36
-_MOST_LEVELS = 4
+_MOST_LEVELS = 5
 _MOST_LEAVES = 256
 
 
@@ -55,7 +54,7 @@ def tree(
     >>> from dendrum import DecisionTreeClassifier, plot
     >>> ax = plot.tree(DecisionTreeClassifier().fit([[1], [2], [9]], list("aab")))
     >>> ax.texts[-1].get_text().splitlines()
-    ['x0 > 5.5', 'b 100% (1 row)']
+    ['x0 > 5.5', 'b (100%, 1 row)']
     """
     source = Rules(tree, feature_names, class_names, precision)
     rules = list(source.down_to(max_depth))
@@ -64,7 +63,7 @@ def tree(
             f"A picture has room for {_MOST_LEAVES} leaves, not {(len(rules) + 1) // 2:,}. Lower "
             "max_depth, or use dendrum.inspection.tree_text."
         )
-    boxes = [_lines(rule) for rule in rules]
+    boxes = ["\n".join(_lines(rule)).split("\n") for rule in rules]
     depths = np.array([rule.depth for rule in rules])
     widths = np.zeros(depths.max() + 1)
     np.maximum.at(widths, depths, [_style.text_inches(box, _FONT_SIZE) for box in boxes])
@@ -92,14 +91,17 @@ def tree(
 
 
 def _lines(rule: Rule) -> list[str]:
-    lines = ["all"]
-    if rule.condition:
-        name, words = rule.condition.name, rule.condition.words(_MOST_LEVELS)
-        lines = [f"{name} {words}"]
-        if len(lines[0]) > _MOST_LETTERS:
-            lines = [name, *textwrap.wrap(words, _MOST_LETTERS, max_lines=4, placeholder=" …")]
-    outcome = f"{_style.plain(rule.prediction, _MOST_LETTERS)} ({rule.rows})"
-    return [*(_style.plain(line, _MOST_LETTERS) for line in lines), outcome]
+    outcome = f"{_style.plain(rule.prediction, _MOST_LETTERS)} ({rule.support})"
+    if rule.condition is None:
+        return ["all", outcome]
+    levels = [_style.plain(level, _MOST_LETTERS) for level in rule.condition.levels]
+    if len(levels) > _MOST_LEVELS:
+        levels[_MOST_LEVELS - 1 :] = [f"… {len(levels) - _MOST_LEVELS + 1:,} more"]
+    condition = rule.condition._replace(levels=tuple(levels))
+    name, words = _style.plain(condition.name, _MOST_LETTERS), condition.words()
+    if len(name) + len(words) < _MOST_LETTERS:
+        return [f"{name} {words}", outcome]
+    return [name, words if len(words) <= _MOST_LETTERS else condition.words(",\n     "), outcome]
 
 
 def _arrange(rules: list[Rule], n_lines: list[int]) -> tuple[Floats, dict[int, list[int]], float]:
