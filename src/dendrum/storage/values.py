@@ -33,12 +33,17 @@ def _random_state(state: dict[str, Any]) -> np.random.RandomState:
     return random
 
 
+def _mapping(pairs: list[Any]) -> dict[Any, Any]:
+    require(all(isinstance(pair, list) for pair in pairs), "a dict is garbled")
+    return dict(pairs)
+
+
 # Each type's tag, the plainer value that stands for it, and the way back.
 _TAGGED: dict[type, tuple[str, Callable[[Any], Any], Callable[[Any], Any]]] = {
     float: ("$float", repr, float),
     tuple: ("$tuple", list, tuple),
     set: ("$set", lambda items: sorted(items, key=repr), set),
-    dict: ("$dict", lambda entries: list(map(list, entries.items())), dict),
+    dict: ("$dict", lambda entries: list(map(list, entries.items())), _mapping),
     range: ("$range", lambda span: [span.start, span.stop, span.step], lambda ends: range(*ends)),
     bytes: ("$bytes", bytes.hex, bytes.fromhex),
     Decimal: ("$decimal", str, Decimal),
@@ -111,7 +116,8 @@ def from_json(value: Any, arrays: dict[int, NDArray[Any]]) -> Any:
         return arrays.pop(entries[tag])
     if tag not in _READERS:
         raise NewerFileError(f"it holds a value of the unknown type {tag!r}")
-    require(not isinstance(entries[tag], range), "a value is garbled")
+    # A range or an empty array could be of any length without taking room in the file.
+    require(tag == "$scalar" or isinstance(entries[tag], list | str | dict), "a value is garbled")
     return _READERS[tag](entries[tag])
 
 

@@ -1,0 +1,110 @@
+"""One small fitted model of each kind, and everything that a model can be asked."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+
+import dendrum
+from dendrum.linear.encoded import EncodedLinear
+
+METHODS = ("predict", "predict_proba", "decision_function", "predict_interval", "predict_set")
+
+
+def make_table(n_rows=60, seed=0):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "real": random.normal(size=n_rows),
+            "price": random.integers(-500, 500, n_rows) / 100,
+            "town": random.choice(["Ås", "Bø", "Å", "Os", "Ed"], n_rows),
+            "grade": pd.Categorical.from_codes(random.integers(3, size=n_rows), [3, 2, 1], True),
+            "day": np.datetime64("2020-01-01") + random.integers(99, size=n_rows).astype("m8[D]"),
+        }
+    )
+    table.iloc[:, 1:] = table.iloc[:, 1:].mask(random.random((n_rows, 4)) < 0.1)
+    return table.assign(whole=random.integers(9, size=n_rows))
+
+
+def rows_for(model, table):
+    return table[list(model.feature_names_in_)]
+
+
+def fit_models():
+    X, random = make_table(), np.random.default_rng(1)
+    numbers = X[["real", "whole"]]
+    values = X["real"].to_numpy() + random.normal(size=len(X))
+    words = np.array(["low", "middle", "high"])[np.digitize(values, [-0.5, 0.5])]
+    flags, weights = values > 0, random.uniform(0.5, 2, len(X))
+    few, oob = (
+        {"n_estimators": 3, "random_state": 0},
+        {"n_estimators": 6, "oob_score": True, "random_state": 0},
+    )
+    rising = [1, 0, 0, 0, 0, 0]
+    with warnings.catch_warnings(action="ignore"):
+        return {
+            "tree_classifier": dendrum.DecisionTreeClassifier(random_state=0).fit(
+                X, np.c_[flags, X["whole"]]
+            ),
+            "tree_regressor": dendrum.DecisionTreeRegressor(
+                random_state=0, monotonic_cst=rising
+            ).fit(X, values),
+            "forest_classifier": dendrum.RandomForestClassifier(
+                **oob, class_weight={"low": 2.5}, min_samples_leaf=3
+            ).fit(X, words),
+            "forest_regressor": dendrum.RandomForestRegressor(**oob, min_samples_leaf=3).fit(
+                X, values.round(2)
+            ),
+            "extra_trees_classifier": dendrum.ExtraTreesClassifier(
+                **few, voting="hard", max_depth=3
+            ).fit(X, flags),
+            "extra_trees_regressor": dendrum.ExtraTreesRegressor(**few, max_depth=4).fit(
+                X, np.c_[values, weights], weights
+            ),
+            "quantile_forest": dendrum.QuantileForestRegressor(**few, min_samples_leaf=5).fit(
+                X, values, weights
+            ),
+            "bagging_classifier": dendrum.BaggingClassifier(
+                dendrum.Perceptron(epochs=3), **few, oob_score=True
+            ).fit(numbers, words),
+            "bagging_regressor": dendrum.BaggingRegressor(
+                **few, max_features=3, max_samples=20
+            ).fit(X, values),
+            "search": dendrum.OOBSearch(
+                dendrum.RandomForestClassifier(**oob), {"max_depth": range(1, 4)}
+            ).fit(X, flags),
+            "perceptron": dendrum.Perceptron(epochs=4, keep="average", record=True).fit(
+                numbers, words
+            ),
+            "adaline": dendrum.Adaline(epochs=4, shuffle=True, batch_size=8).fit(numbers, flags),
+            "encoded_linear": EncodedLinear(dendrum.Adaline(epochs=4)).fit(X, words),
+        }
+
+
+def answers(model, table):
+    """What each of the model's methods says, as lists."""
+    found = {}
+    for method in METHODS:
+        needs_oob = method in ("predict_interval", "predict_set")
+        if hasattr(model, method) and (
+            not needs_oob or {"oob_score_", "best_score_"} & vars(model).keys()
+        ):
+            answer = getattr(model, method)(rows_for(model, table))
+            found[method] = (np.hstack(answer) if isinstance(answer, list) else answer).tolist()
+    if isinstance(model, dendrum.QuantileForestRegressor):
+        found["quantiles"] = model.predict(table, [0.1, 0.9]).tolist()
+    return found
+
+
+KINDS = (
+    *("tree_classifier", "tree_regressor", "forest_classifier", "forest_regressor"),
+    *("extra_trees_classifier", "extra_trees_regressor", "quantile_forest"),
+    *(
+        "bagging_classifier",
+        "bagging_regressor",
+        "search",
+        "perceptron",
+        "adaline",
+        "encoded_linear",
+    ),
+)
