@@ -146,7 +146,7 @@ def test_any_array_survives_the_container(array):
     ],
 )
 def test_labels_keep_their_type(reload, labels):
-    model = dendrum.DecisionTreeClassifier(class_weight={labels[0]: np.float32(2)}).fit(
+    model = dendrum.DecisionTreeClassifier(class_weight={labels.item(0): np.float32(2)}).fit(
         X, labels[Y]
     )
     assert_same(reload(model), model)

@@ -141,10 +141,10 @@ def _place_levels(graph: Graph, forest: Forest, schema: Schema) -> tuple[str, Lo
     would make the model grow with the number of levels.
     """
     features = np.tile(np.arange(forest.n_features), (forest.n_trees, 1))
-    tables = {}
+    tables: dict[int, Floats] = {}
     for feature, column in enumerate(schema.columns):
         if column.ordered:
-            places = np.tile(np.arange(len(column.levels)), (forest.n_trees, 1))
+            places = np.tile(np.arange(len(column.levels), dtype=np.int32), (forest.n_trees, 1))
         elif column.kind == "categorical":
             places = forest.positions[:, slice(*forest.level_starts[feature : feature + 2])]
         else:

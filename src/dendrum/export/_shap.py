@@ -58,7 +58,7 @@ def _describe_tree(model: TreeModel, index: int) -> dict[str, Any]:
     _check_paths(tree)
     left, right, thresholds = tree.left.copy(), tree.right.copy(), tree.threshold.copy()
     for feature, positions in level_positions(model, index).items():
-        for node in np.flatnonzero(tree.feature == feature):
+        for node in np.flatnonzero(tree.feature == feature).tolist():
             goes_left = levels_left(tree, node, positions)
             changes = np.flatnonzero(np.diff(goes_left))
             if len(changes) > 1:

@@ -7,7 +7,7 @@ pick
     the commonest foremost, and pick k is the k-th of them. Pick 0 takes the next of the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,7 +68,7 @@ def restore_forest(fields: Fields, n_levels: Longs, n_classes: tuple[int, ...]) 
     statistics = _restore_records(fields.part("records"), n_classes, n_outputs, branch)
     records_branches = len(statistics.rows) == len(branch)
     leaf_starts = (node_starts + np.arange(len(node_starts))) // 2
-    positions = fields.array("positions", np.int32, len(node_starts) - 1, n_levels.sum())
+    positions = fields.array("positions", np.int32, len(node_starts) - 1, int(n_levels.sum()))
     are_places = (positions >= UNSEEN) & (positions < np.repeat(n_levels, n_levels))
     require(are_places.all(), "a category's position is out of range")
     return Forest(
@@ -173,6 +173,7 @@ def _check_columns(
 def _take(statistics: Statistics, records: NDArray[Any]) -> Statistics:
     rows, weight, impurity, starts, columns, values = statistics
     lengths = np.diff(starts)
+    entries: Iterator[Any]
     if lengths.min() == lengths.max():
         width = lengths[0]
         new_starts = np.arange(0, (len(records) + 1) * width, width, dtype=np.int64)

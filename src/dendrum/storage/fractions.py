@@ -47,7 +47,7 @@ def from_fractions(fields: Fields, weights: Floats, groups: Ints | None = None) 
     require(within(groups, 0, len(scales) - 1), "a scale is missing")
     scales = scales[groups]
     scaled = scales > 0
-    n_scaled = np.count_nonzero(scaled)
+    n_scaled = int(np.count_nonzero(scaled))
     numerators = fields.array("numerators", np.int64, n_scaled)
     misses = fields.array("misses", np.int64, n_scaled)
     numbers = np.empty(len(weights))
