@@ -55,7 +55,7 @@ def onnx_attributes(tree, number: int, n_trees: int) -> dict[str, np.ndarray]:
     """One of scikit-learn's trees. Of two classes, the second alone is predicted."""
     leaf, values = tree.children_left < 0, tree.value[:, 0]
     values = values[:, 1:] if values.shape[1] == 2 else values
-    nodes, targets = np.nonzero(values * leaf[:, None])
+    nodes, targets = np.nonzero(leaf[:, None] & ((values != 0) | (values.shape[1] == 1)))
     return {
         "nodes_treeids": np.full(len(leaf), number),
         "nodes_nodeids": np.arange(len(leaf)),
