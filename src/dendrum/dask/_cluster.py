@@ -1,0 +1,137 @@
+"""Reaching a cluster, learning what its workers can hold, and collecting their trees."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.sizeof import sizeof
+from distributed import Client, Future, KilledWorker, get_client
+from distributed.deploy import Cluster
+from distributed.system import MEMORY_LIMIT
+
+from dendrum import __version__
+from dendrum._parameters import ParameterError
+from dendrum.engine.nodes import Forest
+
+# Dask itself keeps trying a closed port for half a minute.
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 30
+# Many batches for each thread keep them all busy to the end, and little is lost with a worker.
+_BATCHES_PER_THREAD = 16
+# Dask pauses a worker at 80% of its limit. The gap is for the partitions that are being read.
+_USABLE_SHARE = 0.65
+# What a worker holds before it has any rows: Python, the libraries and the compiler.
+_RESERVED_BYTES = 350e6
+
+
+class Worker(NamedTuple):
+    """What a worker has to offer."""
+
+    n_threads: int
+    memory_limit: int
+    version: str
+
+    @property
+    def budget(self) -> int:
+        """The bytes that each of its threads can spend on a fit."""
+        spare = max(_USABLE_SHARE * self.memory_limit - _RESERVED_BYTES, self.memory_limit / 20)
+        return int(spare / self.n_threads)
+
+
+@contextmanager
+def connect(client: Any) -> Iterator[Client]:
+    """The client that an argument stands for. One that is opened here is closed here."""
+    with ExitStack() as stack:
+        if client is None:
+            client = current_client()
+        elif isinstance(client, str | Cluster):
+            client = stack.enter_context(_open(client))
+        if client is None:
+            raise ValueError(
+                "There is no Dask cluster to fit on. Start one with distributed.Client(), or pass "
+                "a scheduler's address as client."
+            )
+        if not isinstance(client, Client):
+            raise ParameterError("client", "a Client, a cluster or a scheduler's address", client)
+        if client.status != "running":
+            raise ConnectionError("The Dask client is closed, or has lost its scheduler.")
+        try:
+            yield client
+        except KilledWorker as error:
+            raise MemoryError(
+                "Several Dask workers died on the same task, most likely for lack of memory. Give "
+                "them more, or use smaller partitions or a smaller memory budget."
+            ) from error
+
+
+def current_client() -> Client | None:
+    """Dask's current client, if there is one."""
+    try:
+        return get_client()
+    except ValueError:
+        return None
+
+
+def _open(address: str | Cluster) -> Client:
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except OSError as error:
+        raise ConnectionError(
+            f"Can't reach a Dask scheduler at {address}. Check the address, and that it is running."
+        ) from error
+
+
+def find_workers(client: Client) -> dict[str, Worker]:
+    """The workers by address, once there is at least one."""
+    try:
+        while not (workers := client.run(_describe_worker, on_error="return")):
+            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError:
+        raise ConnectionError(
+            f"The Dask scheduler at {client.scheduler.address} has no workers. Start some, and "
+            "call client.wait_for_workers if they take long to arrive."
+        ) from None
+    # One that has just died answers with an error, and is no reason to stop.
+    alive = {address: found for address, found in workers.items() if isinstance(found, Worker)}
+    for address, found in (alive or workers).items():
+        if not alive:
+            raise ConnectionError(f"The Dask worker at {address} can't run Dendrum: {found}")
+        if found.version != __version__:
+            raise ValueError(
+                f"The Dask worker at {address} has Dendrum {found.version}, not {__version__}. "
+                "Install the same version everywhere."
+            )
+    return alive
+
+
+def _describe_worker(dask_worker: Any) -> Worker:
+    limit = dask_worker.memory_manager.memory_limit or MEMORY_LIMIT
+    return Worker(dask_worker.state.nthreads, limit, __version__)
+
+
+def split_trees(trees: range, n_threads: int) -> list[range]:
+    """The batches in which some threads grow a range of trees."""
+    size = max(1, len(trees) // (_BATCHES_PER_THREAD * n_threads))
+    return [trees[first : first + size] for first in range(0, len(trees), size)]
+
+
+def results_in_order(futures: Iterable[Future]) -> Iterator[Any]:
+    """Yield each result, and free it on the cluster. Leaving early calls off the other tasks."""
+    waiting = deque(futures)
+    del futures
+    try:
+        while waiting:
+            yield waiting[0].result()
+            waiting.popleft().release()
+    finally:
+        for future in waiting:
+            future.release()
+
+
+@sizeof.register(Forest)
+def _forest_bytes(forest: Forest) -> int:
+    # With their true size, Dask can put trees on disk while they wait for the client.
+    parts = (*vars(forest).values(), *forest.statistics)
+    return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))

@@ -1,0 +1,258 @@
+"""A table in partitions: lining up its arguments, and agreeing on its schema and classes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+from dask import delayed, is_dask_collection
+from dask.delayed import Delayed
+from distributed import Client, Future
+from scipy import sparse
+from sklearn.base import clone
+
+from dendrum.columns.limits import MAX_LEVELS, check_limit
+from dendrum.columns.schema import Column, Schema
+from dendrum.columns.targets import check_weights, encode_groups, encode_labels
+from dendrum.columns.vectors import find_levels, to_factor
+from dendrum.dask._cluster import results_in_order
+from dendrum.trees.data import Classes, Data, read_data
+from dendrum.trees.forest import BaseForest
+
+_ARGUMENTS = ("y", "sample_weight", "groups")
+
+
+class Rows(NamedTuple):
+    """Encoded rows. The groups keep their own values, which mean the same in every partition."""
+
+    matrix: Any
+    targets: Any
+    weights: Any
+    groups: Any
+
+    def take(self, chosen: Any) -> "Rows":
+        """A copy of some of the rows."""
+        return Rows(*(None if part is None else part[chosen] for part in self))
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Turns a partition into rows, for an unfitted ``model`` with a ``known`` schema and classes."""
+
+    model: BaseForest
+    known: Any = None
+
+    def read(self, number: int, partition: Sequence[Any]) -> Rows:
+        """Check and encode a partition that has rows."""
+        data = self._read(number, partition)
+        matrix = data.matrix.tocsr() if sparse.issparse(data.matrix) else data.matrix
+        groups = None if data.groups is None else np.asarray(partition[3])
+        return Rows(matrix, data.targets, data.weights, groups)
+
+    def survey(self, number: int, partition: Sequence[Any]) -> "_Survey | None":
+        """What a partition holds, or None if it is empty."""
+        if all(part.shape[0] == 0 for part in partition if np.ndim(part)):
+            return None
+        data = self._read(number, partition)
+        matrix, n_rows = data.matrix, len(data.targets)
+        if sparse.issparse(matrix):
+            n_bytes, filled = 2 * matrix.data.nbytes, np.ones(matrix.shape[1], bool)
+        else:
+            n_bytes, filled = matrix.nbytes, ~np.isnan(matrix).all(axis=0)
+        n_kept = n_rows if data.weights is None else np.count_nonzero(data.weights)
+        return _Survey(data.schema, data.classes, filled, np.array([n_rows, n_kept, n_bytes]))
+
+    def join(self, pieces: Sequence[Rows]) -> Data:
+        """Rows from several partitions as one table."""
+        matrices, *others = zip(*pieces, strict=True)
+        matrix = (sparse.vstack if sparse.issparse(matrices[0]) else np.concatenate)(matrices)
+        targets, weights, groups = (None if p[0] is None else np.concatenate(p) for p in others)
+        assert targets is not None
+        return Data(*self.known, matrix, targets, weights, encode_groups(groups, len(targets)))
+
+    def _read(self, number: int, partition: Sequence[Any]) -> Data:
+        X, y, weights, groups = partition
+        with _naming_partition(number):
+            data = read_data(self.model, X, y, None, groups, self.known)
+            n_rows = len(data.targets)
+            # Only the whole table needs some weight.
+            if np.shape(weights) == (n_rows,) and not np.asarray(weights).any():
+                return data._replace(weights=np.zeros(n_rows))
+            return data._replace(weights=check_weights(weights, n_rows))
+
+
+@dataclass(frozen=True)
+class Table:
+    """The partitions that have rows, by number. ``n_kept`` counts the rows that have weight."""
+
+    client: Client
+    reader: Reader
+    partitions: dict[int, Sequence[Any]]
+    n_rows: int = 0
+    n_kept: int = 0
+    n_bytes: int = 0
+
+    def scan(self, function: Callable[..., Any], *arguments: Any) -> list[Future]:
+        """Start ``function(reader, number, partition, *arguments)`` on each partition.
+
+        The partitions are computed afresh, and dropped as soon as they have been used.
+        """
+        reader, task = (delayed(x, pure=False, traverse=False) for x in (self.reader, function))
+        calls = [task(reader, *numbered, *arguments) for numbered in self.partitions.items()]
+        return self.client.compute(calls, optimize_graph=False)
+
+    def gather(self) -> Data:
+        """The whole table, just as a local fit would read it."""
+        return self.reader.join(list(results_in_order(self.scan(Reader.read))))
+
+
+class _Survey(NamedTuple):
+    """``filled`` marks the columns with any value. ``sizes`` are the three counts of a `Table`."""
+
+    schema: Schema
+    classes: Classes
+    filled: Any
+    sizes: Any
+
+
+def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -> Table:
+    """Check every partition, and learn the schema and classes that one table of them would have."""
+    known = (forest._schema, forest._classes) if forest._n_kept() else None
+    partitions = dict(enumerate(_line_up(arguments, client)))
+    table = Table(client, Reader(clone(forest), known), partitions)
+    whole, occupied = None, {}
+    with closing(results_in_order(table.scan(Reader.survey))) as surveys:
+        for number, survey in enumerate(surveys):
+            if survey is not None:
+                with _naming_partition(number):
+                    whole = survey if whole is None else _merge(whole, survey)
+                occupied[number] = partitions[number]
+    if whole is None:
+        raise ValueError("X is empty: none of its partitions has a row.")
+    if whole.sizes[1] == 0:
+        raise ValueError("Every sample_weight is zero: at least one weight must be positive.")
+    reader = replace(table.reader, known=known or (whole.schema, whole.classes))
+    return Table(client, reader, occupied, *whole.sizes.tolist())
+
+
+def check_collection(X: Any) -> Any:
+    """A Dask DataFrame, or a Dask Array whose blocks hold whole rows."""
+    if isinstance(X, dd.DataFrame):
+        return X
+    if isinstance(X, da.Array) and X.ndim == 2:
+        return X.rechunk({1: -1})
+    found = f"an Array of shape {X.shape}" if isinstance(X, da.Array) else type(X).__name__
+    raise TypeError(f"X must be a Dask DataFrame or a 2D Dask Array, not {found}.")
+
+
+def _line_up(arguments: tuple[Any, ...], client: Client) -> Iterator[tuple[Any, ...]]:
+    """X, y, the weights and the groups of each partition."""
+    X = check_collection(arguments[0])
+    columns = [_blocks(X)]
+    lengths = _known_lengths(X)
+    for name, values in zip(_ARGUMENTS, arguments[1:], strict=True):
+        if values is None or isinstance(values, Real | str):
+            columns.append([values] * len(columns[0]))
+            continue
+        blocks = _blocks(values) if is_dask_collection(values) else []
+        own = _known_lengths(values)
+        if len(blocks) != len(columns[0]) or (own and own != lengths):
+            lengths = lengths or _count_rows(columns[0], client)
+            blocks = _cut(name, blocks or values, lengths, client)
+        columns.append(blocks)
+    return zip(*columns, strict=True)
+
+
+def _blocks(collection: Any) -> list[Delayed]:
+    if isinstance(collection, da.Array):
+        collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+    # Optimised one by one, X and y would each get a read or a shuffle of their own, and then
+    # neither their partitions nor the order of their rows need match.
+    blocks = collection.to_delayed(optimize_graph=False)
+    return blocks if isinstance(blocks, list) else blocks.ravel().tolist()
+
+
+def _known_lengths(values: Any) -> list[int] | None:
+    known = isinstance(values, da.Array) and not np.isnan(values.shape[0])
+    return list(values.chunks[0]) if known else None
+
+
+def _count_rows(blocks: list[Delayed], client: Client) -> list[int]:
+    return client.compute([block.shape[0] for block in blocks], sync=True)
+
+
+def _cut(name: str, values: Any, lengths: list[int], client: Client) -> list[Delayed]:
+    """Values in memory, or a list of blocks, as blocks of the given lengths."""
+    if isinstance(values, list) and values and isinstance(values[0], Delayed):
+        blocks, own = values, _count_rows(values, client)
+    else:
+        blocks, own = [delayed(np.asarray(values), traverse=False)], [len(values)]
+    if sum(own) != sum(lengths):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {sum(lengths)} rows, "
+            f"but {name} has {sum(own)}."
+        )
+    starts, cut = np.cumsum([0, *own]), []
+    for stop, length in zip(np.cumsum(lengths), lengths, strict=True):
+        first = min(np.searchsorted(starts, stop - length, "right"), len(own)) - 1
+        last = max(np.searchsorted(starts, stop), first + 1)
+        rows = slice(stop - length - starts[first], stop - starts[first])
+        cut.append(delayed(_splice)(blocks[first:last], rows))
+    return cut
+
+
+def _splice(blocks: list[Any], rows: slice) -> Any:
+    return (np.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks))[rows]
+
+
+def _merge(whole: _Survey, part: _Survey) -> _Survey:
+    names, new_names = whole.schema.display_names, part.schema.display_names
+    if names != new_names:
+        raise ValueError(f"X has the columns {new_names}, but earlier partitions have {names}.")
+    columns = []
+    for at, (old, new) in enumerate(zip(whole.schema.columns, part.schema.columns, strict=True)):
+        # A column with no values may be of any type.
+        if whole.filled[at] and part.filled[at]:
+            columns.append(_merge_column(names[at], old, new))
+        else:
+            columns.append(new if part.filled[at] else old)
+    labels = map(np.concatenate, zip(whole.classes, part.classes, strict=True))
+    classes = [encode_labels(both, len(both))[0][0] for both in labels]
+    schema = Schema(tuple(columns))
+    return _Survey(schema, classes, whole.filled | part.filled, whole.sizes + part.sizes)
+
+
+def _merge_column(name: str, old: Column, new: Column) -> Column:
+    if old == new:
+        return old
+    if old.kind != new.kind:
+        raise ValueError(
+            f"Column {name!r} is {new.kind}, but {old.kind} in earlier partitions. "
+            "Give it one type in all of them."
+        )
+    if not (old.ordered or new.ordered):
+        levels = find_levels(to_factor([*old.levels, *new.levels]))
+        check_limit(f"Column {name!r}", len(levels), "levels", MAX_LEVELS)
+        return replace(old, levels=levels)
+    fewer, more = sorted([old, new], key=lambda column: len(column.levels))
+    remaining = iter(more.levels)
+    if old.ordered != new.ordered or not all(level in remaining for level in fewer.levels):
+        raise ValueError(
+            f"Column {name!r} orders its categories otherwise than in earlier partitions. "
+            "Give it one CategoricalDtype in all of them."
+        )
+    return more
+
+
+@contextmanager
+def _naming_partition(number: int) -> Iterator[None]:
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        if type(error) not in (TypeError, ValueError):
+            raise  # A wrong parameter is no fault of the partition.
+        raise type(error)(f"In partition {number}: {error}") from None

@@ -1,0 +1,253 @@
+"""Fitting on a table that no worker can hold, by pasting (Breiman, 1999).
+
+sample
+    The rows that a batch of trees draws from. Each partition is shuffled and dealt out to the
+    samples in turn, so every sample has the same share of it, and all rows get used before any is
+    used again.
+round
+    One pass over the table, which makes a sample for each worker thread. Only the current round's
+    samples are in memory.
+watched rows
+    A few random rows that the client holds, to score the forest. They may be in samples too, so
+    each tree reports which of them it drew.
+key
+    A number for what a tree draws, which is a row or a group, that is the same in every round.
+"""
+
+import hashlib
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from distributed import Future
+from sklearn.base import clone
+
+from dendrum._parameters import is_fraction, is_integer
+from dendrum.columns.cells import to_level
+from dendrum.columns.limits import MAX_ROWS
+from dendrum.columns.vectors import from_array, to_factor
+from dendrum.dask._cluster import find_workers, results_in_order, split_trees
+from dendrum.dask._partitions import Reader, Rows, Table
+from dendrum.engine.nodes import Bools, Forest, Longs
+from dendrum.engine.sampling import Sampling
+from dendrum.engine.settings import Settings
+from dendrum.engine.shelf import join
+from dendrum.engine.training import Training, grow_forest
+from dendrum.trees.base import Job
+from dendrum.trees.data import Data
+from dendrum.trees.ensemble import digest_training, draw_seed
+from dendrum.trees.forest import BaseForest
+from dendrum.trees.out_of_bag import OutOfBag
+from dendrum.trees.quantile_forest import QuantileForestRegressor
+
+# This many rows measure an accuracy to within 0.003, 19 times in 20.
+MOST_WATCHED_ROWS = 100_000
+_FEWEST_ROWS = 100
+_FEWEST_SAMPLES = 4
+# For each row: the scratch for ranking a column and growing a tree, and that tree itself.
+_SCRATCH_BYTES = 200
+# Trees that drew all of one sample without replacement would be much alike.
+_MOST_PASTED = 0.8
+_SAMPLES, _WATCHED = range(2)
+
+
+class Outcome(NamedTuple):
+    """The rows that the client held, their OOB sums, and the rows of the table and of a sample."""
+
+    data: Data
+    oob: OutOfBag | None
+    n_rows: int
+    sample_rows: int
+
+
+def bytes_per_row(forest: BaseForest, table: Table) -> int:
+    """About the most memory that a row costs the thread that learns from it."""
+    encoded = -(-table.n_bytes // table.n_rows)
+    n_cells = min(len(table.reader.known[0].columns), encoded)
+    # Any search but a histogram's has wider codes, and keeps every distinct value.
+    ranked = n_cells * (2 if forest._search() == "histogram" else 20)
+    # The pieces of a sample are still there while they are joined.
+    return 2 * encoded + ranked + _SCRATCH_BYTES
+
+
+def fit_on_samples(forest: BaseForest, table: Table, sample_rows: int) -> Outcome:
+    """Fit a forest whose trees each see at most ``sample_rows`` of the table."""
+    _refuse_impossible(forest, sample_rows)
+    sample_rows = min(sample_rows, table.n_kept, MAX_ROWS // 2)
+    seed = forest._seed if forest._n_kept() else draw_seed(forest.random_state)
+    pasting = _Pasting(forest, table, _Deal(seed, _SAMPLES, sample_rows / table.n_kept))
+    job = pasting.job
+    trees, oob = forest._grow(job, pasting.grow)
+    state = forest._out_of_bag(oob) if forest.oob_score and oob is not None else {}
+    # Predictions for rows that the user can't identify would only mislead.
+    scores = {name: state[name] for name in state.keys() & {"oob_score_", "_calibration"}}
+    forest._adopt(job, trees, None, **scores)
+    return Outcome(job.data, oob, table.n_rows, sample_rows)
+
+
+def _refuse_impossible(forest: BaseForest, sample_rows: int) -> None:
+    if sample_rows < _FEWEST_ROWS:
+        raise ValueError(
+            f"The memory budget holds only {sample_rows} rows of X, too few to learn from. "
+            "Raise memory_budget, or give the workers more memory."
+        )
+    if isinstance(forest, QuantileForestRegressor):
+        raise ValueError(
+            "A quantile forest keeps all its training rows, but X is past the memory budget. "
+            "Fit it on a part of X, or use RandomForestRegressor and its predict_interval."
+        )
+    if forest._n_kept() and _needs_out_of_bag(forest):
+        raise ValueError(
+            "With warm_start and X past the memory budget, there is no telling which rows the "
+            "earlier trees have seen, so oob_score and n_estimators='auto' can't be used."
+        )
+
+
+def _needs_out_of_bag(forest: BaseForest) -> bool:
+    return bool(forest.oob_score) or forest.n_estimators == "auto"
+
+
+class _Piece(NamedTuple):
+    """What one partition gives to one sample."""
+
+    rows: Rows
+    keys: Longs
+
+
+@dataclass(frozen=True)
+class _Deal:
+    """How rows go to samples, each of which gets a ``share`` of those that have weight."""
+
+    seed: int
+    stream: int
+    share: float
+
+    def __call__(
+        self, reader: Reader, number: int, partition: Sequence[Any], samples: range
+    ) -> list[Any]:
+        """A partition's piece of each of the samples, and then its digest."""
+        rows = reader.read(number, partition)
+        random = np.random.default_rng([self.stream, number, self.seed])
+        kept = len(rows.targets) if rows.weights is None else np.flatnonzero(rows.weights)
+        order = random.permutation(kept)
+        # Rounding at random gives even a partition of one row its fair chance.
+        ends = np.arange(samples.start, samples.stop + 1) * self.share * len(order)
+        ends = (ends + random.random()).astype(np.int64)
+        pieces = []
+        for places in map(np.arange, ends[:-1], ends[1:]):
+            chosen = np.sort(order[places % max(len(order), 1)])
+            taken = rows.take(chosen)
+            keys = (number << 32) + chosen if taken.groups is None else _group_keys(taken.groups)
+            pieces.append(_Piece(taken, keys))
+        return [*pieces, digest_training(rows.matrix, rows.targets, rows.weights, None)]
+
+
+def _group_keys(groups: Any) -> Longs:
+    codes, values, _ = to_factor(from_array(groups))
+    hashes = (hashlib.blake2b(repr(to_level(value)).encode(), digest_size=8) for value in values)
+    return np.frombuffer(b"".join(one.digest() for one in hashes), "<i8")[codes]
+
+
+def _prepare(reader: Reader, deal: _Deal, pieces: Sequence[_Piece]) -> tuple[Job, Longs]:
+    """Rank a sample, as the model would a table of its own, and list the keys of its rows."""
+    data = reader.join([piece.rows for piece in pieces])
+    model = clone(reader.model).set_params(random_state=deal.seed, warm_start=False)
+    # `max_samples` speaks of the whole table, but a tree can't have more than its sample.
+    wanted, most = model.max_samples, 1.0 if model.bootstrap else _MOST_PASTED
+    if is_integer(wanted):
+        model.max_samples = min(wanted, int(most * len(data.targets)))
+    elif is_fraction(wanted) and wanted > 0:
+        model.max_samples = min(wanted / deal.share, max(wanted, most))
+    return model._prepare(data), np.concatenate([piece.keys for piece in pieces])
+
+
+@dataclass(frozen=True)
+class _Sample:
+    """A ranked sample. For each watched row, ``twins`` has a row of it with the same key, or -1."""
+
+    training: Training
+    settings: Settings
+    twins: Longs
+
+    def grow(self, trees: range) -> tuple[Forest, list[Bools]]:
+        """Some trees, and for each the watched rows that it drew."""
+        sampling, seed = self.training.sampling, self.training.seed
+        drawn = [(sampling.counts(seed, t)[self.twins] > 0) & (self.twins >= 0) for t in trees]
+        return grow_forest(self.training, self.settings, trees, n_threads=1), drawn
+
+
+def _rank_sample(pieces: Sequence[_Piece], reader: Reader, deal: _Deal, watched: Longs) -> _Sample:
+    job, keys = _prepare(reader, deal, pieces)
+    order = np.argsort(keys)
+    nearest = order[np.searchsorted(keys, watched, sorter=order) % len(keys)]
+    return _Sample(job.training, job.settings, np.where(keys[nearest] == watched, nearest, -1))
+
+
+class _Pasting:
+    """Grows trees round by round. Its ``job`` has the watched rows, and it is their draw."""
+
+    def __init__(self, forest: BaseForest, table: Table, deal: _Deal) -> None:
+        self._table, self._deal = table, deal
+        self._scoring = _needs_out_of_bag(forest)
+        self._drawn: dict[int, Bools] = {}
+        n_trees = 100 if forest.n_estimators == "auto" else forest.n_estimators - forest._n_kept()
+        self._trees_per_sample = max(1, int(n_trees * min(deal.share, 1 / _FEWEST_SAMPLES)))
+
+        watch = _Deal(deal.seed, _WATCHED, min(deal.share, MOST_WATCHED_ROWS / table.n_kept))
+        pieces, self._digests = zip(*results_in_order(table.scan(watch, range(1))), strict=True)
+        job, keys = _prepare(table.reader, deal, pieces)
+        self._watched = keys if self._scoring else keys[:0]
+        training = job.training._replace(sampling=cast(Sampling, self))
+        self.job = job._replace(training=training, digest=None)
+
+    def counts(self, seed: int, index: int) -> Bools:
+        """Which watched rows a tree drew. `OutOfBag` asks once for each tree."""
+        return self._drawn.pop(index)
+
+    def grow(self, trees: range, progress: Callable[[int], None] | None) -> Forest:
+        """Grow a range of trees."""
+        with closing(self._batches(trees, progress)) as batches:
+            return join(batches, len(trees))
+
+    def _batches(self, trees: range, progress: Callable[[int], None] | None) -> Any:
+        while trees:
+            with closing(results_in_order(self._start_round(trees))) as found:
+                for batch, drawn in found:
+                    self._drawn.update(zip(trees, drawn, strict=False))
+                    trees = trees[batch.n_trees :]
+                    if progress is not None:
+                        progress(batch.n_trees)
+                    yield batch
+
+    def _start_round(self, trees: range) -> Iterator[Future]:
+        """Start on as many of the trees as one sample for each thread provides for."""
+        client, size = self._table.client, self._trees_per_sample
+        reader, deal, workers = self._table.reader, self._deal, find_workers(client)
+        threads = [address for address, worker in workers.items() for _ in range(worker.n_threads)]
+        samples = range(trees.start // size, trees[-1] // size + 1)[: len(threads)]
+        dealt = self._table.scan(deal, samples)
+        # As a task of its own, the recipe travels once for all the samples.
+        recipe = client.submit(
+            partial, _rank_sample, reader=reader, deal=deal, watched=self._watched, pure=False
+        )
+        for place, sample in enumerate(samples):
+            # Left to itself, Dask might bring several samples to one worker.
+            homes = threads[place :: len(samples)]
+            where = {"workers": set(homes), "allow_other_workers": True, "pure": False}
+            pieces = client.map(operator.getitem, dealt, [place] * len(dealt), pure=False)
+            ranked = client.submit(operator.call, recipe, pieces, **where)
+            own = range(max(sample * size, trees.start), min((sample + 1) * size, trees.stop))
+            for batch in split_trees(own, len(homes)):
+                yield client.submit(_Sample.grow, ranked, batch, priority=-batch.start, **where)
+        digests = client.map(operator.getitem, dealt, [-1] * len(dealt), pure=False)
+        del dealt, pieces
+        if tuple(client.gather(digests)) != self._digests and self._scoring:
+            raise ValueError(
+                "The rows of X, or their order, change each time Dask computes them, as after a "
+                "shuffle, so there is no telling which are out of bag. Write X to Parquet first, "
+                "or fit without oob_score and n_estimators='auto'."
+            )
