@@ -98,7 +98,7 @@ def test_tables_that_cannot_be_learnt_from(client):
     rows, forest = cut(X, [100]), clone(FOREST)
     with pytest.raises(ValueError, match="X has 300 rows, but y has 299"):
         fit(forest, rows, y[1:], client)
-    with pytest.raises(ValueError, match="partition 0: .*X has 100 rows, but y has 99"):
+    with pytest.raises(ValueError, match=r"partition 0: .*X has 100 rows, but y has 99"):
         fit(forest, rows, cut(y, [99]), client)
     with pytest.raises(ValueError, match="y is None"):
         fit(forest, rows, None, client)

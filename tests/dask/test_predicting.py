@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 
-from dendrum import Perceptron, RandomForestClassifier, RandomForestRegressor
+from dendrum import Adaline, RandomForestClassifier, RandomForestRegressor
 from dendrum.dask import _predicting, predict, predict_proba
 from tests.dask.clusters import cut, make_frame
 
@@ -38,7 +38,7 @@ def test_a_frame_keeps_its_index_and_may_have_empty_partitions(
         (RandomForestRegressor(3), NUMBERS[:, 0]),
         (RandomForestRegressor(3), NUMBERS),
         (RandomForestClassifier(3), np.column_stack([y, y[::-1]])),
-        (Perceptron(), NUMBERS[:, 0] > 100 * NUMBERS[:, 0]),
+        (Adaline(solver="exact"), NUMBERS[:, 0] > 0),
     ],
 )
 def test_an_array_gives_an_array_of_the_right_shape_and_type(model, target):

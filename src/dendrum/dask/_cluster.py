@@ -1,7 +1,7 @@
 """Reaching a cluster, learning what its workers can hold, and collecting their trees."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
@@ -117,10 +117,10 @@ def split_trees(trees: range, n_threads: int) -> list[range]:
     return [trees[first : first + size] for first in range(0, len(trees), size)]
 
 
-def results_in_order(futures: Iterable[Future]) -> Iterator[Any]:
+def results_in_order(futures: Iterable[Future]) -> Generator[Any, None, None]:
     """Yield each result, and free it on the cluster. Leaving early calls off the other tasks."""
     waiting = deque(futures)
-    del futures
+    del futures  # A list of them would keep every result alive.
     try:
         while waiting:
             yield waiting[0].result()

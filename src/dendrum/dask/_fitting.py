@@ -40,7 +40,9 @@ def fit(forest: Any, arguments: tuple[Any, ...], client: Any, memory_budget: Any
         if not is_dask_collection(arguments[0]):
             if budget is not None:
                 raise ValueError("memory_budget is for a Dask collection, but X is in memory.")
-            local = [client.compute(a, sync=True) if is_dask_collection(a) else a for a in arguments]
+            local = [
+                client.compute(a, sync=True) if is_dask_collection(a) else a for a in arguments
+            ]
             return _fit_whole(forest, forest._read(*local), client)
         table = open_table(forest, arguments, client)
         budget = budget or min(worker.budget for worker in workers.values())

@@ -1,8 +1,10 @@
 """A table in partitions: lining up its arguments, and agreeing on its schema and classes."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -41,7 +43,7 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """Turns a partition into rows, for an unfitted ``model`` with a ``known`` schema and classes."""
+    """Reads partitions for an unfitted ``model``, once the schema and classes are ``known``."""
 
     model: BaseForest
     known: Any = None
@@ -53,11 +55,14 @@ class Reader:
         groups = None if data.groups is None else np.asarray(partition[3])
         return Rows(matrix, data.targets, data.weights, groups)
 
-    def survey(self, number: int, partition: Sequence[Any]) -> "_Survey | None":
-        """What a partition holds, or None if it is empty."""
+    def survey(self, number: int, partition: Sequence[Any]) -> "_Survey | Exception | None":
+        """What a partition holds, or what is wrong with it, or None if it is empty."""
         if all(part.shape[0] == 0 for part in partition if np.ndim(part)):
             return None
-        data = self._read(number, partition)
+        try:
+            data = self._read(number, partition)
+        except (TypeError, ValueError) as error:
+            return error  # Raised here, it would fill the log with a traceback for each partition.
         matrix, n_rows = data.matrix, len(data.targets)
         if sparse.issparse(matrix):
             n_bytes, filled = 2 * matrix.data.nbytes, np.ones(matrix.shape[1], bool)
@@ -72,7 +77,8 @@ class Reader:
         matrix = (sparse.vstack if sparse.issparse(matrices[0]) else np.concatenate)(matrices)
         targets, weights, groups = (None if p[0] is None else np.concatenate(p) for p in others)
         assert targets is not None
-        return Data(*self.known, matrix, targets, weights, encode_groups(groups, len(targets)))
+        schema, classes = self.known
+        return Data(schema, classes, matrix, targets, weights, encode_groups(groups, len(targets)))
 
     def _read(self, number: int, partition: Sequence[Any]) -> Data:
         X, y, weights, groups = partition
@@ -91,7 +97,7 @@ class Table:
 
     client: Client
     reader: Reader
-    partitions: dict[int, Sequence[Any]]
+    partitions: dict[int, tuple[Any, ...]]
     n_rows: int = 0
     n_kept: int = 0
     n_bytes: int = 0
@@ -127,6 +133,8 @@ def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -
     whole, occupied = None, {}
     with closing(results_in_order(table.scan(Reader.survey))) as surveys:
         for number, survey in enumerate(surveys):
+            if isinstance(survey, Exception):
+                raise survey
             if survey is not None:
                 with _naming_partition(number):
                     whole = survey if whole is None else _merge(whole, survey)
@@ -152,7 +160,7 @@ def check_collection(X: Any) -> Any:
 def _line_up(arguments: tuple[Any, ...], client: Client) -> Iterator[tuple[Any, ...]]:
     """X, y, the weights and the groups of each partition."""
     X = check_collection(arguments[0])
-    columns = [_blocks(X)]
+    columns: list[list[Any]] = [_blocks(X)]
     lengths = _known_lengths(X)
     for name, values in zip(_ARGUMENTS, arguments[1:], strict=True):
         if values is None or isinstance(values, Real | str):
@@ -196,10 +204,10 @@ def _cut(name: str, values: Any, lengths: list[int], client: Client) -> list[Del
             f"Found inconsistent numbers of samples: X has {sum(lengths)} rows, "
             f"but {name} has {sum(own)}."
         )
-    starts, cut = np.cumsum([0, *own]), []
-    for stop, length in zip(np.cumsum(lengths), lengths, strict=True):
-        first = min(np.searchsorted(starts, stop - length, "right"), len(own)) - 1
-        last = max(np.searchsorted(starts, stop), first + 1)
+    starts, cut = [0, *accumulate(own)], []
+    for stop, length in zip(accumulate(lengths), lengths, strict=True):
+        first = min(bisect_right(starts, stop - length), len(own)) - 1
+        last = max(bisect_left(starts, stop), first + 1)
         rows = slice(stop - length - starts[first], stop - starts[first])
         cut.append(delayed(_splice)(blocks[first:last], rows))
     return cut
