@@ -71,10 +71,10 @@ def tree_losses(tree: NarrowTree, matrix: Any, rows: Longs, truth: Truth) -> Flo
         ~(leaf | source.missing_left),
         source.values / truth.scale,
     )
-    most_walks = _N_LANES * (min(n_used, source.depth.max()) + 2)
+    most_walks = _N_LANES * (min(n_used, int(source.depth.max())) + 2)
     row, node, shuffled, moving = np.empty((4, most_walks), np.int32)
     losses, ring = np.zeros(n_used), np.append(rows, rows[0])
-    tile_size = max(_TILE_CELLS // n_used, _N_LANES)
+    tile_size = max(_TILE_CELLS // matrix.shape[1], _N_LANES)
     for start in range(0, len(rows), tile_size):
         cells = tree.read(matrix, ring[start : start + tile_size + 1])
         walks = _Walks(row, node, shuffled, moving, np.full((_N_LANES, n_used), -1, np.int32))

@@ -19,7 +19,7 @@ from dendrum.trees.search import OOBSearch
 
 # The (row, tree) pairs whose leaves are held at a time.
 _BATCH_CELLS = 2**23
-_KINDS = {
+_KINDS: dict[type, str] = {
     BaseForest: "forest",
     Bag: "bagging model",
     DecisionTree: "single tree",

@@ -33,10 +33,8 @@ class NarrowTree:
 
     def read(self, matrix: Any, rows: Longs) -> Floats:
         """Some rows of a dense or CSR matrix, with the tree's position for each level."""
-        if isinstance(matrix, np.ndarray):
-            cells = matrix[rows[:, np.newaxis], self.features]
-        else:
-            cells = matrix[rows][:, self.features].toarray()
+        cells = matrix[rows][:, self.features]
+        cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
         cells = np.ascontiguousarray(cells, np.float64)
         for place, positions in self._positions.items():
             # `fmin` turns a missing code into the last one, whose position is NaN.

@@ -121,5 +121,7 @@ def _output_names(model: TreeModel) -> list[Any]:
     classes = [labels.tolist() for labels in getattr(model, "_class_names", model._classes)]
     if len(classes) == 1:
         return classes[0]
-    pairs = [(output, label) for output, labels in enumerate(classes) for label in labels]
-    return pairs or list(range(model._voter.n_columns))
+    pairs: list[Any] = [
+        (output, label) for output, labels in enumerate(classes) for label in labels
+    ]
+    return pairs if classes else list(range(model._voter.n_columns))

@@ -75,7 +75,9 @@ def explain(tree: Tree, cells: Floats) -> Floats:
     """The Shapley values of some rows, by feature, column of the tree's values, and row."""
     n_nodes, n_columns = tree.values.shape
     edges = _Edges(
-        *np.zeros((3, n_nodes), np.int32),
+        parent=np.zeros(n_nodes, np.int32),
+        earlier=np.zeros(n_nodes, np.int32),
+        n_features=np.zeros(n_nodes, np.int32),
         low=np.full(n_nodes, -np.inf),
         high=np.full(n_nodes, np.inf),
         missing=np.ones(n_nodes, bool),

@@ -115,7 +115,7 @@ def diagnose(
         oob.add_member(rows, values)
         rows, values = rows[weights[rows] > 0], values[weights[rows] > 0]
         member_scores.append(score_values(oob.targets[rows], values, oob.n_classes, weights[rows]))
-        ballot = _winners(values, oob.n_classes) if classify else values
+        ballot: Any = _winners(values, oob.n_classes) if classify else values
         tally.add_member(rows, _as_columns(ballot, oob.n_columns) if classify else values)
         if len(rows):
             ballots.append((rows, ballot))
@@ -147,7 +147,10 @@ def _as_columns(winners: Longs, n_columns: int) -> Floats:
 
 
 def _commonest_share(targets: NDArray[Any], weights: Floats) -> float:
-    _, labels = np.unique(targets, axis=0, return_inverse=True)
+    # Several outputs are right only together. Sorting rows is slow, so a single one is spared it.
+    labels = (
+        targets if targets.shape[1] == 1 else np.unique(targets, return_inverse=True, axis=0)[1]
+    )
     return float(np.bincount(labels.ravel(), weights).max() / weights.sum())
 
 

@@ -71,8 +71,8 @@ def confusion(
     for (row, column), text in cells.items():
         color = "white" if shares[row, column] > 0.55 else "black"
         ax.text(column, row, text, ha="center", va="center", color=color, fontsize=size)
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    ax.set_xticks(range(len(names)), names, fontsize=size, **slant)
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(names)), names, fontsize=size, **(slant if slanted else {}))
     ax.set_yticks(range(len(names)), names, fontsize=size)
     ax.set(xlabel="Predicted class", ylabel="True class")
     ax.figure.colorbar(image, ax=ax, label="Share of the true class", aspect=30, pad=0.03)

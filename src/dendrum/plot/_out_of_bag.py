@@ -55,8 +55,8 @@ def oob_curve(
     if scores.ndim != 1 or len(scores) == 0:
         raise ValueError(f"A curve needs one score for each tree, not the shape {scores.shape}.")
     ax = _style.axes(ax, (6.0, 3.6))
-    style = {"color": _style.color(len(ax.lines)), "marker": "o", "markevery": [len(scores) - 1]}
-    ax.plot(np.arange(1, len(scores) + 1), scores, **style)
+    sizes, color = np.arange(1, len(scores) + 1), _style.color(len(ax.lines))
+    ax.plot(sizes, scores, color=color, marker="o", markevery=[len(scores) - 1])
     ax.annotate(
         f"{scores[-1]:.3f}",
         (len(scores), scores[-1]),

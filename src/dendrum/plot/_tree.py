@@ -71,7 +71,7 @@ def tree(
     heights, children, height = _arrange(rules, [len(box) for box in boxes])
 
     given, ax = ax, _style.axes(ax, (edges[-1] + 0.1, height + 0.1))
-    room = ax.get_window_extent().size / ax.figure.dpi
+    room = np.divide(ax.get_window_extent().size, ax.figure.dpi)
     scale = 1 if given is None else min(1, *(room / (edges[-1], height)))
     for rule, box, y, color in zip(rules, boxes, heights, _colors(rules, source), strict=True):
         frame = {"boxstyle": "round", "facecolor": color, "edgecolor": _style.GREY, "lw": 0.6}
