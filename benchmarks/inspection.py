@@ -10,12 +10,12 @@ Both take time in proportion to the trees, so the timed forests are small.
 
 import numpy as np
 import shap
-from dendrum.export import to_shap
 from sklearn.inspection import permutation_importance
 
 from benchmarks.libraries import DENDRUM, SKLEARN, make_forest
 from benchmarks.measure import describe_setup, median_seconds, print_table, times
 from benchmarks.tables import Table, load_tables, table_parser
+from dendrum.export import to_shap
 from dendrum.inspection import oob_importance, shap_values
 
 USUAL = ("adult", "magic", "spambase", "letter", "california_housing", "diamonds")
