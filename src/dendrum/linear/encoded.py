@@ -47,7 +47,7 @@ class EncodedLinear(ClassifierMixin, BaseEstimator):
         self._schema, matrix = learn_schema(X)
         weights = check_weights(sample_weight, matrix.shape[0])
         kept = matrix if weights is None else matrix[weights > 0]
-        self._fill, self._center, self._scale = np.array([_standards(x) for x in kept.T]).T.copy()
+        self._fill, self._center, self._scale = _standards(kept)
         self.estimator_ = clone(self.estimator).fit(self._expand(matrix), y, weights)
         self._center_levels(kept)
         return self
@@ -117,13 +117,14 @@ class EncodedLinear(ClassifierMixin, BaseEstimator):
             block[:, shares == 0] = 0
 
 
-def _standards(column: NDArray[Any]) -> tuple[float, float, float]:
-    """A column's median, and its mean and standard deviation once the median fills its gaps."""
-    values = column.astype(np.float64)
-    missing = np.isnan(values)
-    median = 0.0 if missing.all() else float(np.median(values[~missing]))
-    values[missing] = median
+def _standards(matrix: NDArray[Any]) -> tuple[Floats, Floats, Floats]:
+    """Each column's median, and its mean and standard deviation once the median fills its gaps."""
+    values = matrix.astype(np.float64)
+    values[:, np.isnan(values).all(axis=0)] = 0
+    median = np.nanmedian(values, axis=0)
     # Measured like this, no column overflows, and a constant one has no spread from rounding.
-    span = float(np.ptp(values)) or 1.0
-    offsets = (values - median) / span
-    return median, median + span * offsets.mean(), span * offsets.std() or 1.0
+    offsets = np.nan_to_num(values - median, copy=False)
+    span = np.ptp(offsets, axis=0)
+    offsets /= np.where(span > 0, span, 1)
+    spread = span * offsets.std(axis=0)
+    return median, median + span * offsets.mean(axis=0), np.where(spread > 0, spread, 1)

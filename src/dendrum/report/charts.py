@@ -9,11 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from dendrum.study.words import amount, moment
 
 _MOST_STEPS = 5
+# On a narrower range of shares, noise would look like a trend.
+_NARROWEST = 0.02
 
 
 class Axis(NamedTuple):
@@ -71,19 +73,27 @@ def number_axis(title: str, values: ArrayLike) -> Axis:
     return _round_axis(title, values, label)
 
 
+def snug_axis(values: NDArray[Any]) -> Axis:
+    """An axis that ends where the ascending values do, with labels at round numbers between."""
+    low, high = float(values[0]), float(values[-1])
+    labels = number_axis("", values).labels
+    is_whole = not (values % 1).any()
+    inside = {x: text for x, text in labels.items() if low <= x <= high and not (is_whole and x % 1)}
+    return Axis("", low, high, inside) if len(inside) > 1 else number_axis("", values)
+
+
 def share_axis(title: str, shares: ArrayLike) -> Axis:
     """An axis of round percentages that holds the shares."""
-    low, high = np.min(shares), np.max(shares)
-    # Narrower than this, noise would look like a trend.
-    ends = [low, high, max(min(low, high - 0.02), 0), 0.02]
-    return _round_axis(title, ends[: 3 if high >= 0.02 else 4], lambda v, _: f"{100 * v:.4g}%")
+    high = max(float(np.max(shares)), _NARROWEST)
+    low = min(float(np.min(shares)), high - _NARROWEST)
+    return _round_axis(title, [low, high], lambda share, _: f"{100 * share:.4g}%")
 
 
-def date_axis(title: str, seconds: ArrayLike) -> Axis:
+def date_axis(seconds: ArrayLike) -> Axis:
     """An axis of dates, labelled near each end."""
     low, high = float(np.min(seconds)), float(np.max(seconds))
     places = (low + (high - low) * share for share in (0.15, 0.85))
-    return Axis(title, low, high, {place: moment(place, high - low < 3e5) for place in places})
+    return Axis("", low, high, {place: moment(place, high - low < 3e5) for place in places})
 
 
 def _round_axis(title: str, values: ArrayLike, label: Callable[[float, float], str]) -> Axis:

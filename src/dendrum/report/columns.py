@@ -7,7 +7,7 @@ import numpy as np
 
 from dendrum.columns.schema import Column
 from dendrum.linear.encoded import EncodedLinear
-from dendrum.report.charts import Axis, Chart, date_axis, number_axis, share_axis
+from dendrum.report.charts import Axis, Chart, date_axis, number_axis, share_axis, snug_axis
 from dendrum.report.errors import focus_class
 from dendrum.study.fitting import Study
 from dendrum.study.outcome import Floats, Outcome
@@ -42,9 +42,9 @@ class Importance(NamedTuple):
 
 
 class Effect(NamedTuple):
-    """The mean prediction by a column's value: a ``chart``, or dots by level along an ``axis``.
+    """The mean prediction by a column's value: a ``chart`` of numbers, and dots for ``levels``.
 
-    ``legend`` has each colour's class if there are several, and ``levels`` each dot's place.
+    "Missing" counts as a level. ``legend`` has each colour's class, if there are several.
     """
 
     name: str
@@ -106,7 +106,7 @@ def _errors(outcome: Outcome) -> Floats:
 
 def leading(found: Importance) -> list[Reliance]:
     """The columns to tell more about: those that clearly matter, or else the likeliest to."""
-    clear = [column for column in found.columns if column.is_clear]
+    clear = [column for column in found.columns if column.is_clear and column.share >= 0.005]
     return clear[:_MOST_EFFECTS] or found.columns[:2]
 
 
@@ -135,19 +135,17 @@ def effects(study: Study, columns: list[Reliance], random: np.random.Generator) 
 
 
 def _grid(column: Column, values: np.ndarray) -> np.ndarray:
-    """The values to try: the commonest levels, or numbers across all but the extremes."""
-    present = values[~np.isnan(values)]
-    distinct, sizes = np.unique(present, return_counts=True)
-    if column.kind == "categorical" or len(distinct) == 1:
-        common = np.sort(distinct[np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]])
-        has_gaps = len(present) < 0.99 * len(values)
-        return np.r_[common, np.nan] if has_gaps else common
-    if len(distinct) <= _MOST_POINTS:
-        return distinct
-    shares = np.linspace(0.02, 0.98, _MOST_POINTS)
-    grid = np.unique(np.quantile(present, shares, method="nearest"))
-    # A column that is nearly always 0 varies only in what is left.
-    return grid if len(grid) > 4 else np.quantile(distinct, shares - 0.02, method="nearest")
+    """The values to try: the commonest levels, or numbers across all but the extremes; then NaN."""
+    present = values[~np.isnan(values)].astype(np.float64)
+    grid, sizes = np.unique(present, return_counts=True)
+    if column.kind == "categorical":
+        grid = np.sort(grid[np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]])
+    elif len(grid) > _MOST_POINTS:
+        shares = np.linspace(0.02, 0.98, _MOST_POINTS)
+        usual = np.unique(np.quantile(present, shares, method="nearest"))
+        # A column that is nearly always 0 varies only in what is left.
+        grid = usual if len(usual) > 4 else np.quantile(grid, shares - 0.02, method="nearest")
+    return np.r_[grid, np.nan] if len(present) < 0.99 * len(values) else grid
 
 
 def _telling_lines(outcome: Outcome, means: Floats) -> dict[int, Floats]:
@@ -162,18 +160,19 @@ def _effect(
 ) -> Effect:
     # A class keeps its colour from chart to chart if there are enough to go round.
     colors = list(lines if 2 < len(classes) <= _N_COLORS else range(len(lines)))
-    names = [classes[code] for code in lines] if len(classes) > 2 else []
-    effect = Effect(str(column.name), dict(zip(colors, names, strict=False)), axis, None, [], 0)
-    if column.kind == "categorical" or np.isnan(grid[-1]):
-        levels = [
-            "(missing)" if np.isnan(x) else column.levels[int(x)] if column.levels else "(present)"
-            for x in grid
-        ]
-        places = axis.place(np.array(list(lines.values())).T)
-        return effect._replace(
-            levels=list(zip(levels, places, strict=True)), n_levels=len(column.levels)
-        )
-    chart = Chart((date_axis if column.kind == "datetime" else number_axis)("", grid), axis)
-    for color, line in zip(colors, lines.values(), strict=True):
-        chart.draw("line dots" if len(grid) < 6 else "line", grid, line, color)
-    return effect._replace(chart=chart)
+    legend = dict(zip(colors, (classes[c] for c in lines), strict=True)) if classes[2:] else {}
+    heights, plotted = np.array(list(lines.values())), ~np.isnan(grid)
+    chart = None
+    if column.kind == "categorical" or plotted.sum() < 2:
+        plotted[:] = False
+    else:
+        x = grid[plotted]
+        chart = Chart((date_axis if column.kind == "datetime" else snug_axis)(x), axis)
+        for color, line in zip(colors, heights[:, plotted], strict=True):
+            chart.draw("line dots" if len(x) < 6 else "line", x, line, color)
+    names = [
+        "(missing)" if np.isnan(x) else column.levels[int(x)] if column.levels else "(present)"
+        for x in grid[~plotted]
+    ]
+    levels = list(zip(names, heights[:, ~plotted].T, strict=True))
+    return Effect(str(column.name), legend, axis, chart, levels, len(column.levels))

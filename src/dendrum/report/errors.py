@@ -34,10 +34,12 @@ class Confusion(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """Stated against actual chances. ``gap`` is their mean distance."""
+    """Stated against actual chances. ``gap`` is their usual distance, and the rest the worst pair."""
 
     chart: Chart
     gap: float
+    said: float
+    true: float
 
 
 class Residuals(NamedTuple):
@@ -106,16 +108,19 @@ def calibration(outcome: Outcome) -> Calibration:
     n_bins = 10 if len(stated) >= 1000 else 5
     bins = np.minimum(stated * n_bins, n_bins - 1).astype(np.intp)
     sizes = np.bincount(bins)
-    weights, said, true = (
-        np.bincount(bins, outcome.weights * term)[sizes > 0]
-        for term in (1, stated, outcome.targets == called)
-    )
     # A dot for a few rows would show nothing but luck.
-    shown = sizes[sizes > 0] >= min(10, sizes.max())
+    shown = sizes >= min(10, sizes.max())
+    weights = np.bincount(bins, outcome.weights)[shown]
+    said, true = (
+        np.bincount(bins, outcome.weights * term)[shown] / weights
+        for term in (stated, outcome.targets == called)
+    )
     axes = share_axis("Chance the model gave", [0, 1]), share_axis("How often it came true", [0, 1])
-    chart = Chart(*axes).draw("guide", [0, 1], [0, 1])
-    chart.draw("line dots", (said / weights)[shown], (true / weights)[shown])
-    return Calibration(chart, abs(said - true).sum() / weights.sum())
+    chart = Chart(*axes).draw("guide", [0, 1], [0, 1]).draw("line dots", said, true)
+    # Weighed by their rows alone, the many easy cases of a rare class would hide all the others.
+    gaps, precisions = abs(said - true), np.sqrt(sizes[shown])
+    worst = (gaps * precisions).argmax()
+    return Calibration(chart, np.average(gaps, weights=precisions), said[worst], true[worst])
 
 
 def residuals(outcome: Outcome, random: np.random.Generator) -> Residuals:

@@ -91,7 +91,8 @@ def _curve(
         return None
     sizes, values = list(scores), list(scores.values())
     y = share_axis("Accuracy", values) if study.dataset.classify else number_axis("R²", values)
-    chart = Chart(number_axis(title, [0, max(*sizes, 5)]), y).draw("line dots", sizes, values)
+    chart = Chart(number_axis(title, [0, max(*sizes, 5)]), y)
+    chart.draw("line dots" if len(sizes) < 6 else "line", sizes, values)
     return Curve(chart, scores[half], values[-1], n_rows)
 
 

@@ -19,16 +19,12 @@ from dendrum.tables.options import without_keywords
 
 def render_report(study: Study, cautions: list[Caution]) -> str:
     """The page for a fitted model. The same data and seed give the same page."""
-    pages = Environment(
-        loader=PackageLoader("dendrum.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    loader = PackageLoader("dendrum.report")
+    pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"amount": words.amount, "percent": words.percent, "prose": _prose}
     pages.globals |= {"count": words.count, "measure": words.measure, "names": METRIC_NAMES}
-    return pages.get_template("report.html").render(_findings(study, cautions))
+    page = pages.get_template("report.html").render(_findings(study, cautions))
+    return re.sub(r"\n\s+", "\n", page).lstrip()
 
 
 def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:

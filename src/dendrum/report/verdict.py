@@ -29,7 +29,7 @@ class Verdict(NamedTuple):
 def judge(study: Study, importance: Importance, cautions: list[Caution]) -> Verdict:
     """Sum up a study."""
     sentences = _classes(study) if study.dataset.classify else _amounts(study)
-    clear = [named(column.name) for column in importance.columns if column.is_clear]
+    clear = [named(c.name) for c in importance.columns if c.is_clear and c.share >= 0.05]
     tone, headline = _grade(study)
     if tone != "poor" and clear:
         sentences.append(f"It relies most on {listing(clear[:3])}.")
@@ -42,8 +42,10 @@ def _grade(study: Study) -> tuple[str, str]:
     outcome = study.outcome
     ranks_well = outcome.metrics.get("roc_auc", 0) >= _GOOD_RANKING and outcome.n_independent >= 100
     if ranks_well and not outcome.skill >= _GRADES[-2][0]:
-        return "fair", "The model ranks cases well, but its yes-or-no answers add little."
+        return "fair", "The model spots the likelier cases, but gains little accuracy over a guess."
     if outcome.beats_baseline:
+        if outcome.classify and outcome.score < 0.5:
+            return "fair", "The model beats a simple guess, but is more often wrong than right."
         for least, tone, headline in _GRADES:
             if outcome.skill >= least:
                 return tone, headline

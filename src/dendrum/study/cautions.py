@@ -1,5 +1,6 @@
 """Reasons not to take a score at its face value."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -7,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from dendrum.study.fitting import Study
-from dendrum.study.outcome import Outcome
-from dendrum.study.words import count, listing, named, percent
+from dendrum.study.outcome import METRIC_NAMES, Outcome
+from dendrum.study.words import count, listing, measure, named, percent
 from dendrum.tables.kinds import ROW_INDEX
 
 _FEW_ROWS = 100
 _FEW_OF_A_CLASS = 10
+_MANY_DUPLICATES = 0.02
 # The commonest class has this many times the rows of the rarest.
 _SKEW = 4
 # Copying a neighbour makes up to twice the errors of the best rule, which would reach about 0.96.
@@ -46,13 +48,12 @@ def _leaks(study: Study) -> Iterator[Caution]:
     truth, (schema, matrix) = study.held_out.take(rows), dataset.encoded
     columns = zip(schema.display_names, matrix[rows].T, strict=True)
     if names := [named(name) for name, x in columns if _skill_alone(x, truth) >= _LEAK_SKILL]:
-        subject = f"{listing(names)} {'alone' if len(names) == 1 else 'each'} all but"
+        subject = f"{listing(names)} {'alone predicts' if len(names) == 1 else 'each predict'}"
         yield Caution(
             "Possible leak",
-            f"{subject} {'gives' if len(names) == 1 else 'give'} away "
-            f"{named(dataset.target.name)}. A column that is worked out from the answer, or known "
-            "only afterwards, makes a model look far better than it will be in use. If that is so "
-            "here, leave it out with --drop.",
+            f"{subject} {named(dataset.target.name)} almost perfectly. A column that is worked "
+            "out from the answer, or known only afterwards, makes a model look far better than it "
+            "will be in use. If that is so here, leave it out with --drop.",
             serious=True,
         )
 
@@ -80,25 +81,38 @@ def _fingerprints(frame: pd.DataFrame, study: Study) -> np.ndarray:
 
 
 def _duplicates(study: Study) -> Iterator[Caution]:
-    dataset = study.dataset
-    repeats = pd.Index(_fingerprints(dataset.table.frame, study)).duplicated()
+    dataset, outcome = study.dataset, study.outcome
+    prints = pd.Index(_fingerprints(dataset.table.frame, study))
+    repeats = prints.duplicated()
     # With groups, the copies found are within a group, and so are tested together.
-    if repeats.any() and dataset.groups is None:
-        serious = bool(repeats.mean() >= 0.05)
-        yield Caution(
-            "Duplicate rows",
-            f"{count(int(repeats.sum()), 'row')} ({percent(repeats.mean())}) "
-            f"{'is a duplicate' if repeats.sum() == 1 else 'are duplicates'} of an earlier row, "
-            f"starting on line {dataset.table.lines[repeats.argmax()]}. "
-            + (
-                "If they are copies and not separate cases, the model was tested on rows that it "
-                "had met, and the score is too high. Remove them, or name a column that ties them "
-                "together with --groups."
-                if serious
-                else "Copies flatter a score, though so few change it little."
-            ),
-            serious,
+    if not repeats.any() or dataset.groups is not None:
+        return
+    found = (
+        f"{count(int(repeats.sum()), 'row')} ({percent(repeats.mean())}) "
+        f"{'is a duplicate' if repeats.sum() == 1 else 'are duplicates'} of an earlier row, "
+        f"starting on line {dataset.table.lines[repeats.argmax()]}."
+    )
+    lone = outcome.take(~prints.duplicated(keep=False)[study.scored])
+    if repeats.mean() < _MANY_DUPLICATES:
+        yield Caution("Duplicate rows", f"{found} So few change the score little.")
+    elif _has_few_patterns(dataset.X):
+        yield Caution("Duplicate rows", f"{found} Columns with so few values are bound to repeat.")
+    else:
+        serious = len(lone.targets) < _LEAK_ROWS.start or not outcome.score <= lone.interval[1]
+        if len(lone.targets) >= _LEAK_ROWS.start:
+            score = f"{METRIC_NAMES[lone.metric]} is {measure(lone.metric, lone.score)}"
+            found += f" {score} on the rows that have no duplicate."
+        advice = (
+            "If they are copies and not separate cases, the model was tested on rows that it had "
+            "met. Remove them, or name a column that ties them together with --groups."
         )
+        yield Caution("Duplicate rows", f"{found} {advice}", serious)
+
+
+def _has_few_patterns(X: pd.DataFrame) -> bool:
+    """Whether there are more rows than ways to fill them, each column having few values."""
+    sizes = X.nunique(dropna=False).tolist()
+    return max(sizes) <= 20 and math.prod(sizes) <= len(X)
 
 
 def _skew(study: Study) -> Iterator[Caution]:
@@ -106,7 +120,7 @@ def _skew(study: Study) -> Iterator[Caution]:
     if not dataset.classify:
         return
     sizes = np.bincount(dataset.targets)
-    if sizes.max() >= _SKEW * sizes.min():
+    if sizes.max() >= max(_SKEW * sizes.min(), len(dataset) / 5):
         common, rare = (
             f"{named(dataset.classes[c])} has {count(sizes[c], 'row')} "
             f"({percent(sizes[c] / len(dataset))})"
