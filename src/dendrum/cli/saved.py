@@ -36,18 +36,22 @@ class SavedModel:
         return hasattr(self.model, "classes_")
 
     def batches(self) -> Iterator[Batch]:
-        """Yield the data in order, and then say, once, which categories were new to the model."""
-        columns, unseen = self.model._schema.columns, Counter[str]()
-        options = reading_options(self._flags)
+        """Yield the data in order, and then say, once, what the model could make nothing of."""
+        columns, options = self.model._schema.columns, reading_options(self._flags)
+        unseen, filled, n_rows = Counter[str](), 0, 0
         for batch in read_batches(self._flags.data, columns, self.habits, options, notify):
-            for column, name in zip(columns, batch.features.columns, strict=True):
+            frame, names = batch.features, batch.features.columns
+            filled, n_rows = filled + frame.count().to_numpy(), n_rows + len(frame)
+            for column, name in zip(columns, names, strict=True):
                 if column.kind == "categorical":
-                    unseen[name] += _forget_unseen(batch.features, name, set(column.levels))
+                    unseen[name] += _forget_unseen(frame, name, set(column.levels))
             if columns[0].name is None:
-                batch.features.columns = pd.RangeIndex(len(columns))
+                frame.columns = pd.RangeIndex(len(columns))
             yield batch
         if places := [f"{count(rows, 'row')} of {quote(name)}" for name, rows in (+unseen).items()]:
             notify(f"Categories unseen in training count as missing: {listing(places, 10)}.")
+        if n_rows > 1 and (empty := [quote(name) for name in names[filled == 0]]):
+            notify(f"All {count(n_rows, 'row')} lack a value of {listing(empty, 10)}.")
 
 
 def _forget_unseen(frame: pd.DataFrame, name: str, levels: set[Any]) -> int:

@@ -78,7 +78,9 @@ def snug_axis(values: NDArray[Any]) -> Axis:
     low, high = float(values[0]), float(values[-1])
     labels = number_axis("", values).labels
     is_whole = not (values % 1).any()
-    inside = {x: text for x, text in labels.items() if low <= x <= high and not (is_whole and x % 1)}
+    inside = {
+        x: text for x, text in labels.items() if low <= x <= high and not (is_whole and x % 1)
+    }
     return Axis("", low, high, inside) if len(inside) > 1 else number_axis("", values)
 
 

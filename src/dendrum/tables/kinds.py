@@ -138,9 +138,7 @@ def doubts(cells: Cells, values: pd.Series, kind: str) -> Iterator[str]:
             yield f"{column} is read as numbers, without the {quote(cells.spelling.unit)}."
         elif code := zero_padded(cells):
             yield f"{column} is read as numbers. If {code} is a code, pass {as_categories}."
-        elif (
-            _DATE_NAME.search(_words(cells.name)) and 20_000 < values.min() <= values.max() < 70_000
-        ):
+        elif _may_be_serial_dates(cells.name, values):
             yield f"{column} is read as numbers, though they may be a spreadsheet's dates."
     if kind != "categorical" or pa.types.is_dictionary(cells.array.type):
         return
@@ -155,6 +153,14 @@ def doubts(cells: Cells, values: pd.Series, kind: str) -> Iterator[str]:
         if (twin := seen.setdefault(level_key(level), level)) != level:
             yield f"{column} has both {quote(twin)} and {quote(level)}, as separate categories."
             break
+
+
+def _may_be_serial_dates(name: str, values: pd.Series) -> bool:
+    """Whether numbers could count days from 1900, as spreadsheets do."""
+    if _DATE_NAME.search(_words(name)):
+        return bool(20_000 < values.min() <= values.max() < 70_000)
+    # With no hint from the name, only the years 2000 to 2036, which few amounts stay within.
+    return bool(36_526 <= values.min() <= values.max() < 50_000) and values.nunique() >= 10
 
 
 def suspect_marker(frame: pd.DataFrame) -> Iterator[str]:
