@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dendrum import _lanes as lanes
 from dendrum._jit import inline, leading_zeros
 from dendrum.engine.gathering import NO_CODE, last_at_most
 from dendrum.engine.nodes import Floats, Ints
@@ -40,19 +41,25 @@ class Buckets(NamedTuple):
 @inline
 def code_range(codes: Ints, zero: int) -> tuple[int, int]:
     """The lowest and the highest code of a node."""
-    low = high = np.int32(codes[0] if zero == NO_CODE else zero)
-    for i in range(len(codes)):
-        low, high = min(low, codes[i]), max(high, codes[i])
-    return np.int64(low), np.int64(high)
+    lows = highs = lanes.repeated(codes[0] if zero == NO_CODE else zero)
+    for first in range(0, len(codes), lanes.LANES):
+        present = lanes.first(len(codes) - first)
+        some = lanes.load(codes, first, present)
+        lows = lanes.where(present, lanes.minimum(lows, some), lows)
+        highs = lanes.maximum(highs, some)
+    return lanes.lowest(lows), lanes.highest(highs)
 
 
 @inline
 def highest_present(codes: Ints, zero: int, missing: int) -> int:
     """The highest code other than the missing one."""
-    high = np.int32(zero)
-    for i in range(len(codes)):
-        high = max(high, codes[i] if codes[i] != missing else np.int32(0))
-    return np.int64(high)
+    highs = lanes.repeated(zero)
+    for first in range(0, len(codes), lanes.LANES):
+        present = lanes.first(len(codes) - first)
+        some = lanes.load(codes, first, present)
+        present &= lanes.at_most(some, lanes.repeated(missing - 1))
+        highs = lanes.where(present, lanes.maximum(highs, some), highs)
+    return lanes.highest(highs)
 
 
 @inline
@@ -64,9 +71,7 @@ def even_buckets(low: int, high: int, has_missing: bool, zero: int, limit: int) 
 
 
 @inline
-def random_buckets(
-    codes: Ints, exact: Buckets, values: Floats, missing: int, stream: Stream
-) -> Buckets:
+def random_buckets(codes: Ints, exact: Buckets, values: Floats, stream: Stream) -> Buckets:
     """Draw a threshold within the node's range, and move the codes to either side of it."""
     low, high = exact.low, exact.low + exact.last - exact.has_missing
     if low == high:
@@ -75,19 +80,23 @@ def random_buckets(
     threshold = values[low] * (1 - share) + values[high] * share
     if not values[low] <= threshold < values[high]:
         threshold = values[low]
-    cut = np.int32(last_at_most(values, low, high, threshold))
-    for i in range(len(codes)):
-        codes[i] = codes[i] if codes[i] == missing else cut + (codes[i] > cut)
+    cut = last_at_most(values, low, high, threshold)
+    replace_codes(codes, low, cut, cut)
+    replace_codes(codes, cut + 1, high, cut + 1)
     zero = NO_CODE if exact.zero == NO_CODE else cut + (exact.zero > cut)
-    return Buckets(np.int64(cut), 0, 1 + exact.has_missing, exact.has_missing, zero, threshold)
+    return Buckets(cut, 0, 1 + exact.has_missing, exact.has_missing, zero, threshold)
 
 
 @inline
-def move_missing(codes: Ints, missing: int, buckets: Buckets) -> None:
-    """Give missing values the first code of the last bucket."""
-    moved = np.int32(buckets.low + (buckets.last << buckets.shift))
-    for i in range(len(codes)):
-        codes[i] = moved if codes[i] == missing else codes[i]
+def replace_codes(codes: Ints, low: int, high: int, new: int) -> None:
+    """Put a new code in place of those from ``low`` to ``high``."""
+    for first in range(0, len(codes), lanes.LANES):
+        present = lanes.first(len(codes) - first)
+        some = lanes.load(codes, first, present)
+        within = lanes.at_most(lanes.repeated(low), some) & lanes.at_most(
+            some, lanes.repeated(high)
+        )
+        lanes.store(codes, first, present, lanes.where(within, lanes.repeated(new), some))
 
 
 @inline

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum._jit import inline, leading_zeros, trailing_zeros
+from dendrum import _lanes as lanes
+from dendrum._jit import inline, trailing_zeros
 from dendrum.engine.buckets import FEW_BUCKETS, MANY_BUCKETS, Buckets, bucket_of
 from dendrum.engine.criteria.interface import Summary, add, predictions, score, weight_of
 from dendrum.engine.gathering import NO_CODE, Table, place_of
@@ -32,11 +33,12 @@ class Sums(NamedTuple):
 
 def allocate_sums(n_rows: int, max_width: int) -> Sums:
     """One thread's scratch."""
+    n_cells = MANY_BUCKETS * min(max_width, _MAX_HISTOGRAM_WIDTH)
     return Sums(
         totals=np.empty(max_width, np.int64),
         side=np.empty(max_width, np.int64),
-        histogram=np.zeros(MANY_BUCKETS * min(max_width, _MAX_HISTOGRAM_WIDTH), np.int64),
-        bucket_rows=np.zeros(MANY_BUCKETS, np.int64),
+        histogram=np.zeros(n_cells, np.int64),
+        bucket_rows=np.zeros(n_cells, np.int64),
         entries=np.empty(n_rows, np.int64),
         spare=np.empty(n_rows + SPARE_ROOM, np.int64),
     )
@@ -82,20 +84,18 @@ def histogram_cut(
 ) -> Cut:
     """Sum the rows into their buckets, then move the buckets to the left side one by one."""
     histogram, side, width, last = sums.histogram, sums.side, summary.width, buckets.last
-    in_use = 0
+    in_use = _codes_to_cells(codes, buckets, width)
     for output in range(len(criterion.targets)):
         for place in range(len(codes)):
-            bucket = bucket_of(buckets, codes[place])
-            add(criterion, histogram, bucket * width, place, output)
-            in_use |= 1 << (bucket & 63)
+            add(criterion, histogram, codes[place], place, output)
     if limits.min_rows > 1:
         for place in range(len(codes)):
-            sums.bucket_rows[bucket_of(buckets, codes[place])] += 1
+            sums.bucket_rows[codes[place]] += 1
 
     # A cut follows any bucket but the last, and missing values can't take the last place twice.
     top, best = last, no_cut()
     for missing_left in range(1 + buckets.has_missing):
-        n_left = sums.bucket_rows[last] * missing_left
+        n_left = sums.bucket_rows[last * width] * missing_left
         for i in range(width):
             side[i] = histogram[last * width + i] * missing_left
         if missing_left:
@@ -109,31 +109,48 @@ def histogram_cut(
             while pending:
                 bucket = first + trailing_zeros(pending)
                 pending &= pending - 1
+                # A width that the compiler knows turns the loops over it into straight code.
                 if width == 2:
-                    _take_bucket(sums, bucket, 2, keep)
-                    candidate = score(criterion, side, sums.totals, 2)
+                    candidate = _take_bucket(criterion, sums, bucket, 2, keep)
+                elif width == 3:
+                    candidate = _take_bucket(criterion, sums, bucket, 3, keep)
+                elif width == 4:
+                    candidate = _take_bucket(criterion, sums, bucket, 4, keep)
                 else:
-                    _take_bucket(sums, bucket, width, keep)
-                    candidate = score(criterion, side, sums.totals, width)
+                    candidate = _take_bucket(criterion, sums, bucket, width, keep)
                 cut = Cut(candidate, bucket, missing_left == 1, 0.0)
                 if limits.active:
-                    n_left += sums.bucket_rows[bucket]
-                    sums.bucket_rows[bucket] &= keep
+                    n_left += sums.bucket_rows[bucket * width]
+                    sums.bucket_rows[bucket * width] &= keep
                     if candidate > best.score:
                         cut = _check(criterion, sums, summary, limits, cut, n_left, 1)
                 best = cut if cut.score > best.score else best
     for i in range(width):
         histogram[top * width + i] = histogram[last * width + i] = 0
-    sums.bucket_rows[top] = sums.bucket_rows[last] = 0
+    sums.bucket_rows[top * width] = sums.bucket_rows[last * width] = 0
     return best
 
 
 @inline
-def _take_bucket(sums: Sums, bucket: int, width: int, keep: int) -> None:
+def _codes_to_cells(codes: Ints, buckets: Buckets, width: int) -> int:
+    """Turn each code into the start of its bucket's sums. Return a bit for each bucket in use."""
+    low, shift, in_use = lanes.repeated(buckets.low), lanes.repeated(buckets.shift), 0
+    for first in range(0, len(codes), lanes.LANES):
+        present = lanes.first(len(codes) - first)
+        bucket = lanes.shift_right(lanes.subtract(lanes.load(codes, first, present), low), shift)
+        lanes.store(codes, first, present, lanes.multiply(bucket, lanes.repeated(width)))
+        in_use |= lanes.as_bits(present, bucket)
+    return in_use
+
+
+@inline
+def _take_bucket(criterion: Any, sums: Sums, bucket: int, width: int, keep: int) -> float:
+    """Move a bucket to the left side, and score the cut after it."""
     for i in range(width):
         amount = sums.histogram[bucket * width + i]
         sums.side[i] += amount
         sums.histogram[bucket * width + i] = amount & keep
+    return score(criterion, sums.side, sums.totals, width)
 
 
 @inline

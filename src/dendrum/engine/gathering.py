@@ -10,6 +10,8 @@ from dendrum.engine.nodes import Ints, Longs
 from dendrum.engine.ranks import DenseCodes, Ranks
 
 NO_CODE = -1
+# A node whose rows take no more than this stays in the cache, so it reads the codes row by row.
+_SMALL_NODE_BYTES, _CACHE_LINE = 2**19, 64
 
 
 class Dense(NamedTuple):
@@ -19,6 +21,9 @@ class Dense(NamedTuple):
     bytes: NDArray[np.uint8]
     shorts: NDArray[np.uint16]
     words: Ints
+    row_bytes: NDArray[np.uint8]
+    row_shorts: NDArray[np.uint16]
+    small_node: int
     level_starts: Longs
     positions: Ints
 
@@ -40,9 +45,11 @@ Table = Dense | Sparse
 def open_table(ranks: Ranks, n_rows: int, positions: Ints) -> Table:
     """One thread's view of a ranked table."""
     if isinstance(ranks.codes, DenseCodes):
-        buffer, widths = ranks.codes
+        buffer, widths, by_row = ranks.codes
         views = buffer, buffer.view(np.uint16), buffer.view(np.int32)
-        return Dense(widths, *views, ranks.level_starts, positions)
+        shorts = by_row.view(np.uint16)[: len(by_row) * (widths.max() == 2)]
+        small_node = _SMALL_NODE_BYTES // max(_CACHE_LINE, by_row.shape[1]) if len(by_row) else 0
+        return Dense(widths, *views, by_row, shorts, small_node, ranks.level_starts, positions)
     return Sparse(*ranks.codes, np.zeros(n_rows, np.int32), np.empty(n_rows, np.int32))
 
 
@@ -54,7 +61,12 @@ def enter(table: Any, rows: Ints) -> None:
 @by_type
 def gather(table: Any, feature: int, rows: Ints, codes: Ints) -> tuple[int, int]:
     """List the rows' codes. Return how many are listed, and the code of all the other rows."""
-    if table.widths[feature] == 1:
+    if len(rows) <= table.small_node:
+        if len(table.row_shorts):
+            _take(table.row_shorts[:, feature], rows, codes)
+        else:
+            _take(table.row_bytes[:, feature], rows, codes)
+    elif table.widths[feature] == 1:
         _take(table.bytes[feature], rows, codes)
     elif table.widths[feature] == 2:
         _take(table.shorts[feature], rows, codes)

@@ -2,7 +2,8 @@
 
 draft
     A tree as it grows. Each node owns the rows from ``start`` up to ``stop`` of one shared list.
-    A branch's children are ``child`` and ``child + 1``, and a leaf's ``child`` is 0.
+    A branch's children are ``child`` and ``child + 1``, and a leaf's ``child`` is 0. Its
+    cut lies between the codes ``below`` and ``above``, at ``threshold`` if that was drawn.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +19,8 @@ from dendrum.engine.randomness import SPLITS, start_stream
 from dendrum.engine.splitting import Rules, Split, Splitter, find_split
 
 DRAFT_NODE = np.dtype(
-    [(name, np.int32) for name in ("start", "stop", "depth", "n_constant", "child", "feature")]
+    [(name, np.int32) for name in ("start", "stop", "depth", "n_constant", "child")]
+    + [(name, np.int32) for name in ("feature", "below", "above")]
     + [(name, np.bool_) for name in ("pure", "has_missing", "missing_left")]
     + [(name, np.float64) for name in ("weight", "threshold", "gain", "lower", "upper")],
     align=True,
@@ -53,7 +55,7 @@ def grow(
         draft.rows[n_rows] = row
         n_rows += draft.weights[row] > 0
     root = nodes[0]
-    root.start, root.stop, root.depth, root.n_constant = 0, n_rows, 0, 0
+    root.start, root.stop, root.depth, root.n_constant, root.child = 0, n_rows, 0, 0, 0
     root.lower, root.upper = -np.inf, np.inf
 
     # With a limit on leaves, a split waits in a heap until it has the highest gain.
@@ -91,7 +93,6 @@ def _split_node(
     """Split a node into ``child`` and the next, unless it should be a leaf."""
     node = draft.nodes[index]
     rows = draft.rows[node.start : node.stop]
-    node.child = 0
     if len(rows) == 1:
         node.weight, node.pure = draft.weights[rows[0]], True
         return False
@@ -104,7 +105,8 @@ def _split_node(
     if split.feature == LEAF or _gain(split, summary) < rules.min_gain:
         return False
 
-    n_left, node.threshold = partition(splitter, split, rows, draft.spare)
+    n_left, node.below, node.above = partition(splitter, split, rows, draft.spare)
+    node.threshold = split.threshold
     node.child, node.feature, node.gain = child, split.feature, _gain(split, summary)
     node.has_missing, node.missing_left = split.has_missing, split.cut.missing_left
     direction = splitter.directions[split.feature]
@@ -112,7 +114,7 @@ def _split_node(
         new = draft.nodes[child + side]
         new.start = node.start + n_left if side else node.start
         new.stop = node.stop if side else node.start + n_left
-        new.depth = node.depth + 1
+        new.depth, new.child = node.depth + 1, 0
         # Out of depth-first order, other nodes have since shuffled the list of features.
         new.n_constant = 0 if rules.max_leaves else node.n_constant
         rises = direction if side else -direction

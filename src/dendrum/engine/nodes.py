@@ -92,6 +92,8 @@ class Forest:
     criterion: str
 
     def __post_init__(self) -> None:
+        # Unpickling leaves structured arrays in the byte order of the machine that wrote them.
+        object.__setattr__(self, "nodes", self.nodes.astype(NODE, copy=False))
         for part in (*vars(self).values(), *self.statistics):
             if isinstance(part, np.ndarray):
                 part.flags.writeable = False

@@ -1,48 +1,36 @@
 """Sending a node's rows to its children."""
 
-import numpy as np
-
+from dendrum import _lanes as lanes
 from dendrum._jit import inline
+from dendrum.engine.buckets import replace_codes
 from dendrum.engine.gathering import gather_all
-from dendrum.engine.nodes import ANY_VALUE, Ints
+from dendrum.engine.nodes import Ints
 from dendrum.engine.splitting import Split, Splitter
 
 
 @inline
-def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tuple[int, float]:
-    """Put the left rows first. Return how many they are, and the split's threshold."""
+def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tuple[int, int, int]:
+    """Put the left rows first. Return how many they are, and the codes on either side of the cut."""
     ladder, codes = splitter.ladder, splitter.codes[: len(rows)]
-    first = ladder.starts[split.feature]
-    missing = np.int32(ladder.starts[split.feature + 1] - first)
+    missing = ladder.starts[split.feature + 1] - ladder.starts[split.feature]
     gather_all(splitter.table, split.feature, rows, codes)
     if split.cut.missing_left:
-        for i in range(len(codes)):
-            codes[i] = np.int32(-1) if codes[i] == missing else codes[i]
-    cut = np.int32(min(split.code, missing - 1))
+        replace_codes(codes, missing, missing, 0)
+    cut = lanes.repeated(min(split.code, missing - 1))
 
-    # Each row is written to both sides and counted on one, so there is no branch to mispredict.
     # Both sides stay in order, which keeps later reads of a column moving forwards in memory.
     n_left = n_right = 0
-    for i in range(len(rows)):
-        rows[n_left] = spare[n_right] = rows[i]
-        n_left += codes[i] <= cut
-        n_right += codes[i] > cut
-    for i in range(n_right):
-        rows[n_left + i] = spare[i]
+    left_highs, right_lows = lanes.repeated(0), lanes.repeated(missing)
+    for start in range(0, len(rows), lanes.LANES):
+        present = lanes.first(len(rows) - start)
+        some_rows, some = lanes.load(rows, start, present), lanes.load(codes, start, present)
+        left = present & lanes.at_most(some, cut)
+        n_left = lanes.append(rows, n_left, left, some_rows)
+        n_right = lanes.append(spare, n_right, present ^ left, some_rows)
+        left_highs = lanes.where(left, lanes.maximum(left_highs, some), left_highs)
+        right_lows = lanes.where(present ^ left, lanes.minimum(right_lows, some), right_lows)
+    for start in range(0, n_right, lanes.LANES):
+        present = lanes.first(n_right - start)
+        lanes.store(rows, n_left + start, present, lanes.load(spare, start, present))
 
-    below, above = np.int32(0), missing
-    for i in range(len(codes)):
-        below = max(below, codes[i] if codes[i] <= cut else np.int32(0))
-        above = min(above, codes[i] if codes[i] > cut else missing)
-    if above == missing:
-        return n_left, ANY_VALUE
-    if not np.isnan(split.threshold):
-        return n_left, split.threshold
-    return n_left, _midway(ladder.highs[first + below], ladder.lows[first + above])
-
-
-@inline
-def _midway(low: float, high: float) -> float:
-    # Halving first can't overflow, and neighbouring floats have nothing between them.
-    middle = low / 2 + high / 2
-    return middle if low <= middle < high else low
+    return n_left, lanes.highest(left_highs), lanes.lowest(right_lows)

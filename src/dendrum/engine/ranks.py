@@ -8,6 +8,7 @@ ladder
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,13 @@ from dendrum.engine.nodes import Bools, Floats, Ints, Longs
 # The most codes that 16 bits hold beside the missing one. Only exact search ever has more.
 MAX_CODES = 2**16 - 1
 # Columns are ranked in blocks of about this many cells, which stay in the cache between passes.
-_BLOCK_CELLS = 2**17
+_BLOCK_CELLS = 2**18
+# A hash table remembers where this many bits' worth of recent values went.
+_RECENT_BITS = 14
+_CACHE_BYTES, _MAX_BY_ROW_BYTES = 2**20, 2**27
+_HASH_FACTOR = 0x2545F4914F6CDD1D
+# The narrowest type that holds a column leaves the most of it in the cache.
+_CODE_TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
 
 
 class Ladder(NamedTuple):
@@ -33,10 +40,14 @@ class Ladder(NamedTuple):
 
 
 class DenseCodes(NamedTuple):
-    """A row of ``buffer`` for each feature, whose codes take ``widths[feature]`` bytes each."""
+    """A row of ``buffer`` for each feature, whose codes take ``widths[feature]`` bytes each.
+
+    ``by_row`` is empty, or has the same codes row by row, all as wide as the widest.
+    """
 
     buffer: NDArray[np.uint8]
     widths: NDArray[np.uint8]
+    by_row: NDArray[np.uint8]
 
 
 class SparseCodes(NamedTuple):
@@ -73,27 +84,49 @@ def rank_columns(
     wide = max(n_rows if exact else 0, n_levels.max()) > MAX_CODES
     # Narrow columns leave the end of their row untouched, and untouched pages cost no memory.
     buffer = np.zeros((n_features, -(-n_rows // 2) * (8 if wide else 4)), np.uint8)
-    dense = DenseCodes(buffer, np.empty(n_features, np.uint8))
+    widths = np.empty(n_features, np.uint8)
 
     def rank_block(features: slice) -> Ladder:
-        block = np.array(matrix[:, features].T, np.float64, order="C")
-        starts = np.arange(len(block) + 1) * n_rows
-        ordered = np.sort(block if kept is None else block[:, kept], axis=1)
-        ladder = _distinct(ordered.ravel(), np.arange(len(block) + 1) * ordered.shape[1])
-        del ordered
+        values, starts, sources = _condense(matrix[:, features], kept)
+        ladder = _distinct(values.copy(), starts)
         for column in np.flatnonzero(n_levels[features]):
             levels = ladder.lows[ladder.starts[column] : ladder.starts[column + 1]]
             seen[level_starts[features.start + column] + levels.astype(np.int64)] = True
         ladder = _adjust(ladder, n_levels[features], exact)
-        codes = np.empty(block.shape, np.int32)
-        _encode(block.ravel(), starts, ladder, codes.ravel())
-        _store(codes, DenseCodes(buffer[features], dense.widths[features]))
+        codes = np.empty(len(values), np.int32)
+        _encode(values, starts, ladder, codes)
+        highest = np.maximum.reduceat(codes, starts[:-1])
+        widths[features] = np.where(highest < 2**8, 1, np.where(highest < 2**16, 2, 4))
+        for feature, source in enumerate(sources, features.start):
+            buffer[feature].view(_CODE_TYPES[widths[feature]])[:n_rows] = codes.take(source)
         return ladder
 
-    step = max(1, _BLOCK_CELLS // n_rows)
+    step = max(1, min(_BLOCK_CELLS // n_rows, -(-n_features // n_threads)))
+    n_threads = n_threads if n_rows * n_features > _BLOCK_CELLS // 8 else 1
     blocks = [slice(first, first + step) for first in range(0, n_features, step)]
     ladders = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))
+    dense = DenseCodes(buffer, widths, _by_row(buffer, widths, n_rows))
     return Ranks(dense, _join(ladders), level_starts, seen)
+
+
+def _by_row(buffer: NDArray[np.uint8], widths: NDArray[np.uint8], n_rows: int) -> Any:
+    """The codes row by row, where that pays.
+
+    In a column, each row of a small node lies in its own cache line. Row by row, a few lines
+    hold all the features, for all the levels that are still to come.
+    """
+    width = int(widths.max())
+    if width > 2 or not _CACHE_BYTES < n_rows * len(widths) * width <= _MAX_BY_ROW_BYTES:
+        return np.empty((0, 2), np.uint8)
+    by_row = np.empty((n_rows, -(-len(widths) * width // 2) * 2), np.uint8)
+    cells = by_row.view(_CODE_TYPES[width])[:, : len(widths)]
+    step = max(64, _BLOCK_CELLS // len(widths))
+    for first in range(0, n_rows, step):
+        rows = slice(first, min(first + step, n_rows))
+        cells[rows] = np.where(
+            widths[:, None] == 1, buffer[:, rows], buffer.view(np.uint16)[:, rows]
+        ).T
+    return by_row
 
 
 def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCodes, Ladder]:
@@ -108,8 +141,7 @@ def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCo
     has_zero = np.diff(starts) < (n_rows if kept is None else kept.sum())
     lengths = np.diff(starts) + has_zero
     values = np.insert(matrix.data, starts[:-1][has_zero], 0.0)
-    ordered = values[np.lexsort((values, np.repeat(np.arange(n_features), lengths)))]
-    ladder = _distinct(ordered, np.concatenate([[0], np.cumsum(lengths)]))
+    ladder = _distinct(values, np.concatenate([[0], np.cumsum(lengths)]))
     ladder = _adjust(ladder, np.zeros(n_features, np.int64), exact)
 
     codes, zeros = np.empty(matrix.nnz, np.int32), np.empty(n_features, np.int32)
@@ -118,8 +150,41 @@ def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCo
     return SparseCodes(starts, matrix.indices.astype(np.int32), codes, zeros), ladder
 
 
+def _condense(block: Any, kept: Bools | None) -> tuple[Floats, Longs, Ints]:
+    """Columns end to end with most repeats gone, their starts, and where each cell's value is.
+
+    Sorting and searching are the cost of ranking, and most real columns are mostly repeats.
+    """
+    values = np.array(np.ascontiguousarray(block).T, np.float64, order="C")
+    if kept is not None:
+        values[:, ~kept] = values[:, [kept.argmax()]]
+    starts, sources = np.zeros(len(values) + 1, np.int64), np.empty(values.shape, np.int32)
+    recent = np.zeros(2**_RECENT_BITS, np.int32)
+    _drop_repeats(values.ravel().view(np.int64), recent, starts, sources)
+    return values.ravel()[: starts[-1]], starts, sources
+
+
+@kernel
+def _drop_repeats(bits: Longs, recent: Ints, starts: Longs, sources: Ints) -> None:
+    n_columns, n_rows = sources.shape
+    end = 0
+    for column in range(n_columns):
+        start = end
+        for row in range(n_rows):
+            bits[end] = value = bits[column * n_rows + row]
+            slot = ((value ^ value >> 32) * _HASH_FACTOR >> (64 - _RECENT_BITS)) % 2**_RECENT_BITS
+            source = recent[slot]
+            if not (start <= source < end and bits[source] == value):
+                source = recent[slot] = end
+                end += 1
+            sources[column, row] = source
+        starts[column + 1] = end
+
+
 def _distinct(ordered: Floats, starts: Longs) -> Ladder:
-    """The ladder of columns that lie end to end, each sorted and none empty."""
+    """The ladder of columns that lie end to end, none empty. They are sorted in place."""
+    for start, stop in pairwise(starts.tolist()):
+        ordered[start:stop].sort()
     is_new = np.empty(len(ordered), np.bool_)
     np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
     is_new[starts[:-1]] = True
@@ -159,7 +224,9 @@ def _ends_of_runs(values: Floats) -> Longs:
     around_zero = np.clip(np.searchsorted(values, 0.0) - np.arange(2), 0, n_gaps - 1)
     n_even = MAX_CODES - 1 - 2 * n_tail - n_wide - len(around_zero)
     even = np.linspace(n_tail, n_gaps - n_tail, n_even).astype(np.int64)
-    return np.unique(np.concatenate([tails, widest, around_zero, even]))
+    is_end = np.zeros(n_gaps, np.bool_)
+    is_end[np.concatenate([tails, widest, around_zero, even])] = True
+    return np.flatnonzero(is_end)
 
 
 def _join(ladders: list[Ladder]) -> Ladder:
@@ -168,15 +235,6 @@ def _join(ladders: list[Ladder]) -> Ladder:
     if any(ladder.highs is not ladder.lows for ladder in ladders):
         highs = np.concatenate([ladder.highs for ladder in ladders])
     return Ladder(starts, lows, highs)
-
-
-def _store(codes: Ints, dense: DenseCodes) -> None:
-    """Keep each column in the narrowest type that holds it, since the cache is what limits us."""
-    highest = codes.max(axis=1)
-    dense.widths[:] = np.where(highest < 2**8, 1, np.where(highest < 2**16, 2, 4))
-    for width in set(dense.widths.tolist()):
-        chosen = dense.widths == width
-        dense.buffer.view(f"u{width}")[chosen, : codes.shape[1]] = codes[chosen]
 
 
 @kernel

@@ -16,8 +16,8 @@ from dendrum.engine.buckets import (
     even_buckets,
     highest_present,
     last_code_in,
-    move_missing,
     random_buckets,
+    replace_codes,
 )
 from dendrum.engine.criteria.interface import Summary
 from dendrum.engine.cuts import (
@@ -42,6 +42,7 @@ class Rules(NamedTuple):
     """`Settings` as kernels take them, with weights and gains in one tree's whole-number units."""
 
     search: int
+    fine_depth: int
     max_features: int
     max_depth: int
     min_rows_split: int
@@ -91,6 +92,9 @@ def find_split(
     best = Split(LEAF, 0, False, np.nan, no_cut())
     n_constant = n_done = n_known_left = np.int64(node.n_constant)
     n_to_draw = rules.max_features
+    # Going by depth and not by rows lets whole weights act exactly as repeated rows do.
+    n_buckets = MANY_BUCKETS if node.depth < rules.fine_depth else FEW_BUCKETS
+    resolution = n_buckets if rules.search == HISTOGRAM else _EVERY_CODE, rules.search == RANDOM
     while n_done < len(features) and (n_to_draw > 0 or n_done == n_constant):
         n_known_left = n_known_left if n_to_draw > 0 else 0
         n_to_draw -= 1
@@ -113,14 +117,14 @@ def find_split(
             node.lower,
             node.upper,
         )
-        buckets, cut = _search(splitter, criterion, rules.search, feature, rows, summary, limits)
+        buckets, cut = _search(splitter, criterion, resolution, feature, rows, summary, limits)
         if buckets.last == 0:
             features[n_done - 1], features[n_constant] = features[n_constant], feature
             n_constant += 1
         elif cut.score > best.cut.score:
             code = last_code_in(buckets, cut.bucket)
             best = Split(np.int64(feature), code, buckets.has_missing, buckets.threshold, cut)
-            if cut.score >= summary.perfect or len(rows) == 2:
+            if cut.score >= summary.perfect:
                 break
     node.n_constant = n_constant
     return best
@@ -130,7 +134,7 @@ def find_split(
 def _search(
     splitter: Splitter,
     criterion: Any,
-    search: int,
+    resolution: tuple[int, bool],
     feature: int,
     rows: Ints,
     summary: Summary,
@@ -139,8 +143,7 @@ def _search(
     """One feature's best cut. A constant feature has a single bucket."""
     table, ladder, sums = splitter.table, splitter.ladder, splitter.sums
     missing = ladder.starts[feature + 1] - ladder.starts[feature]
-    n_buckets = MANY_BUCKETS if len(rows) >= MANY_BUCKETS and summary.width == 2 else FEW_BUCKETS
-    n_buckets = n_buckets if search == HISTOGRAM else _EVERY_CODE
+    n_buckets, is_random = resolution
     while True:
         n_listed, zero = gather(table, feature, rows, splitter.codes)
         codes = splitter.codes[:n_listed]
@@ -151,11 +154,11 @@ def _search(
         if has_missing:
             high = highest_present(codes, zero, missing)
         buckets = even_buckets(low, high, has_missing, zero, n_buckets)
-        if search == RANDOM:
+        if is_random:
             values = ladder.lows[ladder.starts[feature] :]
-            buckets = random_buckets(codes, buckets, values, missing, splitter.stream)
+            buckets = random_buckets(codes, buckets, values, splitter.stream)
         if has_missing:
-            move_missing(codes, missing, buckets)
+            replace_codes(codes, missing, missing, last_code_in(buckets, buckets.last - 1) + 1)
 
         if suits_histogram(buckets, summary, len(rows)):
             cut = histogram_cut(criterion, sums, codes, buckets, summary, limits)

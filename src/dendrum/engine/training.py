@@ -15,7 +15,7 @@ from dendrum.engine.criteria.classes import Entropy, Gini, class_arrays
 from dendrum.engine.criteria.means import Poisson, SquaredError, mean_arrays
 from dendrum.engine.criteria.medians import AbsoluteError, median_arrays
 from dendrum.engine.cuts import allocate_sums
-from dendrum.engine.finishing import write_tree
+from dendrum.engine.finishing import Style, write_tree
 from dendrum.engine.gathering import open_table
 from dendrum.engine.growing import DRAFT_NODE, Draft, grow
 from dendrum.engine.levels import LevelSorter
@@ -139,7 +139,7 @@ class _Grower:
         total_weight, weight_unit = self._weigh(self._training.sampling.counts(*key))
         if self._level_sorter is not None:
             self._level_sorter.order(self._splitter.table, draft, key)
-        rules = _rules(settings, total_weight)
+        rules = _rules(settings, self._n_columns, total_weight)
         n_nodes = grow(self._splitter, criterion, rules, draft, key, self._stop)
         if self._stop[0]:
             raise InterruptedError("The fit was stopped.")
@@ -150,8 +150,10 @@ class _Grower:
         n_records = n_nodes if record_branches else (n_nodes + 1) // 2
         n_entries = min(n_records * self._n_columns, 2 * n_records + 2 * criterion.targets.size)
         room = shelf.room(n_nodes, n_records, n_entries)
-        sizes = write_tree(draft, criterion, weight_unit, record_branches, *room)
-        shelf.keep(*sizes, self._positions)
+        style = Style(
+            self._splitter.ladder, weight_unit, record_branches, settings.search == "exact"
+        )
+        shelf.keep(*write_tree(draft, criterion, style, *room), self._positions)
 
     def _weigh(self, counts: NDArray[np.int32]) -> tuple[float, float]:
         """Give the draft whole-number weights. Return their total, and what 1 of them stands for."""
@@ -186,10 +188,12 @@ class _Grower:
         return factors
 
 
-def _rules(settings: Settings, total_weight: float) -> Rules:
+def _rules(settings: Settings, n_columns: int, total_weight: float) -> Rules:
     no_limit = 2**31
     return Rules(
         SEARCHES.index(settings.search),
+        # The top levels afford more buckets: fewer of the levels, the more each bucket holds.
+        max(1, 7 - (max(n_columns, 2) - 1).bit_length()),
         min(settings.max_features, no_limit),
         min(settings.max_depth or no_limit, no_limit),
         min(max(settings.min_rows_split, 2 * settings.min_rows_leaf), no_limit),

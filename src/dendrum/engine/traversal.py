@@ -6,7 +6,7 @@ import numpy as np
 
 from dendrum._threads import ordered_map, thread_count
 from dendrum.engine.nodes import UNSEEN, Bools, Floats, Forest, Ints
-from dendrum.engine.walking import N_LANES, Results, Trees, walk_rows, walk_sparse, walk_trees
+from dendrum.engine.walking import MAX_WALKS, Results, Trees, walk_rows, walk_sparse, walk_trees
 
 _FEW_ROWS = 8
 # Fewer walks than this are over before a thread has paid for its start.
@@ -55,8 +55,8 @@ def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> 
     )
     is_dense = isinstance(matrix, np.ndarray)
     if is_dense and n_rows <= _FEW_ROWS:
-        lanes = np.empty((2, forest.n_trees), np.int64)
-        walk_trees(trees, np.array(matrix, np.float64, order="C"), results, lanes)
+        scratch = np.empty((2, forest.n_trees), np.int64)
+        walk_trees(trees, np.array(matrix, np.float64, order="C"), results, scratch)
         return
 
     worthwhile = n_rows * forest.n_trees // _WALKS_PER_THREAD
@@ -80,19 +80,20 @@ def _tile_rows(n_features: int) -> int:
     Narrow rows are cheap to stream past a tree that stays in the cache. Wide rows had better stay
     in the cache themselves.
     """
-    return max(1, (2**19 if n_features <= 64 else 2**16) // n_features)
+    return max(1, (2**19 if n_features <= 64 else 2**17) // n_features)
 
 
 def _walk_dense(trees: Trees, matrix: Any, results: Results) -> None:
     n_rows, n_features = matrix.shape
     categories = np.flatnonzero(np.diff(trees.level_starts))
-    rows = np.empty((n_rows, n_features + len(categories)))
+    dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+    rows = np.empty((n_rows, n_features + len(categories)), dtype)
     rows[:, :n_features] = matrix
     rows[:, n_features:] = matrix[:, categories]
     has_missing = matrix.dtype.kind == "f" and np.isnan(matrix.min())
     has_missing = has_missing or (len(categories) > 0 and trees.positions.min() == UNSEEN)
-    lanes = np.empty((3, N_LANES), np.int64)
-    walk_rows(trees, rows, categories, bool(has_missing), results, lanes)
+    scratch = np.empty((5, MAX_WALKS), np.int32)
+    walk_rows(trees, rows, categories, bool(has_missing), results, scratch)
 
 
 def _walk_sparse(trees: Trees, matrix: Any, results: Results) -> None:
@@ -101,5 +102,5 @@ def _walk_sparse(trees: Trees, matrix: Any, results: Results) -> None:
         matrix.indices.astype(np.int32),
         matrix.data.astype(float),
     )
-    lanes = np.empty((2, len(trees.node_starts) - 1), np.int64)
-    walk_sparse(trees, rows, np.zeros(matrix.shape[1]), results, lanes)
+    scratch = np.empty((2, len(trees.node_starts) - 1), np.int64)
+    walk_sparse(trees, rows, np.zeros(matrix.shape[1]), results, scratch)

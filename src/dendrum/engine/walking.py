@@ -2,9 +2,6 @@
 
 One walk at a time would wait on memory and on a mispredicted branch at every node. So many walks
 advance in step, with no branches: many rows down one tree, or one row down all the trees.
-
-lane
-    One walk in progress.
 """
 
 from typing import Any, NamedTuple
@@ -12,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dendrum import _lanes as lanes
 from dendrum._jit import inline, kernel
 from dendrum.engine.nodes import NAN_BITS, UNSEEN, Bools, Floats, Ints, Longs
 
-# Rows in step. They and the top of a tree fit in the first-level cache.
-N_LANES = 128
+# This many rows and the top of a tree fit in the first-level cache.
+MAX_WALKS = 256
+# Looking for walks that have ended costs about as much as a step.
+_STEPS_AT_A_TIME = 4
 
 
 class Trees(NamedTuple):
@@ -43,76 +43,103 @@ class Results(NamedTuple):
     skip: Bools
 
 
+class Walks(NamedTuple):
+    """The node and the row of some walks."""
+
+    nodes: Ints
+    rows: Ints
+
+
 @kernel
 def walk_rows(
-    trees: Trees, rows: Floats, categories: Longs, has_missing: bool, results: Results, lanes: Longs
+    trees: Trees, rows: Any, categories: Longs, has_missing: bool, results: Results, scratch: Ints
 ) -> None:
-    """Take many rows down each tree in turn.
+    """Take many rows down each tree in turn. ``scratch`` has five rows of `MAX_WALKS`.
 
     Each row ends with a spare copy of its ``categories``, whose own cells get each tree's positions.
     """
-    n_rows, stride = rows.shape
-    at, offsets, ends = lanes[0], lanes[1], lanes[2]
-    n_features = stride - len(categories)
+    walks, ended = Walks(scratch[0], scratch[1]), Walks(scratch[2], scratch[3])
+    n_features = rows.shape[1] - len(categories)
     for tree in range(len(trees.node_starts) - 1):
         nodes = trees.nodes[trees.node_starts[tree] :]
-        for first in range(0, n_rows, N_LANES):
-            stop = min(first + N_LANES, n_rows)
+        for first in range(0, len(rows), MAX_WALKS):
+            n_walks = 0
+            for row in range(first, min(first + MAX_WALKS, len(rows))):
+                walks.nodes[n_walks], walks.rows[n_walks] = 0, row
+                n_walks += len(results.skip) == 0 or not results.skip[tree, row]
             for spare, feature in enumerate(categories):
-                for row in range(first, stop):
+                for row in walks.rows[:n_walks]:
                     level = rows[row, n_features + spare]
                     rows[row, feature] = _position(trees, tree, feature, level)
-            n_lanes = 0
-            for row in range(first, stop):
-                at[n_lanes], offsets[n_lanes] = 0, row
-                n_lanes += len(results.skip) == 0 or not results.skip[tree, row]
-            while n_lanes:
-                n_left = 0
-                for lane in range(n_lanes):
-                    node, row = at[lane], offsets[lane]
-                    for _ in range(3):
-                        value = rows[row, nodes[node].slot >> 1]
-                        node = _step(nodes[node], value, has_missing)
-                    at[n_left], offsets[n_left] = node, row
-                    ends[row - first] = node
-                    n_left += nodes[node].child != node
-                n_lanes = n_left
-            for row in range(first, stop):
-                if len(results.skip) == 0 or not results.skip[tree, row]:
-                    _arrive(trees, results, tree, row, ends[row - first])
+            n_ended = 0
+            while n_ended < n_walks:
+                if has_missing:
+                    _advance(nodes, rows, walks, n_walks - n_ended, True)
+                else:
+                    _advance(nodes, rows, walks, n_walks - n_ended, False)
+                n_ended = _retire(nodes, walks, n_walks - n_ended, ended, n_ended, scratch[4])
+            for walk in range(n_walks):
+                _arrive(trees, results, tree, ended.rows[walk], ended.nodes[walk])
+
+
+@inline
+def _advance(nodes: Any, rows: Any, walks: Walks, n_walks: int, has_missing: bool) -> None:
+    for _ in range(_STEPS_AT_A_TIME):
+        for walk in range(n_walks):
+            node = nodes[walks.nodes[walk]]
+            walks.nodes[walk] = _step(node, rows[walks.rows[walk], node.slot >> 1], has_missing)
+
+
+@inline
+def _retire(
+    nodes: Any, walks: Walks, n_walks: int, ended: Walks, n_ended: int, children: Ints
+) -> int:
+    """Move the walks that are at a leaf to ``ended``, and return how many that now holds."""
+    for walk in range(n_walks):
+        children[walk] = nodes[walks.nodes[walk]].child
+    n_left = 0
+    for first in range(0, n_walks, lanes.LANES):
+        present = lanes.first(n_walks - first)
+        at, row = lanes.load(walks.nodes, first, present), lanes.load(walks.rows, first, present)
+        at_leaf = present & lanes.at_most(lanes.load(children, first, present), at)
+        lanes.append(ended.nodes, n_ended, at_leaf, at)
+        n_ended = lanes.append(ended.rows, n_ended, at_leaf, row)
+        lanes.append(walks.nodes, n_left, present ^ at_leaf, at)
+        n_left = lanes.append(walks.rows, n_left, present ^ at_leaf, row)
+    return n_ended
 
 
 @kernel
-def walk_trees(trees: Trees, rows: Floats, results: Results, lanes: Longs) -> None:
+def walk_trees(trees: Trees, rows: Floats, results: Results, scratch: Longs) -> None:
     """Take each of a few rows down all the trees."""
     for row in range(len(rows)):
-        _walk_row(trees, rows[row], row, results, lanes)
+        _walk_row(trees, rows[row], row, results, scratch)
 
 
 @kernel
-def walk_sparse(trees: Trees, rows: Any, cells: Floats, results: Results, lanes: Longs) -> None:
+def walk_sparse(trees: Trees, rows: Any, cells: Floats, results: Results, scratch: Longs) -> None:
     """Take each row of a CSR matrix down all the trees. ``cells`` is a dense row of zeros."""
     starts, features, values = rows
     for row in range(len(starts) - 1):
         for i in range(starts[row], starts[row + 1]):
             cells[features[i]] = values[i]
-        _walk_row(trees, cells, row, results, lanes)
+        _walk_row(trees, cells, row, results, scratch)
         for i in range(starts[row], starts[row + 1]):
             cells[features[i]] = 0.0
 
 
 @inline
-def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, lanes: Longs) -> None:
-    n_trees, at, walking = len(trees.node_starts) - 1, lanes[0], lanes[1]
+def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, scratch: Longs) -> None:
+    n_trees, at, walking = len(trees.node_starts) - 1, scratch[0], scratch[1]
     has_levels = trees.positions.shape[1] > 0
-    n_lanes = 0
+    n_walks = 0
     for tree in range(n_trees):
-        at[tree], walking[n_lanes] = 0, tree
-        n_lanes += len(results.skip) == 0 or not results.skip[tree, row]
-    while n_lanes:
+        at[tree], walking[n_walks] = 0, tree
+        n_walks += len(results.skip) == 0 or not results.skip[tree, row]
+    while n_walks:
         n_left = 0
-        for lane in range(n_lanes):
-            tree = walking[lane]
+        for walk in range(n_walks):
+            tree = walking[walk]
             node = trees.nodes[trees.node_starts[tree] + at[tree]]
             feature = node.slot >> 1
             value = cells[feature]
@@ -121,7 +148,7 @@ def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, lanes: Lo
             walking[n_left] = tree
             n_left += node.child != at[tree]
             at[tree] = _step(node, value, True)
-        n_lanes = n_left
+        n_walks = n_left
     for tree in range(n_trees):
         if len(results.skip) == 0 or not results.skip[tree, row]:
             _arrive(trees, results, tree, row, at[tree])

@@ -54,8 +54,32 @@ def class_arrays(targets: Ints, n_columns: int) -> tuple[Any, ...]:
 
 @interface.load.register(Classes)
 def _load(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Summary:
-    n_outputs, width, weight = len(criterion.targets), 0, 0
-    for output in range(n_outputs):
+    n_outputs = len(criterion.targets)
+    if len(criterion.column_weights) == 2 and n_outputs == 1:
+        width, weight = _load_two_classes(criterion, rows, weights, totals)
+    else:
+        width, weight = _load_classes(criterion, rows, weights, totals)
+    baseline, unit, perfect = _score_scale(criterion, totals, width, weight * n_outputs)
+    return Summary(width, weight, width == n_outputs, baseline, unit, perfect, 0.0, 1.0)
+
+
+@inline
+def _load_two_classes(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Any:
+    """Each class is its own channel, and the totals stay in registers."""
+    weight = second = 0
+    for place in range(len(rows)):
+        column, row_weight = criterion.targets[0, rows[place]], weights[rows[place]]
+        criterion.channels[0, place], criterion.weights[place] = column, row_weight
+        weight += row_weight
+        second += row_weight * column
+    totals[0], totals[1] = weight - second, second
+    return 1 + (0 < second < weight), weight
+
+
+@inline
+def _load_classes(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Any:
+    width = weight = 0
+    for output in range(len(criterion.targets)):
         weight = 0
         for place in range(len(rows)):
             column, row_weight = criterion.targets[output, rows[place]], weights[rows[place]]
@@ -71,8 +95,7 @@ def _load(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Summ
             weight += row_weight
     for channel in range(width):
         criterion.channel_of_column[criterion.column_of_channel[channel]] = _NO_CHANNEL
-    baseline, unit, perfect = _score_scale(criterion, totals, width, weight * n_outputs)
-    return Summary(width, weight, width == n_outputs, baseline, unit, perfect, 0.0, 1.0)
+    return width, weight
 
 
 @interface.add.register(Classes)
@@ -127,7 +150,7 @@ def _score_scale(criterion: Any, totals: Longs, width: int, weight: int) -> Any:
     n_outputs, squares = len(criterion.targets), 0.0
     for channel in range(width):
         squares += float(totals[channel]) ** 2
-    return squares / weight, 1.0, weight / n_outputs
+    return squares / weight, 1.0, weight / n_outputs * (1 - 1e-12)
 
 
 @_score_scale.register(Entropy)
@@ -140,9 +163,8 @@ def _entropy_scale(criterion: Entropy, totals: Longs, width: int, weight: int) -
 
 @interface.predictions.register(Classes)
 def _predictions(criterion: Classes, side: Longs, totals: Longs, summary: Summary) -> Any:
-    second = 1 if criterion.column_of_channel[1] == 1 else 0
     weight = side[0] + side[1]
-    return side[second] / weight, (totals[second] - side[second]) / (summary.weight - weight)
+    return side[1] / weight, (totals[1] - side[1]) / (summary.weight - weight)
 
 
 @interface.describe.register(Classes)

@@ -78,6 +78,7 @@ def _load(criterion: Means, rows: Ints, weights: Longs, totals: Longs) -> Summar
         return Summary(1 + n_outputs, weight, True, 0.0, 0.0, 0.0, 0.0, 1.0)
     scale = scale_for(weight * _move_origins(criterion, widest))
     totals[0] = weight * n_outputs
+    squares = 0.0
     for output in range(n_outputs):
         total, origin = 0, criterion.origins[output]
         for place in range(len(rows)):
@@ -85,10 +86,11 @@ def _load(criterion: Means, rows: Ints, weights: Longs, totals: Longs) -> Summar
             amount = int(criterion.weights[place] * height)
             criterion.amounts[output, place] = amount
             total += amount
+            squares += amount * height
         totals[1 + output] = total
-    baseline, unit = _score_scale(criterion, totals, scale)
+    unit, perfect = _score_scale(criterion, totals, scale, squares)
     origin = criterion.origins[0]
-    return Summary(1 + n_outputs, weight, False, baseline, unit, np.inf, origin, scale)
+    return Summary(1 + n_outputs, weight, False, 0.0, unit, perfect, origin, scale)
 
 
 @by_type
@@ -140,14 +142,20 @@ def _poisson_score(criterion: Poisson, side: Longs, totals: Longs, width: int) -
 
 
 @by_type
-def _score_scale(criterion: Any, totals: Longs, scale: float) -> tuple[float, float]:
-    """The baseline and unit of a `Summary`."""
-    return 0.0, 1 / (totals[0] * scale * scale)
+def _score_scale(criterion: Any, totals: Longs, scale: float, squares: float) -> Any:
+    """The unit and perfect score of a `Summary`."""
+    n_outputs = len(criterion.targets)
+    error = squares
+    for output in range(n_outputs):
+        error -= float(totals[1 + output]) ** 2 * n_outputs / totals[0]
+    # Rounding must not hide a perfect cut, nor pass off another as one.
+    perfect = (error * (1 - 1e-10) + squares * 1e-13) * totals[0]
+    return 1 / (totals[0] * scale * scale), perfect
 
 
 @_score_scale.register(Poisson)
-def _poisson_scale(criterion: Poisson, totals: Longs, scale: float) -> tuple[float, float]:
-    return 0.0, 1 / (len(criterion.targets) * scale)
+def _poisson_scale(criterion: Poisson, totals: Longs, scale: float, squares: float) -> Any:
+    return 1 / (len(criterion.targets) * scale), np.inf
 
 
 @interface.predictions.register(Means)
