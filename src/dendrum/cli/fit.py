@@ -10,6 +10,7 @@ from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_
 from dendrum.study.cautions import find_cautions
 from dendrum.study.fitting import Study, run_study
 from dendrum.study.recipe import FORESTS, PARAMETERS, Recipe
+from dendrum.tables.parts import is_pattern
 
 
 def run(flags: Namespace) -> None:
@@ -20,13 +21,18 @@ def run(flags: Namespace) -> None:
     refuse_table_name(flags.output, "a model")
     refuse_table_name(flags.report, "a report")
 
-    study = run_study(read_data(flags), recipe)
+    if flags.scheduler is None and flags.workers is None:
+        study = run_study(read_data(flags), recipe)
+    else:
+        from dendrum.cli.cluster import study_on_cluster
+
+        study = study_on_cluster(flags, recipe)
     if flags.output:
         from dendrum.storage import save
 
         notes = {"habits": study.dataset.table.habits, "checksum": checksum(flags.data)}
         save(study.model, flags.output, notes=notes)
-    cautions = find_cautions(study)
+    cautions = find_cautions(study) if study.dataset.is_whole else []
     if not flags.json:
         show_fact("Model", study.description)
         show_scores(study.outcome, study.dataset.classes, study.validation.capitalize())
@@ -53,6 +59,13 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
     is_forest = recipe.name in FORESTS
     idle = [FLAGS[name] for name in recipe.parameters if name not in PARAMETERS[recipe.name]]
     idle += ["tune"] * (recipe.tune and not is_forest) + ["folds"] * bool(flags.folds and is_forest)
+    cluster = [name for name in ("scheduler", "workers") if getattr(flags, name) is not None]
+    idle += cluster * (not is_forest)
+    if cluster and recipe.tune:
+        raise ValueError(f"--tune runs on this machine alone, so it can't go with --{cluster[0]}.")
+    if not cluster and (flags.memory_budget or is_pattern(flags.data)):
+        subject = "--memory-budget" if flags.memory_budget else "A pattern of files"
+        raise ValueError(f"{subject} needs --workers N or --scheduler ADDRESS.")
     if idle:
         raise ValueError(f"--{idle[0].replace('_', '-')} doesn't apply to --model {recipe.name}.")
     if recipe.tune and recipe.parameters.keys() & {"max_features", "min_samples_leaf"}:

@@ -95,6 +95,7 @@ def _fit(command: _Parser) -> None:
     add("--tune", action="store_true", help="search for a forest's best settings")
     _json(command)
     _settings(command)
+    _cluster(command)
     _reading(command)
 
 
@@ -196,6 +197,17 @@ def _settings(command: _Parser) -> None:
     seed = _checked(int, lambda number: 0 <= number < 2**63, "a whole number from 0 to 2**63 - 1")
     group.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
     _jobs(group)
+
+
+def _cluster(command: _Parser) -> None:
+    about = "Grow a forest with Dask. DATA may then be a quoted pattern: 'data/*.parquet'."
+    group = command.add_argument_group("on a cluster", about)
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--scheduler", metavar="ADDRESS", help="use a running cluster, such as tcp://HOST:8786")
+    workers = _checked(int, lambda number: number >= 1, "a whole number of at least 1")
+    add("--workers", type=workers, metavar="N", help="start this many workers on this machine")
+    meaning = "for each worker thread, such as 2GB (default: what it can spare)"
+    group.add_argument("--memory-budget", metavar="SIZE", help=meaning)
 
 
 def _reading(command: _Parser) -> None:

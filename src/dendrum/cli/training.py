@@ -34,7 +34,11 @@ def read_recipe(flags: Namespace) -> Recipe:
 def read_data(flags: Namespace) -> Dataset:
     """Read the data, and say how before the long work starts."""
     roles = Roles(flags.target, flags.task, flags.weights, flags.groups)
-    dataset = read_dataset(flags.data, reading_options(flags), roles)
+    return announce(read_dataset(flags.data, reading_options(flags), roles), flags)
+
+
+def announce(dataset: Dataset, flags: Namespace) -> Dataset:
+    """Say how the data was read."""
     for notice in dataset.table.notices:
         notify(notice)
     if not flags.json:

@@ -15,7 +15,7 @@ from distributed.system import MEMORY_LIMIT
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.dask._cluster import connect, find_workers, results_in_order, split_trees
 from dendrum.dask._partitions import open_table
-from dendrum.dask._pasting import Outcome, bytes_per_row, fit_on_samples
+from dendrum.dask._pasting import Summary, bytes_per_row, fit_on_samples
 from dendrum.engine.nodes import Forest
 from dendrum.engine.shelf import join
 from dendrum.engine.training import grow_forest
@@ -26,7 +26,7 @@ from dendrum.trees.forest import BaseForest
 _MOST_SENDINGS = 4
 
 
-def fit(forest: Any, arguments: tuple[Any, ...], client: Any, memory_budget: Any) -> Outcome:
+def fit(forest: Any, arguments: tuple[Any, ...], client: Any, memory_budget: Any) -> Summary:
     """Fit a forest. ``arguments`` are X, y, the weights and the groups."""
     if not isinstance(forest, BaseForest):
         raise TypeError(
@@ -60,15 +60,15 @@ def _read_budget(budget: Any) -> int | None:
         size = parse_bytes(budget) if isinstance(budget, str | float) else budget
         if is_integer(size) and size > 0:
             return int(size)
-    raise ParameterError("memory_budget", "None, a number of bytes or a size like '2GB'", budget)
+    raise ParameterError("memory_budget", "a number of bytes, or a size such as 2GB", budget)
 
 
-def _fit_whole(forest: BaseForest, data: Data, client: Client) -> Outcome:
+def _fit_whole(forest: BaseForest, data: Data, client: Client) -> Summary:
     job = forest._prepare(data)
     with closing(_Growers(client, job)) as growers:
         trees, oob = forest._grow(job, growers.grow)
     forest._adopt(job, trees, oob)
-    return Outcome(data, oob, len(data.targets), len(data.targets))
+    return Summary(data, oob, len(data.targets), len(data.targets))
 
 
 class _Growers:

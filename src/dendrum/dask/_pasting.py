@@ -55,7 +55,7 @@ _MOST_PASTED = 0.8
 _SAMPLES, _WATCHED = range(2)
 
 
-class Outcome(NamedTuple):
+class Summary(NamedTuple):
     """The rows that the client held, their OOB sums, and the rows of the table and of a sample."""
 
     data: Data
@@ -74,7 +74,7 @@ def bytes_per_row(forest: BaseForest, table: Table) -> int:
     return 2 * encoded + ranked + _SCRATCH_BYTES
 
 
-def fit_on_samples(forest: BaseForest, table: Table, sample_rows: int) -> Outcome:
+def fit_on_samples(forest: BaseForest, table: Table, sample_rows: int) -> Summary:
     """Fit a forest whose trees each see at most ``sample_rows`` of the table."""
     _refuse_impossible(forest, sample_rows)
     sample_rows = min(sample_rows, table.n_kept, MAX_ROWS // 2)
@@ -86,7 +86,7 @@ def fit_on_samples(forest: BaseForest, table: Table, sample_rows: int) -> Outcom
     # Predictions for rows that the user can't identify would only mislead.
     scores = {name: state[name] for name in state.keys() & {"oob_score_", "_calibration"}}
     forest._adopt(job, trees, None, **scores)
-    return Outcome(job.data, oob, table.n_rows, sample_rows)
+    return Summary(job.data, oob, table.n_rows, sample_rows)
 
 
 def _refuse_impossible(forest: BaseForest, sample_rows: int) -> None:

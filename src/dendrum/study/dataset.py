@@ -34,6 +34,8 @@ class Dataset:
     dropped: dict[str, int]
     weights_name: str | None = None
     groups_name: str | None = None
+    # Of a table that stays on a cluster, only a sample is here.
+    is_whole = True
 
     def __len__(self) -> int:
         return len(self.table.lines)

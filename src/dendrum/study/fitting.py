@@ -146,6 +146,8 @@ def _fit_forest(forest: Any, dataset: Dataset, recipe: Recipe) -> tuple[Any, dic
     if recipe.tune:
         search = dendrum.OOBSearch(forest).fit(dataset.X, dataset.y, **extra)
         return search.best_estimator_, search.best_params_
+    if recipe.client is not None:
+        return dendrum.dask.fit(forest, dataset.X, dataset.y, recipe.client, **extra), {}
     return forest.fit(dataset.X, dataset.y, **extra), {}
 
 

@@ -35,6 +35,8 @@ class Recipe:
     n_folds: int = 5
     tune: bool = False
     verbose: bool = False
+    # The Dask client whose workers grow a forest's trees, if any.
+    client: Any = None
 
     def build(self, classify: bool) -> Any:
         """An unfitted model that takes the table as it is."""

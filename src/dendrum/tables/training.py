@@ -88,7 +88,7 @@ def read_training(
             table.target = _read_target(cells, kind, task, words, notices)
             typed[name] = table.target.values
         elif name in forced and kind != "text":
-            typed[name], table.features[name] = _read_values(cells, kind, words), kind
+            typed[name], table.features[name] = read_values(cells, kind, words), kind
         else:
             typed[name] = _read_feature(cells, kind, words, table, position)
     table.frame = pd.DataFrame(typed, copy=False)
@@ -116,7 +116,7 @@ def _read_columns(source: Source, notices: list[str]) -> list[Cells]:
     return kept
 
 
-def _read_values(cells: Cells, kind: str, missing: Collection[str]) -> pd.Series:
+def read_values(cells: Cells, kind: str, missing: Collection[str]) -> pd.Series:
     values: Any
     if kind == "text":
         values = cells.text.to_pandas().replace("", None)
@@ -144,7 +144,7 @@ def _read_feature(
     cells: Cells, kind: str, missing: Collection[str], table: Table, position: int
 ) -> pd.Series:
     """Read a column, and enter it among the table's features or its ignored columns."""
-    values = _read_values(cells, kind, missing)
+    values = read_values(cells, kind, missing)
     reason: str | None
     if kind == "text":
         reason = (
@@ -163,7 +163,7 @@ def _read_feature(
         return values.astype(values.cat.categories.dtype if values.notna().all() else object)
     # As numbers, identifiers would lose their leading zeros or their last digits.
     is_long = any(len(cell) > 15 and cell.isdigit() for cell in cells.sample)
-    return _read_values(cells, "text", ()) if is_long or kinds.zero_padded(cells) else values
+    return read_values(cells, "text", ()) if is_long or kinds.zero_padded(cells) else values
 
 
 def _keep_lone_counter(table: Table) -> None:
@@ -186,7 +186,7 @@ def _read_target(
             f"The target {quote(name)} {'holds dates' if kind == 'datetime' else 'is dropped'}. "
             f"Choose another, or pass {kind_flag(name, 'categorical')} to treat it as labels."
         )
-    values = _read_values(cells, "numeric" if task == "regression" else kind, missing)
+    values = read_values(cells, "numeric" if task == "regression" else kind, missing)
     if values.isna().all():
         raise ValueError(f"The target {quote(name)} has no values.")
     task, reason = (task, "as asked") if task else kinds.find_task(values, kind)
@@ -208,7 +208,7 @@ def _read_target(
         values = values.astype("Int64" if values.isna().any() else np.int64)
     else:  # Labels such as 0.5, 007, "3 stars" and None are kept as they are written.
         words = {"nan", *missing, *cells.markers} - {"None", "none"}
-        values = _read_values(cells, "categorical", words)
+        values = read_values(cells, "categorical", words)
         if "None" in values.cat.categories:
             notices.append(
                 f"'None' is a label. If it means missing, pass {flag('missing', 'None')}."

@@ -1,0 +1,195 @@
+"""``dendrum fit`` with ``--scheduler`` or ``--workers``.
+
+A table that suits one machine is read here, and only its trees grow on the cluster. Of a larger
+one, a random sample settles what each column is, and the workers read the rest in the same way.
+"""
+
+import logging
+import re
+import tempfile
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dendrum._threads import thread_count
+from dendrum.cli.files import check_outputs, reading_options
+from dendrum.cli.terminal import notify
+from dendrum.cli.training import announce, read_data
+from dendrum.dask import _load
+from dendrum.study.dataset import Dataset, Roles, read_dataset
+from dendrum.study.fitting import OutOfBagStudy, Study, run_study
+from dendrum.study.outcome import Outcome
+from dendrum.study.recipe import Recipe
+from dendrum.study.words import count
+from dendrum.tables import parts
+from dendrum.tables.kinds import is_whole
+from dendrum.tables.options import Options, find_column
+
+# The most cells that are read here, whether they are all of a table or a sample.
+MOST_CELLS = 20_000_000
+_SAMPLE_ROWS = 200_000
+_PLACE = re.compile(r" on (row|line) \d+")
+
+
+@dataclass
+class _Sampled(Dataset):
+    """A dataset whose table is only a sample, but that gives the size and classes of the whole."""
+
+    n_rows: int = 0
+    labels: list[Any] = field(default_factory=list)
+    is_whole = False
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    @property
+    def classes(self) -> list[Any]:
+        return self.labels
+
+
+def study_on_cluster(flags: Namespace, recipe: Recipe) -> Study:
+    """Read the data, and fit and test a forest on a cluster."""
+    _load("_cluster")  # A missing extra should be told before a long read.
+    if not (parts.is_pattern(flags.data) or flags.data.suffix.lower() in parts.SUFFIXES):
+        if flags.memory_budget:
+            raise ValueError("--memory-budget applies only to Parquet files.")
+        dataset = read_data(flags)
+        with _open_cluster(flags) as client:
+            return run_study(dataset, replace(recipe, client=client))
+
+    paths = parts.find_files(flags.data)
+    check_outputs([flags.output, flags.report], paths)
+    names, found = parts.find_parts(paths)
+    target, n_rows = names[find_column(names, flags.target)], sum(len(p.rows) for p in found)
+    if n_rows * len(names) <= MOST_CELLS and not flags.memory_budget:
+        dataset = announce(_read_together([part.read(names) for part in found], flags), flags)
+        with _open_cluster(flags) as client:
+            return run_study(dataset, replace(recipe, client=client))
+
+    if flags.report:
+        raise ValueError(
+            f"--report needs the whole table here, so it takes at most {MOST_CELLS:,} cells and no "
+            "--memory-budget. Make the report from some of the files."
+        )
+    share = min(_SAMPLE_ROWS, MOST_CELLS / len(names)) / n_rows
+    with _open_cluster(flags) as client:
+        if not flags.quiet:
+            notify(f"Reading {count(n_rows, 'row')} from {count(len(paths), 'file')}.")
+        draw = partial(parts.Part.sample, columns=names, target=target, share=share)
+        # Dask would take a part for a plain tuple.
+        samples = client.gather([client.submit(partial(draw, part)) for part in found])
+        return _study_parts(_read_sample(samples, flags), found, flags, recipe, client)
+
+
+@contextmanager
+def _open_cluster(flags: Namespace) -> Iterator[Any]:
+    from distributed import LocalCluster
+    from distributed.system import MEMORY_LIMIT
+
+    with ExitStack() as stack:
+        cluster = flags.scheduler
+        if flags.workers:
+            local = LocalCluster(
+                n_workers=flags.workers,
+                threads_per_worker=max(1, thread_count(flags.jobs) // flags.workers),
+                # This process holds the model, so it needs a share too.
+                memory_limit=MEMORY_LIMIT // (flags.workers + 1),
+                host="127.0.0.1",
+                dashboard_address=None,
+                scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
+            )
+            cluster = stack.enter_context(local)
+        yield stack.enter_context(_load("_cluster").connect(cluster))
+
+
+def _read_together(tables: list[Any], flags: Namespace) -> Dataset:
+    """Rows from several files, read just as one file of them would be."""
+    roles = Roles(flags.target, flags.task, flags.weights, flags.groups)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "rows.parquet")
+        parts.write_together(tables, path)
+        return replace(read_dataset(path, reading_options(flags), roles), path=flags.data)
+
+
+def _read_sample(tables: list[Any], flags: Namespace) -> Dataset:
+    # A row's number in the sample would point nowhere in the files.
+    try:
+        sample = _read_together(tables, flags)
+    except ValueError as error:
+        raise ValueError(_PLACE.sub("", str(error))) from None
+    sample.table.notices[:] = [_PLACE.sub("", notice) for notice in sample.table.notices]
+    return sample
+
+
+def _study_parts(
+    sample: Dataset, found: list[parts.Part], flags: Namespace, recipe: Recipe, client: Any
+) -> Study:
+    n_rows = sum(len(part.rows) for part in found)
+    roles = sample.weights_name, sample.groups_name
+    dataset = _Sampled(sample.path, sample.table, sample.target, {}, *roles, n_rows)
+    announce(dataset, flags)
+    forest = recipe.build(sample.classify).set_params(oob_score=True, verbose=int(recipe.verbose))
+    arguments = _lazy_arguments(sample, found, reading_options(flags))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+        summary = _load("_fitting").fit(forest, arguments, client, flags.memory_budget)
+    forest.verbose = 0
+
+    data = summary.data
+    dataset.n_rows = summary.n_rows
+    dataset.labels = data.classes[0].tolist() if data.classes else []
+    if dropped := n_rows - summary.n_rows:
+        reason = "no target" + " or weight zero" * bool(sample.weights_name)
+        dataset.dropped[reason] = dropped
+        notify(f"Dropped {count(dropped, 'row')} with {reason}.")
+    if summary.sample_rows < summary.n_rows:
+        notify(
+            f"The table is past the workers' memory budget, so each tree learnt from a random "
+            f"{count(summary.sample_rows, 'row')}, and the score is that of "
+            f"{count(len(data.targets), 'row')}."
+        )
+    weights = np.ones(len(data.targets)) if data.weights is None else data.weights
+    kind: Any = "probabilities" if sample.classify else "amounts"
+    held_out = Outcome(kind, summary.oob.means(), data.targets[:, 0], weights, data.groups)
+    study = OutOfBagStudy(dataset, recipe, forest, held_out, {})
+    if not len(study.scored):
+        raise ValueError("Every tree drew every row, so none is left to test on. Raise --trees.")
+    return study
+
+
+def _lazy_arguments(sample: Dataset, found: list[parts.Part], options: Options) -> tuple[Any, ...]:
+    """X, y, the weights and the groups, which Dask reads from each part whenever it needs them."""
+    import dask
+    import dask.dataframe as dd
+
+    target, weights, groups = sample.target.name, sample.weights_name, sample.groups_name
+    features = dict(sample.table.features)
+    holds_labels = sample.classify and sample.y.dtype.kind != "i"
+    kinds = features | {target: sample.classes if holds_labels else "numeric"}
+    kinds |= {name: kind for name, kind in ((groups, "categorical"), (weights, "numeric")) if name}
+    read = partial(_read_part, kinds=kinds, options=options, habits=sample.table.habits)
+    read = partial(read, target=target, weights=weights)
+    blocks = [dask.delayed(partial(read, part), pure=False)() for part in found]
+    with dask.config.set({"dataframe.convert-string": False}):
+        table = dd.from_delayed(blocks, meta=sample.table.frame[list(kinds)][:0], verify_meta=False)
+    return table[list(features)], *(name and table[name] for name in (target, weights, groups))
+
+
+def _read_part(part: parts.Part, target: str, weights: str | None, **how: Any) -> pd.DataFrame:
+    frame = part.convert(**how)
+    frame = frame[frame[target].notna()]
+    if weights is not None:
+        frame = frame[frame[weights] != 0]
+    if frame[target].dtype.kind == "f" and is_whole(frame[target].to_numpy()):
+        # It was the gaps that made these labels floats.
+        frame = frame.astype({target: np.int64})
+    return frame

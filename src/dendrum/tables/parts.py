@@ -1,0 +1,121 @@
+"""A table kept in many Parquet files, read a few row groups at a time."""
+
+import glob
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dendrum.tables.cells import Cells, settle_spelling
+from dendrum.tables.options import Options, quote
+from dendrum.tables.training import read_values
+
+SUFFIXES = (".parquet", ".pq")
+# Small row groups are read together, up to about this many cells.
+_PART_CELLS = 2**21
+# A sample has a row for each of this many of a part's targets, so that it misses no rare class.
+_MOST_TARGETS = 25
+
+
+class Part(NamedTuple):
+    """Some row groups of a file. ``rows`` are the places of their rows in it."""
+
+    path: Path
+    row_groups: range
+    rows: range
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        """Some columns, as they are stored."""
+        with _naming(self.path), pq.ParquetFile(self.path) as file:
+            return file.read_row_groups(self.row_groups, columns, use_threads=False)
+
+    def sample(self, columns: Sequence[str], target: str, share: float) -> pa.Table:
+        """A random share of the rows, in their order."""
+        table = self.read(columns)
+        chosen = np.random.default_rng(self.rows.start).random(len(table)) < share
+        text = Cells(target, table[target], np.arange(0), "row").text.to_pandas()
+        if len(firsts := text.drop_duplicates().index) <= _MOST_TARGETS:
+            chosen[firsts] = True
+        return table.filter(chosen)
+
+    def convert(
+        self, kinds: Mapping[str, Any], options: Options, habits: Mapping[str, Any]
+    ) -> pd.DataFrame:
+        """Some columns as training reads them. Each has a kind, or else a list of its labels."""
+        table, lines = self.read(list(kinds)), np.arange(self.rows.start, self.rows.stop) + 1
+        columns = [Cells(name, table[name], lines, "row") for name in kinds]
+        with _naming(self.path):
+            settle_spelling(columns, None, options, habits)
+            return pd.DataFrame({c.name: _convert(c, kinds[c.name]) for c in columns}, copy=False)
+
+
+def _convert(cells: Cells, kind: Any) -> Any:
+    if not isinstance(kind, str):
+        return cells.categories({"", "nan"}, kind)
+    values = read_values(cells, kind, {""})
+    # Half the bytes for a row make twice the rows for a tree.
+    is_single = kind == "numeric" and cells.array.type == pa.float32()
+    return values.astype(np.float32) if is_single else values
+
+
+def is_pattern(path: Path) -> bool:
+    """Whether a path stands for the files that match it."""
+    return any(mark in str(path) for mark in "*?[") and not path.exists()
+
+
+def find_files(pattern: Path) -> list[Path]:
+    """The Parquet files that a path or a pattern names, in the order of their names."""
+    if not is_pattern(pattern):
+        return [pattern.absolute()]
+    paths = sorted(Path(name).absolute() for name in glob.glob(str(pattern), recursive=True))
+    if not paths:
+        raise ValueError(f"No file matches {quote(str(pattern))}.")
+    if others := [path for path in paths if path.suffix.lower() not in SUFFIXES]:
+        raise ValueError(f"A pattern may match only Parquet files, but it matches {others[0]}.")
+    return paths
+
+
+def find_parts(paths: Sequence[Path]) -> tuple[list[str], list[Part]]:
+    """The names of the columns that the files share, and their parts. Only footers are read."""
+    names: list[str] = []
+    parts = []
+    for path in paths:
+        with _naming(path), pq.ParquetFile(path) as file:
+            own, footer = file.schema_arrow.names, file.metadata
+            names = names or own
+            if not own or len(set(own)) < len(own):
+                raise ValueError("The file needs a different name for each column.")
+            if odd := sorted(set(own) ^ set(names)):
+                raise ValueError(f"Only one of it and {paths[0]} has a column {quote(odd[0])}.")
+        sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+        starts = [0, *itertools.accumulate(sizes)]
+        step = max(1, _PART_CELLS // (len(names) * max([1, *sizes])))
+        for first in range(0, len(sizes), step):
+            last = min(first + step, len(sizes))
+            if rows := range(starts[first], starts[last]):
+                parts.append(Part(path, range(first, last), rows))
+    if not parts:
+        raise ValueError("The files have no rows of data.")
+    return names, parts
+
+
+def write_together(tables: Sequence[pa.Table], path: Path) -> None:
+    """Write the rows of several files as one."""
+    try:
+        pq.write_table(pa.concat_tables(tables, promote_options="permissive"), path)
+    except pa.ArrowException as error:
+        raise ValueError(f"The files don't agree on the type of a column. {error}") from None
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, ValueError) as error:
+        raise ValueError(f"Can't read {path}: {error}") from None
