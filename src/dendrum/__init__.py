@@ -11,6 +11,8 @@ Examples
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dendrum._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from dendrum.linear.adaline import Adaline
     from dendrum.linear.perceptron import Perceptron
@@ -22,8 +24,6 @@ if TYPE_CHECKING:
     from dendrum.trees.quantile_forest import QuantileForestRegressor
     from dendrum.trees.random_forest import RandomForestClassifier, RandomForestRegressor
     from dendrum.trees.search import OOBSearch
-
-__version__ = "1.0.0"
 
 __all__ = [
     "Adaline",

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from dendrum import __version__
+from dendrum._version import __version__
 from dendrum.cli.terminal import complain
 
 _EXAMPLES = {

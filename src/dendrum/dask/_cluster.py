@@ -11,8 +11,8 @@ from distributed import Client, Future, KilledWorker, get_client
 from distributed.deploy import Cluster
 from distributed.system import MEMORY_LIMIT
 
-from dendrum import __version__
 from dendrum._parameters import ParameterError
+from dendrum._version import __version__
 from dendrum.engine.nodes import Forest
 
 # Dask itself keeps trying a closed port for half a minute.

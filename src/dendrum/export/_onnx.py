@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum import __version__
+from dendrum._version import __version__
 from dendrum.columns.schema import Schema
 from dendrum.engine.nodes import LEAF, UNSEEN, Floats, Forest, Longs
 from dendrum.export._graph import IR_VERSION, OPSETS, Graph

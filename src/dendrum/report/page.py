@@ -7,7 +7,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from dendrum import __version__
+from dendrum._version import __version__
 from dendrum.report import columns, errors, growth
 from dendrum.report.verdict import judge
 from dendrum.study import words

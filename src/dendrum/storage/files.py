@@ -6,8 +6,8 @@ from typing import Any
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum import __version__
 from dendrum._files import atomic_write
+from dendrum._version import __version__
 from dendrum.storage.archive import read_archive, read_start, write_archive
 from dendrum.storage.checks import Fields, NewerFileError, require
 from dendrum.storage.models import is_fitted_model

@@ -1,0 +1,3 @@
+"""The version, apart from the package's own module so that the lowest layers can import it."""
+
+__version__ = "1.0.0"
