@@ -163,7 +163,7 @@ def _previous_in_use(criterion: Any, sums: Sums, bucket: int, width: int) -> int
 
 @inline
 def sort_into_buckets(table: Table, sums: Sums, codes: Ints, buckets: Buckets) -> int:
-    """Sort the rows outside the bucket of a sparse column's zero into `Sums.entries`. Count them."""
+    """Sort the rows into `Sums.entries`, except a sparse zero's bucket. Count them."""
     zero = NO_CODE if buckets.zero == NO_CODE else bucket_of(buckets, buckets.zero)
     n_entries = 0
     for listed in range(len(codes)):

@@ -10,7 +10,7 @@ from dendrum.engine.splitting import Split, Splitter
 
 @inline
 def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tuple[int, int, int]:
-    """Put the left rows first. Return how many they are, and the codes on either side of the cut."""
+    """Put the left rows first. Return their number, and the codes on either side of the cut."""
     ladder, codes = splitter.ladder, splitter.codes[: len(rows)]
     missing = ladder.starts[split.feature + 1] - ladder.starts[split.feature]
     gather_all(splitter.table, split.feature, rows, codes)

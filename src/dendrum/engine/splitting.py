@@ -122,7 +122,8 @@ def find_split(
             features[n_done - 1], features[n_constant] = features[n_constant], feature
             n_constant += 1
         elif cut.score > best.cut.score:
-            code = last_code_in(buckets, cut.bucket)
+            only_missing_right = buckets.has_missing and cut.bucket == buckets.last - 1
+            code = _EVERY_CODE if only_missing_right else last_code_in(buckets, cut.bucket)
             best = Split(np.int64(feature), code, buckets.has_missing, buckets.threshold, cut)
             if cut.score >= summary.perfect:
                 break

@@ -156,7 +156,7 @@ class _Grower:
         shelf.keep(*write_tree(draft, criterion, style, *room), self._positions)
 
     def _weigh(self, counts: NDArray[np.int32]) -> tuple[float, float]:
-        """Give the draft whole-number weights. Return their total, and what 1 of them stands for."""
+        """Give the draft whole-number weights. Return their total, and what 1 stands for."""
         weights, whole = self._training.weights, self._draft.weights
         if weights is None and not self._settings.balance_each_tree:
             whole[:] = counts

@@ -56,7 +56,7 @@ def walk_rows(
 ) -> None:
     """Take many rows down each tree in turn. ``scratch`` has five rows of `MAX_WALKS`.
 
-    Each row ends with a spare copy of its ``categories``, whose own cells get each tree's positions.
+    Each row ends with a copy of its ``categories``, whose own cells get each tree's positions.
     """
     walks, ended = Walks(scratch[0], scratch[1]), Walks(scratch[2], scratch[3])
     n_features = rows.shape[1] - len(categories)

@@ -63,7 +63,7 @@ def weight_of(criterion: Any, sums: Longs, width: int) -> int:
 def predictions(
     criterion: Any, side: Longs, totals: Longs, summary: Summary
 ) -> tuple[float, float]:
-    """What ``side`` and the rest would predict, for a single output or the second of two classes."""
+    """What ``side`` and the rest would predict, for one output or the second of two classes."""
     raise NotImplementedError
 
 
