@@ -237,3 +237,19 @@ def test_bad_parameters_are_named(name, value):
         if name in learner().get_params():
             with pytest.raises(ValueError, match=f"The '{name}' parameter"):
                 learner(**{name: value}).fit(*iris())
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_ctrl_c_leaves_the_model_as_it_was(learner, method, monkeypatch):
+    X, y = iris()
+    model = learner(epochs=2, record=True).fit(X, y)
+    before, run_epoch = pickle.dumps(model), learner._run_epoch
+
+    def interrupted(*arguments):
+        run_epoch(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(learner, "_run_epoch", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        getattr(model, method)(X, y[::-1])
+    assert pickle.dumps(model) == before

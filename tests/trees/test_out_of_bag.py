@@ -77,3 +77,8 @@ def test_a_metric_gets_weights_only_if_it_takes_them():
     expected = mean_absolute_error(X[:, 0], X[:, 1], sample_weight=WEIGHTS)
     assert score_values(*arguments, mean_absolute_error) == expected
     assert score_values(*arguments, lambda y, predicted: y.ndim + predicted.ndim) == 2
+
+
+def test_weights_whose_sum_overflows_still_give_the_score():
+    forest = RandomForestRegressor(30, oob_score=True, random_state=0)
+    assert forest.fit(X, Y, WEIGHTS * 2.0**1022).oob_score_ == forest.fit(X, Y, WEIGHTS).oob_score_

@@ -1,7 +1,6 @@
 """What a model knows of its columns, and how any table becomes a matrix of them."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ from dendrum.columns.matrices import (
     infinite_column,
 )
 from dendrum.columns.naming import are_positions, categorical_mask, listing, match_columns
+from dendrum.columns.notices import warn
 from dendrum.columns.sources import Source, open_source
 from dendrum.columns.vectors import (
     Kind,
@@ -165,8 +165,7 @@ class Schema:
             for position, (column, count) in enumerate(zip(self.columns, counts, strict=True))
             if count
         )
-        message = f"Categories unseen in training are treated as missing: {places}."
-        warnings.warn(message, UserWarning, stacklevel=4)
+        warn(f"Categories unseen in training are treated as missing: {places}.")
 
 
 def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Schema, Matrix]:

@@ -1,7 +1,6 @@
 """The training rows that a forest takes to be most like a row."""
 
 import itertools
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy.sparse import csr_array, get_index_dtype
 
 from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import ordered_map, thread_count
+from dendrum.columns.notices import warn
 from dendrum.engine.nodes import Floats, Forest, Longs
 from dendrum.engine.traversal import find_leaves
 from dendrum.inspection._models import fitted
@@ -68,8 +68,7 @@ def neighbors(forest: Any, X_train: Any, X: Any, k: int = 5) -> Neighbors:
         raise ParameterError("k", f"an int from 1 to the {n_known} rows of X_train", k)
     digest = getattr(model, "_digest", None)
     if digest and digest["X"] != digest_training(known, np.empty(0), None, None)["X"]:
-        message = "X_train isn't what the forest was fitted on. The neighbours are rows of X_train."
-        warnings.warn(message, UserWarning, stacklevel=2)
+        warn("X_train isn't what the forest was fitted on. The neighbours are rows of X_train.")
 
     residents = _leaves(trees, known, n_jobs).T.tocsr()
     leaves = _leaves(trees, matrix, n_jobs)

@@ -1,7 +1,7 @@
 """A tree in words: the condition that leads to each node, and what the node predicts."""
 
 import math
-import unicodedata
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +13,8 @@ from dendrum.engine.nodes import LEAF
 from dendrum.inspection._models import fitted
 from dendrum.trees.decision_tree import DecisionTree
 from dendrum.trees.forest import BaseForest
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Condition(NamedTuple):
@@ -86,7 +88,7 @@ def tree_text(
             start = f"{'|   ' * (rule.depth - 1)}|-- {rule.condition.name} {rule.condition.words()}"
         line = f"{start}: {rule.prediction} ({rule.support}){' ...' if rule.cut_off else ''}"
         # A name must not break its line or steer a terminal.
-        lines.append("".join(" " if unicodedata.category(c) == "Cc" else c for c in line))
+        lines.append(_CONTROL.sub(" ", line))
     return "\n".join(lines)
 
 

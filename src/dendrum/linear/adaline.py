@@ -1,7 +1,6 @@
 """Adaline (Widrow and Hoff, 1960): descend the squared error of the net input."""
 
 import math
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dendrum._jit import kernel
 from dendrum._parameters import check_choice, check_integer, check_number
+from dendrum.columns.notices import warn
 from dendrum.linear import stability
 from dendrum.linear.base import LinearClassifier
 from dendrum.linear.least_squares import solve
@@ -207,11 +207,10 @@ class Adaline(LinearClassifier):
         self._publish(self._units, history)
         expected = self.tol is not None or self.solver == "exact"
         if expected and not (self.converged_ or unstable or partial):
-            warnings.warn(
+            warn(
                 "Adaline's loss had not settled when it stopped. Standardise the features and, "
                 "for gradient descent, raise epochs or tol.",
                 ConvergenceWarning,
-                stacklevel=3,
             )
 
     def _choose_rate(self, lesson: Lesson) -> float:
@@ -272,12 +271,11 @@ class Adaline(LinearClassifier):
         limit = stability.broken_limit(lesson, size, eta)
         if limit is not None:
             stop = f" It stopped in epoch {self.n_iter_}, before the weights overflowed."
-            warnings.warn(
+            warn(
                 f"Adaline diverges at eta={eta:g}: on these rows, descent is stable for eta below "
                 f"{limit:#.3g}.{stop if overflowed else ''} Scale the features with "
                 "StandardScaler, lower eta, or use eta='auto'.",
                 ConvergenceWarning,
-                stacklevel=4,
             )
         return overflowed or limit is not None
 

@@ -1,6 +1,8 @@
 """All that the Perceptron and Adaline share, which is everything but how they learn."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -33,7 +35,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
     _threshold = 0.0
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Learn from small random weights.
+        """Learn from small random weights. If that is interrupted, the model stays as it was.
 
         Parameters
         ----------
@@ -52,8 +54,9 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
         schema, matrix = inputs.learn_numbers(X)
         classes, codes = inputs.read_labels(y, matrix.shape[0])
         lesson = inputs.plan_lesson(matrix, codes, len(classes), sample_weight)
-        self._reset(schema, classes, lesson.n_units)
-        self._learn(lesson, partial=False)
+        with self._all_or_nothing():
+            self._reset(schema, classes, lesson.n_units)
+            self._learn(lesson, partial=False)
         return self
 
     def partial_fit(
@@ -78,12 +81,13 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
             schema, matrix = inputs.learn_numbers(X)
         codes = inputs.read_known_labels(y, matrix.shape[0], labels)
         lesson = inputs.plan_lesson(matrix, codes, len(labels), sample_weight)
-        if fitted:
-            # A model that was loaded may hold read-only arrays, or share them with another.
-            self._units = self._units.copy()
-        else:
-            self._reset(schema, labels, lesson.n_units)
-        self._learn(lesson, partial=True)
+        with self._all_or_nothing():
+            if fitted:
+                # The old array may be read-only or shared, and is wanted again if this call fails.
+                self._units = self._units.copy()
+            else:
+                self._reset(schema, labels, lesson.n_units)
+            self._learn(lesson, partial=True)
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -128,6 +132,16 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _learn(self, lesson: Lesson, *, partial: bool) -> None:
         """Run all the epochs, or just one if ``partial``, and publish the result."""
+
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """Put the model back as it was after an error or Ctrl-C."""
+        before = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _check_parameters(self) -> None:
         check_integer("epochs", self.epochs, 1)

@@ -1,6 +1,5 @@
 """From what the user passes to a matrix of finite numbers, or an error that says what to add."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
+from dendrum.columns.notices import warn
 from dendrum.columns.schema import Schema, learn_schema
 from dendrum.columns.targets import check_weights, encode_labels
 from dendrum.linear.lesson import Lesson, float_blocks
@@ -79,7 +79,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
         )
     if len(getattr(y, "shape", ())) == 2:
         message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
-        warnings.warn(message, DataConversionWarning, stacklevel=3)
+        warn(message, DataConversionWarning)
     return classes[0], codes[:, 0]
 
 

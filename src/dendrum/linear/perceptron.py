@@ -1,6 +1,5 @@
 """The Perceptron (Rosenblatt, 1958): change the weights only after a mistake."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dendrum._jit import kernel
 from dendrum._parameters import check_choice, check_number
+from dendrum.columns.notices import warn
 from dendrum.linear.base import LinearClassifier, winners
 from dendrum.linear.lesson import Lesson, net_inputs
 from dendrum.linear.rows import Floats, Rows, add_row, as_rows, net_input
@@ -175,11 +175,10 @@ class Perceptron(LinearClassifier):
         advice = "Raise epochs or standardise the features"
         if self.keep == "last":
             advice += "; if the classes overlap, keep='average' or keep='best' will predict better"
-        warnings.warn(
+        warn(
             f"The Perceptron still made mistakes in epoch {self.epochs}, its last: the classes "
             f"may not be linearly separable. {advice}.",
             ConvergenceWarning,
-            stacklevel=4,
         )
 
 

@@ -1,6 +1,5 @@
 """How a bag of any estimator is fitted and asked, whatever its task."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple, Self
@@ -17,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
 from dendrum._threads import ordered_map, thread_count
 from dendrum.columns.naming import are_positions
+from dendrum.columns.notices import warn
 from dendrum.columns.targets import check_weights, encode_groups
 from dendrum.engine.nodes import Floats, Longs
 from dendrum.engine.sampling import Sampling
@@ -84,6 +84,9 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
     # Groups meant for a splitter reach the draw only if the user asks for that.
     __metadata_request__fit = {"groups": False}  # noqa: RUF012
 
+    # The parameters that are handed down to the members: none, unlike a forest's.
+    estimator_params: tuple[str, ...] = ()
+
     _default_estimator: type
     _oob_attribute: str
     _labels: list[str] | None
@@ -142,23 +145,18 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
             Metadata for the members, with scikit-learn's metadata routing enabled.
         """
         estimator = self._template()
-        if isinstance(estimator, type) or not all(
-            hasattr(estimator, m) for m in ("fit", "predict")
-        ):
+        can_learn = hasattr(estimator, "fit") and hasattr(estimator, "predict")
+        if isinstance(estimator, type) or not can_learn:
             raise ParameterError("estimator", "None or an object with fit and predict", estimator)
         params = self._route("fit", "fit", fit_params)
-        if (
-            groups is not None
-            and get_config()["enable_metadata_routing"]
-            and takes(estimator, "groups")
-        ):
+        routing = get_config()["enable_metadata_routing"]
+        if groups is not None and routing and takes(estimator, "groups"):
             params["groups"] = groups
         resumed = check_flag("warm_start", self.warm_start) and hasattr(self, "estimators_")
         data = self._prepare(self._align(X) if resumed else Table(X), y, sample_weight, groups)
         indices = self._members_to_fit(data, resumed)
         if not indices:
-            message = "Warm-start fitting without increasing n_estimators does not fit new members."
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warn("Warm-start fitting without increasing n_estimators does not fit new members.")
             return self
         recipe = _Recipe(
             estimator,
@@ -194,11 +192,9 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
         by_weight = weights is not None and not takes(self._template(), "sample_weight")
         sampling = plan_draw(self, targets, weights, groups, by_weight=by_weight)
         if sampling.chances is not None and not sampling.replace:
-            warnings.warn(
+            warn(
                 f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
-                "bootstrap=True: the estimator takes no weights, and no row can be drawn twice.",
-                UserWarning,
-                stacklevel=3,
+                "bootstrap=True: the estimator takes no weights, and no row can be drawn twice."
             )
         digest = digest_training(table.fingerprint(), targets, weights, groups)
         return BagData(table, targets, classes, weights, sampling, digest)

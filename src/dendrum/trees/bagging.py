@@ -1,6 +1,5 @@
 """Bagging and pasting (Breiman, 1996 and 1999) of any estimator."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
+from dendrum.columns.notices import warn
 from dendrum.columns.targets import encode_labels, encode_values
 from dendrum.engine.nodes import Floats, Ints
 from dendrum.trees.bag import Bag
@@ -156,7 +156,7 @@ class BaggingClassifier(ClassifierMixin, Bag):
             )
         if np.asarray(y).ndim == 2:
             message = "A column-vector y was passed when a 1d array was expected."
-            warnings.warn(message, DataConversionWarning, stacklevel=4)
+            warn(message, DataConversionWarning)
         return codes, classes[0]
 
 

@@ -71,11 +71,11 @@ def highest_score(calibration: Calibration | None, coverage: float) -> float:
         )
     place = np.searchsorted(calibration.coverages, coverage - _ROUNDING)
     if place == len(calibration.scores):
-        needed = math.ceil(coverage / (1 - coverage) - _ROUNDING)
+        needed = math.ceil(coverage / (1 - coverage) * (1 - _ROUNDING))
         most = math.floor(calibration.coverages.max(initial=0) * 1e6) / 1e6
         raise ValueError(
             f"Too few out-of-bag rows for coverage={coverage}: it takes at least {needed} rows of "
-            f"equal weight, and this forest's support a coverage of at most {most:g}."
+            f"equal weight. This forest has enough for a coverage of at most {most:g}."
         )
     return float(calibration.scores[place])
 

@@ -1,6 +1,5 @@
 """What forests and bagging share: the seed, the draw, progress, and the digest of the data."""
 
-import warnings
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
 from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer, is_integer
+from dendrum.columns.notices import warn
 from dendrum.engine.nodes import Floats, Ints, Longs
 from dendrum.engine.sampling import Sampling, plan_sampling
 
@@ -66,11 +66,9 @@ def plan_draw(
     if ensemble.oob_score:
         require_rows_left_out(sampling, "oob_score")
     if scheme == "balanced" and sampling.draws[0] < _FEW_ROWS < sampling.sizes.max():
-        warnings.warn(
+        warn(
             f"sampling='balanced' draws only {sampling.draws[0]} from each class, which is little "
-            "to learn from. Raise max_samples, or use sampling='stratified' with class weights.",
-            UserWarning,
-            stacklevel=3,
+            "to learn from. Raise max_samples, or use sampling='stratified' with class weights."
         )
     return sampling
 

@@ -1,6 +1,5 @@
 """What every kind of forest does. A fit has three steps: `_prepare`, `_grow` and `_adopt`."""
 
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,6 +9,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 
 from dendrum._parameters import ParameterError, is_integer
+from dendrum.columns.notices import warn
 from dendrum.columns.schema import Schema
 from dendrum.engine.nodes import Bools, Floats, Forest, Ints, Longs
 from dendrum.engine.ranks import Ranks
@@ -77,8 +77,7 @@ class BaseForest(TreeModel):
         self
         """
         if is_integer(self.n_estimators) and 0 < self._n_kept() == self.n_estimators:
-            message = "Warm-start fitting without increasing n_estimators does not fit new trees."
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
             if not self.oob_score:
                 return self
         job = self._prepare(self._read(X, y, sample_weight, groups))

@@ -1,13 +1,13 @@
 """Out-of-bag (OOB) predictions: each row as seen by the members that never drew it."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dendrum.columns.notices import warn
 from dendrum.engine.nodes import Bools, Floats, Forest, Longs
 from dendrum.engine.sampling import Sampling
 from dendrum.engine.traversal import accumulate
@@ -115,12 +115,10 @@ class OutOfBag:
     def warn_if_incomplete(self) -> None:
         """Tell the user about rows that have no OOB prediction."""
         if missed := np.count_nonzero(self.counts == 0):
-            warnings.warn(
+            warn(
                 f"Some inputs do not have OOB scores: {missed} of {len(self.counts)} rows were "
                 "drawn by every member. They are NaN and left out of the score. Use more "
-                "estimators or a smaller max_samples.",
-                UserWarning,
-                stacklevel=3,
+                "estimators or a smaller max_samples."
             )
 
 
@@ -144,6 +142,8 @@ def score_values(
         if weights is not None and "sample_weight" in inspect.signature(metric).parameters:
             return metric(*pair, sample_weight=weights)
         return metric(*pair)
+    # Only their proportions matter, and their sum might overflow.
+    weights = None if weights is None else weights / weights.max()
     if any(n_classes):
         return float(np.average((values == targets).all(axis=1), weights=weights))
     outputs = zip(targets.T, values.T, strict=True)
