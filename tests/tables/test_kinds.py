@@ -33,10 +33,24 @@ def read(save):
         ["$1,234.50", "-$7", "NULL"],
         ["1234,5 €", "-7 €", ""],
         ["1234.5 kg", "-7 kg", "NA"],
+        ["1234.5kg", "-7kg", "NA"],
+        ["R$ 1.234,50", "-R$ 7", ""],
+        ["USD 1,234.5", "USD -7", ""],
     ],
 )
 def test_spellings_of_numbers(read, cells):
     np.testing.assert_array_equal(read(cells).frame["v"], [1234.5, -7, np.nan])
+
+
+def test_indian_groups_and_clock_times(read):
+    assert read(["12,34,567", "1,234"]).frame["v"].tolist() == [1234567, 1234]
+    table = read(["13:30", "1:30 PM", "12:15 am", "100:00:36", "NA"])
+    np.testing.assert_allclose(table.frame["v"], [13.5, 13.5, 0.25, 100.01, np.nan])
+    assert "1:30 is 1.5" in table.notices[0]
+
+
+def test_the_end_of_a_sorted_column_can_prove_its_decimal_mark(read):
+    assert read([*range(500), "500,5"], separator=";").frame["v"].max() == 500.5
 
 
 def test_the_decimal_mark(read, save):
@@ -59,6 +73,11 @@ def test_the_decimal_mark(read, save):
         ["1/31/24", "2/3/24 5:05 PM"],
         ["31.01.2024", "3.2.2024 17:05:00.000"],
         ["31-Jan-24", "February 3, 2024 17:05"],
+        ["2024-01-31 00:00:00 UTC", "2024-02-03 17:05:00 UTC"],
+        ["Wed, 31 Jan 2024 00:00:00 GMT", "Sat, 03 Feb 2024 12:05:00 -0500"],
+        ["Wednesday, January 31st, 2024", "Feb. 3rd, 2024, 5:05PM"],
+        ["31JAN2024", "2024/02/03T18:05:00+01:00"],
+        ["31. 1. 2024", "3. Feb 2024 17:05"],
     ],
 )
 def test_spellings_of_dates(read, cells):
@@ -66,6 +85,11 @@ def test_spellings_of_dates(read, cells):
     assert table.features["v"] == "datetime"
     dates = [pd.Timestamp("2024-01-31"), pd.Timestamp("2024-02-03 17:05"), pd.NaT]
     assert table.frame["v"].tolist() == dates
+
+
+def test_a_month_is_its_first_day(read):
+    dates = read(["2024-03", "Sept 2024", "May-2023"]).frame["v"].dt.strftime("%Y-%m-%d")
+    assert dates.tolist() == ["2024-03-01", "2024-09-01", "2023-05-01"]
 
 
 def test_the_order_of_dates(read):
@@ -109,6 +133,9 @@ def test_a_stray_word_is_reported_and_the_flags_settle_it(read, cells, stray):
         (["yes", "no"] * 5, "categorical", None),
         (["1.2.10", "2.10.11"] * 5, "categorical", None),
         (["A11", "A12"] * 5, "categorical", None),
+        (["1st", "2nd", "12A"] * 5, "categorical", None),
+        (["2011-12", "2012-13"] * 5, "categorical", None),
+        (["Marketing 2023", "Marketing 2024"] * 5, "categorical", None),
         (["18.00.00", "10.00.00"] * 5, "categorical", None),
         (["Ulm", "ULM", "Bonn"] * 5, "categorical", "both 'ULM' and 'Ulm'"),
         ([f"level{i % 100}" for i in range(400)], "categorical", None),
@@ -194,7 +221,7 @@ def test_the_task(read, cells, task, values):
 def test_a_task_on_request(read):
     assert read([0, 1, 1], target=1, task="regression").target.task == "regression"
     assert read([0.5, 1], target=1, task="classification").target.values.tolist() == ["0.5", "1"]
-    with pytest.raises(ValueError, match="'a' on line 2, which is not a number"):
+    with pytest.raises(ValueError, match="needs numbers, but 'v' has 'a' on line 2"):
         read(["a", "b"], target=1, task="regression")
 
 
@@ -202,6 +229,11 @@ def test_a_task_on_request(read):
 def test_useless_targets(read, cells, cause):
     with pytest.raises(ValueError, match=cause):
         read(cells, target="v")
+
+
+def test_a_name_in_a_file_with_no_header(save):
+    with pytest.raises(ValueError, match="no header, so give a position"):
+        read_training(save("1.5,a\n2.5,b\n"), target="species")
 
 
 def test_finding_a_column(read):

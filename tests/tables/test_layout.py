@@ -77,6 +77,7 @@ def test_no_header_keeps_the_first_row(save, title):
         ("0,1,2\n0,1,1\n1,0,2\n", ["column_1", "column_2", "column_3"]),
         ("colour,size\nred,S\nblue,M\nred,M\n", ["colour", "size"]),
         ("y,n\nn,n\ny,y\n", ["column_1", "column_2"]),
+        ("100m,400m\n10.5,48\n11,50\n", ["100m", "400m"]),
         ("a,a,A\n1,2,3\n", ["a", "a.1", "A"]),
         ("city\nNew York\nSan Jose\nLos Angeles\n", ["city"]),
         ('"a","b"\n"1",5,6\n"2",7,8\n', ["Unnamed: 0", "a", "b"]),
@@ -108,6 +109,14 @@ def test_names(save, text, names):
 def test_broken_files_are_refused(save, text, message):
     with pytest.raises(ValueError, match=message):
         read_training(save(text))
+
+
+def test_a_single_column_of_decimal_commas(save):
+    table = read_training(save("area\n1,5\n2,25\n?\n4\n"))
+    assert table.frame["area"].dropna().tolist() == [1.5, 2.25, 4]
+    assert "--separator ," in table.notices[0]
+    assert read_training(save("1,5\n2,25\n"), Options(decimal=",")).frame.shape == (2, 1)
+    assert read_training(save("Title\n\n1,5\n2,25\n")).frame.shape == (2, 2)
 
 
 def test_options_settle_the_layout(save):

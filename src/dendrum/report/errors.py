@@ -34,7 +34,7 @@ class Confusion(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """Stated against actual chances. ``gap`` is their usual distance, and the rest the worst pair."""
+    """Stated against actual chances: their usual ``gap``, and the pair that is furthest apart."""
 
     chart: Chart
     gap: float
@@ -149,7 +149,9 @@ def worst_misses(study: Study, columns: list[str]) -> list[Miss]:
     outcome, table, labels = study.outcome, study.dataset.table, study.dataset.classes
     if outcome.classify:
         sizes = outcome.values.max(axis=1)
-        badness = sizes - outcome.values[np.arange(len(sizes)), outcome.targets]
+        margins = sizes - outcome.values[np.arange(len(sizes)), outcome.targets]
+        # Unlike chances, a linear model's scores mean something only beside each other.
+        badness = margins if outcome.kind == "scores" else sizes
     else:
         sizes = outcome.predicted - outcome.targets
         badness = abs(sizes)

@@ -31,11 +31,15 @@ class Curve(NamedTuple):
 
 
 class Coverage(NamedTuple):
-    """The share of intervals that should hold the truth, the share that did, and their width."""
+    """The share of intervals that should hold the truth, the share that did, and their width.
+
+    ``falls_short`` is whether luck can't explain a lower share.
+    """
 
     promised: float
     achieved: float
     width: float
+    falls_short: bool
 
 
 def oob_growth(study: Study, random: np.random.Generator) -> tuple[Curve | None, list[Coverage]]:
@@ -52,7 +56,7 @@ def oob_growth(study: Study, random: np.random.Generator) -> tuple[Curve | None,
         oob.add_trees(forest._voter.select(oob.n_members, size), dataset.encoded[1], forest.n_jobs)
         scores[size] = oob.score()
     curve = _curve(study, "Trees", scores, half, len(study.scored))
-    return curve, [] if dataset.classify else _coverages(oob, _draw_lots(study, random) < 0.5)
+    return curve, [] if dataset.classify else _coverages(study, oob, random)
 
 
 def learning_growth(study: FoldStudy, random: np.random.Generator) -> Curve | None:
@@ -96,21 +100,23 @@ def _curve(
     return Curve(chart, scores[half], values[-1], n_rows)
 
 
-def _coverages(oob: OutOfBag, is_first_half: np.ndarray) -> list[Coverage]:
+def _coverages(study: Study, oob: OutOfBag, random: np.random.Generator) -> list[Coverage]:
     """Set the intervals' width on half of the rows, and try them on the other half."""
-    weights = np.ones(len(is_first_half)) if oob.weights is None else oob.weights
+    is_first_half = _draw_lots(study, random) < 0.5
     tested = oob.scored() & ~is_first_half
     first_half = copy(oob)
-    first_half.weights = weights * is_first_half
+    first_half.weights = study.held_out.weights * is_first_half
     calibration = conformal.calibrate(first_half)
     if calibration is None or not tested.any():
         return []
-    errors = abs(oob.targets - oob.means())[tested, 0]
-    results = []
+    outcome, results = study.held_out.take(tested), []
+    errors = abs(outcome.predicted - outcome.targets)
     for promised in _COVERAGES:
         if promised <= calibration.coverages.max(initial=0):
             score = conformal.highest_score(calibration, promised)
             reaches = score * (oob.spreads()[tested] + calibration.floor)
-            achieved = np.average(errors <= reaches, weights=weights[tested])
-            results.append(Coverage(promised, float(achieved), float(np.median(reaches))))
+            achieved = outcome.mean(errors <= reaches)
+            # Both halves bring their luck, and any of several coverages may be the unlucky one.
+            falls_short = promised - achieved > 2 * outcome.margin(errors <= reaches)
+            results.append(Coverage(promised, achieved, float(np.median(reaches)), falls_short))
     return results

@@ -70,7 +70,7 @@ def _skill_alone(column: np.ndarray, truth: Outcome) -> float:
         loss, trivial = np.sum(guesses != targets), len(targets) - np.bincount(targets).max()
         # A handful of rare rows can line up by chance.
         return 1 - loss / trivial if trivial >= _FEW_OF_A_CLASS else 0
-    return 1 - np.mean((guesses - targets) ** 2) / targets.var() if np.ptp(targets) else 0
+    return 1 - np.mean((guesses - targets) ** 2) / targets.var() if targets.var() else 0
 
 
 def _fingerprints(frame: pd.DataFrame, study: Study) -> np.ndarray:
@@ -94,7 +94,7 @@ def _duplicates(study: Study) -> Iterator[Caution]:
     )
     lone = outcome.take(~prints.duplicated(keep=False)[study.scored])
     if repeats.mean() < _MANY_DUPLICATES:
-        yield Caution("Duplicate rows", f"{found} So few change the score little.")
+        yield Caution("Duplicate rows", f"{found} That barely affects the score.")
     elif _has_few_patterns(dataset.X):
         yield Caution("Duplicate rows", f"{found} Columns with so few values are bound to repeat.")
     else:

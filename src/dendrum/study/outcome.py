@@ -88,7 +88,7 @@ class Outcome:
     @property
     def skill(self) -> float:
         """The share of the baseline's loss that the model avoids. NaN if the baseline has none."""
-        if np.ptp(self.targets) == 0:
+        if np.ptp(self.targets) == 0 or not self.baseline.losses.any():
             return np.nan
         return 1 - self.mean(self.losses) / self.mean(self.baseline.losses)
 

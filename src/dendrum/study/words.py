@@ -53,4 +53,5 @@ def listing(items: Sequence[str], most: int = 5) -> str:
 
 def named(name: object) -> str:
     """A column or a label within a sentence."""
-    return f"“{name}”"
+    text = str(name)
+    return f"“{text if len(text) <= 70 else f'{text[:46]}…{text[-23:]}'}”"

@@ -21,6 +21,8 @@ from dendrum.tables.sources import Block, Source
 from dendrum.tables.spelling import NO_VALUE, NUMBER, Spelling
 
 SAMPLE_SIZE = 100
+# More kinds of unreadable cell than this are no way of writing "missing".
+_MOST_MARKERS = 5
 _NO_VALUE = pa.array(sorted(NO_VALUE), pa.string())
 
 
@@ -84,12 +86,13 @@ class Cells:
 
     @cached_property
     def sample(self) -> list[str]:
-        """The first distinct cells that hold something. Stored numbers and dates need none."""
+        """Distinct cells that hold something, from top to bottom. Stored values need none."""
         if self.stores_numbers or self.stores_dates:
             return []
-        first = self.distinct[:SAMPLE_SIZE].to_pylist()
-        missing = self.spelling.missing
-        return [cell for cell in first if cell.lower() not in NO_VALUE and cell not in missing]
+        size, missing = len(self.distinct), self.spelling.missing
+        places = np.linspace(0, size - 1, min(size, SAMPLE_SIZE)).astype(np.intp)
+        cells = self.distinct.take(places).to_pylist()
+        return [cell for cell in cells if cell.lower() not in NO_VALUE and cell not in missing]
 
     @cached_property
     def markers(self) -> set[str]:
@@ -127,22 +130,24 @@ class Cells:
         values, stray = self.numbers if kind == "numeric" else self.dates
         if not stray.any():
             return values
-        row = int(stray.argmax())
-        cell = self.cell(row)
-        noun = "number" if kind == "numeric" else "date"
-        problem = f"which is not a {noun}"
-        advice = f"Mend it, or pass {flag('missing', cell)} if it means missing"
-        if kind == "numeric" and re.fullmatch(f"{NUMBER['.']}|{NUMBER[',']}", cell):
+        row, is_numeric = int(stray.argmax()), kind == "numeric"
+        cell, problem = self.cell(row), f"which is not a {'number' if is_numeric else 'date'}"
+        remedies = [f"{flag('missing', cell)} if it means missing"]
+        if is_numeric and re.fullmatch(f"{NUMBER['.']}|{NUMBER[',']}", cell):
             problem = "whose decimal mark is in doubt"
-            advice = f"Pass {flag('decimal', '.')} or {flag('decimal', ',')}"
-        elif kind == "datetime" and spelling.needs_date_order(cell) and is_date_in_some_order(cell):
+            remedies = [f"{flag('decimal', '.')} or {flag('decimal', ',')}"]
+        elif not is_numeric and spelling.needs_date_order(cell) and is_date_in_some_order(cell):
             problem = "whose order of day and month is in doubt"
-            advice = f"Pass {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}"
+            remedies = [f"{flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}"]
+        elif len(self.text.filter(stray).unique()) > _MOST_MARKERS:
+            remedies = []
         if may_retype:
-            advice += f", or {kind_flag(self.name, 'categorical')} if the column holds categories"
-        more = f" (nor can {stray.sum() - 1:,} more be read)" if stray.sum() > 1 else ""
+            remedies.append(f"{kind_flag(self.name, 'categorical')} if the column holds categories")
+        more = f" It is the first of {stray.sum():,} such cells." if stray.sum() > 1 else ""
+        advice = f", or pass {', or '.join(remedies)}" if remedies else ""
         raise ValueError(
-            f"Column {quote(self.name)} has {self.show(row)}, {problem}{more}. {advice}."
+            f"Column {quote(self.name)} has {self.show(row)}, {problem}.{more} "
+            f"Mend the file{advice}."
         )
 
     def cell(self, row: int) -> str:
@@ -181,6 +186,8 @@ def level_key(text: str) -> object:
 
 
 def _parse_numbers(text: pa.Array, style: Spelling) -> np.ndarray:
+    if style.unit == spelling.CLOCK:
+        return np.array(list(map(spelling.as_hours, text.to_pylist())), np.float64)
     if style.decimal != ",":
         with suppress(pa.ArrowInvalid):
             return np.asarray(text.cast(pa.float64()))
@@ -199,10 +206,10 @@ def _parse_dates(text: pa.Array, order: str | None) -> np.ndarray:
         dates = pd.to_datetime(np.asarray(cells), format=form, errors="coerce", utc=True)
         return dates.tz_localize(None).to_numpy("datetime64[us]", copy=True)
 
-    is_iso = pc.match_substring_regex(text, r"^\d{4}-\d\d?-\d")
+    is_iso = pc.match_substring_regex(text, r"^\d{4}-(\d\d?-\d|\d\d$)")
     dates = parse(pc.if_else(is_iso, text, None), "ISO8601")
     left = np.flatnonzero(np.isnat(dates) & np.asarray(text.is_valid()))
-    plain = pc.replace_substring_regex(text.take(left), "[-/., ]+", " ")
+    plain = _plain_dates(text.take(left))
     # A column may mix formats, so each turn reads all cells that are like the first unread one.
     unread = np.ones(len(left), bool)
     failures = 0
@@ -216,6 +223,12 @@ def _parse_dates(text: pa.Array, order: str | None) -> np.ndarray:
     return dates
 
 
+def _plain_dates(text: pa.Array) -> pa.Array:
+    for pattern, replacement in spelling.PLAIN_DATE:
+        text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
 def _find_format(plain: str, order: str | None) -> str | None:
     for form in spelling.date_formats(order):
         with suppress(ValueError):
@@ -226,7 +239,7 @@ def _find_format(plain: str, order: str | None) -> str | None:
 
 def is_date_in_some_order(cell: str) -> bool:
     """Whether a cell is a real date with either the day or the month first."""
-    plain = re.sub("[-/., ]+", " ", re.sub(r"[T ]\d\d?:.*", "", cell))
+    plain = _plain_dates(pa.array([re.sub(r"(T|,? )\d\d?:.*", "", cell)]))[0].as_py()
     return spelling.is_date(cell) and any(_find_format(plain, order) for order in ("dmy", "mdy"))
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from dendrum.tables.cells import SAMPLE_SIZE, Cells, is_date_in_some_order, level_key
 from dendrum.tables.options import flag, kind_flag, quote
-from dendrum.tables.spelling import DASHES, MISSING, is_amount, is_date
+from dendrum.tables.spelling import CLOCK, DASHES, MISSING, is_amount, is_date, is_month
 
 ROW_INDEX = "saved row index"
 MOST_CLASSES = 20
@@ -19,7 +19,7 @@ _ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$")
 # These also name measurements ("price index"), so they count only if no value repeats.
 _SERIAL_NAME = re.compile(
     r"^(index|idx|level 0|row ?(names?|num)?|order|serial|#|\.+1)$"
-    r"|\b(no|nr|number|key|code)\.?$|^(p|u|user|customer|cust|order|row|record|item)id$"
+    r"|\b(no|nr|number|key|code|phone)\.?$|^(p|u|user|customer|cust|order|row|record|item)id$"
 )
 _DATE_NAME = re.compile(r"\b(date|day|time|timestamp|when|at)\b")
 _NOTE_NAME = re.compile(r"\b(comment|note|remark|description|text|message|review)s?$")
@@ -40,12 +40,16 @@ def find_kind(cells: Cells, stores_types: bool) -> str:
     sample = cells.sample
     if not sample:
         return "numeric" if cells.markers <= MISSING | {*cells.spelling.missing} else "categorical"
+    # All of them, since seasons such as 2010-11 and 2012-13 are no months.
+    if all(map(is_month, sample)) and not cells.dates[1].any():
+        return "datetime"
     if 2 * sum(map(is_date, sample)) >= len(sample):
         shaped = [cell for cell in sample if is_date(cell)][:9]
         if 2 * sum(map(is_date_in_some_order, shaped)) >= len(shaped):
             return "datetime"
     # Where numbers have a type of their own, a few numbers stored as text are codes.
-    if not any(map(is_amount, sample)) or (stores_types and len(sample) < SAMPLE_SIZE / 2):
+    has_numbers = cells.spelling.unit or any(map(is_amount, sample))
+    if not has_numbers or (stores_types and len(sample) < SAMPLE_SIZE / 2):
         return "categorical"
     numbers, stray = cells.numbers
     if not stray.any():
@@ -134,7 +138,9 @@ def doubts(cells: Cells, values: pd.Series, kind: str) -> Iterator[str]:
     column = f"Column {quote(cells.name)}"
     as_categories = kind_flag(cells.name, "categorical")
     if kind == "numeric":
-        if cells.spelling.unit:
+        if cells.spelling.unit == CLOCK:
+            yield f"{column} is read as numbers, so that 1:30 is 1.5."
+        elif cells.spelling.unit:
             yield f"{column} is read as numbers, without the {quote(cells.spelling.unit)}."
         elif code := zero_padded(cells):
             yield f"{column} is read as numbers. If {code} is a code, pass {as_categories}."

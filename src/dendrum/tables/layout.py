@@ -9,7 +9,7 @@ from statistics import median_high
 from typing import Any, NamedTuple
 
 from dendrum.tables.options import Options, flag, fold_name, quote, tidy
-from dendrum.tables.spelling import DASHES, NO_VALUE, is_amount, is_value
+from dendrum.tables.spelling import DASHES, NO_VALUE, NUMBER, is_amount, is_value
 
 Notify = Callable[[str], None]
 
@@ -54,8 +54,12 @@ def split(lines: Iterable[str], separator: str, *, strict: bool = True) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
-def find_separator(lines: list[str]) -> str:
+def find_separator(lines: list[str], decimal: str | None, notify: Notify) -> str:
     """Choose the separator that cuts the most lines into the same number of cells."""
+    if _is_column_of_decimals([line.strip() for line in lines], decimal):
+        if decimal is None:
+            notify(f"Took the commas as decimal marks. If not, pass {flag('separator', ',')}.")
+        return ";"
 
     def agreement(separator: str) -> float:
         widths = Counter(len(row) for row in split(lines, separator, strict=False) if any(row))
@@ -72,6 +76,15 @@ def find_separator(lines: list[str]) -> str:
     if (fit < 0.5 or is_aligned) and has_number and agreement(" ") >= max(fit, 0.6):
         return " "
     return best if fit > 0.1 else ","
+
+
+def _is_column_of_decimals(lines: list[str], decimal: str | None) -> bool:
+    """Whether lines such as 1,5 are one column: they stand right below one name, or were told."""
+    start = next((index for index, line in enumerate(lines) if is_amount(line)), 0)
+    above, below = lines[:start], [line for line in lines[start:] if line.lower() not in NO_VALUE]
+    has_name = bool(above) and re.fullmatch(r"[^#,;|\t][^,;|\t]*", above[-1]) is not None
+    are_decimals = all(re.fullmatch(NUMBER[","], line) for line in below) and "," in "".join(below)
+    return are_decimals and (decimal == "," or (decimal is None and has_name))
 
 
 class Body:

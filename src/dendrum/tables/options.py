@@ -110,5 +110,5 @@ def find_column(names: Sequence[str], key: str | int, noun: str = "column") -> i
     spellings = {fold(name): name for name in names}
     if nearest := difflib.get_close_matches(fold(str(key)), spellings, n=1):
         raise ValueError(f"There is no {noun} {key!r}. Did you mean {spellings[nearest[0]]!r}?")
-    listing = ", ".join(map(quote, names[:12])) + (", ..." if len(names) > 12 else "")
+    listing = ", ".join(map(quote, names[:12])) + f" and {len(names) - 12} more" * (len(names) > 12)
     raise ValueError(f"There is no {noun} {key!r}. The {noun}s are {listing}.")

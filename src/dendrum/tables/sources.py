@@ -68,7 +68,8 @@ def open_source(
             with _open_text(path, suffix, options.encoding) as text:
                 lines = _decoded_lines(text, options.encoding)
                 head = list(islice(lines, (options.skip or 0) + HEAD_ROWS))
-                separator = options.separator or find_separator(head[options.skip :])
+                table = head[options.skip :]
+                separator = options.separator or find_separator(table, options.decimal, notify)
                 rows = _text_rows(chain(head, lines), separator, options.skip or 0, notify)
                 yield _row_source(rows, options, notify, expected)._replace(separator=separator)
     except (pa.ArrowException, csv.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:

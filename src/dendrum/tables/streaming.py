@@ -130,7 +130,9 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
     if absent:
         others = [name for name in names if name not in taken]
         nearest = difflib.get_close_matches(absent[0], others, n=1)
-        listing = ", ".join(map(quote, absent[:5])) + (", ..." if len(absent) > 5 else "")
+        listing = ", ".join(map(quote, absent[:5])) + f" and {len(absent) - 5} more" * (
+            len(absent) > 5
+        )
         hint = f" Is {quote(nearest[0])} meant to be {quote(absent[0])}?" if nearest else ""
         if len(absent) == len(wanted) and not nearest:
             hint = f" If it has no header, pass {flag('header', False)}."

@@ -61,7 +61,7 @@ def read_training(
         columns = _read_columns(source, notices)
     names = [cells.name for cells in columns]
     forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
-    target_name = None if target is None else names[find_column(names, target)]
+    target_name = None if target is None else _find_target(names, target, source.header)
     habits = settle_spelling(columns, source.separator, options, None)
     found = {
         cells.name: forced.get(cells.name) or kinds.find_kind(cells, source.stores_types)
@@ -95,6 +95,18 @@ def read_training(
     _keep_lone_counter(table)
     notices.extend(kinds.suspect_marker(table.frame))
     return table
+
+
+def _find_target(names: list[str], key: str | int, has_header: bool) -> str:
+    try:
+        return names[find_column(names, key)]
+    except ValueError as error:
+        if has_header:
+            raise
+        raise ValueError(
+            f"{error} The file seems to have no header, so give a position, such as -1 for the "
+            f"last column, or pass {flag('header', True)}."
+        ) from None
 
 
 def _read_columns(source: Source, notices: list[str]) -> list[Cells]:
@@ -181,11 +193,16 @@ def _read_target(
     if task is not None:
         check_choice("task", task, ("classification", "regression"))
     name = cells.name
-    if kind in ("datetime", "text"):
+    if kind == "text":
+        raise ValueError(f"The target {quote(name)} can't be a dropped column, or one of lists.")
+    if kind == "datetime":
         raise ValueError(
-            f"The target {quote(name)} {'holds dates' if kind == 'datetime' else 'is dropped'}. "
+            f"The target {quote(name)} holds dates. "
             f"Choose another, or pass {kind_flag(name, 'categorical')} to treat it as labels."
         )
+    if task == "regression" and kind == "categorical" and np.isnan(cells.numbers[0]).all():
+        row = int(cells.numbers[1].argmax())
+        raise ValueError(f"A regression needs numbers, but {quote(name)} has {cells.show(row)}.")
     values = read_values(cells, "numeric" if task == "regression" else kind, missing)
     if values.isna().all():
         raise ValueError(f"The target {quote(name)} has no values.")
