@@ -105,7 +105,8 @@ def test_workers_that_all_start_with_an_empty_kernel_cache(tmp_path):
     assert list(tmp_path.rglob("*grow*.nbc"))
 
 
-def test_an_unreachable_scheduler_is_named():
+def test_an_unreachable_scheduler_is_named(monkeypatch):
+    monkeypatch.setattr(_cluster, "CONNECT_SECONDS", 0.5)
     # A port that is bound but not listening refuses connections, and nobody else can take it.
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -124,6 +125,20 @@ def test_a_cluster_without_workers_and_a_closed_client_are_named(monkeypatch):
         closed.close()
         with pytest.raises(ConnectionError, match="closed"):
             fit(RandomForestClassifier(), X, y, closed)
+
+
+def test_workers_that_dask_has_paused_are_not_awaited_for_ever(client, monkeypatch):
+    async def set_limit(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+        await dask_worker.memory_manager.memory_monitor(dask_worker)
+
+    monkeypatch.setattr(_cluster, "WORKER_SECONDS", 0.3)
+    client.run(set_limit, 0.01)
+    try:
+        with pytest.raises(MemoryError, match="paused workers"):
+            fit(RandomForestClassifier(), da.zeros((600, 2)), y, client)
+    finally:
+        client.run(set_limit, 0.8)
 
 
 def test_workers_with_another_version_are_refused(client, monkeypatch):

@@ -3,7 +3,9 @@
 import os
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.base import clone
@@ -18,6 +20,7 @@ from dendrum import (
 from dendrum.dask import fit
 from dendrum.dask._partitions import Reader, Rows
 from dendrum.dask._pasting import _Deal
+from dendrum.export import to_matrix, to_onnx
 from tests.dask.clusters import WORKER_BYTES, assert_same_trees, cut, kill_workers, make_frame
 
 X, y = make_frame(24_000)
@@ -29,10 +32,6 @@ TEST = make_frame(20_000, seed=1)
 BUDGET = "1.3MB"
 
 
-def rows_of_each_tree(forest):
-    return np.array([tree.tree_.weighted_n_node_samples[0] for tree in forest])
-
-
 @pytest.fixture(scope="module")
 def pasted(cluster):
     forest = RandomForestClassifier(40, oob_score=True, random_state=0)
@@ -41,7 +40,7 @@ def pasted(cluster):
 
 def test_sorted_and_empty_partitions_cost_no_accuracy(pasted):
     local = RandomForestClassifier(40, random_state=0).fit(X, y)
-    assert rows_of_each_tree(pasted).max() < len(X) / 4
+    assert all(len(X) / 6 < tree.tree_.n_node_samples[0] < len(X) / 4 for tree in pasted)
     assert pasted._schema == local._schema
     assert pasted.score(*TEST) > local.score(*TEST) - 0.01
     shares = y.value_counts(normalize=True).sort_index()
@@ -64,6 +63,12 @@ def test_the_result_is_an_ordinary_model(pasted, tmp_path):
     np.testing.assert_array_equal(loaded.predict_proba(rows), pasted.predict_proba(rows))
     assert loaded.oob_score_ == pasted.oob_score_
     assert pasted.feature_names_in_[pasted.feature_importances_.argmin()] == "c"
+    explained = dendrum.inspection.shap_values(pasted, rows)
+    totals = explained.base_values + explained.values.sum(axis=1)
+    np.testing.assert_allclose(totals, pasted.predict_proba(rows), atol=1e-9)
+    session = onnxruntime.InferenceSession(to_onnx(pasted).SerializeToString())
+    labels, _ = session.run(None, {"X": to_matrix(pasted, rows)})
+    np.testing.assert_array_equal(labels, pasted.predict(rows))
 
 
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, pasted, after_first_batch):
@@ -117,7 +122,7 @@ def test_max_samples_counts_the_whole_table(client, max_samples):
     rows = da.random.default_rng(0).random((8000, 2), chunks=(4000, 2))
     forest = ExtraTreesRegressor(2, max_samples=max_samples)
     fit(forest, rows, rows[:, 0], client, memory_budget="500kB")
-    np.testing.assert_allclose(rows_of_each_tree(forest), 400, atol=2)
+    np.testing.assert_allclose([tree.tree_.n_node_samples[0] for tree in forest], 400, atol=2)
 
 
 def test_samples_use_every_row_with_weight_before_any_twice():
@@ -129,6 +134,19 @@ def test_samples_use_every_row_with_weight_before_any_twice():
     dealt = [piece.rows.targets.tolist() for piece in pieces]
     assert sorted(np.concatenate(dealt[:4])) == [row for row in range(100) if row % 5]
     assert list(map(len, dealt)) == [20] * 5
+
+
+def test_a_small_budget_does_not_cost_a_pass_for_every_tree(client, tmp_path):
+    def read(number):
+        with open(tmp_path / "reads", "a") as log:
+            log.write(".")
+        return X.assign(label=y)
+
+    table = dd.from_map(read, [0], meta=X.assign(label=y)[:0])
+    forest = RandomForestClassifier(64)
+    fit(forest, table.drop(columns="label"), table["label"], client, memory_budget="40kB")
+    # One to check the table, one for the watched rows, and eight rounds of two samples.
+    assert len((tmp_path / "reads").read_text()) == 10
 
 
 def test_what_cannot_be_done_on_samples_is_refused(client):

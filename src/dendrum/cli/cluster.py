@@ -108,7 +108,13 @@ def _open_cluster(flags: Namespace) -> Iterator[Any]:
                 silence_logs=logging.CRITICAL,
             )
             cluster = stack.enter_context(local)
-        yield stack.enter_context(_load("_cluster").connect(cluster))
+        module = _load("_cluster")
+        try:
+            with module.connect(cluster) as client:
+                yield client
+        except module.WorkerMemoryError as error:
+            # The usual advice for a lack of memory, a smaller forest, would be of no use.
+            raise ValueError(str(error)) from error
 
 
 def _read_together(tables: list[Any], flags: Namespace) -> Dataset:

@@ -1,29 +1,36 @@
 """Reaching a cluster, learning what its workers can hold, and collecting their trees."""
 
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 from dask.sizeof import sizeof
-from distributed import Client, Future, KilledWorker, get_client
+from distributed import Client, Future, KilledWorker, Status, get_client
 from distributed.deploy import Cluster
 from distributed.system import MEMORY_LIMIT
 
 from dendrum._parameters import ParameterError
 from dendrum._version import __version__
 from dendrum.engine.nodes import Forest
+from dendrum.engine.shelf import join
 
 # Dask itself keeps trying a closed port for half a minute.
 CONNECT_SECONDS = 5
+# How long a cluster may go without a worker that can work, and how often it is asked in that time.
 WORKER_SECONDS = 30
+_N_POLLS = 6
 # Many batches for each thread keep them all busy to the end, and little is lost with a worker.
 _BATCHES_PER_THREAD = 16
 # Dask pauses a worker at 80% of its limit. The gap is for the partitions that are being read.
 _USABLE_SHARE = 0.65
 # What a worker holds before it has any rows: Python, the libraries and the compiler.
 _RESERVED_BYTES = 350e6
+
+
+class WorkerMemoryError(MemoryError):
+    """It is the workers that lack memory, and not this process."""
 
 
 class Worker(NamedTuple):
@@ -60,7 +67,7 @@ def connect(client: Any) -> Iterator[Client]:
         try:
             yield client
         except KilledWorker as error:
-            raise MemoryError(
+            raise WorkerMemoryError(
                 "Several Dask workers died on the same task, most likely for lack of memory. Give "
                 "them more, or use smaller partitions or a smaller memory budget."
             ) from error
@@ -117,17 +124,59 @@ def split_trees(trees: range, n_threads: int) -> list[range]:
     return [trees[first : first + size] for first in range(0, len(trees), size)]
 
 
+def collect_trees(
+    batches: Callable[[range], Generator[Forest, None, None]],
+    trees: range,
+    progress: Callable[[int], None] | None,
+) -> Forest:
+    """Join the batches of a range of trees as they arrive."""
+
+    def counted(batch: Forest) -> Forest:
+        if progress is not None:
+            progress(batch.n_trees)
+        return batch
+
+    with closing(batches(trees)) as arriving:
+        return join(map(counted, arriving), len(trees))
+
+
 def results_in_order(futures: Iterable[Future]) -> Generator[Any, None, None]:
     """Yield each result, and free it on the cluster. Leaving early calls off the other tasks."""
     waiting = deque(futures)
     del futures  # A list of them would keep every result alive.
     try:
         while waiting:
-            yield waiting[0].result()
+            yield _await_result(waiting[0])
             waiting.popleft().release()
     finally:
         for future in waiting:
             future.release()
+
+
+def _await_result(future: Future) -> Any:
+    """A task's result. Dask would wait for ever on workers that are gone, or too full to go on."""
+    n_stalls = 0
+    while n_stalls < _N_POLLS:
+        with suppress(TimeoutError):
+            future.exception(timeout=WORKER_SECONDS / _N_POLLS)
+        if future.done():
+            return future.result()
+        states = list(future.client.run(_activity, on_error="return").values())
+        is_stalled = not states or ("paused" in states and "busy" not in states)
+        n_stalls = n_stalls + 1 if is_stalled else 0
+    if not states:
+        raise ConnectionError("The Dask cluster has lost all its workers, and none has come back.")
+    raise WorkerMemoryError(
+        "Dask has paused workers that are near their memory limit, and the fit can't go on. Each "
+        "needs about 500 MB and room for a few partitions. Give them more, or use smaller "
+        "partitions."
+    )
+
+
+def _activity(dask_worker: Any) -> str:
+    if dask_worker.state.executing_count:
+        return "busy"
+    return "paused" if dask_worker.status == Status.paused else "idle"
 
 
 @sizeof.register(Forest)

@@ -1,7 +1,7 @@
 """Choosing how to fit, and the way for a table that fits: rank it here, and grow it everywhere."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 from functools import partial
@@ -13,11 +13,16 @@ from distributed import Client, Future
 from distributed.system import MEMORY_LIMIT
 
 from dendrum._parameters import ParameterError, is_integer
-from dendrum.dask._cluster import connect, find_workers, results_in_order, split_trees
+from dendrum.dask._cluster import (
+    collect_trees,
+    connect,
+    find_workers,
+    results_in_order,
+    split_trees,
+)
 from dendrum.dask._partitions import open_table
 from dendrum.dask._pasting import Summary, bytes_per_row, fit_on_samples
 from dendrum.engine.nodes import Forest
-from dendrum.engine.shelf import join
 from dendrum.engine.training import grow_forest
 from dendrum.trees.base import Job
 from dendrum.trees.data import Data
@@ -66,7 +71,7 @@ def _read_budget(budget: Any) -> int | None:
 def _fit_whole(forest: BaseForest, data: Data, client: Client) -> Summary:
     job = forest._prepare(data)
     with closing(_Growers(client, job)) as growers:
-        trees, oob = forest._grow(job, growers.grow)
+        trees, oob = forest._grow(job, partial(collect_trees, growers.batches))
     forest._adopt(job, trees, oob)
     return Summary(data, oob, len(data.targets), len(data.targets))
 
@@ -79,25 +84,19 @@ class _Growers:
         self._recipe = partial(grow_forest, job.training, job.settings, n_threads=1)
         self._sent: Future | None = None
 
-    def grow(self, trees: range, progress: Callable[[int], None] | None) -> Forest:
-        """Grow a range of trees."""
-        with closing(self._batches(trees, progress)) as batches:
-            return join(batches, len(trees))
-
     def close(self) -> None:
         """Free the table on the cluster."""
         if self._sent is not None:
             self._sent.release()
         self._sent = None
 
-    def _batches(self, trees: range, progress: Callable[[int], None] | None) -> Any:
+    def batches(self, trees: range) -> Generator[Forest, None, None]:
+        """Grow a range of trees, and yield them in order."""
         for _ in range(_MOST_SENDINGS):
             # Dask regrows lost trees, but cancels them if the table died with its last holder.
             with suppress(CancelledError), closing(results_in_order(self._submit(trees))) as found:
                 for batch in found:
                     trees = trees[batch.n_trees :]
-                    if progress is not None:
-                        progress(batch.n_trees)
                     yield batch
                 return
             self.close()

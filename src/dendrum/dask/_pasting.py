@@ -15,8 +15,9 @@ key
 """
 
 import hashlib
+import math
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -30,12 +31,11 @@ from dendrum._parameters import is_fraction, is_integer
 from dendrum.columns.cells import to_level
 from dendrum.columns.limits import MAX_ROWS
 from dendrum.columns.vectors import from_array, to_factor
-from dendrum.dask._cluster import find_workers, results_in_order, split_trees
+from dendrum.dask._cluster import collect_trees, find_workers, results_in_order, split_trees
 from dendrum.dask._partitions import Reader, Rows, Table
 from dendrum.engine.nodes import Bools, Forest, Longs
 from dendrum.engine.sampling import Sampling
 from dendrum.engine.settings import Settings
-from dendrum.engine.shelf import join
 from dendrum.engine.training import Training, grow_forest
 from dendrum.trees.base import Job
 from dendrum.trees.data import Data
@@ -48,10 +48,14 @@ from dendrum.trees.quantile_forest import QuantileForestRegressor
 MOST_WATCHED_ROWS = 100_000
 _FEWEST_ROWS = 100
 _FEWEST_SAMPLES = 4
+# Every round reads the whole table, so only a cluster with more threads makes more samples.
+_USUAL_MOST_SAMPLES = 16
 # For each row: the scratch for ranking a column and growing a tree, and that tree itself.
 _SCRATCH_BYTES = 200
 # Trees that drew all of one sample without replacement would be much alike.
 _MOST_PASTED = 0.8
+# Twice as many draws as rows reach 86% of a sample, where the usual bootstrap reaches 63%.
+_MOST_BOOTSTRAPPED = 2.0
 _SAMPLES, _WATCHED = range(2)
 
 
@@ -81,7 +85,7 @@ def fit_on_samples(forest: BaseForest, table: Table, sample_rows: int) -> Summar
     seed = forest._seed if forest._n_kept() else draw_seed(forest.random_state)
     pasting = _Pasting(forest, table, _Deal(seed, _SAMPLES, sample_rows / table.n_kept))
     job = pasting.job
-    trees, oob = forest._grow(job, pasting.grow)
+    trees, oob = forest._grow(job, partial(collect_trees, pasting.batches))
     state = forest._out_of_bag(oob) if forest.oob_score and oob is not None else {}
     # Predictions for rows that the user can't identify would only mislead.
     scores = {name: state[name] for name in state.keys() & {"oob_score_", "_calibration"}}
@@ -156,13 +160,22 @@ def _prepare(reader: Reader, deal: _Deal, pieces: Sequence[_Piece]) -> tuple[Job
     """Rank a sample, as the model would a table of its own, and list the keys of its rows."""
     data = reader.join([piece.rows for piece in pieces])
     model = clone(reader.model).set_params(random_state=deal.seed, warm_start=False)
-    # `max_samples` speaks of the whole table, but a tree can't have more than its sample.
-    wanted, most = model.max_samples, 1.0 if model.bootstrap else _MOST_PASTED
-    if is_integer(wanted):
-        model.max_samples = min(wanted, int(most * len(data.targets)))
-    elif is_fraction(wanted) and wanted > 0:
-        model.max_samples = min(wanted / deal.share, max(wanted, most))
+    model.max_samples = _draws_from_sample(model, data, deal.share)
     return model._prepare(data), np.concatenate([piece.keys for piece in pieces])
+
+
+def _draws_from_sample(model: BaseForest, sample: Data, share: float) -> Any:
+    """``max_samples`` speaks of the whole table, but a tree can't have more than its sample."""
+    wanted, most = model.max_samples, _MOST_PASTED
+    if model.bootstrap:
+        wanted = 1.0 if wanted is None else wanted
+        # A sample may have rows of every group, so more draws would leave few groups out of bag.
+        most = _MOST_BOOTSTRAPPED if sample.groups is None else 1.0
+    if is_integer(wanted):
+        return min(wanted, int(most * len(sample.targets)))
+    if is_fraction(wanted) and wanted > 0:
+        return min(wanted / share, max(wanted, most))
+    return wanted
 
 
 @dataclass(frozen=True)
@@ -195,7 +208,9 @@ class _Pasting:
         self._scoring = _needs_out_of_bag(forest)
         self._drawn: dict[int, Bools] = {}
         n_trees = 100 if forest.n_estimators == "auto" else forest.n_estimators - forest._n_kept()
-        self._trees_per_sample = max(1, int(n_trees * min(deal.share, 1 / _FEWEST_SAMPLES)))
+        n_threads = sum(worker.n_threads for worker in find_workers(table.client).values())
+        n_samples = np.clip(1 / deal.share, _FEWEST_SAMPLES, max(_USUAL_MOST_SAMPLES, n_threads))
+        self._trees_per_sample = max(1, math.ceil(n_trees / math.ceil(n_samples)))
 
         watch = _Deal(deal.seed, _WATCHED, min(deal.share, MOST_WATCHED_ROWS / table.n_kept))
         pieces, self._digests = zip(*results_in_order(table.scan(watch, range(1))), strict=True)
@@ -208,19 +223,13 @@ class _Pasting:
         """Which watched rows a tree drew. `OutOfBag` asks once for each tree."""
         return self._drawn.pop(index)
 
-    def grow(self, trees: range, progress: Callable[[int], None] | None) -> Forest:
-        """Grow a range of trees."""
-        with closing(self._batches(trees, progress)) as batches:
-            return join(batches, len(trees))
-
-    def _batches(self, trees: range, progress: Callable[[int], None] | None) -> Any:
+    def batches(self, trees: range) -> Generator[Forest, None, None]:
+        """Grow a range of trees, and yield them in order."""
         while trees:
             with closing(results_in_order(self._start_round(trees))) as found:
                 for batch, drawn in found:
                     self._drawn.update(zip(trees, drawn, strict=False))
                     trees = trees[batch.n_trees :]
-                    if progress is not None:
-                        progress(batch.n_trees)
                     yield batch
 
     def _start_round(self, trees: range) -> Iterator[Future]:
@@ -245,7 +254,7 @@ class _Pasting:
                 yield client.submit(_Sample.grow, ranked, batch, priority=-batch.start, **where)
         digests = client.map(operator.getitem, dealt, [-1] * len(dealt), pure=False)
         del dealt, pieces
-        if tuple(client.gather(digests)) != self._digests and self._scoring:
+        if tuple(results_in_order(digests)) != self._digests and self._scoring:
             raise ValueError(
                 "The rows of X, or their order, change each time Dask computes them, as after a "
                 "shuffle, so there is no telling which are out of bag. Write X to Parquet first, "
