@@ -1,6 +1,7 @@
 """What the file keeps of each kind of estimator.
 
-The names in the file are part of the format, and stay the same if an attribute is renamed.
+The names in the file are part of the format, and stay the same if an attribute is renamed. So are
+the names of the classes and their parameters. tests/storage/format_1 holds them to that.
 """
 
 from collections.abc import Callable
@@ -70,19 +71,12 @@ def _is_fitted(model: Any) -> bool:
 
 
 def _describe_schema(schema: Schema) -> list[State]:
-    return [
-        {"name": column.name, "kind": column.kind}
-        | (
-            {"levels": list(column.levels), "ordered": column.ordered}
-            if _has_levels(column)
-            else {}
-        )
-        for column in schema.columns
-    ]
-
-
-def _has_levels(column: Column) -> bool:
-    return column.kind == "categorical"
+    entries: list[State] = []
+    for column in schema.columns:
+        entries.append({"name": column.name, "kind": column.kind})
+        if column.kind == "categorical":
+            entries[-1].update(levels=list(column.levels), ordered=column.ordered)
+    return entries
 
 
 def _restore_schema(state: Fields) -> Schema:
@@ -90,7 +84,7 @@ def _restore_schema(state: Fields) -> Schema:
     for fields in map(Fields, state.list("columns", dict)):
         column = Column(fields.get("name", str | None), fields.get("kind", str))
         require(column.kind in get_args(Kind), "a column is of an unknown kind")
-        if _has_levels(column):
+        if column.kind == "categorical":
             levels = tuple(fields.list("levels", Level))
             require(len(set(levels)) == len(levels), "a category repeats a level")
             column = replace(column, levels=levels, ordered=fields.get("ordered", bool))
@@ -162,8 +156,13 @@ def _describe_forest(model: Any) -> State:
         **_describe_ensemble(model),
         # The parameter may have changed since the fit.
         "hard_voting": model._voter is not model._forest,
-        "calibration": model._calibration and model._calibration._asdict(),
+        "calibration": model._calibration and _describe_calibration(model._calibration),
     }
+
+
+def _describe_calibration(calibration: Calibration) -> State:
+    scores, coverages, floor = calibration
+    return {"scores": scores, "coverages": coverages, "floor": floor}
 
 
 def _restore_forest(model: Any, state: Fields) -> None:
@@ -246,8 +245,12 @@ def _restore_bag(model: Any, state: Fields) -> None:
 
 
 def _describe_search(model: Any) -> State:
-    names = ("best_estimator", "best_params", "best_score", "results")
-    return {name: getattr(model, f"{name}_") for name in names}
+    return {
+        "best_estimator": model.best_estimator_,
+        "best_params": model.best_params_,
+        "best_score": model.best_score_,
+        "results": model.results_,
+    }
 
 
 def _restore_search(model: Any, state: Fields) -> None:
@@ -284,10 +287,8 @@ def _restore_linear(model: Any, state: Fields) -> None:
         model.coef_history_ = state.finite("coef_history", None, n_units, n_features)
         n_epochs = len(model.coef_history_)
         model.intercept_history_ = state.finite("intercept_history", n_epochs, n_units)
-    model._units, model._seed = (
-        state.finite("units", n_units, n_features + 1),
-        state.integer("seed"),
-    )
+    model._units = state.finite("units", n_units, n_features + 1)
+    model._seed = state.integer("seed")
     model.n_iter_, model.converged_ = state.integer("n_iter"), state.get("converged", bool)
 
 
@@ -322,14 +323,17 @@ def _describe_encoded(model: Any) -> State:
     return {
         "columns": _describe_schema(model._schema),
         "estimator": model.estimator_,
-        **{name: getattr(model, f"_{name}") for name in ("fill", "center", "scale")},
+        "fill": model._fill,
+        "center": model._center,
+        "scale": model._scale,
     }
 
 
 def _restore_encoded(model: Any, state: Fields) -> None:
     model._schema = _restore_schema(state)
-    for name in ("fill", "center", "scale"):
-        setattr(model, f"_{name}", state.finite(name, len(model._schema.columns)))
+    model._fill, model._center, model._scale = (
+        state.finite(name, len(model._schema.columns)) for name in ("fill", "center", "scale")
+    )
     require(model._scale.all(), "a column's scale is zero")
     model.estimator_ = state.get("estimator", LinearClassifier)
     n_inputs = getattr(model.estimator_, "n_features_in_", None)
