@@ -149,9 +149,7 @@ def worst_misses(study: Study, columns: list[str]) -> list[Miss]:
     outcome, table, labels = study.outcome, study.dataset.table, study.dataset.classes
     if outcome.classify:
         sizes = outcome.values.max(axis=1)
-        margins = sizes - outcome.values[np.arange(len(sizes)), outcome.targets]
-        # Unlike chances, a linear model's scores mean something only beside each other.
-        badness = margins if outcome.kind == "scores" else sizes
+        badness = sizes - outcome.values[np.arange(len(sizes)), outcome.targets]
     else:
         sizes = outcome.predicted - outcome.targets
         badness = abs(sizes)

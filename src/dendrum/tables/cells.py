@@ -6,7 +6,6 @@ Text is read once for each distinct value, and the results are then spread over 
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +16,7 @@ import pyarrow.compute as pc
 
 from dendrum.tables import spelling
 from dendrum.tables.options import Options, flag, fold, kind_flag, quote, tidy
+from dendrum.tables.parsing import is_date_in_some_order, parse_dates, parse_numbers
 from dendrum.tables.sources import Block, Source
 from dendrum.tables.spelling import NO_VALUE, NUMBER, Spelling
 
@@ -107,7 +107,7 @@ class Cells:
             blank = np.isnan(numbers)
         else:
             text = pc.if_else(self._blank, None, self.distinct)
-            numbers = self.spread(_parse_numbers(text, self.spelling))
+            numbers = self.spread(parse_numbers(text, self.spelling))
             blank = self.spread(self._blank)
         for marker in self.spelling.missing:
             with suppress(ValueError):  # So that -200 also stands for -200.0.
@@ -122,7 +122,7 @@ class Cells:
             dates = np.asarray(self.array).astype("datetime64[us]")
             return dates, np.zeros(len(dates), bool)
         text = pc.if_else(self._blank, None, self.distinct)
-        dates = _parse_dates(text, self.spelling.date_order)
+        dates = parse_dates(text, self.spelling.date_order)
         return self.spread(dates), self.spread(np.isnat(dates) & ~self._blank)
 
     def read(self, kind: str, *, may_retype: bool = False) -> np.ndarray:
@@ -183,64 +183,6 @@ def level_key(text: str) -> object:
     if len(text) < 16 and re.fullmatch(r"-?[0-9]+([.,][0-9]*)?", text):
         return float(text.replace(",", "."))
     return fold(text).removesuffix(".")
-
-
-def _parse_numbers(text: pa.Array, style: Spelling) -> np.ndarray:
-    if style.unit == spelling.CLOCK:
-        return np.array(list(map(spelling.as_hours, text.to_pylist())), np.float64)
-    if style.decimal != ",":
-        with suppress(pa.ArrowInvalid):
-            return np.asarray(text.cast(pa.float64()))
-    for word, digit in (("true", "1"), ("false", "0")) if style.booleans else ():
-        text = pc.replace_substring_regex(text, f"(?i)^{word}$", digit)
-    if style.unit:
-        text = pc.replace_substring_regex(text, f" ?{re.escape(style.unit)} ?", "")
-    text = pc.replace_substring_regex(text, "^\\((.+)\\)$|^(.+)-$|^\N{MINUS SIGN}(.+)$", r"-\1\2\3")
-    text = pc.if_else(pc.match_substring_regex(text, f"^{NUMBER[style.decimal]}$"), text, None)
-    text = pc.replace_substring_regex(text, "[+. ']" if style.decimal == "," else "[+, ']", "")
-    return np.asarray(pc.replace_substring(text, ",", ".").cast(pa.float64()))
-
-
-def _parse_dates(text: pa.Array, order: str | None) -> np.ndarray:
-    def parse(cells: pa.Array, form: str) -> np.ndarray:
-        dates = pd.to_datetime(np.asarray(cells), format=form, errors="coerce", utc=True)
-        return dates.tz_localize(None).to_numpy("datetime64[us]", copy=True)
-
-    is_iso = pc.match_substring_regex(text, r"^\d{4}-(\d\d?-\d|\d\d$)")
-    dates = parse(pc.if_else(is_iso, text, None), "ISO8601")
-    left = np.flatnonzero(np.isnat(dates) & np.asarray(text.is_valid()))
-    plain = _plain_dates(text.take(left))
-    # A column may mix formats, so each turn reads all cells that are like the first unread one.
-    unread = np.ones(len(left), bool)
-    failures = 0
-    while unread.any() and failures < 20:
-        first = int(unread.argmax())
-        if form := _find_format(plain[first].as_py(), order):
-            dates[left[unread]] = parse(plain.filter(unread), form)
-        failures += bool(np.isnat(dates[left[first]]))
-        unread &= np.isnat(dates[left])
-        unread[first] = False
-    return dates
-
-
-def _plain_dates(text: pa.Array) -> pa.Array:
-    for pattern, replacement in spelling.PLAIN_DATE:
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    return text
-
-
-def _find_format(plain: str, order: str | None) -> str | None:
-    for form in spelling.date_formats(order):
-        with suppress(ValueError):
-            datetime.strptime(plain, form)
-            return form
-    return None
-
-
-def is_date_in_some_order(cell: str) -> bool:
-    """Whether a cell is a real date with either the day or the month first."""
-    plain = _plain_dates(pa.array([re.sub(r"(T|,? )\d\d?:.*", "", cell)]))[0].as_py()
-    return spelling.is_date(cell) and any(_find_format(plain, order) for order in ("dmy", "mdy"))
 
 
 def block_cells(source: Source, block: Block) -> list[Cells]:

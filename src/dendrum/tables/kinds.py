@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dendrum.tables.cells import SAMPLE_SIZE, Cells, is_date_in_some_order, level_key
+from dendrum.tables.cells import SAMPLE_SIZE, Cells, level_key
 from dendrum.tables.options import flag, kind_flag, quote
+from dendrum.tables.parsing import is_date_in_some_order
 from dendrum.tables.spelling import CLOCK, DASHES, MISSING, is_amount, is_date, is_month
 
 ROW_INDEX = "saved row index"

@@ -38,29 +38,17 @@ CLOCK = "h:mm"
 _CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AP])M)?", re.IGNORECASE)
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DATE = re.compile(
     r"(?!(?:\d\.\d\d?|\d\d\.\d)\.\d\d$)"  # 1.2.10 is a version.
-    rf"(?:{_WEEKDAY})?(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?"
+    rf"(?:{WEEKDAY})?(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?"
     r"|(\d\d?)([-/]|\. ?)(\d\d?)(?:[-/]|\. ?)(?:\d\d){1,2}"
     rf"|(?:{_DAY}[-/ ]?{_MONTH}[.,]?[-/ ]?|{_MONTH}\.?[-/ ]{_DAY},?[-/ ])(?:\d\d){{1,2}})"
     r"(?:(?:T|,? )\d\d?:.*)?",
     re.IGNORECASE,
 )
 _WHOLE_MONTH = re.compile(rf"(19|20)\d\d-(0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}", re.IGNORECASE)
-# Replacements that leave a date as `date_formats` has it: no frills, and single spaces.
-PLAIN_DATE = (
-    (f"(?i)^{_WEEKDAY}| (?:UTC|GMT)$|Z$", ""),
-    (r"(?i)(\d)(?:st|nd|rd|th)\b", r"\1"),
-    (r"(\d)([A-Za-z])", r"\1 \2"),
-    (r"([A-Za-z])(\d)", r"\1 \2"),
-    (r"(:\d\d) ?-(\d\d:?\d\d)$", r"\1~\2"),  # Keeps the sign of a zone from the next step.
-    (r"(?i)(?:[-/., ]|\bT\b)+", " "),
-    ("~", "-"),
-    (r" \+", "+"),
-    (r"(?i)\bsept\b", "sep"),
-)
 
 
 class Spelling(NamedTuple):
@@ -141,12 +129,3 @@ def find_date_order(values: Iterable[str]) -> str | None:
             if int(match[1]) > 12 or "." in match[2]:  # Nobody puts the month first with dots.
                 return "dmy"
     return None
-
-
-def date_formats(order: str | None) -> list[str]:
-    """List the formats of dates whose parts are set apart by single spaces."""
-    days = ["%d %b", "%d %B", "%b %d", "%B %d"]
-    days += {"dmy": ["%d %m"], "mdy": ["%m %d"], None: []}[order]
-    times = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p"]
-    dates = [f"{day} {year}" for day in days for year in ("%Y", "%y")] + ["%Y %m %d"]
-    return [date + time for time in (*times, " %H:%M:%S%z") for date in dates] + ["%b %Y", "%B %Y"]

@@ -129,6 +129,7 @@ def _read_columns(source: Source, notices: list[str]) -> list[Cells]:
 
 
 def read_values(cells: Cells, kind: str, missing: Collection[str]) -> pd.Series:
+    """Read a column as a kind. Among categories, the ``missing`` words are gaps."""
     values: Any
     if kind == "text":
         values = cells.text.to_pandas().replace("", None)
