@@ -10,6 +10,8 @@ import dendrum
 from benchmarks.measure import describe_setup, geometric_mean, print_table
 from benchmarks.tables import Table, load_tables, table_parser
 
+TUNED = ("max_features", "min_samples_leaf", "max_samples")
+
 
 def seconds_and_error(model, train: Table, test: Table) -> tuple[float, float]:
     """The time of a fit, and the test error: the error rate, or the mean squared error."""
@@ -34,7 +36,7 @@ def compare(tables: Iterable[Table], n_splits: int) -> Iterator[list[str]]:
             ours.append(seconds_and_error(search, *table.split(seed)))
             theirs.append(seconds_and_error(untuned, *table.split(seed)))
         ratios.append(np.mean(ours, axis=0) / np.mean(theirs, axis=0))
-        chosen = ", ".join(map(str, search.best_params_.values()))
+        chosen = ", ".join(str(getattr(search.best_estimator_, name)) for name in TUNED)
         seconds = f"{np.mean(ours, axis=0)[0]:.2f}"
         yield [table.name, chosen, seconds, *(f"{ratio:.3f}" for ratio in ratios[-1])]
     means = (geometric_mean(column) for column in zip(*ratios, strict=True))
@@ -48,7 +50,7 @@ def main() -> None:
     print(describe_setup("scikit-learn"))
     print_table(
         "OOBSearch over an untuned scikit-learn forest (lower is better)",
-        ["Table", "max_features, min_samples_leaf", "Seconds", "Time", "Test error"],
+        ["Table", ", ".join(TUNED), "Seconds", "Time", "Test error"],
         compare(load_tables(options), options.splits),
     )
 

@@ -1,5 +1,6 @@
 """How a bag of any estimator is fitted and asked, whatever its task."""
 
+import copy
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple, Self
@@ -167,11 +168,11 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
             params,
         )
         # The work is done on a twin, so that an error or Ctrl-C leaves this model as it was.
-        twin = type(self)(**self.get_params(deep=False))
-        twin._adopt(recipe, self._fit_members(recipe, indices), self if resumed else None)
+        twin = copy.copy(self)
         for stale in ("feature_names_in_", "oob_score_", self._oob_attribute):
-            vars(self).pop(stale, None)
-        vars(self).update(vars(twin))
+            vars(twin).pop(stale, None)
+        twin._adopt(recipe, self._fit_members(recipe, indices), self if resumed else None)
+        self.__dict__ = vars(twin)
         return self
 
     def _template(self) -> Any:

@@ -1,96 +1,27 @@
-"""Tuning a forest on its out-of-bag score, as a race that drops poor candidates early."""
+"""Tuning a forest on its out-of-bag score: the candidates to try, and the result."""
 
 import math
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self
 
-import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum._parameters import ParameterError
-from dendrum.engine.nodes import Forest
-from dendrum.engine.training import grow_forest
-from dendrum.trees.base import Job
+from dendrum._parameters import ParameterError, is_integer
 from dendrum.trees.data import Data
 from dendrum.trees.forest import BaseForest
-from dendrum.trees.members import join_alike
+from dendrum.trees.race import Candidate, race
 
-# The trees that every candidate has after each heat, and the share that then stays in the race.
-_HEATS = ((12, 1 / 2), (32, 1 / 2))
-_FINALISTS = 2
 # Candidates that differ in these can't share their ranked columns.
 _RANKING_PARAMETERS = {"categorical_features", "class_weight", "split_search"}
-
-
-class _Candidate:
-    """One setting of the parameters, with the trees that it has grown so far."""
-
-    def __init__(self, params: dict[str, Any], model: BaseForest, job: Job) -> None:
-        self.params, self.model, self.job = params, model, job
-        self.trees: list[Forest] = []
-        self.oob = model._start_out_of_bag(job)
-        self.n_trees, self.score, self.promise = 0, np.nan, -np.inf
-
-    def run_heat(self, n_trees: int) -> None:
-        """Grow to ``n_trees``, and estimate the score of the finished forest.
-
-        A few trees flatter steady settings, such as large leaves, whose noise needs no averaging.
-        The score is close to linear in 1 / trees, so it is extrapolated along that line.
-        """
-        wanted = self.model.n_estimators
-        final = math.inf if wanted == "auto" else wanted
-        n_trees = min(n_trees, final)
-        if self.n_trees == 0:
-            self._extend((n_trees + 1) // 2)
-        early_score, early_noise = self.score, self._noise()
-        self._extend(n_trees)
-        gone, to_go = early_noise - self._noise(), self._noise() - 1 / final
-        promise = self.score + ((self.score - early_score) * to_go / gone if gone > 0 else 0)
-        self.promise = -np.inf if np.isnan(promise) else promise
-
-    def _extend(self, n_trees: int) -> None:
-        if n_trees > self.n_trees:
-            self.trees.append(self._grow(range(self.n_trees, n_trees)))
-            voter = self.model._voting(self.trees[-1])
-            self.oob.add_trees(voter, self.job.data.matrix, self.job.n_threads)
-            self.n_trees, self.score = n_trees, self.oob.score(self.model.oob_score)
-
-    def _noise(self) -> float:
-        counts = self.oob.counts[self.oob.scored()]
-        return float(np.mean(1 / counts)) if len(counts) else np.nan
-
-    def _grow(self, trees: range, progress: Callable[[int], None] | None = None) -> Forest:
-        job = self.job
-        return grow_forest(job.training, job.settings, trees, job.n_threads, progress)
-
-    def finish(self) -> None:
-        """Grow the forest that a plain fit would, keeping the trees that are already there."""
-
-        def grow(trees: range, progress: Callable[[int], None] | None) -> Forest:
-            middle = min(max(self.n_trees, trees.start), trees.stop)
-            parts = (
-                [join_alike(self.trees).select(trees.start, middle)] if middle > trees.start else []
-            )
-            if progress:
-                progress(middle - trees.start)
-            if middle < trees.stop:
-                parts.append(self._grow(range(middle, trees.stop), progress))
-            return join_alike(parts)
-
-        forest, oob = self.model._grow(self.job, grow)
-        assert oob is not None
-        self.trees, self.oob, self.n_trees = [forest], oob, forest.n_trees
-        self.score = oob.score(self.model.oob_score)
-        self.promise = -np.inf if np.isnan(self.score) else self.score
-
-    def drop_out(self) -> None:
-        """Free the memory of a candidate that has lost."""
-        del self.trees, self.oob, self.job
+# Trees that see more distinct rows than a bootstrap gives them do better where labels are clean.
+_PASTING = {"bootstrap": [False], "max_samples": [0.8]}
+# That leaves a row out of only a fifth of the trees, which is too little to judge a small fit by.
+_PASTING_TREES, _PASTING_ROWS = 100, 1000
 
 
 def _delegate(name: str) -> Any:
@@ -118,7 +49,8 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         score to maximise. Otherwise it is accuracy or R².
     param_grid : dict or list of dicts, default=None
         The values to try for each parameter, as for scikit-learn's ``GridSearchCV``. By default,
-        a few of ``max_features`` and ``min_samples_leaf``, the forest's own among them.
+        a few of ``max_features`` and ``min_samples_leaf``, the forest's own among them. With
+        1,000 rows and 100 trees or more, it also tries pasting in place of a plain bootstrap.
 
     Attributes
     ----------
@@ -152,28 +84,14 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         if not isinstance(self.forest, BaseForest):
             raise ParameterError("forest", "a Dendrum forest", self.forest)
         candidates = self._line_up(lambda model: model._read(X, y, sample_weight, groups))
-        running, dropped = candidates, list[_Candidate]()
-        for n_trees, share in _HEATS:
-            if len(running) <= _FINALISTS:
-                break
-            for candidate in running:
-                candidate.run_heat(n_trees)
-            running = sorted(running, key=lambda candidate: -candidate.promise)
-            staying = max(int(len(running) * share), _FINALISTS)
-            for candidate in running[staying:]:
-                candidate.drop_out()
-            running, dropped = running[:staying], running[staying:] + dropped
-        for candidate in running:
-            candidate.finish()
-        # Of equal finalists, the earlier in the grid wins.
-        running = sorted(running, key=lambda one: (-one.promise, candidates.index(one)))
-        best = running[0]
+        ranking = race(candidates)
+        best = ranking[0]
         self.best_estimator_ = best.model._adopt(best.job, best.trees[0], best.oob)
         self.best_params_, self.best_score_ = best.params, best.score
-        self.results_ = _tabulate(candidates, running + dropped)
+        self.results_ = _tabulate(candidates, ranking)
         return self
 
-    def _line_up(self, read: Callable[[BaseForest], Data]) -> list[_Candidate]:
+    def _line_up(self, read: Callable[[BaseForest], Data]) -> list[Candidate]:
         """Check every candidate before any of them grows a tree."""
         data = read(clone(self.forest))
         grid = self.param_grid
@@ -181,7 +99,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         if len(grid) == 0:
             raise ParameterError("param_grid", "None or a grid with a candidate", self.param_grid)
         tuned = {name for params in grid for name in params}
-        candidates: list[_Candidate] = []
+        candidates: list[Candidate] = []
         for params in grid:
             model = clone(self.forest).set_params(**params)
             model.oob_score = model.oob_score or True
@@ -191,7 +109,7 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
             if first and "random_state" not in tuned:
                 # On the same draws, a difference in score is the parameters' doing.
                 job = job._replace(training=job.training._replace(seed=first.seed))
-            candidates.append(_Candidate(params, model, job))
+            candidates.append(Candidate(params, model, job))
         return candidates
 
     predict = _delegate("predict")
@@ -224,24 +142,29 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         return deepcopy(get_tags(self.forest))
 
 
-def _default_grid(forest: BaseForest, data: Data) -> dict[str, list[Any]]:
-    n_features = data.matrix.shape[1]
-    own = forest._settings(data, None).max_features
+def _default_grid(forest: BaseForest, data: Data) -> list[dict[str, list[Any]]]:
+    """Values around the usual ones. The forest's own come first, so that they win a tie."""
+    n_rows, n_features = data.matrix.shape
     root = math.sqrt(n_features)
-    counts = (
-        (root / 2, root, root * 2.5)
-        if is_classifier(forest)
-        else (n_features / 3, n_features * 0.6)
-    )
-    others = {min(max(round(count), 1), n_features) for count in counts} - {own}
+    if is_classifier(forest):
+        counts = [root / 2, int(root), root * 1.6, root * 2.5]
+    else:
+        counts = [n_features / 3, n_features / 2, n_features * 0.75, n_features]
+    others = {min(max(round(count), 1), n_features) for count in counts}
+    others.discard(forest._settings(data, None).max_features)
     leaf = forest.min_samples_leaf
-    return {
+    grid = {
         "max_features": [forest.max_features, *sorted(others)],
         "min_samples_leaf": [leaf, *(size for size in (1, 3, 10) if size != leaf)],
     }
+    draws_as_usual = forest.bootstrap and forest.max_samples is None
+    enough_trees = is_integer(forest.n_estimators) and forest.n_estimators >= _PASTING_TREES
+    if draws_as_usual and enough_trees and n_rows >= _PASTING_ROWS:
+        return [grid, grid | _PASTING | {"min_samples_leaf": [1]}]
+    return [grid]
 
 
-def _tabulate(candidates: list[_Candidate], ranking: list[_Candidate]) -> dict[str, list[Any]]:
+def _tabulate(candidates: list[Candidate], ranking: list[Candidate]) -> dict[str, list[Any]]:
     names = sorted({name for candidate in candidates for name in candidate.params})
     return {
         "params": [candidate.params for candidate in candidates],

@@ -1,0 +1,113 @@
+"""A race between settings of a forest, which drops the poor ones after a few trees.
+
+A row's out-of-bag (OOB) prediction is a mean of only some trees, so it has *noise*: a variance
+that goes as 1 / their number. That flatters steady settings, such as large leaves, and small draws,
+which leave each row out more often. But the score is close to linear in the noise, so candidates
+are compared along that line, at the same noise.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dendrum.engine.nodes import Forest
+from dendrum.engine.training import grow_forest
+from dendrum.trees.base import Job
+from dendrum.trees.forest import BaseForest
+from dendrum.trees.members import join_alike
+
+# The trees that every candidate has after each heat, and the share that then stays in the race.
+# The first heat only gives each line its first point.
+_HEATS = ((6, 1), (12, 5 / 8), (24, 3 / 5), (48, 1 / 2))
+_FINALISTS = 3
+# The line is fitted to this many of the latest scores.
+_POINTS = 3
+
+
+class Candidate:
+    """One setting of the parameters, with the trees that it has grown so far."""
+
+    def __init__(self, params: dict[str, Any], model: BaseForest, job: Job) -> None:
+        self.params, self.model, self.job = params, model, job
+        self.trees: list[Forest] = []
+        self.oob = model._start_out_of_bag(job)
+        self.n_trees, self.score, self.noise = 0, np.nan, np.nan
+        self.final_size = math.inf if model.n_estimators == "auto" else model.n_estimators
+        self._scores: dict[float, float] = {}
+
+    def grow_to(self, n_trees: int) -> None:
+        """Add trees up to this number, or to the forest's final size if that is less."""
+        if trees := range(self.n_trees, min(n_trees, self.final_size)):
+            self.trees.append(self._grow(trees))
+            voter = self.model._voting(self.trees[-1])
+            self.oob.add_trees(voter, self.job.data.matrix, self.job.n_threads)
+            self._take_score()
+
+    def finish(self) -> None:
+        """Grow the forest that a plain fit would, keeping the trees that are already there."""
+        grown = join_alike(self.trees)
+
+        def grow(trees: range, progress: Callable[[int], None] | None) -> Forest:
+            middle = min(max(grown.n_trees, trees.start), trees.stop)
+            parts = [grown.select(trees.start, middle)] if middle > trees.start else []
+            if progress:
+                progress(middle - trees.start)
+            if middle < trees.stop:
+                parts.append(self._grow(range(middle, trees.stop), progress))
+            return join_alike(parts)
+
+        forest, oob = self.model._grow(self.job, grow)
+        assert oob is not None
+        self.trees, self.oob = [forest], oob
+        self._take_score()
+
+    def drop_out(self) -> None:
+        """Free the memory of a candidate that has lost."""
+        del self.trees, self.oob, self.job
+
+    def score_at(self, noise: float) -> float:
+        """The score to expect with less noise. A candidate without a score gets the lowest."""
+        points = np.array(list(self._scores.items())[-_POINTS:])
+        slope = 0.0
+        if len(points) > 1:
+            noises, scores = (points - points.mean(axis=0)).T
+            slope = noises @ scores / (noises @ noises)
+        expected = self.score + slope * (noise - self.noise)
+        return -math.inf if math.isnan(expected) else expected
+
+    def share_left_out(self) -> float:
+        """The share of the trees that leave out the average row."""
+        return float(self.oob.counts.mean() / self.n_trees)
+
+    def _grow(self, trees: range, progress: Callable[[int], None] | None = None) -> Forest:
+        job = self.job
+        return grow_forest(job.training, job.settings, trees, job.n_threads, progress)
+
+    def _take_score(self) -> None:
+        self.n_trees, self.score = self.oob.n_members, self.oob.score(self.model.oob_score)
+        counts = self.oob.counts[self.oob.scored()]
+        if len(counts):
+            self.noise = float(np.mean(1 / counts))
+            if math.isfinite(self.score):
+                self._scores[self.noise] = self.score
+
+
+def race(candidates: list[Candidate]) -> list[Candidate]:
+    """All the candidates, from best to worst. Of equal ones, the earlier comes first."""
+    running, dropped = candidates, list[Candidate]()
+    for n_trees, share in _HEATS:
+        for candidate in running:
+            candidate.grow_to(n_trees)
+        ranking = sorted(running, key=lambda one: -one.score_at(1 / one.final_size))
+        losers = ranking[max(int(len(running) * share), _FINALISTS) :]
+        for candidate in losers:
+            candidate.drop_out()
+        running, dropped = [one for one in running if one not in losers], losers + dropped
+    for candidate in running:
+        candidate.finish()
+    # Finalists with the same draws are thus ranked by their plain scores.
+    most = max(candidate.share_left_out() for candidate in running) or 1.0
+    running.sort(key=lambda one: -one.score_at(one.noise * (one.share_left_out() / most)))
+    return running + dropped
