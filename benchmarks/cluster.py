@@ -4,8 +4,10 @@ The table is the made-up one of benchmarks.scale. Starting the cluster and compi
 """
 
 import argparse
+import operator
 import pickle
 import tempfile
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -17,68 +19,84 @@ from sklearn.base import clone
 import dendrum
 from benchmarks.measure import describe_setup, median_seconds, print_table, times
 from benchmarks.scale import LEAF_ROWS, read_table, write_table
+from dendrum.export import to_matrix
+
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
+COST_TREES = 5
+COST_TASKS = 2000
 
 once = partial(median_seconds, repeats=1)
 
 
-def compare(forest, X: np.ndarray, y: np.ndarray) -> list[list[str]]:
+def compare(forest, X: np.ndarray, y: np.ndarray, client: Client) -> Iterator[list[str]]:
     local, remote = clone(forest), clone(forest)
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
-        Client(cluster) as client,
-    ):
-        small = clone(forest).set_params(n_estimators=8).fit(X[:5000], y[:5000])
-        for _ in range(2):
-            dendrum.dask.fit(small, X[:5000], y[:5000], client)
-        on_workers = once(partial(dendrum.dask.fit, remote, X, y, client))
     on_threads = once(partial(local.fit, X, y))
+    yield ["2 local threads", f"{on_threads:.1f}", times(1), ""]
+    on_workers = once(partial(dendrum.dask.fit, remote, X, y, client))
     same = np.array_equal(local.predict_proba(X[:5000]), remote.predict_proba(X[:5000]))
-    return [
-        ["2 local threads", f"{on_threads:.1f}", times(1), ""],
-        ["2 workers", f"{on_workers:.1f}", times(on_workers / on_threads), "yes" if same else "NO"],
-    ]
+    yield ["2 workers", f"{on_workers:.1f}", times(on_workers / on_threads), str(same)]
 
 
-def unit_costs(forest, X: np.ndarray, y: np.ndarray, folder: Path) -> list[list[str]]:
-    path, n_trees = folder / "rows.parquet", 3
+def unit_costs(forest, X: np.ndarray, y: np.ndarray, path: Path) -> Iterator[list[str]]:
+    """What a row costs one thread in each step."""
     pd.DataFrame(X).rename(columns=str).assign(y=y).to_parquet(path)
-    forest = clone(forest).set_params(n_estimators=n_trees, n_jobs=1)
+    # A stump is next to no work, so its fit is all ranking.
+    stump = clone(forest).set_params(n_estimators=1, n_jobs=1, max_depth=1)
+    few = clone(forest).set_params(n_estimators=COST_TREES, n_jobs=1)
+    ranking, fitting = (once(partial(model.fit, X, y)) for model in (stump, few))
 
     def read() -> None:
-        frame = pd.read_parquet(path, use_threads=False)
-        forest._read(frame.drop(columns="y"), frame["y"])
+        to_matrix(few, pd.read_parquet(path, use_threads=False).drop(columns="y").to_numpy())
 
-    data, jobs, grown = forest._read(X, y), [], []
     seconds = {
-        "Reading Parquet and checking it": median_seconds(read),
-        "Ranking": once(lambda: jobs.append(forest._prepare(data))),
-        "Growing a tree": once(lambda: grown.append(forest._grow(jobs[0]))) / n_trees,
+        "Reading Parquet and checking it": median_seconds(read, 3),
+        "Ranking": ranking,
+        "Growing a tree": (fitting - ranking) / COST_TREES,
+        "Predicting with a tree": median_seconds(partial(few.predict_proba, X), 3) / COST_TREES,
     }
-    size = len(pickle.dumps(grown[0])) / n_trees
-    rows = [[step, f"{1e6 * value / len(y):.2f} µs"] for step, value in seconds.items()]
-    return [*rows, ["The size of that tree", f"{size / len(y):.1f} bytes"]]
+    for step, value in seconds.items():
+        yield [f"{step}, for each row", f"{1e6 * value / len(y):.2f} µs"]
+    size = len(pickle.dumps(few)) / COST_TREES / len(y)
+    yield ["A tree in memory, for each row", f"{size:.1f} bytes"]
+
+
+def task_cost(client: Client) -> list[str]:
+    seconds = once(lambda: client.gather(client.map(operator.neg, range(COST_TASKS))))
+    return ["An empty Dask task", f"{1e3 * seconds / COST_TASKS:.2f} ms"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10**6)
-    parser.add_argument("--trees", type=int, default=160)
+    parser.add_argument("--trees", type=int, default=200, help="0 for the unit costs alone")
     options = parser.parse_args()
 
     print(describe_setup("dask", "distributed"))
-    settings = {"min_samples_leaf": LEAF_ROWS, "n_jobs": 2, "random_state": 0}
-    forest = dendrum.RandomForestClassifier(options.trees, **settings)
-    with tempfile.TemporaryDirectory() as name:
+    forest = dendrum.RandomForestClassifier(8, min_samples_leaf=LEAF_ROWS, n_jobs=2, random_state=0)
+    with (
+        tempfile.TemporaryDirectory() as name,
+        LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+    ):
         folder = Path(name)
         write_table(folder, options.rows)
         table = read_table(folder, options.rows)
         X, y = np.array(table.X), np.array(table.y)
-        title = f"{options.trees} trees with min_samples_leaf={LEAF_ROWS} on {options.rows:,} rows"
-        header = ["on", "fit, s", "over the threads", "same predictions"]
-        print_table(title, header, compare(forest, X, y))
-        costs = unit_costs(forest, X, y, folder)
-        print_table("Costs on one thread", ["step", "for each row"], costs)
+        few = X[:100_000], y[:100_000]
+        forest.fit(*few).predict_proba(few[0])
+        dendrum.dask.fit(forest, *few, client)
+
+        if options.trees:
+            forest.set_params(n_estimators=options.trees)
+            title = f"{options.trees} trees with min_samples_leaf={LEAF_ROWS} on {len(y):,} rows"
+            header = ["on", "fit, s", "over the threads", "same predictions"]
+            print_table(title, header, compare(forest, X, y, client))
+        costs = [*unit_costs(forest, X, y, folder / "rows.parquet"), task_cost(client)]
+        print_table("Unit costs, on one thread", ["step", "cost"], costs)
 
 
 if __name__ == "__main__":

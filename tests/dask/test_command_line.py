@@ -47,6 +47,12 @@ def test_a_pattern_gives_the_model_and_summary_of_one_local_file(files, run, rem
     assert_same_trees(dendrum.load("remote"), dendrum.load("local"))
 
 
+def test_a_folder_stands_for_its_parquet_files(files, run, remote, tmp_path):
+    (tmp_path / "whole.parquet").rename(tmp_path / "_SUCCESS")
+    found = run("fit . --target label --trees 4 --json", *remote)
+    assert json.loads(found.out)["rows"] == 5940
+
+
 def test_workers_are_started_for_any_kind_of_file(files, run):
     TABLE[::20].to_csv("few.csv", index=False)
     run("fit few.csv --target label --trees 4 -o local")

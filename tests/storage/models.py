@@ -98,13 +98,6 @@ def answers(model, table):
 
 KINDS = (
     *("tree_classifier", "tree_regressor", "forest_classifier", "forest_regressor"),
-    *("extra_trees_classifier", "extra_trees_regressor", "quantile_forest"),
-    *(
-        "bagging_classifier",
-        "bagging_regressor",
-        "search",
-        "perceptron",
-        "adaline",
-        "encoded_linear",
-    ),
+    *("extra_trees_classifier", "extra_trees_regressor", "quantile_forest", "search"),
+    *("bagging_classifier", "bagging_regressor", "perceptron", "adaline", "encoded_linear"),
 )

@@ -58,7 +58,7 @@ class _Sampled(Dataset):
 def study_on_cluster(flags: Namespace, recipe: Recipe) -> Study:
     """Read the data, and fit and test a forest on a cluster."""
     _load("_cluster")  # A missing extra should be told before a long read.
-    if not (parts.is_pattern(flags.data) or flags.data.suffix.lower() in parts.SUFFIXES):
+    if not parts.is_parquet(flags.data):
         if flags.memory_budget:
             raise ValueError("--memory-budget applies only to Parquet files.")
         dataset = read_data(flags)

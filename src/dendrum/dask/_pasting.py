@@ -159,7 +159,7 @@ def _group_keys(groups: Any) -> Longs:
 def _prepare(reader: Reader, deal: _Deal, pieces: Sequence[_Piece]) -> tuple[Job, Longs]:
     """Rank a sample, as the model would a table of its own, and list the keys of its rows."""
     data = reader.join([piece.rows for piece in pieces])
-    model = clone(reader.model).set_params(random_state=deal.seed, warm_start=False)
+    model = clone(reader.model).set_params(random_state=deal.seed, warm_start=False, n_jobs=1)
     model.max_samples = _draws_from_sample(model, data, deal.share)
     return model._prepare(data), np.concatenate([piece.keys for piece in pieces])
 

@@ -16,7 +16,7 @@ from dendrum.tables.cells import Cells, settle_spelling
 from dendrum.tables.options import Options, quote
 from dendrum.tables.training import read_values
 
-SUFFIXES = (".parquet", ".pq")
+_SUFFIXES = (".parquet", ".pq")
 # Small row groups are read together, up to about this many cells.
 _PART_CELLS = 2**21
 # A sample has a row for each of this many of a part's targets, so that it misses no rare class.
@@ -69,14 +69,21 @@ def is_pattern(path: Path) -> bool:
     return any(mark in str(path) for mark in "*?[") and not path.exists()
 
 
+def is_parquet(path: Path) -> bool:
+    """Whether a path is one for `find_files`."""
+    return is_pattern(path) or path.is_dir() or path.suffix.lower() in _SUFFIXES
+
+
 def find_files(pattern: Path) -> list[Path]:
-    """The Parquet files that a path or a pattern names, in the order of their names."""
-    if not is_pattern(pattern):
+    """The Parquet files that a path, a folder or a pattern names, in the order of their names."""
+    if pattern.is_dir():
+        pattern = Path(glob.escape(str(pattern)), "*.parquet")
+    elif not is_pattern(pattern):
         return [pattern.absolute()]
     paths = sorted(Path(name).absolute() for name in glob.glob(str(pattern), recursive=True))
     if not paths:
         raise ValueError(f"No file matches {quote(str(pattern))}.")
-    if others := [path for path in paths if path.suffix.lower() not in SUFFIXES]:
+    if others := [path for path in paths if path.suffix.lower() not in _SUFFIXES]:
         raise ValueError(f"A pattern may match only Parquet files, but it matches {others[0]}.")
     return paths
 
