@@ -13,13 +13,16 @@ from dendrum.study.words import count, listing, measure, named, percent
 from dendrum.tables.kinds import ROW_INDEX
 
 _FEW_ROWS = 100
+_ENOUGH_TO_SCORE = 30
 _FEW_OF_A_CLASS = 10
 _MANY_DUPLICATES = 0.02
+# What duplicates may add to a score without changing the verdict.
+_SLIGHT_GAIN = 0.02
 # The commonest class has this many times the rows of the rarest.
 _SKEW = 4
 # Copying a neighbour makes up to twice the errors of the best rule, which would reach about 0.96.
 _LEAK_SKILL = 0.92
-_LEAK_ROWS = range(30, 3000)
+_LEAK_SAMPLE = 3000
 
 
 class Caution(NamedTuple):
@@ -39,11 +42,11 @@ def find_cautions(study: Study) -> list[Caution]:
 
 def _leaks(study: Study) -> Iterator[Caution]:
     dataset = study.dataset
-    rows = np.random.default_rng(study.recipe.seed).permutation(len(dataset))[: _LEAK_ROWS.stop - 1]
+    rows = np.random.default_rng(study.recipe.seed).permutation(len(dataset))[:_LEAK_SAMPLE]
     # A row's copies and relatives would be its neighbours in every column.
     kin = _fingerprints(dataset.table.frame.iloc[rows], study)
     rows = rows[~pd.Index(kin if dataset.groups is None else dataset.groups[rows]).duplicated()]
-    if len(rows) not in _LEAK_ROWS:
+    if len(rows) < _ENOUGH_TO_SCORE:
         return
     truth, (schema, matrix) = study.held_out.take(rows), dataset.encoded
     columns = zip(schema.display_names, matrix[rows].T, strict=True)
@@ -90,7 +93,7 @@ def _duplicates(study: Study) -> Iterator[Caution]:
     found = (
         f"{count(int(repeats.sum()), 'row')} ({percent(repeats.mean())}) "
         f"{'is a duplicate' if repeats.sum() == 1 else 'are duplicates'} of an earlier row, "
-        f"starting on line {dataset.table.lines[repeats.argmax()]}."
+        f"starting on {dataset.table.noun} {dataset.table.lines[repeats.argmax()]}."
     )
     lone = outcome.take(~prints.duplicated(keep=False)[study.scored])
     if repeats.mean() < _MANY_DUPLICATES:
@@ -98,8 +101,9 @@ def _duplicates(study: Study) -> Iterator[Caution]:
     elif _has_few_patterns(dataset.X):
         yield Caution("Duplicate rows", f"{found} Columns with so few values are bound to repeat.")
     else:
-        serious = len(lone.targets) < _LEAK_ROWS.start or not outcome.score <= lone.interval[1]
-        if len(lone.targets) >= _LEAK_ROWS.start:
+        serious = True
+        if len(lone.targets) >= _ENOUGH_TO_SCORE:
+            serious = not outcome.score <= max(lone.interval[1], lone.score + _SLIGHT_GAIN)
             score = f"{METRIC_NAMES[lone.metric]} is {measure(lone.metric, lone.score)}"
             found += f" {score} on the rows that have no duplicate."
         advice = (

@@ -133,8 +133,8 @@ def _drop(table: Table, unwanted: pd.Series) -> int:
 
 def _require(table: Table, name: str, valid: pd.Series, expected: str) -> None:
     if not valid.all():
-        line = table.lines[valid.to_numpy().argmin()]
-        raise ValueError(f"Every row needs {expected}, but {quote(name)} has none on line {line}.")
+        place = f"{table.noun} {table.lines[valid.to_numpy().argmin()]}"
+        raise ValueError(f"Every row needs {expected}, but {quote(name)} has none on {place}.")
 
 
 def _check_learnable(dataset: Dataset, roles: Roles) -> None:

@@ -30,12 +30,13 @@ class Table:
     """A file's columns, and what was decided about them.
 
     Each column of ``frame`` is the target, or in ``features`` with its kind, or in ``ignored``
-    with the reason. ``lines`` has each row's line in the file. ``habits`` is plain data to save
-    with a model, with which `read_batches` reads new files in the same way.
+    with the reason. ``lines`` has each row's place in the file, which ``noun`` calls a line or a
+    row. ``habits`` is plain data to save with a model, so that new files are read in the same way.
     """
 
     frame: pd.DataFrame
     lines: np.ndarray
+    noun: str
     notices: list[str]
     habits: dict[str, Any]
     features: dict[str, str] = field(default_factory=dict)
@@ -78,7 +79,7 @@ def read_training(
             c.name: c.spelling.date_order for c in valued if found[c.name] != "numeric"
         },
     }
-    table = Table(pd.DataFrame(), columns[0].lines, notices, habits)
+    table = Table(pd.DataFrame(), columns[0].lines, columns[0].noun, notices, habits)
     typed = {}
     for position, cells in enumerate(columns):
         name, kind = cells.name, found[cells.name]
