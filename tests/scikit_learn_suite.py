@@ -8,7 +8,6 @@ private parts, exact wording, the random stream, or a difference in docs/from-sc
 
 import sys
 from functools import partialmethod
-from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -17,20 +16,15 @@ import sklearn.tree
 
 import dendrum
 
-SUITES = {
-    "tree": ("tree", ["DecisionTree"]),
-    "forest": ("ensemble", ["RandomForest", "ExtraTrees"]),
-    "bagging": ("ensemble", ["Bagging"]),
-}
+SUITES = {"tree": "tree", "forest": "ensemble", "bagging": "ensemble"}
 
 
-def substitute(package, families):
-    module = import_module(f"sklearn.{package}")
+def substitute():
     for task in ("Classifier", "Regressor"):
-        for family in families:
-            setattr(module, family + task, getattr(dendrum, family + task))
-        if package == "tree":
-            setattr(module, f"ExtraTree{task}", extra_tree(task))
+        for family in ("RandomForest", "ExtraTrees", "Bagging"):
+            setattr(sklearn.ensemble, family + task, getattr(dendrum, family + task))
+        setattr(sklearn.tree, f"DecisionTree{task}", getattr(dendrum, f"DecisionTree{task}"))
+        setattr(sklearn.tree, f"ExtraTree{task}", extra_tree(task))
 
 
 def extra_tree(task):
@@ -42,14 +36,11 @@ def extra_tree(task):
 
 
 def main(arguments):
-    chosen = [word for word in arguments if word in SUITES] or ["forest", "tree"]
+    chosen = [word for word in arguments if word in SUITES] or SUITES
     options = [word for word in arguments if word not in SUITES]
     root = Path(sklearn.__file__).parent
-    files = []
-    for name in chosen:
-        package, families = SUITES[name]
-        substitute(package, families)
-        files.append(str(root / package / "tests" / f"test_{name}.py"))
+    files = [str(root / SUITES[name] / "tests" / f"test_{name}.py") for name in chosen]
+    substitute()
     isolation = ["--rootdir", str(root), "-p", "no:cacheprovider"]
     return pytest.main([*files, *isolation, *options])
 

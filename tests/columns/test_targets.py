@@ -135,6 +135,13 @@ def test_bad_weights(weights):
         check_weights(weights, 2)
 
 
+def test_weights_need_a_finite_sum():
+    with pytest.raises(ValueError, match="sum of sample_weight"):
+        check_weights([1e308, 1e308], 2)
+    with pytest.raises(ValueError, match="sum of class_weight"):
+        class_weights({0: 1e308, 1: 1e308}, *encode_labels([0, 1], 2), None)
+
+
 @pytest.mark.parametrize(
     ("y", "rule"),
     [

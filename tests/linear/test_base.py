@@ -153,7 +153,7 @@ def test_partial_fit_holds_to_its_classes(learner):
     X, y = iris()
     with pytest.raises(ValueError, match="needs classes"):
         learner().partial_fit(X, y)
-    model = learner().partial_fit(X, y, classes=[1, 0])
+    model = learner().partial_fit(X, y, classes={1, 0})
     before = units_of(model)
     with pytest.raises(ValueError, match=r"y holds 2, which is not in classes \[0, 1\]"):
         model.partial_fit(X, y + 1)

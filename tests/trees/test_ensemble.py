@@ -59,6 +59,15 @@ def test_the_argument_that_differs_is_named(change, name):
         check_same_training(digest_training(**FIT), digest_training(**FIT | change))
 
 
+@pytest.mark.parametrize("cells", [np.s_[1, :], np.s_[:, 1]])
+def test_any_changed_row_or_column_of_a_large_table_shows(cells):
+    large = np.zeros((2000, 600), np.int8)
+    before = digest_training(**FIT | {"matrix": large})
+    assert digest_training(**FIT | {"matrix": sparse.csr_array(large)}) == before
+    large[cells] = 1
+    assert digest_training(**FIT | {"matrix": large}) != before
+
+
 def test_text_has_a_fingerprint_too():
     first, same, other = (Table(pd.DataFrame({"a": list(text)})) for text in ("xy", "xy", "xz"))
     assert (first.fingerprint() == same.fingerprint()).all()

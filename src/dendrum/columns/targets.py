@@ -56,6 +56,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
         )
     if not weights.any():
         raise ValueError("Every sample_weight is zero: at least one weight must be positive.")
+    _check_total(weights, "sample_weight")
     return weights
 
 
@@ -80,7 +81,7 @@ def class_weights(
     weights = factors if sample_weight is None else factors * sample_weight
     if not weights.any():
         raise ValueError("class_weight leaves every row with a weight of zero.")
-    _check_finite(weights, "class_weight times sample_weight")
+    _check_total(weights, "class_weight times sample_weight")
     return factors
 
 
@@ -139,6 +140,12 @@ def _check_finite(numbers: np.ndarray, name: str) -> None:
     if not np.isfinite(numbers).all():
         _refuse_missing(np.isnan(numbers), name)
         raise ValueError(f"Input {name} contains infinity or a value too large for float64.")
+
+
+@np.errstate(over="ignore")
+def _check_total(weights: np.ndarray, name: str) -> None:
+    if not np.isfinite(weights.sum()):
+        raise ValueError(f"The sum of {name} is too large for float64. Scale the weights down.")
 
 
 def _refuse_missing(missing: np.ndarray, name: str) -> None:

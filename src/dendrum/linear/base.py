@@ -1,7 +1,7 @@
 """All that the Perceptron and Adaline share, which is everything but how they learn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -153,6 +153,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
             if not self.__sklearn_is_fitted__():
                 raise ValueError("The first call to partial_fit needs classes: all of the labels.")
             return self.classes_
+        classes = list(classes) if isinstance(classes, Set) else classes
         given, _ = inputs.read_labels(classes, len(classes))
         if not self.__sklearn_is_fitted__():
             return given

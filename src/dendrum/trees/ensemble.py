@@ -17,7 +17,7 @@ from dendrum.engine.sampling import Sampling, plan_sampling
 
 Digest = dict[str, int]
 
-# A larger table is digested by evenly spaced rows, which keeps the cost to a few milliseconds.
+# A larger table is digested by evenly spaced rows and columns, which keeps the cost low.
 _DIGEST_CELLS = 2**20
 _FEW_ROWS = 5
 
@@ -114,9 +114,11 @@ def digest_training(
 ) -> Digest:
     """A checksum for each argument of ``fit``, whatever its number type and layout."""
     n_rows, n_features = matrix.shape
-    rows = matrix[:: -(-n_rows * n_features // _DIGEST_CELLS)]
+    step, table = -(-n_rows * n_features // _DIGEST_CELLS), n_rows
+    for part in [matrix] if step == 1 else [matrix[::step], matrix[:, ::step]]:
+        table = _checksum(part.toarray() if issparse(part) else part, start=table)
     return {
-        "X": _checksum(rows.toarray() if issparse(rows) else rows, start=n_rows),
+        "X": table,
         "y": _checksum(targets),
         "sample_weight": 0 if weights is None or (weights == 1).all() else _checksum(weights),
         "groups": 0 if groups is None else _checksum(groups),
