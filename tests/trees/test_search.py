@@ -83,6 +83,23 @@ def test_columns_are_ranked_once_and_poor_candidates_stop_early(monkeypatch):
     assert search.predict_set(NEW).shape == search.predict_proba(NEW).shape
 
 
+@pytest.mark.parametrize(("noise", "pasting"), [(0, True), (0.3, False)])
+def test_pasting_wins_only_where_labels_are_clean(noise, pasting):
+    random = np.random.default_rng(0)
+    rows = random.random((1500, 2))
+    board = (rows * 10).astype(int).sum(axis=1) % 2 if pasting else rows[:, 0] > 0.5
+    y = board ^ (random.random(1500) < noise)
+    search = OOBSearch(RandomForestRegressor(random_state=0)).fit(rows, y)
+    assert ("max_samples" in search.best_params_) == pasting
+    plain = RandomForestRegressor(random_state=0, **search.best_params_).fit(rows, y)
+    assert (search.predict(rows) == plain.predict(rows)).all()
+
+
+def test_a_verbose_forest_gives_the_search_one_progress_bar(capsys):
+    OOBSearch(RandomForestRegressor(30, verbose=1)).fit(X, Y)
+    assert capsys.readouterr().err.count("Growing trees") == 1
+
+
 def test_a_callable_oob_score_is_maximised():
     forest = RandomForestRegressor(30, oob_score=mean_squared_error, random_state=0)
     search = OOBSearch(forest, {"min_samples_leaf": [10, 30, 400]}).fit(X, X[:, 0])

@@ -16,14 +16,16 @@ from dendrum.engine.nodes import Forest
 from dendrum.engine.training import grow_forest
 from dendrum.trees.base import Job
 from dendrum.trees.forest import BaseForest
-from dendrum.trees.members import join_alike
+from dendrum.trees.settling import STEP, batches_until_settled
 
 # The trees that every candidate has after each heat, and the share that then stays in the race.
-# The first heat only gives each line its first point.
-_HEATS = ((6, 1), (12, 5 / 8), (24, 3 / 5), (48, 1 / 2))
-_FINALISTS = 3
+# The first only gives each line its first point. The last ends where "auto" takes its first look.
+_HEATS = ((6, 1), (12, 1 / 2), (STEP, 1 / 3))
+_FINALISTS = 2
 # The line is fitted to this many of the latest scores.
 _POINTS = 3
+
+Progress = Callable[[int], None] | None
 
 
 class Candidate:
@@ -37,31 +39,22 @@ class Candidate:
         self.final_size = math.inf if model.n_estimators == "auto" else model.n_estimators
         self._scores: dict[float, float] = {}
 
-    def grow_to(self, n_trees: int) -> None:
+    def grow_to(self, n_trees: int, progress: Progress) -> None:
         """Add trees up to this number, or to the forest's final size if that is less."""
         if trees := range(self.n_trees, min(n_trees, self.final_size)):
-            self.trees.append(self._grow(trees))
-            voter = self.model._voting(self.trees[-1])
-            self.oob.add_trees(voter, self.job.data.matrix, self.job.n_threads)
+            job = self.job
+            part = grow_forest(job.training, job.settings, trees, job.n_threads, progress)
+            self.trees.append(part)
+            self.oob.add_trees(self.model._voting(part), job.data.matrix, job.n_threads)
             self._take_score()
 
-    def finish(self) -> None:
-        """Grow the forest that a plain fit would, keeping the trees that are already there."""
-        grown = join_alike(self.trees)
-
-        def grow(trees: range, progress: Callable[[int], None] | None) -> Forest:
-            middle = min(max(grown.n_trees, trees.start), trees.stop)
-            parts = [grown.select(trees.start, middle)] if middle > trees.start else []
-            if progress:
-                progress(middle - trees.start)
-            if middle < trees.stop:
-                parts.append(self._grow(range(middle, trees.stop), progress))
-            return join_alike(parts)
-
-        forest, oob = self.model._grow(self.job, grow)
-        assert oob is not None
-        self.trees, self.oob = [forest], oob
-        self._take_score()
+    def finish(self, progress: Progress) -> None:
+        """Grow the rest of the forest that a plain fit would."""
+        if self.model.n_estimators == "auto":
+            for trees in batches_until_settled(self.oob):
+                self.grow_to(trees.stop, progress)
+        else:
+            self.grow_to(self.model.n_estimators, progress)
 
     def drop_out(self) -> None:
         """Free the memory of a candidate that has lost."""
@@ -81,10 +74,6 @@ class Candidate:
         """The share of the trees that leave out the average row."""
         return float(self.oob.counts.mean() / self.n_trees)
 
-    def _grow(self, trees: range, progress: Callable[[int], None] | None = None) -> Forest:
-        job = self.job
-        return grow_forest(job.training, job.settings, trees, job.n_threads, progress)
-
     def _take_score(self) -> None:
         self.n_trees, self.score = self.oob.n_members, self.oob.score(self.model.oob_score)
         counts = self.oob.counts[self.oob.scored()]
@@ -94,19 +83,19 @@ class Candidate:
                 self._scores[self.noise] = self.score
 
 
-def race(candidates: list[Candidate]) -> list[Candidate]:
+def race(candidates: list[Candidate], progress: Progress) -> list[Candidate]:
     """All the candidates, from best to worst. Of equal ones, the earlier comes first."""
     running, dropped = candidates, list[Candidate]()
     for n_trees, share in _HEATS:
         for candidate in running:
-            candidate.grow_to(n_trees)
+            candidate.grow_to(n_trees, progress)
         ranking = sorted(running, key=lambda one: -one.score_at(1 / one.final_size))
         losers = ranking[max(int(len(running) * share), _FINALISTS) :]
         for candidate in losers:
             candidate.drop_out()
         running, dropped = [one for one in running if one not in losers], losers + dropped
     for candidate in running:
-        candidate.finish()
+        candidate.finish(progress)
     # Finalists with the same draws are thus ranked by their plain scores.
     most = max(candidate.share_left_out() for candidate in running) or 1.0
     running.sort(key=lambda one: -one.score_at(one.noise * (one.share_left_out() / most)))

@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.trees.data import Data
+from dendrum.trees.ensemble import progress_bar
 from dendrum.trees.forest import BaseForest
+from dendrum.trees.members import join_alike
 from dendrum.trees.race import Candidate, race
 
 # Candidates that differ in these can't share their ranked columns.
@@ -84,9 +86,10 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
         if not isinstance(self.forest, BaseForest):
             raise ParameterError("forest", "a Dendrum forest", self.forest)
         candidates = self._line_up(lambda model: model._read(X, y, sample_weight, groups))
-        ranking = race(candidates)
+        with progress_bar(self.forest.verbose, None) as progress:
+            ranking = race(candidates, progress)
         best = ranking[0]
-        self.best_estimator_ = best.model._adopt(best.job, best.trees[0], best.oob)
+        self.best_estimator_ = best.model._adopt(best.job, join_alike(best.trees), best.oob)
         self.best_params_, self.best_score_ = best.params, best.score
         self.results_ = _tabulate(candidates, ranking)
         return self
@@ -147,21 +150,23 @@ def _default_grid(forest: BaseForest, data: Data) -> list[dict[str, list[Any]]]:
     n_rows, n_features = data.matrix.shape
     root = math.sqrt(n_features)
     if is_classifier(forest):
-        counts = [root / 2, int(root), root * 1.6, root * 2.5]
+        guesses = [root / 2, int(root), root * 2.5]
     else:
-        counts = [n_features / 3, n_features / 2, n_features * 0.75, n_features]
-    others = {min(max(round(count), 1), n_features) for count in counts}
-    others.discard(forest._settings(data, None).max_features)
-    leaf = forest.min_samples_leaf
-    grid = {
-        "max_features": [forest.max_features, *sorted(others)],
-        "min_samples_leaf": [leaf, *(size for size in (1, 3, 10) if size != leaf)],
-    }
+        guesses = [n_features / 3, n_features / 2, n_features]
+    counts = [min(max(round(guess), 1), n_features) for guess in guesses]
+    own = forest._settings(data, None).max_features
+    features = [forest.max_features, *sorted(set(counts) - {own})]
+    leaves = [forest.min_samples_leaf, *sorted({1, 3, 10} - {forest.min_samples_leaf})]
     draws_as_usual = forest.bootstrap and forest.max_samples is None
     enough_trees = is_integer(forest.n_estimators) and forest.n_estimators >= _PASTING_TREES
-    if draws_as_usual and enough_trees and n_rows >= _PASTING_ROWS:
-        return [grid, grid | _PASTING | {"min_samples_leaf": [1]}]
-    return [grid]
+    if not (draws_as_usual and enough_trees and n_rows >= _PASTING_ROWS):
+        return [{"max_features": features, "min_samples_leaf": leaves}]
+    # Where large leaves win, max_features matters little, so its other values go to pasting.
+    return [
+        {"max_features": features, "min_samples_leaf": leaves[:1]},
+        {"max_features": counts[1:2], "min_samples_leaf": leaves[1:]},
+        {"max_features": features, "min_samples_leaf": [1], **_PASTING},
+    ]
 
 
 def _tabulate(candidates: list[Candidate], ranking: list[Candidate]) -> dict[str, list[Any]]:
