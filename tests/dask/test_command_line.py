@@ -53,6 +53,17 @@ def test_a_folder_stands_for_its_parquet_files(files, run, remote, tmp_path):
     assert json.loads(found.out)["rows"] == 5940
 
 
+@pytest.mark.parametrize("budget", ["", "--memory-budget 1GB"])
+def test_columns_that_only_the_names_of_folders_hold_are_read(files, run, remote, budget):
+    table = TABLE.assign(town=TABLE["town"].replace({"Ulm": "Neu-Ulm/Süd", "Hof": None}))
+    table.to_parquet("run=1", partition_cols=["label", "town"], index=False)
+    found = run(f"fit run=1 --target label --trees 10 --json -o model {budget}", *remote)
+    summary = json.loads(found.out)
+    assert (summary["rows"], summary["ignored"]) == (5940, {"id": "identifier"})
+    known = table.dropna(subset="label")
+    assert dendrum.load("model").score(known, known["label"]) > 0.98
+
+
 def test_workers_are_started_for_any_kind_of_file(files, run):
     TABLE[::20].to_csv("few.csv", index=False)
     run("fit few.csv --target label --trees 4 -o local")
@@ -97,11 +108,13 @@ def test_files_past_the_budget_are_learnt_from_samples(files, run, remote):
         ("whole.parquet --memory-budget 1GB", "--memory-budget needs --workers"),
         ("whole.parquet --workers 1 --model tree", "--workers doesn't apply to --model tree"),
         ("whole.parquet --workers 1 --tune", "can't go with --workers"),
+        ("empty --workers 1", "has no Parquet files"),
         ("none-*.parquet --workers 1", "No file matches"),
         ("whole.parquet --workers 1 --memory-budget 1MB --report r.html", "--report needs"),
         ("*.parquet --workers 1", "has a column 'a'"),
     ],
 )
-def test_a_mistake_is_told_before_any_cluster_starts(files, run, line, message):
+def test_a_mistake_is_told_before_any_cluster_starts(files, run, tmp_path, line, message):
+    (tmp_path / "empty").mkdir()
     TABLE.drop(columns="a").to_parquet("short.parquet")
     assert message in run(f"fit {line} --target label", status=1).err

@@ -155,6 +155,9 @@ def test_wrong_arguments_are_named(client):
         fit(forest, X, y)
     with pytest.raises(ValueError, match="'client' parameter"):
         fit(forest, X, y, 4)
+    for address in ("127.0.0.1", "127.0.0.1:port", "http://127.0.0.1:8787", ""):
+        with pytest.raises(ValueError, match="not a scheduler's address"):
+            fit(forest, X, y, address)
     with pytest.raises(ValueError, match="'max_depth' parameter"):
         fit(RandomForestClassifier(max_depth=0), X, y, client)
     for budget in ("lots", 0, -1, [], float("inf"), float("nan")):

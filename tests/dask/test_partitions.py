@@ -102,6 +102,8 @@ def test_tables_that_cannot_be_learnt_from(client):
         fit(forest, rows, cut(y, [99]), client)
     with pytest.raises(ValueError, match="y is None"):
         fit(forest, rows, None, client)
+    with pytest.raises(TypeError, match=r"y must hold values, not a name: pass table\['a'\]"):
+        fit(forest, rows, "a", client)
     with pytest.raises(ValueError, match="Every sample_weight is zero"):
         fit(forest, rows, y, client, sample_weight=np.zeros(300))
     with pytest.raises(ValueError, match="X is empty"):

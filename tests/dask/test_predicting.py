@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
 
-from dendrum import Adaline, RandomForestClassifier, RandomForestRegressor
+from dendrum import Adaline, BaggingRegressor, RandomForestClassifier, RandomForestRegressor
 from dendrum.dask import _predicting, predict, predict_proba
 from tests.dask.clusters import cut, make_frame
 
@@ -37,6 +37,7 @@ def test_a_frame_keeps_its_index_and_may_have_empty_partitions(
     [
         (RandomForestRegressor(3), NUMBERS[:, 0]),
         (RandomForestRegressor(3), NUMBERS),
+        (BaggingRegressor(n_estimators=2), NUMBERS),
         (RandomForestClassifier(3), np.column_stack([y, y[::-1]])),
         (Adaline(solver="exact"), NUMBERS[:, 0] > 0),
     ],

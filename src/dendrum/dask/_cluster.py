@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from dask.sizeof import sizeof
 from distributed import Client, Future, KilledWorker, Status, get_client
+from distributed.comm import get_address_host
 from distributed.deploy import Cluster
 from distributed.system import MEMORY_LIMIT
 
@@ -82,6 +83,12 @@ def current_client() -> Client | None:
 
 
 def _open(address: str | Cluster) -> Client:
+    if isinstance(address, str):
+        try:
+            get_address_host(address)
+        except ValueError:
+            message = f"{address!r} is not a scheduler's address, such as tcp://HOST:8786."
+            raise ValueError(message) from None
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError as error:

@@ -163,7 +163,9 @@ def _line_up(arguments: tuple[Any, ...], client: Client) -> Iterator[tuple[Any, 
     columns: list[list[Any]] = [_blocks(X)]
     lengths = _known_lengths(X)
     for name, values in zip(_ARGUMENTS, arguments[1:], strict=True):
-        if values is None or isinstance(values, Real | str):
+        if isinstance(values, str):
+            raise TypeError(f"{name} must hold values, not a name: pass table[{values!r}].")
+        if values is None or isinstance(values, Real):
             columns.append([values] * len(columns[0]))
             continue
         blocks = _blocks(values) if is_dask_collection(values) else []

@@ -66,7 +66,8 @@ def predict(model: Any, X: Any) -> Any:
     classes = getattr(model, "classes_", np.empty(0))
     outputs = classes if isinstance(classes, list) else [classes]
     alike = len({labels.dtype.kind for labels in outputs}) == 1
-    n_outputs = getattr(model, "n_outputs_", 1)
+    # Bagging has no n_outputs_, as in scikit-learn.
+    n_outputs = getattr(model, "n_outputs_", getattr(model, "_n_outputs", 1))
     columns = None if n_outputs == 1 else range(n_outputs)
     question = _Question("predict", np.result_type(*outputs) if alike else object, columns)
     return question.ask(X, _send(model))

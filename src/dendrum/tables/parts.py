@@ -2,10 +2,12 @@
 
 import glob
 import itertools
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -21,19 +23,29 @@ _SUFFIXES = (".parquet", ".pq")
 _PART_CELLS = 2**21
 # A sample has a row for each of this many of a part's targets, so that it misses no rare class.
 _MOST_TARGETS = 25
+_MISSING_IN_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Part(NamedTuple):
-    """Some row groups of a file. ``rows`` are the places of their rows in it."""
+    """Some row groups of a file. ``rows`` are the places of their rows in it.
+
+    ``constants`` are the columns that only its folders' names hold, as in ``town=Ulm/0.parquet``.
+    """
 
     path: Path
     row_groups: range
     rows: range
+    constants: dict[str, str | None]
 
     def read(self, columns: Sequence[str]) -> pa.Table:
         """Some columns, as they are stored."""
+        stored = [name for name in columns if name not in self.constants]
         with _naming(self.path), pq.ParquetFile(self.path) as file:
-            return file.read_row_groups(self.row_groups, columns, use_threads=False)
+            table = file.read_row_groups(self.row_groups, stored, use_threads=False)
+        for name, value in self.constants.items():
+            if name in columns:
+                table = table.append_column(name, pa.repeat(pa.scalar(value, "string"), len(table)))
+        return table
 
     def sample(self, columns: Sequence[str], target: str, share: float) -> pa.Table:
         """A random share of the rows, in their order."""
@@ -77,8 +89,10 @@ def is_parquet(path: Path) -> bool:
 def find_files(pattern: Path) -> list[Path]:
     """The Parquet files that a path, a folder or a pattern names, in the order of their names."""
     if pattern.is_dir():
-        pattern = Path(glob.escape(str(pattern)), "*.parquet")
-    elif not is_pattern(pattern):
+        if not (paths := list(_files_in(pattern.absolute()))):
+            raise ValueError(f"The folder {quote(str(pattern))} has no Parquet files.")
+        return paths
+    if not is_pattern(pattern):
         return [pattern.absolute()]
     paths = sorted(Path(name).absolute() for name in glob.glob(str(pattern), recursive=True))
     if not paths:
@@ -88,13 +102,34 @@ def find_files(pattern: Path) -> list[Path]:
     return paths
 
 
+def _files_in(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.glob("[!.]*")):
+        if path.is_dir() and "=" in path.name:
+            yield from _files_in(path)
+        elif path.suffix.lower() in _SUFFIXES:
+            yield path
+
+
+def _folder_columns(paths: Sequence[Path]) -> Iterator[dict[str, str | None]]:
+    """For each file, what the folders that not all of them share say of its rows."""
+    n_shared = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
+    for path in paths:
+        pairs = (name.split("=", 1) for name in path.parent.parts[n_shared:] if "=" in name)
+        yield {
+            unquote(name): None if value == _MISSING_IN_FOLDER else unquote(value)
+            for name, value in pairs
+        }
+
+
 def find_parts(paths: Sequence[Path]) -> tuple[list[str], list[Part]]:
     """The names of the columns that the files share, and their parts. Only footers are read."""
     names: list[str] = []
     parts = []
-    for path in paths:
+    for path, in_folders in zip(paths, _folder_columns(paths), strict=True):
         with _naming(path), pq.ParquetFile(path) as file:
-            own, footer = file.schema_arrow.names, file.metadata
+            stored, footer = file.schema_arrow.names, file.metadata
+            constants = {name: value for name, value in in_folders.items() if name not in stored}
+            own = [*stored, *constants]
             names = names or own
             if not own or len(set(own)) < len(own):
                 raise ValueError("The file needs a different name for each column.")
@@ -106,7 +141,7 @@ def find_parts(paths: Sequence[Path]) -> tuple[list[str], list[Part]]:
         for first in range(0, len(sizes), step):
             last = min(first + step, len(sizes))
             if rows := range(starts[first], starts[last]):
-                parts.append(Part(path, range(first, last), rows))
+                parts.append(Part(path, range(first, last), rows, constants))
     if not parts:
         raise ValueError("The files have no rows of data.")
     return names, parts
