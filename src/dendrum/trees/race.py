@@ -7,6 +7,7 @@ are compared along that line, at the same noise.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
@@ -89,8 +90,7 @@ def race(candidates: list[Candidate], progress: Progress) -> list[Candidate]:
     for n_trees, share in _HEATS:
         for candidate in running:
             candidate.grow_to(n_trees, progress)
-        ranking = sorted(running, key=lambda one: -one.score_at(1 / one.final_size))
-        losers = ranking[max(int(len(running) * share), _FINALISTS) :]
+        losers = _losers(running, share)
         for candidate in losers:
             candidate.drop_out()
         running, dropped = [one for one in running if one not in losers], losers + dropped
@@ -100,3 +100,20 @@ def race(candidates: list[Candidate], progress: Progress) -> list[Candidate]:
     most = max(candidate.share_left_out() for candidate in running) or 1.0
     running.sort(key=lambda one: -one.score_at(one.noise * (one.share_left_out() / most)))
     return running + dropped
+
+
+def _losers(running: list[Candidate], share: float) -> list[Candidate]:
+    """Those outside the best share, from best to worst.
+
+    Candidates with different draws meet only in the final, since the line bends where rows have
+    only a vote or two, and a large draw takes many trees to get past that.
+    """
+    ranking = sorted(running, key=lambda one: -one.score_at(1 / one.final_size))
+    by_draw = defaultdict(list)
+    for one in ranking:
+        by_draw[one.model.bootstrap, one.model.max_samples].append(one)
+    fewest = math.ceil(_FINALISTS / len(by_draw))
+    staying = set()
+    for rivals in by_draw.values():
+        staying.update(rivals[: max(math.ceil(len(rivals) * share), fewest)])
+    return [one for one in ranking if one not in staying]
