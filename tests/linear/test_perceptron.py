@@ -95,3 +95,8 @@ def test_xor_is_not_separable():
         model = Perceptron().fit([[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0])
     assert model.converged_ is False
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_weights_that_overflow_are_an_error():
+    with pytest.raises(ValueError, match="overflow at eta"):
+        Perceptron(eta=1e308).fit([[10], [20], [30]], [0, 1, 0])

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from dendrum import Adaline, plot
+from dendrum import DecisionTreeClassifier, Adaline, plot
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -99,6 +99,11 @@ def test_awkward_rows():
 def test_bad_input_is_named(rows, labels, message):
     with pytest.raises(ValueError, match=message):
         plot.decision_regions(nearest().fit(X, Y), rows, labels)
+
+
+def test_numbers_that_a_tree_reads_as_categories_are_no_axis():
+    with pytest.raises(ValueError, match="category can't be an axis"):
+        plot.decision_regions(DecisionTreeClassifier(categorical_features=[0]).fit(X, Y), X)
 
 
 def test_a_regressor_has_no_regions():

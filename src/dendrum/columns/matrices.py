@@ -40,7 +40,8 @@ def check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
             f"X must be a 2D table of rows and columns, but has shape {shape}. Reshape your data "
-            "with X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row."
+            "with X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row. "
+            "From a data frame, select with double brackets, as in X[['age']] or X.iloc[[0]]."
         )
     if 0 in shape:
         things = "sample(s)" if shape[0] == 0 else "feature(s)"

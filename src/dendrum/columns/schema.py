@@ -168,8 +168,15 @@ class Schema:
         warn(f"Categories unseen in training are treated as missing: {places}.")
 
 
-def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Schema, Matrix]:
-    """Find what each column of a training table is, and encode the table."""
+def learn_schema(
+    X: Any,
+    categorical_features: Any = "from_dtype",
+    advice: str = "If it is a category, list it in categorical_features.",
+) -> tuple[Schema, Matrix]:
+    """Find what each column of a training table is, and encode the table.
+
+    ``advice`` ends the error about a column that should hold numbers and doesn't.
+    """
     source = open_source(X, "X")
     check_shape(source.shape)
     width = source.shape[1]
@@ -181,7 +188,7 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Sche
             columns = tuple(Column(label, "numeric") for label in source.labels)
     else:
         _refuse_sparse(source)
-        learnt = [_learn_column(source, position, mask) for position in range(width)]
+        learnt = [_learn_column(source, position, mask, advice) for position in range(width)]
         columns, values = zip(*learnt, strict=True)
         matrix = _stack(values)
     schema = Schema(columns)
@@ -189,7 +196,7 @@ def learn_schema(X: Any, categorical_features: Any = "from_dtype") -> tuple[Sche
 
 
 def _learn_column(
-    source: Source, position: int, mask: list[bool] | None
+    source: Source, position: int, mask: list[bool] | None, advice: str
 ) -> tuple[Column, np.ndarray]:
     name = None if source.labels is None else source.labels[position]
     with _naming_errors(name, position):
@@ -202,7 +209,7 @@ def _learn_column(
             kind = "datetime" if holds_dates(vector) else "numeric"
         if kind == "categorical":
             return _learn_category(name, vector)
-    with _naming_errors(name, position, " If it is a category, list it in categorical_features."):
+    with _naming_errors(name, position, f" {advice}"):
         return Column(name, kind), to_numbers(vector, dates=kind == "datetime")
 
 

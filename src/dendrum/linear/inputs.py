@@ -19,14 +19,7 @@ _ENCODE = "Put OneHotEncoder before the model in a pipeline, with make_column_tr
 
 def learn_numbers(X: Any) -> tuple[Schema, Any]:
     """The schema and the matrix of training rows, whose columns must all be numeric."""
-    try:
-        schema, matrix = learn_schema(X)
-    except ValueError as error:
-        # For text in an array, the advice names a parameter that only trees have.
-        reason, is_text, _ = str(error).partition("If it is a category")
-        if is_text:
-            raise ValueError(reason + _ENCODE) from None
-        raise
+    schema, matrix = learn_schema(X, advice=_ENCODE)
     for name, column in zip(schema.display_names, schema.columns, strict=True):
         if column.kind == "categorical":
             raise ValueError(

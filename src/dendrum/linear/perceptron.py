@@ -163,6 +163,8 @@ class Perceptron(LinearClassifier):
             rates = float(self.eta) * weights
             updates += _learn_rows(as_rows(X), labels, rates, self._units, self._lags, self._n_seen)
             self._n_seen += len(labels)
+        if not np.isfinite(self._units).all():
+            raise ValueError(f"The weights overflow at eta={self.eta:g}. Lower it, or scale X.")
         return updates
 
     def _averaged(self, units: Floats, idle_rows: int = 0) -> Floats:

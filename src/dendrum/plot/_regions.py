@@ -79,6 +79,8 @@ class Plane:
             )
         self.names = names or ["x0", "x1"]
         self.columns = [_numbers(*pair) for pair in zip(self.names, columns, strict=False)]
+        if getattr(model, "is_categorical_", None) is not None:
+            raise ValueError("A category can't be an axis: there is nothing between its levels.")
         self.ticks = [_cover(column, resolution) for column in self.columns]
 
         across, up = (part.ravel() for part in np.meshgrid(*self.ticks))
