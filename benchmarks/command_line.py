@@ -69,13 +69,12 @@ def measure(name: str, frame: pd.DataFrame, trees: int, folder: Path) -> None:
     frame.to_csv(data, index=False)
 
     script = SCRIPT.format(kind="Classifier" if classify else "Regressor", trees=trees)
-    theirs, ours = run_python("-c", script, data), dendrum(*fit)
-    reported = dendrum(*fit, "--report", report, "-o", model)
-    cases = [
-        ("pandas and scikit-learn", theirs, float(theirs.output)),
-        ("dendrum fit", ours, json.loads(ours.output)["score"]),
-        ("dendrum fit --report -o", reported, json.loads(reported.output)["score"]),
-    ]
+    theirs = run_python("-c", script, data)
+    cases = [("pandas and scikit-learn", theirs, float(theirs.output))]
+    for extra in ((), ("--report", report), ("-o", model)):
+        ours = dendrum(*fit, *extra)
+        case = " ".join(("dendrum fit", *extra[:1]))
+        cases.append((case, ours, json.loads(ours.output)["score"]))
     print_table(
         f"From CSV to an out-of-bag score: {name}, {len(frame):,} rows, {trees} trees",
         ["process", "seconds", "speed-up", "peak MB", "score"],

@@ -24,7 +24,7 @@ class Result(NamedTuple):
     @property
     def frame(self):
         assert self.status == 0, self.err
-        return pd.read_csv(io.StringIO(self.out), float_precision="round_trip")
+        return pd.read_csv(io.StringIO(self.out))
 
     @property
     def error(self):

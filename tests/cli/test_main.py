@@ -29,7 +29,7 @@ def test_version_and_bare_command(run):
     ("command", "cause"),
     [
         ("fit penguins.csv", "--target"),
-        ("fit penguins.csv --traget species", "no flag --traget, but --target"),
+        ("fit penguins.csv --traget species", "--traget (did you mean --target?)"),
         ("fit penguins.csv --target specis", "Did you mean 'species'"),
         ("fit absent.csv --target y", "No such file or directory: absent.csv"),
         ("train penguins.csv", "invalid choice"),
@@ -50,7 +50,11 @@ def test_version_and_bare_command(run):
         ("fit penguins.csv --target body_mass_g --model adaline", "predicts classes"),
         (f"{FIT} -o ./penguins.csv", "also an input"),
         (f"{FIT} -o out --report out", "another output"),
-        (f"{FIT} -o test.csv", "named like a table"),
+        (f"{FIT} -o test.csv", "Name it test.dendrum"),
+        (f"{FIT} -o model.onnx", "Name it model.dendrum"),
+        (f"{FIT} --report report.pdf", "Name it report.html"),
+        ("predict model penguins.csv -o out.tsv", "Name it out.csv"),
+        ("fit . --target y", "is a folder"),
         (f"{FIT} -o nowhere/model", "no folder nowhere"),
         (f"{FIT} --report .", "a folder"),
         ("predict penguins.csv penguins.csv", "penguins.csv"),
@@ -107,3 +111,17 @@ def test_the_manual_runs(run):
     manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
     commands = re.findall(r"^dendrum (.+)$", manual, re.MULTILINE)[:5]
     assert [run(line.replace("examples/", "")).status for line in commands] == [0] * 5
+
+
+def test_an_unusual_separator_is_suspected(run):
+    Path("t.csv").write_text("x:y\n" + "1:a\n2:b\n" * 5)
+    assert "--separator" in run("fit t.csv --target y").error
+    assert run("fit t.csv --target y --separator : --json").json["features"] == {"x": "numeric"}
+
+
+@pytest.mark.parametrize("name", ["index", "__null_dask_index__"])
+def test_the_index_of_stacked_tables_is_no_feature(run, penguins, name):
+    counts = penguins.index % 100
+    penguins.assign(**{name: counts, "visit": counts}).to_parquet("t.parquet")
+    found = run("fit t.parquet --target species --trees 5 --json").json
+    assert found["ignored"] == {name: "saved row index"}

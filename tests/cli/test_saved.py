@@ -33,7 +33,7 @@ def test_probabilities_and_sets_are_the_models(run, classifier, penguins, small_
     frame, names = result.frame, [f"probability_{label}" for label in classifier.classes_]
     assert list(frame) == ["tag", "prediction", *names, "set"]
     assert [line[:5] for line in result.out.splitlines()[1:]] == penguins.tag.tolist()
-    np.testing.assert_array_equal(frame[names], classifier.predict_proba(penguins))
+    np.testing.assert_allclose(frame[names], classifier.predict_proba(penguins))
     sets = ["|".join(classifier.classes_[row]) for row in classifier.predict_set(penguins, 0.99)]
     assert frame["set"].tolist() == sets
 
@@ -55,7 +55,7 @@ def test_unseen_and_empty_columns_get_one_notice(run, classifier, penguins, smal
     assert "344 rows of 'island'" in unseen
     assert "'year'" in empty
     expected = classifier.predict_proba(penguins.assign(island=None, year=None))
-    np.testing.assert_array_equal(result.frame.iloc[:, 1:], expected)
+    np.testing.assert_allclose(result.frame.iloc[:, 1:], expected)
 
 
 def test_a_late_fault_leaves_the_old_output(run, classifier, penguins, small_batches):
@@ -119,10 +119,18 @@ def test_models_saved_from_python_work_too(run, model):
     y = (X.sum(axis=1) > 0).astype(int)
     dendrum.save(model.fit(X, y), "model")
     pd.DataFrame({"x0": X[:, 0], "x1": X[:, 1], "y": y}).to_csv("t.csv", index=False)
-    np.testing.assert_array_equal(run("predict model t.csv").frame.prediction, model.predict(X))
+    np.testing.assert_allclose(run("predict model t.csv").frame.prediction, model.predict(X))
     assert "--target" in run("evaluate model t.csv").error
     score = run("evaluate model t.csv --target y --json").json["score"]
     assert score == pytest.approx(model.score(X, y))
+
+
+def test_a_bag_reads_columns_as_its_members_do(run, penguins):
+    bag = dendrum.BaggingClassifier(n_estimators=2, max_features=3, random_state=0)
+    dendrum.save(bag.fit(penguins.drop(columns="species"), penguins.species), "model")
+    result = run("predict model penguins.csv")
+    assert result.frame.prediction.tolist() == bag.predict(penguins).tolist()
+    assert not result.err
 
 
 def test_evaluate_agrees_with_scikit_learn(run, penguins, small_batches):

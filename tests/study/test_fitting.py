@@ -77,3 +77,9 @@ def test_skewed_and_rare_classes_are_pointed_out(frame):
     found = titles(frame.assign(y=["rare"] * 6 + ["usual"] * 294))
     assert "“rare” has 6 rows (2.0%)" in found["Skewed classes"].text
     assert "“rare”" in found["Rare classes"].text
+
+
+def test_duplicates_that_add_little_to_the_score_are_not_serious():
+    x = np.random.default_rng(0).normal(size=(20_000, 2))
+    frame = pd.DataFrame({"a": x[:, 0], "y": np.where(x[:, 0] + x[:, 1] / 20 > 0, "yes", "no")})
+    assert not titles(pd.concat([frame, frame[:4000]]))["Duplicate rows"].serious

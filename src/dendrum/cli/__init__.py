@@ -1,9 +1,12 @@
 """The ``dendrum`` command. Each subcommand is a module, imported only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from types import ModuleType
 
 from dendrum.cli.flags import parse
 from dendrum.cli.terminal import complain, reporting
@@ -13,8 +16,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status. A mistake gets one line on standard error."""
     flags = parse(sys.argv[1:] if arguments is None else arguments)
     try:
+        load = _import_for_good if arguments is None else import_module
+        command = load(f"dendrum.cli.{flags.command}")
         with reporting(flags.quiet):
-            import_module(f"dendrum.cli.{flags.command}").run(flags)
+            command.run(flags)
         sys.stdout.flush()
     except KeyboardInterrupt:
         complain("Interrupted.")
@@ -29,6 +34,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
         complain(_explain(error))
         return 1
     return 0
+
+
+def _import_for_good(name: str) -> ModuleType:
+    """Import into a process of our own, whose modules need never be searched for garbage.
+
+    Those searches, while importing and again on exit, take about a quarter of a short command.
+    """
+    gc.disable()
+    module = import_module(name)
+    gc.freeze()
+    gc.enable()
+    atexit.register(gc.freeze)
+    return module
 
 
 def _explain(error: Exception) -> str:

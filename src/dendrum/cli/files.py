@@ -8,7 +8,8 @@ from pathlib import Path
 from dendrum.cli.flags import KIND_FLAGS
 from dendrum.tables.options import Options, quote
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
+_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet"}
+_FORMATS = _TABLES | {".html", ".pdf", ".docx", ".onnx", ".dendrum"}
 
 
 def reading_options(flags: Namespace) -> Options:
@@ -41,10 +42,13 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
         taken[path] = "another output"
 
 
-def refuse_table_name(path: Path | None, content: str) -> None:
-    """Catch a slip such as ``-o test.csv``, which would put a model in the place of a table."""
-    if path is not None and path.suffix.lower() in _TABLE_SUFFIXES:
-        raise ValueError(f"Won't write {content} to {path}, which is named like a table.")
+def check_suffix(path: Path | None, content: str, suffix: str) -> None:
+    """Refuse a name that promises another format, such as test.csv for a model."""
+    if path is not None and path.suffix.lower() in _FORMATS - {suffix}:
+        raise ValueError(
+            f"Won't write {content} to {path}, which is named like another kind of file. "
+            f"Name it {path.stem}{suffix}."
+        )
 
 
 def checksum(path: Path) -> str | None:

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from dendrum._files import atomic_write
-from dendrum.cli.files import check_outputs, checksum, refuse_table_name
+from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.scores import scores, show_scores
 from dendrum.cli.terminal import notify, show, show_json
 from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_fact
@@ -18,8 +18,8 @@ def run(flags: Namespace) -> None:
     recipe = read_recipe(flags)
     _refuse_idle_flags(recipe, flags)
     check_outputs([flags.output, flags.report], [flags.data])
-    refuse_table_name(flags.output, "a model")
-    refuse_table_name(flags.report, "a report")
+    check_suffix(flags.output, "a model", ".dendrum")
+    check_suffix(flags.report, "an HTML report", ".html")
 
     if flags.scheduler is None and flags.workers is None:
         study = run_study(read_data(flags), recipe)
@@ -63,8 +63,9 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
     idle += cluster * (not is_forest)
     if cluster and recipe.tune:
         raise ValueError(f"--tune runs on this machine alone, so it can't go with --{cluster[0]}.")
-    if not cluster and (flags.memory_budget or is_pattern(flags.data)):
-        subject = "--memory-budget" if flags.memory_budget else "A pattern of files"
+    if not cluster and (flags.memory_budget or is_pattern(flags.data) or flags.data.is_dir()):
+        many = f"{flags.data} is a folder or a pattern, not one file. Reading many Parquet files"
+        subject = "--memory-budget" if flags.memory_budget else many
         raise ValueError(f"{subject} needs --workers N or --scheduler ADDRESS.")
     if idle:
         raise ValueError(f"--{idle[0].replace('_', '-')} doesn't apply to --model {recipe.name}.")

@@ -4,6 +4,7 @@ import argparse
 import difflib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -33,7 +34,7 @@ KIND_FLAGS = {
 
 
 class _Parser(argparse.ArgumentParser):
-    """A parser whose errors are one line, and that suggests the nearest flag or choice."""
+    """A parser whose errors are one line."""
 
     def __init__(self, **settings: Any) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
@@ -43,14 +44,18 @@ class _Parser(argparse.ArgumentParser):
         complain(f"{message[0].upper()}{message[1:].rstrip('.')}. See `{self.prog} --help`.")
         self.exit(2)
 
+
+class _Command(_Parser):
+    """The parser of one command. It knows its own flags, so it can suggest the nearest."""
+
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        # A subcommand's parser is called this way, and only it knows which flags are near.
         known = [flag for action in self._actions for flag in action.option_strings]
-        for word in args[: args.index("--") if "--" in args else None] if self.usage else ():
+        for word in takewhile(lambda word: word != "--", args):
             flag = word.partition("=")[0]
             if flag.startswith("--") and flag[2:3].isalpha() and flag not in known:
                 nearest = difflib.get_close_matches(flag, known, n=1)
-                self.error(f"there is no flag {flag}" + "".join(f", but {n}" for n in nearest))
+                hint = f" (did you mean {nearest[0]}?)" if nearest else ""
+                self.error(f"there is no flag {flag}{hint}")
         return super().parse_known_args(args, namespace)
 
 
@@ -63,8 +68,9 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         epilog=f"examples:{examples}\n\n`dendrum COMMAND --help` lists a command's flags.",
     )
     parser.add_argument("--version", action="version", version=f"dendrum {__version__}")
-    commands = parser.add_subparsers(title="commands", dest="command", required=True)
-    commands.metavar = "COMMAND"
+    commands = parser.add_subparsers(
+        title="commands", dest="command", required=True, metavar="COMMAND", parser_class=_Command
+    )
     for name, usage, declare in (
         ("fit", "DATA --target COLUMN", _fit),
         ("predict", "MODEL DATA", _predict),

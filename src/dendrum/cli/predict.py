@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from dendrum._files import atomic_write
-from dendrum.cli.files import check_outputs
+from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.saved import SavedModel
 from dendrum.cli.terminal import harmless, notify
 from dendrum.study.words import count
@@ -32,8 +32,7 @@ _OUTPUT_CELLS = 400_000
 def run(flags: Namespace) -> None:
     """Run the command."""
     check_outputs([flags.output], [flags.model_file, flags.data])
-    if flags.output and flags.output.suffix.lower() in (".xlsx", ".xls", ".parquet"):
-        raise ValueError(f"Predictions are CSV, so name the file {flags.output.stem}.csv.")
+    check_suffix(flags.output, "CSV", ".csv")
     saved = SavedModel(flags)
     if flags.coverage is not None:
         _check_coverage(saved, flags.coverage)

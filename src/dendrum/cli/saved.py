@@ -2,13 +2,15 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from dendrum.cli.files import reading_options
 from dendrum.cli.terminal import notify
+from dendrum.columns.schema import Column
 from dendrum.storage import load_with_notes
 from dendrum.study.words import count, listing
 from dendrum.tables.options import quote
@@ -37,13 +39,13 @@ class SavedModel:
 
     def batches(self) -> Iterator[Batch]:
         """Yield the data in order, and then say, once, what the model could make nothing of."""
-        columns, options = self.model._schema.columns, reading_options(self._flags)
+        columns, options = _columns(self.model), reading_options(self._flags)
         unseen, filled, n_rows = Counter[str](), 0, 0
         for batch in read_batches(self._flags.data, columns, self.habits, options, notify):
             frame, names = batch.features, batch.features.columns
             filled, n_rows = filled + frame.count().to_numpy(), n_rows + len(frame)
             for column, name in zip(columns, names, strict=True):
-                if column.kind == "categorical":
+                if column.levels:
                     unseen[name] += _forget_unseen(frame, name, set(column.levels))
             if columns[0].name is None:
                 frame.columns = pd.RangeIndex(len(columns))
@@ -52,6 +54,19 @@ class SavedModel:
             notify(f"Categories unseen in training count as missing: {listing(places, 10)}.")
         if n_rows > 1 and (empty := [quote(name) for name in names[filled == 0]]):
             notify(f"All {count(n_rows, 'row')} lack a value of {listing(empty, 10)}.")
+
+
+def _columns(model: Any) -> Sequence[Column]:
+    """A model's features. A bag leaves their kinds to its members, each of which has some."""
+    if not hasattr(model, "estimators_features_"):
+        return model._schema.columns
+    names = getattr(model, "feature_names_in_", [None] * model.n_features_in_)
+    # A column that no member drew may hold anything.
+    columns = [Column(name, "categorical") for name in names]
+    for member, positions in zip(model.estimators_, model.estimators_features_, strict=True):
+        for column, position in zip(_columns(member), positions, strict=True):
+            columns[position] = replace(column, name=names[position])
+    return columns
 
 
 def _forget_unseen(frame: pd.DataFrame, name: str, levels: set[Any]) -> int:

@@ -69,7 +69,7 @@ def reporting(quiet: bool) -> Iterator[None]:
         def on_start(self, _: Any) -> None:
             if self.is_due:
                 self.is_due = False
-                notify("Compiling for this computer. This wait comes only the first time.")
+                notify("Compiling for this computer. Later runs of this kind won't have to wait.")
 
         def on_end(self, _: Any) -> None:
             pass

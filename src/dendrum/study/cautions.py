@@ -155,7 +155,7 @@ def _untested(study: Study) -> Iterator[Caution]:
         yield Caution(
             "Untested rows",
             f"Every tree learnt from {count(missed, 'row')}, which the score therefore leaves out. "
-            "More --trees would test them too.",
+            "More --trees would test every row.",
         )
 
 

@@ -15,7 +15,8 @@ from dendrum.tables.spelling import CLOCK, DASHES, MISSING, is_amount, is_date, 
 ROW_INDEX = "saved row index"
 MOST_CLASSES = 20
 
-_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__")
+_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
+_COUNTER_NAME = re.compile(r"index|idx|level 0|row ?(names?|num|number)?")
 _ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$")
 # These also name measurements ("price index"), so they count only if no value repeats.
 _SERIAL_NAME = re.compile(
@@ -102,7 +103,9 @@ def reason_to_ignore(values: pd.Series, kind: str) -> str | None:
         return None
     if kind == "numeric":
         numbers = present.to_numpy()
-        if len(numbers) >= 10 and numbers[0] in (0, 1) and np.all(np.diff(numbers) == 1):
+        # Tables that were stacked count afresh now and then, so the name has to vouch for it.
+        share = 0.8 if _COUNTER_NAME.fullmatch(name) else 1
+        if len(numbers) >= 10 and numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) >= share:
             return "identifier" if is_id else ROW_INDEX
         if not (is_id or is_serial):
             return None

@@ -76,6 +76,12 @@ def quote(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
+def quote_some(names: Sequence[str], most: int) -> str:
+    """Show the first few of some names, and count the others."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(quote, names[:most])) + more
+
+
 def tidy(text: str) -> str:
     """Remove the differences that a reader can't see: kinds of space and of accent."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
@@ -110,5 +116,4 @@ def find_column(names: Sequence[str], key: str | int, noun: str = "column") -> i
     spellings = {fold(name): name for name in names}
     if nearest := difflib.get_close_matches(fold(str(key)), spellings, n=1):
         raise ValueError(f"There is no {noun} {key!r}. Did you mean {spellings[nearest[0]]!r}?")
-    listing = ", ".join(map(quote, names[:12])) + f" and {len(names) - 12} more" * (len(names) > 12)
-    raise ValueError(f"There is no {noun} {key!r}. The {noun}s are {listing}.")
+    raise ValueError(f"There is no {noun} {key!r}. The {noun}s are {quote_some(names, 12)}.")

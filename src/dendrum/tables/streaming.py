@@ -13,7 +13,7 @@ import pandas as pd
 
 from dendrum.tables.cells import Cells, block_cells, settle_spelling
 from dendrum.tables.layout import Expected, Notify
-from dendrum.tables.options import Options, find_column, flag, fold_name, quote
+from dendrum.tables.options import Options, find_column, flag, fold_name, quote, quote_some
 from dendrum.tables.sources import open_source
 from dendrum.tables.spelling import DASHES, MISSING
 
@@ -130,13 +130,12 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
     if absent:
         others = [name for name in names if name not in taken]
         nearest = difflib.get_close_matches(absent[0], others, n=1)
-        listing = ", ".join(map(quote, absent[:5])) + f" and {len(absent) - 5} more" * (
-            len(absent) > 5
-        )
         hint = f" Is {quote(nearest[0])} meant to be {quote(absent[0])}?" if nearest else ""
         if len(absent) == len(wanted) and not nearest:
             hint = f" If it has no header, pass {flag('header', False)}."
-        raise ValueError(f"The file lacks columns that the model needs: {listing}.{hint}")
+        raise ValueError(
+            f"The file lacks columns that the model needs: {quote_some(absent, 5)}.{hint}"
+        )
     return names
 
 

@@ -102,6 +102,11 @@ def _find_target(names: list[str], key: str | int, has_header: bool) -> str:
     try:
         return names[find_column(names, key)]
     except ValueError as error:
+        if len(names) == 1:
+            raise ValueError(
+                f"{error} If the file has more than one, name the character between them with "
+                "--separator (separator=)."
+            ) from None
         if has_header:
             raise
         raise ValueError(
@@ -211,25 +216,28 @@ def _read_target(
     task, reason = (task, "as asked") if task else kinds.find_task(values, kind)
     if task == "regression":
         notices.extend(kinds.doubts(cells, values, "numeric"))
-        return Target(name, values, task, reason)
-    present = values.dropna()
-    if kind == "categorical":
-        notices.extend(kinds.doubts(cells, values, kind))
-        if cells.is_boolean and cells.array.type != pa.bool_():
-            # Predictions should be spelt as the file spells them.
-            spelt = {cell.lower() == "true": cell for cell in reversed(cells.sample)}
-            values = values.cat.rename_categories(spelt)
-    elif (
-        kinds.is_whole(present.to_numpy(float))
-        and not (cells.spelling.unit or cells.markers & {"None", "none"})
-        and not any(cell[0] == "0" and cell[1:].isdigit() for cell in cells.sample)
-    ):
-        values = values.astype("Int64" if values.isna().any() else np.int64)
-    else:  # Labels such as 0.5, 007, "3 stars" and None are kept as they are written.
-        words = {"nan", *missing, *cells.markers} - {"None", "none"}
-        values = read_values(cells, "categorical", words)
-        if "None" in values.cat.categories:
-            notices.append(
-                f"'None' is a label. If it means missing, pass {flag('missing', 'None')}."
-            )
+    else:
+        values = _as_labels(cells, values, missing, notices)
     return Target(name, values, task, reason)
+
+
+def _as_labels(
+    cells: Cells, values: pd.Series, missing: Collection[str], notices: list[str]
+) -> pd.Series:
+    """Spell the classes as the file does, so that predictions can be set beside it."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        notices.extend(kinds.doubts(cells, values, "categorical"))
+        if not cells.is_boolean or cells.array.type == pa.bool_():
+            return values
+        spelt = {cell.lower() == "true": cell for cell in reversed(cells.sample)}
+        return values.cat.rename_categories(spelt)
+    nones = {"None", "none"}
+    is_padded = any(cell[0] == "0" and cell[1:].isdigit() for cell in cells.sample)
+    is_plain = not (is_padded or cells.spelling.unit or cells.markers & nones)
+    if is_plain and kinds.is_whole(values.dropna().to_numpy(float)):
+        return values.astype("Int64" if values.isna().any() else np.int64)
+    # Labels such as 0.5, 007, "3 stars" and None stay text.
+    values = read_values(cells, "categorical", {"nan", *missing, *cells.markers} - nones)
+    if "None" in values.cat.categories:
+        notices.append(f"'None' is a label. If it means missing, pass {flag('missing', 'None')}.")
+    return values
