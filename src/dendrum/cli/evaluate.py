@@ -92,5 +92,6 @@ def _join(parts: list[Any], saved: SavedModel, labels: list[Any]) -> Outcome:
         known = listing([quote(str(label)) for label in saved.classes])
         raise ValueError(f"The file's labels are {new}, but the model's are {known}.")
     if is_new.any():
-        notify(f"The model never saw {new}, so it is wrong on {count(is_new.sum(), 'such row')}.")
+        rows = count(int(is_new.sum()), "such row")
+        notify(f"The model never saw {new}, so it is wrong on {rows}.")
     return Outcome("scores", values, targets.astype(np.intp), weights)

@@ -86,20 +86,26 @@ def snug_axis(values: NDArray[Any]) -> Axis:
 
 def share_axis(title: str, shares: ArrayLike) -> Axis:
     """An axis of round percentages that holds the shares."""
-    high = max(float(np.max(shares)), _NARROWEST)
-    low = min(float(np.min(shares)), high - _NARROWEST)
+    low, high = _ends(shares)
+    high = max(high, _NARROWEST)
+    low = min(low, high - _NARROWEST)
     return _round_axis(title, [low, high], lambda share, _: f"{100 * share:.4g}%")
 
 
 def date_axis(seconds: ArrayLike) -> Axis:
     """An axis of dates, labelled near each end."""
-    low, high = float(np.min(seconds)), float(np.max(seconds))
+    low, high = _ends(seconds)
     places = (low + (high - low) * share for share in (0.15, 0.85))
     return Axis("", low, high, {place: moment(place, high - low < 3e5) for place in places})
 
 
+def _ends(values: ArrayLike) -> tuple[float, float]:
+    array = np.asarray(values)
+    return float(array.min()), float(array.max())
+
+
 def _round_axis(title: str, values: ArrayLike, label: Callable[[float, float], str]) -> Axis:
-    low, high = float(np.min(values)), float(np.max(values))
+    low, high = _ends(values)
     size = max(abs(low), abs(high))
     if high - low <= size * 1e-11:
         low, high = low - (size or 1) / 10, high + (size or 1) / 10

@@ -109,7 +109,7 @@ def calibration(outcome: Outcome) -> Calibration:
     bins = np.minimum(stated * n_bins, n_bins - 1).astype(np.intp)
     sizes = np.bincount(bins)
     # A dot for a few rows would show nothing but luck.
-    shown = sizes >= min(10, sizes.max())
+    shown = sizes >= min(10, int(sizes.max()))
     weights = np.bincount(bins, outcome.weights)[shown]
     said, true = (
         np.bincount(bins, outcome.weights * term)[shown] / weights

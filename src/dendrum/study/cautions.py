@@ -124,7 +124,7 @@ def _skew(study: Study) -> Iterator[Caution]:
     if not dataset.classify:
         return
     sizes = np.bincount(dataset.targets)
-    if sizes.max() >= max(_SKEW * sizes.min(), len(dataset) / 5):
+    if sizes.max() >= _SKEW * sizes.min() and sizes.max() >= len(dataset) / 5:
         common, rare = (
             f"{named(dataset.classes[c])} has {count(sizes[c], 'row')} "
             f"({percent(sizes[c] / len(dataset))})"
