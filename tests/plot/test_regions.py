@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from dendrum import DecisionTreeClassifier, Adaline, plot
+from dendrum import Adaline, DecisionTreeClassifier, plot
 
 pytestmark = pytest.mark.filterwarnings("error")
 

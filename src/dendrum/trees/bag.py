@@ -170,9 +170,9 @@ class Bag(MetaEstimatorMixin, BaseEstimator):
         # The work is done on a twin, so that an error or Ctrl-C leaves this model as it was.
         twin = copy.copy(self)
         for stale in ("feature_names_in_", "oob_score_", self._oob_attribute):
-            vars(twin).pop(stale, None)
+            twin.__dict__.pop(stale, None)
         twin._adopt(recipe, self._fit_members(recipe, indices), self if resumed else None)
-        self.__dict__ = vars(twin)
+        self.__dict__ = twin.__dict__
         return self
 
     def _template(self) -> Any:

@@ -37,7 +37,7 @@ class Candidate:
         self.trees: list[Forest] = []
         self.oob = model._start_out_of_bag(job)
         self.n_trees, self.score, self.noise = 0, np.nan, np.nan
-        self.final_size = math.inf if model.n_estimators == "auto" else model.n_estimators
+        self.final_size: Any = math.inf if model.n_estimators == "auto" else model.n_estimators
         self._scores: dict[float, float] = {}
 
     def grow_to(self, n_trees: int, progress: Progress) -> None:

@@ -21,7 +21,7 @@ from dendrum.trees.race import Candidate, race
 # Candidates that differ in these can't share their ranked columns.
 _RANKING_PARAMETERS = {"categorical_features", "class_weight", "split_search"}
 # Trees that see more distinct rows than a bootstrap gives them do better where labels are clean.
-_PASTING = {"bootstrap": [False], "max_samples": [0.8]}
+_PASTING: dict[str, list[Any]] = {"bootstrap": [False], "max_samples": [0.8]}
 # That leaves a row out of only a fifth of the trees, which is too little to judge a small fit by.
 _PASTING_TREES, _PASTING_ROWS = 100, 1000
 
