@@ -61,5 +61,6 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
 
 def _prose(sentence: str) -> Markup:
     """Set the quoted names apart, so that a right-to-left one can't reorder the sentence."""
-    text = re.sub("“(.*?)”", r"“<bdi>\1</bdi>”", escape(sentence))
+    # As plain text, or Python 3.11 would let Markup escape the new tags too.
+    text = re.sub("“(.*?)”", r"“<bdi>\1</bdi>”", str(escape(sentence)))
     return Markup(re.sub(r"(?<= )(--[a-z-]+)", r"<code>\1</code>", text))
