@@ -7,6 +7,7 @@ beside scikit-learn 1.10.)
 import pickle
 import tempfile
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -119,10 +120,9 @@ def latency_rows(table: Table, frame, ours, theirs):
 
 def main() -> None:
     options = table_parser(__doc__).parse_args()
+    chosen = islice(load_tables(options, USUAL), len(options.tables or USUAL))
     # With no missing values to route, both peers are at their fastest.
-    tables = [table.filled() for table in load_tables(options, USUAL)][
-        : None if options.tables else 3
-    ]
+    tables = [table.filled() for table in chosen]
     print(describe_setup(SKLEARN, "onnxruntime"))
     first = []
 

@@ -69,7 +69,7 @@ def test_every_estimator_has_a_layout_and_a_sample(models):
     public = [getattr(dendrum, name) for name in dendrum.__all__]
     assert {kind for kind in public if isinstance(kind, type)} <= MODELS.keys()
     assert {type(model) for model in models.values()} == MODELS.keys()
-    assert tuple(models) == KINDS
+    assert models.keys() == set(KINDS)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -27,6 +27,8 @@ _SIGNATURE = re.compile(b"PK\3\4.{26}" + re.escape(_HEADER.encode()), re.DOTALL)
 _SEAL_SIZE = 64
 # Deflate can't shrink anything further than this.
 _BEST_RATIO = 1032
+# The usual level of 6 takes twice as long, to save about a hundredth.
+_EFFORT = 4
 PLAIN_DTYPE = re.compile(r"[<|](b1|[iuf][1248]|[SU][1-9]\d*|[Mm]8(\[\w+\])?)")
 
 
@@ -47,7 +49,7 @@ def seal(members: dict[str, bytes]) -> bytes:
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.comment = bytes(_SEAL_SIZE)
         for name, content in members.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, _EFFORT)
     body = buffer.getbuffer()[:-_SEAL_SIZE]
     return b"".join([body, _digest(body)])
 

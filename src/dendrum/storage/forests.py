@@ -188,18 +188,28 @@ def _take(statistics: Statistics, records: NDArray[Any]) -> Statistics:
 
 def _tabulate(fields: Sequence[NDArray[Any]]) -> tuple[Longs, Ints]:
     """One item for each entry of a table, and every item's pick. Like entries end up together."""
-    keys = _hash(fields)
-    _, items, kinds, counts = np.unique(keys, True, True, True)
-    if not _same_bits([field[items][kinds] for field in fields], fields):
-        # Two items had the same hash.
-        return np.arange(len(keys)), np.zeros(len(keys), np.int32)
+    order = _gather_alike(fields)
+    changes = np.zeros(max(len(order) - 1, 0), bool)
+    for field in fields:
+        bits = _bits(field)[order]
+        changes |= bits[1:] != bits[:-1]
+    starts = np.flatnonzero(np.r_[len(order) > 0, changes])
+    items, counts = order[starts], np.diff(starts, append=len(order))
     repeated = np.flatnonzero(counts > 1)
     rarity = -np.log2(counts[repeated]).astype(int)
     repeated = repeated[np.lexsort([*(field[items[repeated]] for field in fields), rarity])]
-    pick_of_kind = np.zeros(len(items), np.int32)
-    pick_of_kind[repeated] = np.arange(1, len(repeated) + 1)
-    picks = pick_of_kind[kinds]
+    pick_of_run, picks = np.zeros(len(items), np.int32), np.empty(len(order), np.int32)
+    pick_of_run[repeated] = np.arange(1, len(repeated) + 1)
+    picks[order] = np.repeat(pick_of_run, counts)
     return np.r_[items[repeated], np.flatnonzero(picks == 0)], picks
+
+
+def _gather_alike(fields: Sequence[NDArray[Any]]) -> Longs:
+    """An order with equal items side by side. A clash of hashes only costs some more entries."""
+    # Sorting hashes that carry their place in their low bits is far faster than an argsort.
+    keys = _hash(fields).view(np.int64)
+    places = 2 ** len(keys).bit_length() - 1
+    return np.sort(keys & ~places | np.arange(len(keys))) & places
 
 
 def _resolve(picks: Ints, n_entries: int) -> Longs:
