@@ -9,15 +9,25 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, singledispatch, wraps
+from functools import cache, partial, singledispatch, wraps
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 from numba import types
-from numba.core import caching, codegen, compiler, compiler_machinery, ir, typed_passes
+from numba.core import (
+    caching,
+    cgutils,
+    codegen,
+    compiler,
+    compiler_machinery,
+    ir,
+    registry,
+    typed_passes,
+)
+from numba.core.typing import templates
 from numba.cpython.unsafe import numbers
-from numba.extending import overload
+from numba.extending import lower_builtin, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -61,6 +71,56 @@ def by_type(declaration: Function) -> Any:
     generic = singledispatch(declaration)
     _implement(generic, lambda first, *_: generic.dispatch(first.instance_class))
     return generic
+
+
+def primitive(typer: Callable[..., Any], name: Any = None) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function for kernels, or extend the built-in ``name``, from one that emits LLVM code.
+
+    ``typer`` maps the arguments' types to a signature, or to None if they don't suit. The emitter
+    takes a builder and the arguments, with each array as a function from an index to an address.
+    """
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            arguments = map(partial(_addressable, context, builder), signature.args, values)
+            result = emit(builder, *arguments)
+            return context.get_dummy_value() if signature.return_type == types.none else result
+
+        class Typing(templates.AbstractTemplate):
+            key = staticmethod(name or emit)
+
+            def generic(self, arguments: Any, _: Any) -> Any:
+                signature = typer(*map(types.unliteral, arguments))
+                if signature is not None and signature.args not in lowered:
+                    lowered.add(signature.args)
+                    lower_builtin(self.key, *signature.args)(lower)
+                return signature
+
+        lowered: set[Any] = set()
+        templates.infer_global(Typing.key, types.Function(Typing))
+        return emit
+
+    return define
+
+
+def processor_has(feature: str) -> bool:
+    """Whether kernels are compiled for a processor with a feature, by LLVM's name for it."""
+    _, _, features = registry.cpu_target.target_context.codegen().magic_tuple()
+    return f"+{feature}" in features.split(",")
+
+
+def _addressable(context: Any, builder: Any, kind: types.Type, value: Any) -> Any:
+    if not isinstance(kind, types.Array):
+        return value
+    array = context.make_array(kind)(context, builder, value)
+
+    def address(index: Any, may_be_end: bool = False) -> Any:
+        if context.enable_boundscheck:
+            limit = builder.add(array.nitems, array.nitems.type(may_be_end))
+            cgutils.do_boundscheck(context, builder, index, limit)
+        return cgutils.get_item_pointer(context, builder, kind, array, [index])
+
+    return address
 
 
 def _implement(function: Callable[..., Any], choose: Callable[..., Any], **extra: Any) -> None:

@@ -39,26 +39,12 @@ class Buckets(NamedTuple):
 
 
 @inline
-def code_range(codes: Ints, zero: int) -> tuple[int, int]:
-    """The lowest and the highest code of a node."""
-    lows = highs = lanes.repeated(codes[0] if zero == NO_CODE else zero)
-    for first in range(0, len(codes), lanes.LANES):
-        present = lanes.first(len(codes) - first)
-        some = lanes.load(codes, first, present)
-        lows = lanes.where(present, lanes.minimum(lows, some), lows)
-        highs = lanes.maximum(highs, some)
-    return lanes.lowest(lows), lanes.highest(highs)
-
-
-@inline
 def highest_present(codes: Ints, zero: int, missing: int) -> int:
     """The highest code other than the missing one."""
-    highs = lanes.repeated(zero)
+    highs = lanes.ints(zero)
     for first in range(0, len(codes), lanes.LANES):
-        present = lanes.first(len(codes) - first)
-        some = lanes.load(codes, first, present)
-        present &= lanes.at_most(some, lanes.repeated(missing - 1))
-        highs = lanes.where(present, lanes.maximum(highs, some), highs)
+        some = lanes.load(codes, first)
+        highs = max(highs, lanes.where(some == missing, NO_CODE, some))
     return lanes.highest(highs)
 
 
@@ -91,12 +77,8 @@ def random_buckets(codes: Ints, exact: Buckets, values: Floats, stream: Stream) 
 def replace_codes(codes: Ints, low: int, high: int, new: int) -> None:
     """Put a new code in place of those from ``low`` to ``high``."""
     for first in range(0, len(codes), lanes.LANES):
-        present = lanes.first(len(codes) - first)
-        some = lanes.load(codes, first, present)
-        within = lanes.at_most(lanes.repeated(low), some) & lanes.at_most(
-            some, lanes.repeated(high)
-        )
-        lanes.store(codes, first, present, lanes.where(within, lanes.repeated(new), some))
+        some = lanes.load(codes, first)
+        lanes.store(codes, first, lanes.where((low <= some) & (some <= high), new, some))
 
 
 @inline

@@ -11,7 +11,15 @@ import numpy as np
 from dendrum import _lanes as lanes
 from dendrum._jit import inline, trailing_zeros
 from dendrum.engine.buckets import FEW_BUCKETS, MANY_BUCKETS, Buckets, bucket_of
-from dendrum.engine.criteria.interface import Summary, add, predictions, score, weight_of
+from dendrum.engine.criteria.interface import (
+    COPIES,
+    Summary,
+    add,
+    add_lanes,
+    predictions,
+    score,
+    weight_of,
+)
 from dendrum.engine.gathering import NO_CODE, Table, place_of
 from dendrum.engine.nodes import Ints, Longs
 from dendrum.engine.sorting import SPARE_ROOM, key_of, make_entry, place_in, sort_entries
@@ -33,12 +41,12 @@ class Sums(NamedTuple):
 
 def allocate_sums(n_rows: int, max_width: int) -> Sums:
     """One thread's scratch."""
-    n_cells = MANY_BUCKETS * min(max_width, _MAX_HISTOGRAM_WIDTH)
+    n_cells = COPIES * MANY_BUCKETS * min(max_width, _MAX_HISTOGRAM_WIDTH)
     return Sums(
         totals=np.empty(max_width, np.int64),
         side=np.empty(max_width, np.int64),
         histogram=np.zeros(n_cells, np.int64),
-        bucket_rows=np.zeros(n_cells, np.int64),
+        bucket_rows=np.zeros(MANY_BUCKETS, np.int64),
         entries=np.empty(n_rows, np.int64),
         spare=np.empty(n_rows + SPARE_ROOM, np.int64),
     )
@@ -84,18 +92,17 @@ def histogram_cut(
 ) -> Cut:
     """Sum the rows into their buckets, then move the buckets to the left side one by one."""
     histogram, side, width, last = sums.histogram, sums.side, summary.width, buckets.last
-    in_use = _codes_to_cells(codes, buckets, width)
-    for output in range(len(criterion.targets)):
-        for place in range(len(codes)):
-            add(criterion, histogram, codes[place], place, output)
+    in_use = _fill(criterion, histogram, codes, buckets, width)
+    if width == 2 and not (limits.active or buckets.has_missing):
+        return _scan_pairs(criterion, sums, last, in_use)
     if limits.min_rows > 1:
-        for place in range(len(codes)):
-            sums.bucket_rows[codes[place]] += 1
+        for code in codes:
+            sums.bucket_rows[bucket_of(buckets, code)] += 1
 
     # A cut follows any bucket but the last, and missing values can't take the last place twice.
     top, best = last, no_cut()
     for missing_left in range(1 + buckets.has_missing):
-        n_left = sums.bucket_rows[last * width] * missing_left
+        n_left = sums.bucket_rows[last] * missing_left
         for i in range(width):
             side[i] = histogram[last * width + i] * missing_left
         if missing_left:
@@ -103,9 +110,7 @@ def histogram_cut(
         # The last pass empties the buckets as it goes.
         keep = -1 if missing_left < buckets.has_missing else 0
         for first in range(0, top, FEW_BUCKETS):
-            pending = in_use if last < FEW_BUCKETS else -1
-            if top - first < FEW_BUCKETS:
-                pending &= (1 << (top - first)) - 1
+            pending = _below(in_use, top - first)
             while pending:
                 bucket = first + trailing_zeros(pending)
                 pending &= pending - 1
@@ -120,27 +125,60 @@ def histogram_cut(
                     candidate = _take_bucket(criterion, sums, bucket, width, keep)
                 cut = Cut(candidate, bucket, missing_left == 1, 0.0)
                 if limits.active:
-                    n_left += sums.bucket_rows[bucket * width]
-                    sums.bucket_rows[bucket * width] &= keep
+                    n_left += sums.bucket_rows[bucket]
+                    sums.bucket_rows[bucket] &= keep
                     if candidate > best.score:
                         cut = _check(criterion, sums, summary, limits, cut, n_left, 1)
                 best = cut if cut.score > best.score else best
     for i in range(width):
         histogram[top * width + i] = histogram[last * width + i] = 0
-    sums.bucket_rows[top * width] = sums.bucket_rows[last * width] = 0
+    sums.bucket_rows[top] = sums.bucket_rows[last] = 0
     return best
 
 
 @inline
-def _codes_to_cells(codes: Ints, buckets: Buckets, width: int) -> int:
-    """Turn each code into the start of its bucket's sums. Return a bit for each bucket in use."""
-    low, shift, in_use = lanes.repeated(buckets.low), lanes.repeated(buckets.shift), 0
-    for first in range(0, len(codes), lanes.LANES):
-        present = lanes.first(len(codes) - first)
-        bucket = lanes.shift_right(lanes.subtract(lanes.load(codes, first, present), low), shift)
-        lanes.store(codes, first, present, lanes.multiply(bucket, lanes.repeated(width)))
-        in_use |= lanes.as_bits(present, bucket)
-    return in_use
+def _fill(criterion: Any, histogram: Longs, codes: Ints, buckets: Buckets, width: int) -> int:
+    """Add each row to its bucket. Return a word with bit ``bucket % 64`` set for those in use."""
+    n_cells = (buckets.last + 1) * width
+    stride = n_cells if len(codes) >= COPIES * n_cells else 0
+    copies, in_use = (lanes.numbers() & (COPIES - 1)) * stride, lanes.longs(0)
+    # Lanes without a row add nothing, but would still hold up a bucket in use.
+    elsewhere = (lanes.numbers() + FEW_BUCKETS) * width
+    for output in range(len(criterion.targets)):
+        for first in range(0, len(codes), lanes.LANES):
+            bucket = (lanes.load(codes, first) - buckets.low) >> buckets.shift
+            in_use |= 1 << lanes.longs(bucket & (FEW_BUCKETS - 1))
+            at = lanes.where(lanes.first(len(codes) - first), bucket * width + copies, elsewhere)
+            add_lanes(criterion, histogram, at, first, output)
+    for cell in range(stride):
+        for copy in range(1, COPIES):
+            histogram[cell] += histogram[copy * stride + cell]
+            histogram[copy * stride + cell] = 0
+    return lanes.union(in_use)
+
+
+@inline
+def _below(word: int, n_bits: int) -> int:
+    return word if n_bits >= FEW_BUCKETS else word & ((1 << n_bits) - 1)
+
+
+@inline
+def _scan_pairs(criterion: Any, sums: Sums, last: int, in_use: int) -> Cut:
+    """The usual case, two sums and nothing to check, runs in registers."""
+    histogram, totals = sums.histogram, (sums.totals[0], sums.totals[1])
+    side, best, best_bucket = (0, 0), -np.inf, -1
+    for first in range(0, last, FEW_BUCKETS):
+        pending = _below(in_use, last - first)
+        while pending:
+            bucket = first + trailing_zeros(pending)
+            pending &= pending - 1
+            side = side[0] + histogram[2 * bucket], side[1] + histogram[2 * bucket + 1]
+            histogram[2 * bucket] = histogram[2 * bucket + 1] = 0
+            candidate = score(criterion, side, totals, 2)
+            best_bucket = bucket if candidate > best else best_bucket
+            best = candidate if candidate > best else best
+    histogram[2 * last] = histogram[2 * last + 1] = 0
+    return Cut(best, best_bucket, False, 0.0)
 
 
 @inline

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dendrum import _lanes as lanes
 from dendrum._jit import by_type, inline, leading_zeros
 from dendrum.engine.nodes import Ints, Longs
 from dendrum.engine.ranks import DenseCodes, Ranks
@@ -42,6 +43,15 @@ class Sparse(NamedTuple):
 Table = Dense | Sparse
 
 
+class Listing(NamedTuple):
+    """How many codes a `gather` listed, the code of all the other rows, and the range of both."""
+
+    length: int
+    zero: int
+    low: int
+    high: int
+
+
 def open_table(ranks: Ranks, n_rows: int, positions: Ints) -> Table:
     """One thread's view of a ranked table."""
     if isinstance(ranks.codes, DenseCodes):
@@ -59,26 +69,27 @@ def enter(table: Any, rows: Ints) -> None:
 
 
 @by_type
-def gather(table: Any, feature: int, rows: Ints, codes: Ints) -> tuple[int, int]:
-    """List the rows' codes. Return how many are listed, and the code of all the other rows."""
+def gather(table: Any, feature: int, rows: Ints, codes: Ints) -> Listing:
+    """List the rows' codes, and fill the last lanes with repeats, so that no loop needs a mask."""
     if len(rows) <= table.small_node:
         if len(table.row_shorts):
-            _take(table.row_shorts[:, feature], rows, codes)
+            listing = _take(table.row_shorts[:, feature], rows, codes)
         else:
-            _take(table.row_bytes[:, feature], rows, codes)
+            listing = _take(table.row_bytes[:, feature], rows, codes)
     elif table.widths[feature] == 1:
-        _take(table.bytes[feature], rows, codes)
+        listing = _take(table.bytes[feature], rows, codes)
     elif table.widths[feature] == 2:
-        _take(table.shorts[feature], rows, codes)
+        listing = _take(table.shorts[feature], rows, codes)
     else:
-        _take(table.words[feature], rows, codes)
+        listing = _take(table.words[feature], rows, codes)
     first = table.level_starts[feature]
     n_levels = table.level_starts[feature + 1] - first
-    if n_levels:
-        for i in range(len(rows)):
-            if codes[i] < n_levels:
-                codes[i] = table.positions[first + codes[i]]
-    return len(rows), NO_CODE
+    if n_levels == 0:
+        return listing
+    for i in range(len(rows)):
+        if codes[i] < n_levels:
+            codes[i] = table.positions[first + codes[i]]
+    return _survey(codes[: len(rows)], NO_CODE)
 
 
 @by_type
@@ -88,9 +99,25 @@ def place_of(table: Any, listed: int) -> int:
 
 
 @inline
-def _take(column: NDArray[Any], rows: Ints, codes: Ints) -> None:
-    for i in range(len(rows)):
-        codes[i] = column[rows[i]]
+def _take(column: NDArray[Any], rows: Ints, codes: Ints) -> Listing:
+    lows = highs = filler = lanes.ints(column[rows[0]])
+    for first in range(0, len(rows), lanes.LANES):
+        present = lanes.first(len(rows) - first)
+        some = lanes.where(present, lanes.gather(column, rows, first), filler)
+        lanes.store(codes, first, some)
+        lows, highs = min(lows, some), max(highs, some)
+    return Listing(len(rows), NO_CODE, lanes.lowest(lows), lanes.highest(highs))
+
+
+@inline
+def _survey(codes: Ints, zero: int) -> Listing:
+    """Fill the last lanes of codes that were listed one by one, and find their range."""
+    lows = highs = lanes.ints(codes[0] if zero == NO_CODE else zero)
+    lanes.store(codes, len(codes), lows)
+    for first in range(0, len(codes), lanes.LANES):
+        some = lanes.load(codes, first)
+        lows, highs = min(lows, some), max(highs, some)
+    return Listing(len(codes), np.int64(zero), lanes.lowest(lows), lanes.highest(highs))
 
 
 @enter.register(Sparse)
@@ -100,7 +127,7 @@ def _enter_sparse(table: Sparse, rows: Ints) -> None:
 
 
 @gather.register(Sparse)
-def _gather_sparse(table: Sparse, feature: int, rows: Ints, codes: Ints) -> tuple[int, int]:
+def _gather_sparse(table: Sparse, feature: int, rows: Ints, codes: Ints) -> Listing:
     cell, stop = table.starts[feature], table.starts[feature + 1]
     n_listed = 0
     search_steps = 64 - leading_zeros(stop - cell)
@@ -118,7 +145,7 @@ def _gather_sparse(table: Sparse, feature: int, rows: Ints, codes: Ints) -> tupl
             if table.rows[cell] == rows[place]:
                 codes[n_listed], table.place_of_code[n_listed] = table.codes[cell], place
                 n_listed += 1
-    return n_listed, np.int64(table.zeros[feature]) if n_listed < len(rows) else NO_CODE
+    return _survey(codes[:n_listed], table.zeros[feature] if n_listed < len(rows) else NO_CODE)
 
 
 @place_of.register(Sparse)
@@ -129,7 +156,7 @@ def _place_of_sparse(table: Sparse, listed: int) -> int:
 @inline
 def gather_all(table: Table, feature: int, rows: Ints, codes: Ints) -> None:
     """Put the code of every row at its place."""
-    n_listed, zero = gather(table, feature, rows, codes)
+    n_listed, zero, _, _ = gather(table, feature, rows, codes)
     if zero != NO_CODE:
         for place in range(len(rows) - 1, -1, -1):
             is_listed = n_listed > 0 and place_of(table, n_listed - 1) == place

@@ -1,5 +1,7 @@
 """Sending a node's rows to its children."""
 
+from typing import Any
+
 from dendrum import _lanes as lanes
 from dendrum._jit import inline
 from dendrum.engine.buckets import replace_codes
@@ -16,21 +18,28 @@ def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tupl
     gather_all(splitter.table, split.feature, rows, codes)
     if split.cut.missing_left:
         replace_codes(codes, missing, missing, 0)
-    cut = lanes.repeated(min(split.code, missing - 1))
+    cut = min(split.code, missing - 1)
 
     # Both sides stay in order, which keeps later reads of a column moving forwards in memory.
     n_left = n_right = 0
-    left_highs, right_lows = lanes.repeated(0), lanes.repeated(missing)
+    left_highs, right_lows = lanes.ints(0), lanes.ints(missing)
+    # The last lanes spill over the next node's rows.
+    next_rows = lanes.load(rows, len(rows))
     for start in range(0, len(rows), lanes.LANES):
         present = lanes.first(len(rows) - start)
-        some_rows, some = lanes.load(rows, start, present), lanes.load(codes, start, present)
-        left = present & lanes.at_most(some, cut)
-        n_left = lanes.append(rows, n_left, left, some_rows)
-        n_right = lanes.append(spare, n_right, present ^ left, some_rows)
-        left_highs = lanes.where(left, lanes.maximum(left_highs, some), left_highs)
-        right_lows = lanes.where(present ^ left, lanes.minimum(right_lows, some), right_lows)
+        some_rows, some = lanes.load(rows, start), lanes.load(codes, start)
+        left = present & (some <= cut)
+        n_left = _append(rows, n_left, lanes.bits(left), some_rows)
+        n_right = _append(spare, n_right, lanes.bits(present) ^ lanes.bits(left), some_rows)
+        left_highs = max(left_highs, lanes.where(left, some, 0))
+        right_lows = min(right_lows, lanes.where(present ^ left, some, missing))
     for start in range(0, n_right, lanes.LANES):
-        present = lanes.first(n_right - start)
-        lanes.store(rows, n_left + start, present, lanes.load(spare, start, present))
-
+        lanes.store(rows, n_left + start, lanes.load(spare, start))
+    lanes.store(rows, len(rows), next_rows)
     return n_left, lanes.highest(left_highs), lanes.lowest(right_lows)
+
+
+@inline
+def _append(rows: Ints, end: int, chosen: int, some_rows: Any) -> int:
+    lanes.store(rows, end, lanes.to_front(chosen, some_rows))
+    return end + lanes.count(chosen)

@@ -116,7 +116,8 @@ def _by_row(buffer: NDArray[np.uint8], widths: NDArray[np.uint8], n_rows: int) -
     hold all the features, for all the levels that are still to come.
     """
     width = int(widths.max())
-    if width > 2 or not _CACHE_BYTES < n_rows * len(widths) * width <= _MAX_BY_ROW_BYTES:
+    fits_cache = n_rows * int(widths.sum()) <= _CACHE_BYTES
+    if width > 2 or fits_cache or n_rows * len(widths) * width > _MAX_BY_ROW_BYTES:
         return np.empty((0, 2), np.uint8)
     by_row = np.empty((n_rows, -(-len(widths) * width // 2) * 2), np.uint8)
     cells = by_row.view(_CODE_TYPES[width])[:, : len(widths)]

@@ -12,7 +12,6 @@ from dendrum.engine.buckets import (
     MANY_BUCKETS,
     RANDOM,
     Buckets,
-    code_range,
     even_buckets,
     highest_present,
     last_code_in,
@@ -146,9 +145,8 @@ def _search(
     missing = ladder.starts[feature + 1] - ladder.starts[feature]
     n_buckets, is_random = resolution
     while True:
-        n_listed, zero = gather(table, feature, rows, splitter.codes)
+        n_listed, zero, low, high = gather(table, feature, rows, splitter.codes)
         codes = splitter.codes[:n_listed]
-        low, high = code_range(codes, zero)
         if low == high:
             return Buckets(low, 0, 0, False, zero, np.nan), no_cut()
         has_missing = high == missing

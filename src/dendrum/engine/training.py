@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dendrum._lanes import padded
 from dendrum._threads import ordered_map
 from dendrum.engine.buckets import SEARCHES
 from dendrum.engine.criteria.classes import Entropy, Gini, class_arrays
@@ -27,8 +28,9 @@ from dendrum.engine.settings import Settings
 from dendrum.engine.shelf import Shelf, join
 from dendrum.engine.splitting import Rules, Splitter
 
-# A batch has about this many rows times features tried, which takes a few milliseconds.
-_BATCH_CELLS = 200_000
+# Work is counted in rows times features tried. This much takes a few milliseconds, which is too
+# little for threads, and a batch is at most a few times that.
+_SMALL_FIT_CELLS, _BATCH_CELLS = 200_000, 1_000_000
 
 
 class Training(NamedTuple):
@@ -66,12 +68,19 @@ def grow_forest(
                 progress(forest.n_trees)
             yield forest
 
-    if cells * len(trees) <= _BATCH_CELLS:
+    if cells * len(trees) <= _SMALL_FIT_CELLS:
         return join(report(map(grow_batch, [trees])), len(trees))
-    size = max(1, min(_BATCH_CELLS // cells, len(trees) // (4 * n_threads)))
-    batches = [trees[first : first + size] for first in range(0, len(trees), size)]
+    batches = _batches(trees, _BATCH_CELLS // cells, n_threads)
     with closing(ordered_map(grow_batch, batches, n_threads, lambda: stop.fill(True))) as forests:
         return join(report(forests), len(trees))
+
+
+def _batches(trees: range, most: int, n_threads: int) -> Iterator[range]:
+    """Batches shrink towards the end, so that the threads finish together."""
+    while trees:
+        size = max(1, min(most, len(trees) // (2 * n_threads)))
+        yield trees[:size]
+        trees = trees[size:]
 
 
 def _targets_by_output(training: Training) -> NDArray[Any]:
@@ -108,7 +117,7 @@ class _Grower:
             ranks.ladder,
             directions=np.array(settings.monotonic or np.zeros(n_features), np.int8),
             features=np.empty(n_features, np.int32),
-            codes=np.empty(n_rows, np.int32),
+            codes=np.empty(padded(n_rows), np.int32),
             sums=allocate_sums(n_rows, width),
             stream=np.empty(1, np.uint64),
         )
@@ -116,9 +125,9 @@ class _Grower:
         max_nodes = 2 * max(1, n_rows // settings.min_rows_leaf)
         self._draft = Draft(
             nodes=np.empty(max_nodes, DRAFT_NODE),
-            rows=np.empty(n_rows, np.int32),
+            rows=np.zeros(padded(n_rows), np.int32),
             weights=np.empty(n_rows, np.int64),
-            spare=np.empty(n_rows, np.int32),
+            spare=np.empty(padded(n_rows), np.int32),
             pending=np.empty(max_nodes, np.int32),
             heap=np.empty(max_nodes, np.int32),
         )

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from dendrum._threads import ordered_map, thread_count
-from dendrum.engine.nodes import UNSEEN, Bools, Floats, Forest, Ints
-from dendrum.engine.walking import MAX_WALKS, Results, Trees, walk_rows, walk_sparse, walk_trees
+from dendrum.engine.descent import allocate_scratch, descend
+from dendrum.engine.nodes import Bools, Floats, Forest, Ints
+from dendrum.engine.walking import Results, Trees, walk_sparse, walk_trees
 
 _FEW_ROWS = 8
+# The more rows go down a tree together, the longer they stay in crowds. This bounds their memory.
+_TILE_ROWS, _TILE_CELLS = 2**15, 2**20
 # Fewer walks than this are over before a thread has paid for its start.
 _WALKS_PER_THREAD = 25_000
 _NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
@@ -61,7 +64,7 @@ def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> 
 
     worthwhile = n_rows * forest.n_trees // _WALKS_PER_THREAD
     n_threads = min(thread_count(n_jobs), worthwhile) if worthwhile > 1 else 1
-    n_tiles = -(-n_rows // (_tile_rows(n_features) if is_dense else 2**12))
+    n_tiles = -(-n_rows // (min(_TILE_ROWS, 1 + _TILE_CELLS // n_features) if is_dense else 2**12))
     n_tiles = min(n_rows, -(-n_tiles // n_threads) * n_threads)
     matrix = matrix if is_dense else matrix.tocsr()
 
@@ -74,26 +77,17 @@ def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> 
         pass
 
 
-def _tile_rows(n_features: int) -> int:
-    """How many rows go down one tree before the next tree's turn.
-
-    Narrow rows are cheap to stream past a tree that stays in the cache. Wide rows had better stay
-    in the cache themselves.
-    """
-    return max(1, (2**19 if n_features <= 64 else 2**17) // n_features)
-
-
 def _walk_dense(trees: Trees, matrix: Any, results: Results) -> None:
     n_rows, n_features = matrix.shape
     categories = np.flatnonzero(np.diff(trees.level_starts))
     dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
-    rows = np.empty((n_rows, n_features + len(categories)), dtype)
-    rows[:, :n_features] = matrix
-    rows[:, n_features:] = matrix[:, categories]
-    has_missing = matrix.dtype.kind == "f" and np.isnan(matrix.min())
-    has_missing = has_missing or (len(categories) > 0 and trees.positions.min() == UNSEEN)
-    scratch = np.empty((5, MAX_WALKS), np.int32)
-    walk_rows(trees, rows, categories, bool(has_missing), results, scratch)
+    columns = np.empty((n_features + len(categories), n_rows), dtype)
+    # A block at a time, since transposing what doesn't fit the cache is several times slower.
+    block = max(64, 2**15 // n_features)
+    for first in range(0, n_rows, block):
+        columns[:n_features, first : first + block] = matrix[first : first + block].T
+    columns[n_features:] = columns[categories]
+    descend(trees, columns, categories, results, allocate_scratch(n_rows))
 
 
 def _walk_sparse(trees: Trees, matrix: Any, results: Results) -> None:

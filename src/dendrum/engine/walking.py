@@ -1,7 +1,7 @@
-"""The kernels that take rows down to their leaves.
+"""Taking a row down all the trees at once, and the steps that every walk shares.
 
-One walk at a time would wait on memory and on a mispredicted branch at every node. So many walks
-advance in step, with no branches: many rows down one tree, or one row down all the trees.
+One walk at a time would wait on memory and on a mispredicted branch at every node. So a row's walks
+advance in step, with no branches.
 """
 
 from typing import Any, NamedTuple
@@ -9,14 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum import _lanes as lanes
 from dendrum._jit import inline, kernel
 from dendrum.engine.nodes import NAN_BITS, UNSEEN, Bools, Floats, Ints, Longs
-
-# This many rows and the top of a tree fit in the first-level cache.
-MAX_WALKS = 256
-# Looking for walks that have ended costs about as much as a step.
-_STEPS_AT_A_TIME = 4
 
 
 class Trees(NamedTuple):
@@ -41,72 +35,6 @@ class Results(NamedTuple):
     sums: Floats
     leaves: Ints
     skip: Bools
-
-
-class Walks(NamedTuple):
-    """The node and the row of some walks."""
-
-    nodes: Ints
-    rows: Ints
-
-
-@kernel
-def walk_rows(
-    trees: Trees, rows: Any, categories: Longs, has_missing: bool, results: Results, scratch: Ints
-) -> None:
-    """Take many rows down each tree in turn. ``scratch`` has five rows of `MAX_WALKS`.
-
-    Each row ends with a copy of its ``categories``, whose own cells get each tree's positions.
-    """
-    walks, ended = Walks(scratch[0], scratch[1]), Walks(scratch[2], scratch[3])
-    n_features = rows.shape[1] - len(categories)
-    for tree in range(len(trees.node_starts) - 1):
-        nodes = trees.nodes[trees.node_starts[tree] :]
-        for first in range(0, len(rows), MAX_WALKS):
-            n_walks = 0
-            for row in range(first, min(first + MAX_WALKS, len(rows))):
-                walks.nodes[n_walks], walks.rows[n_walks] = 0, row
-                n_walks += len(results.skip) == 0 or not results.skip[tree, row]
-            for spare, feature in enumerate(categories):
-                for row in walks.rows[:n_walks]:
-                    level = rows[row, n_features + spare]
-                    rows[row, feature] = _position(trees, tree, feature, level)
-            n_ended = 0
-            while n_ended < n_walks:
-                if has_missing:
-                    _advance(nodes, rows, walks, n_walks - n_ended, True)
-                else:
-                    _advance(nodes, rows, walks, n_walks - n_ended, False)
-                n_ended = _retire(nodes, walks, n_walks - n_ended, ended, n_ended, scratch[4])
-            for walk in range(n_walks):
-                _arrive(trees, results, tree, ended.rows[walk], ended.nodes[walk])
-
-
-@inline
-def _advance(nodes: Any, rows: Any, walks: Walks, n_walks: int, has_missing: bool) -> None:
-    for _ in range(_STEPS_AT_A_TIME):
-        for walk in range(n_walks):
-            node = nodes[walks.nodes[walk]]
-            walks.nodes[walk] = _step(node, rows[walks.rows[walk], node.slot >> 1], has_missing)
-
-
-@inline
-def _retire(
-    nodes: Any, walks: Walks, n_walks: int, ended: Walks, n_ended: int, children: Ints
-) -> int:
-    """Move the walks that are at a leaf to ``ended``, and return how many that now holds."""
-    for walk in range(n_walks):
-        children[walk] = nodes[walks.nodes[walk]].child
-    n_left = 0
-    for first in range(0, n_walks, lanes.LANES):
-        present = lanes.first(n_walks - first)
-        at, row = lanes.load(walks.nodes, first, present), lanes.load(walks.rows, first, present)
-        at_leaf = present & lanes.at_most(lanes.load(children, first, present), at)
-        lanes.append(ended.nodes, n_ended, at_leaf, at)
-        n_ended = lanes.append(ended.rows, n_ended, at_leaf, row)
-        lanes.append(walks.nodes, n_left, present ^ at_leaf, at)
-        n_left = lanes.append(walks.rows, n_left, present ^ at_leaf, row)
-    return n_ended
 
 
 @kernel
@@ -144,26 +72,25 @@ def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, scratch: 
             feature = node.slot >> 1
             value = cells[feature]
             if has_levels and trees.level_starts[feature] < trees.level_starts[feature + 1]:
-                value = _position(trees, tree, feature, value)
+                value = position(trees, tree, feature, value)
             walking[n_left] = tree
             n_left += node.child != at[tree]
-            at[tree] = _step(node, value, True)
+            at[tree] = step(node, value)
         n_walks = n_left
     for tree in range(n_trees):
         if len(results.skip) == 0 or not results.skip[tree, row]:
-            _arrive(trees, results, tree, row, at[tree])
+            arrive(trees, results, tree, row, at[tree])
 
 
 @inline
-def _step(node: Any, value: float, has_missing: bool) -> int:
-    goes_right = np.int64(value > node.threshold)
-    if has_missing:
-        goes_right |= np.isnan(value) & node.slot
-    return node.child + goes_right
+def step(node: Any, value: float) -> int:
+    """The node that a value leads to. A leaf leads to itself."""
+    return node.child + ((value > node.threshold) | np.isnan(value) & node.slot)
 
 
 @inline
-def _position(trees: Trees, tree: int, feature: int, level: float) -> float:
+def position(trees: Trees, tree: int, feature: int, level: float) -> float:
+    """Where a tree puts a category's level, or NaN if it goes with the missing values."""
     first = trees.level_starts[feature]
     if not 0 <= level < trees.level_starts[feature + 1] - first:
         return np.nan
@@ -172,7 +99,8 @@ def _position(trees: Trees, tree: int, feature: int, level: float) -> float:
 
 
 @inline
-def _arrive(trees: Trees, results: Results, tree: int, row: int, leaf: int) -> None:
+def arrive(trees: Trees, results: Results, tree: int, row: int, leaf: int) -> None:
+    """Note the leaf that a row has reached, or add its values to the row's sums."""
     if len(results.leaves):
         results.leaves[row, tree] = leaf
         return

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dendrum import _lanes as lanes
 from dendrum._jit import by_type, inline
 from dendrum.engine.criteria import interface
-from dendrum.engine.criteria.interface import Summary
+from dendrum.engine.criteria.interface import COPIES, Summary
 from dendrum.engine.nodes import Floats, Ints, Longs
 
 _NO_CHANNEL = -1
@@ -41,13 +42,14 @@ def class_arrays(targets: Ints, n_columns: int) -> tuple[Any, ...]:
     """The fields of `Classes`, for one thread."""
     # Logarithms are most of entropy's cost, and most nodes count only a few rows.
     small = np.arange(min(targets.size, 4096), dtype=np.float64)
+    n_places = lanes.padded(targets.shape[1])
     return (
         targets,
-        np.empty(targets.shape[1], np.int64),
-        np.empty_like(targets),
+        np.empty(n_places, np.int64),
+        np.empty((len(targets), n_places), np.int32),
         np.full(n_columns, _NO_CHANNEL, np.int32),
         np.empty(n_columns, np.int32),
-        np.zeros(n_columns, np.int64),
+        np.zeros(COPIES * n_columns, np.int64),
         small * np.log(np.maximum(small, 1)),
     )
 
@@ -55,7 +57,7 @@ def class_arrays(targets: Ints, n_columns: int) -> tuple[Any, ...]:
 @interface.load.register(Classes)
 def _load(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Summary:
     n_outputs = len(criterion.targets)
-    if len(criterion.column_weights) == 2 and n_outputs == 1:
+    if len(criterion.channel_of_column) == 2 and n_outputs == 1:
         width, weight = _load_two_classes(criterion, rows, weights, totals)
     else:
         width, weight = _load_classes(criterion, rows, weights, totals)
@@ -66,12 +68,14 @@ def _load(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Summ
 @inline
 def _load_two_classes(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Any:
     """Each class is its own channel, and the totals stay in registers."""
-    weight = second = 0
-    for place in range(len(rows)):
-        column, row_weight = criterion.targets[0, rows[place]], weights[rows[place]]
-        criterion.channels[0, place], criterion.weights[place] = column, row_weight
-        weight += row_weight
-        second += row_weight * column
+    both = seconds = lanes.longs(0)
+    for first in range(0, len(rows), lanes.LANES):
+        some = _load_weights(criterion, rows, weights, first)
+        columns = lanes.gather(criterion.targets[0], rows, first)
+        lanes.store(criterion.channels[0], first, columns)
+        both += some
+        seconds += lanes.where(columns > 0, some, 0)
+    weight, second = lanes.total(both), lanes.total(seconds)
     totals[0], totals[1] = weight - second, second
     return 1 + (0 < second < weight), weight
 
@@ -80,27 +84,62 @@ def _load_two_classes(criterion: Classes, rows: Ints, weights: Longs, totals: Lo
 def _load_classes(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Any:
     width = weight = 0
     for output in range(len(criterion.targets)):
-        weight = 0
-        for place in range(len(rows)):
-            column, row_weight = criterion.targets[output, rows[place]], weights[rows[place]]
-            channel = criterion.channel_of_column[column]
-            if channel == _NO_CHANNEL:
-                channel = criterion.channel_of_column[column] = width
-                criterion.column_of_channel[channel] = column
-                totals[channel] = 0
+        targets, channels = criterion.targets[output], criterion.channels[output]
+        all_lanes = lanes.longs(0)
+        for first in range(0, len(rows), lanes.LANES):
+            all_lanes += _load_weights(criterion, rows, weights, first)
+            present = lanes.first(len(rows) - first)
+            columns = lanes.where(present, lanes.gather(targets, rows, first), targets[rows[0]])
+            lanes.store(channels, first, columns)
+            cells = columns * COPIES + (lanes.numbers() & (COPIES - 1))
+            for lane in range(lanes.LANES):
+                criterion.column_weights[np.uint32(cells[lane])] += criterion.weights[first + lane]
+
+        # Classes get their channels in the order of their first rows.
+        weight = unmet = lanes.total(all_lanes)
+        place = 0
+        while unmet:
+            column = channels[place]
+            if criterion.channel_of_column[column] == _NO_CHANNEL:
+                criterion.channel_of_column[column] = width
+                criterion.column_of_channel[width] = column
+                totals[width] = _take_weight(criterion, column)
+                unmet -= totals[width]
                 width += 1
-            criterion.channels[output, place] = channel
-            criterion.weights[place] = row_weight
-            totals[channel] += row_weight
-            weight += row_weight
-    for channel in range(width):
-        criterion.channel_of_column[criterion.column_of_channel[channel]] = _NO_CHANNEL
+            place += 1
+        for first in range(0, len(rows), lanes.LANES):
+            lanes.store(channels, first, lanes.gather(criterion.channel_of_column, channels, first))
+    for column in criterion.column_of_channel[:width]:
+        criterion.channel_of_column[column] = _NO_CHANNEL
     return width, weight
+
+
+@inline
+def _take_weight(criterion: Classes, column: int) -> int:
+    weight = 0
+    for copy in range(COPIES):
+        weight += criterion.column_weights[COPIES * column + copy]
+        criterion.column_weights[COPIES * column + copy] = 0
+    return weight
+
+
+@inline
+def _load_weights(criterion: Classes, rows: Ints, weights: Longs, first: int) -> Any:
+    some = lanes.where(lanes.first(len(rows) - first), lanes.gather(weights, rows, first), 0)
+    lanes.store(criterion.weights, first, some)
+    return some
 
 
 @interface.add.register(Classes)
 def _add(criterion: Classes, sums: Longs, at: int, place: int, output: int) -> None:
     sums[at + criterion.channels[output, place]] += criterion.weights[place]
+
+
+@interface.add_lanes.register(Classes)
+def _add_lanes(criterion: Classes, sums: Longs, at: Any, first: int, output: int) -> None:
+    cells = at + lanes.load(criterion.channels[output], first)
+    for lane in range(lanes.LANES):
+        sums[np.uint32(cells[lane])] += criterion.weights[first + lane]
 
 
 @interface.weight_of.register(Classes)
@@ -112,7 +151,13 @@ def _weight_of(criterion: Classes, sums: Longs, width: int) -> int:
 
 
 @interface.score.register(Gini)
-def _gini_score(criterion: Gini, side: Longs, totals: Longs, width: int) -> float:
+def _gini_score(criterion: Gini, side: Any, totals: Any, width: int) -> float:
+    if width == 2:
+        # The impurity of two classes is a variance, so only the gap between the sides matters.
+        first, second = float(side[0]), float(side[1])
+        rest_first, rest_second = float(totals[0] - side[0]), float(totals[1] - side[1])
+        gap = first * rest_second - second * rest_first
+        return gap * gap / ((first + second) * (rest_first + rest_second))
     # A side's weight times its impurity is weight - squares / weight, and the weights are fixed.
     weight = squares = rest_weight = rest_squares = 0.0
     for channel in range(width):
@@ -125,7 +170,7 @@ def _gini_score(criterion: Gini, side: Longs, totals: Longs, width: int) -> floa
 
 
 @interface.score.register(Entropy)
-def _entropy_score(criterion: Entropy, side: Longs, totals: Longs, width: int) -> float:
+def _entropy_score(criterion: Entropy, side: Any, totals: Any, width: int) -> float:
     weight = rest_weight = 0
     nats = rest_nats = 0.0
     for channel in range(width):
@@ -147,6 +192,8 @@ def _x_log_x(table: Floats, x: int) -> float:
 @by_type
 def _score_scale(criterion: Any, totals: Longs, width: int, weight: int) -> Any:
     """The baseline, unit and perfect score of a `Summary`."""
+    if width == 2:
+        return 0.0, 2 / weight, float(totals[0]) * totals[1] * (1 - 1e-12)
     n_outputs, squares = len(criterion.targets), 0.0
     for channel in range(width):
         squares += float(totals[channel]) ** 2
@@ -169,7 +216,7 @@ def _predictions(criterion: Classes, side: Longs, totals: Longs, summary: Summar
 
 @interface.describe.register(Classes)
 def _describe(criterion: Classes, rows: Ints, weights: Longs, columns: Ints, values: Floats) -> Any:
-    n_outputs, n_columns = len(criterion.targets), len(criterion.column_weights)
+    n_outputs, n_columns = len(criterion.targets), len(criterion.channel_of_column)
     if len(rows) == 1 and n_columns > 2:
         for output in range(n_outputs):
             columns[output], values[output] = criterion.targets[output, rows[0]], 1.0

@@ -14,8 +14,15 @@ gain
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dendrum._jit import by_type
+from dendrum._lanes import LANES
 from dendrum.engine.nodes import Floats, Ints, Longs
+
+# An addition has to wait for the last one to the same place. So where many rows may fall together,
+# neighbouring rows add to different copies of the sums.
+COPIES = 4
 
 
 class Summary(NamedTuple):
@@ -37,7 +44,10 @@ class Summary(NamedTuple):
 
 @by_type
 def load(criterion: Any, rows: Ints, weights: Longs, totals: Longs) -> Summary:
-    """Copy a node's weights and targets into the criterion by place, and total its sums."""
+    """Copy a node's weights and targets into the criterion by place, and total its sums.
+
+    The places that fill the last lanes get no weight.
+    """
     raise NotImplementedError
 
 
@@ -48,7 +58,14 @@ def add(criterion: Any, sums: Longs, at: int, place: int, output: int) -> None:
 
 
 @by_type
-def score(criterion: Any, side: Longs, totals: Longs, width: int) -> float:
+def add_lanes(criterion: Any, sums: Longs, at: Any, first: int, output: int) -> None:
+    """`add` the rows from the place ``first`` on, one for each of the lanes ``at``."""
+    for lane in range(LANES):
+        add(criterion, sums, np.uint32(at[lane]), first + lane, output)
+
+
+@by_type
+def score(criterion: Any, side: Any, totals: Any, width: int) -> float:
     """Score the cut that parts ``side`` from the rest. Either side gives the same bits."""
     raise NotImplementedError
 

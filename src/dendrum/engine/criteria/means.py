@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dendrum import _lanes as lanes
 from dendrum._jit import by_type, inline
 from dendrum.engine.criteria import interface
 from dendrum.engine.criteria.interface import Summary
@@ -37,11 +38,11 @@ class Poisson(Means):
 
 def mean_arrays(targets: Floats) -> tuple[Any, ...]:
     """The fields of `Means`, for one thread."""
-    n_outputs, n_rows = targets.shape
+    n_outputs, n_places = len(targets), lanes.padded(targets.shape[1])
     return (
         targets,
-        np.empty(n_rows, np.int64),
-        np.empty_like(targets, np.int64),
+        np.empty(n_places, np.int64),
+        np.empty((n_outputs, n_places), np.int64),
         np.empty(n_outputs),
     )
 
@@ -60,6 +61,8 @@ def survey(criterion: Any, rows: Ints, weights: Longs) -> tuple[int, float]:
             high = target if target > high else high
         criterion.origins[output] = low
         widest = max(widest, high - low)
+        lanes.store(criterion.amounts[output], len(rows), 0)
+    lanes.store(criterion.weights, len(rows), 0)
     return weight, widest
 
 
@@ -116,7 +119,7 @@ def _add(criterion: Means, sums: Longs, at: int, place: int, output: int) -> Non
 
 
 @interface.score.register(SquaredError)
-def _squared_score(criterion: SquaredError, side: Longs, totals: Longs, width: int) -> float:
+def _squared_score(criterion: SquaredError, side: Any, totals: Any, width: int) -> float:
     # Only the gap between the two sides' means matters, so squares of targets are never summed.
     weight, rest_weight = float(side[0]), float(totals[0] - side[0])
     squares = 0.0
@@ -127,7 +130,7 @@ def _squared_score(criterion: SquaredError, side: Longs, totals: Longs, width: i
 
 
 @interface.score.register(Poisson)
-def _poisson_score(criterion: Poisson, side: Longs, totals: Longs, width: int) -> float:
+def _poisson_score(criterion: Poisson, side: Any, totals: Any, width: int) -> float:
     likelihood = 0.0
     for i in range(1, width):
         here, there = side[i], totals[i] - side[i]

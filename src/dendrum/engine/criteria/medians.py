@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dendrum._jit import inline, leading_zeros
+from dendrum._lanes import padded
 from dendrum.engine.criteria import interface
 from dendrum.engine.criteria.interface import Summary
 from dendrum.engine.criteria.means import mean_arrays, scale_for, survey
@@ -37,7 +38,7 @@ def median_arrays(targets: Floats) -> tuple[Any, ...]:
     n_rows = targets.shape[1]
     codes = np.array([np.unique(output, return_inverse=True)[1] for output in targets], np.int32)
     sorting = np.empty(n_rows, np.int64), np.empty(n_rows + SPARE_ROOM, np.int64)
-    by_row = np.empty_like(codes), np.empty_like(targets)
+    by_row = np.zeros((len(targets), padded(n_rows)), np.int32), np.empty_like(targets)
     return *mean_arrays(targets), codes, *by_row, *sorting, np.zeros(1, np.int64)
 
 
@@ -118,7 +119,7 @@ def _read(side: Longs, totals: Longs, rest: bool, index: int) -> int:
 
 
 @interface.score.register(AbsoluteError)
-def _score(criterion: AbsoluteError, side: Longs, totals: Longs, width: int) -> float:
+def _score(criterion: AbsoluteError, side: Any, totals: Any, width: int) -> float:
     error = 0.0
     for output in range(len(criterion.targets)):
         here = _median(criterion, side, totals, False, output)
@@ -152,6 +153,6 @@ def _describe(
         if 2 * reached == weight:
             median = (median + targets[rows[place_in(entries[rank])]]) / 2
         for row in rows:
-            impurity += weights[row] / weight * abs(targets[row] - median)
+            impurity += weights[row] * abs(targets[row] - median)
         columns[output], values[output] = output, median
-    return n_outputs, impurity / n_outputs
+    return n_outputs, impurity / weight / n_outputs
