@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeRegressor
 
+from dendrum.engine import ranks
 from dendrum.engine.pruning import pruning_path
 from dendrum.engine.traversal import predict
 from dendrum.engine.tree import feature_importances, unpack_tree
@@ -28,14 +31,16 @@ def random_table(seed, criterion, n_rows, n_values, n_features=3):
     return X, y, weights[random.integers(3)]
 
 
-def assert_every_node_is_optimal(forest, criterion, X, y, w, min_rows=1, min_weight=0.0):
+def assert_every_node_is_optimal(forest, criterion, X, y, w, max_depth=None, **limits):
     tree = unpack_tree(forest, 0)
     for node, rows in rows_of_nodes(tree, X).items():
         impurity = cart.impurity(criterion, y[rows], w[rows])
         assert tree.rows[node] == len(rows)
         assert tree.weight[node] == pytest.approx(w[rows].sum())
         assert tree.impurity[node] == pytest.approx(impurity, abs=1e-9)
-        best = cart.lowest_cost(criterion, X[rows], y[rows], w[rows], min_rows, min_weight)
+        if tree.depth[node] == max_depth:
+            continue
+        best = cart.lowest_cost(criterion, X[rows], y[rows], w[rows], **limits)
         if tree.left[node] < 0:
             assert best == np.inf or (y[rows] == y[rows[0]]).all()
         else:
@@ -50,7 +55,9 @@ def test_exact_splits_equal_brute_force(criterion, seed, n_rows, n_values, min_r
     share = [0, 0, 0.1234][seed % 3]
     limits = {"min_rows_leaf": min_rows, "min_weight_fraction_leaf": share}
     forest = grow(X, y, criterion, weights=w, **limits)
-    assert_every_node_is_optimal(forest, criterion, X, y, w, min_rows, share * w.sum())
+    assert_every_node_is_optimal(
+        forest, criterion, X, y, w, min_rows=min_rows, min_weight=share * w.sum()
+    )
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -63,8 +70,50 @@ def test_each_way_of_searching_equals_brute_force(criterion, n_rows, n_values):
     X, y, w = random_table(n_rows, criterion, n_rows, n_values, 1)
     X[::9] = np.nan
     assert_every_node_is_optimal(
-        grow(X, y, criterion, weights=w, min_rows_leaf=12), criterion, X, y, w, 12
+        grow(X, y, criterion, weights=w, min_rows_leaf=12), criterion, X, y, w, min_rows=12
     )
+
+
+@pytest.mark.parametrize(
+    ("criterion", "n_targets"),
+    [*product(["gini", "entropy"], [2, 3, 4, 7]), ("squared_error", 9), ("poisson", 9)],
+)
+@pytest.mark.parametrize(("n_rows", "n_values"), [(901, 12), (701, 70)])
+def test_large_nodes_equal_brute_force(criterion, n_targets, n_rows, n_values):
+    """Many rows to a bucket fill copies of the histogram.
+
+    Two classes have a load of their own. They and one mean have two sums, which have a scan of
+    their own where there is no limit and no missing value, as in the first column.
+    """
+    random = np.random.default_rng(n_targets)
+    X = random.integers([n_values, 4], size=(n_rows, 2)) * 1.0
+    y = 1 + random.integers(n_targets, size=n_rows) - (criterion in ("gini", "entropy"))
+    y[X[:, 0] > 0.94 * n_values] = 1
+    X[::7, 1] = np.nan
+    w = random.integers(1, 4, n_rows) * 1.0
+    forest = grow(X, y, criterion, weights=w, max_depth=2)
+    assert_every_node_is_optimal(forest, criterion, X, y, w, max_depth=2)
+
+
+@pytest.mark.parametrize("search", ["histogram", "exact", "random"])
+@pytest.mark.parametrize("n_values", [200, 3000], ids=["bytes", "shorts"])
+def test_codes_read_row_by_row_grow_the_same_trees(search, n_values, monkeypatch):
+    # More rows than a small node has, so the top of each tree still reads columns.
+    random = np.random.default_rng(0)
+    X = random.integers([n_values, 6, 100], size=(15_000, 3)) * 1.0
+    y = np.sin(X).sum(axis=1) > 0
+    X[random.random(X.shape) < 0.1] = np.nan
+    forests = []
+    for cache_bytes in (0, 2**40):
+        monkeypatch.setattr(ranks, "_CACHE_BYTES", cache_bytes)
+        forests.append(grow(X, y, "gini", search, n_levels=[0, 6, 0], n_trees=2, max_features=2))
+    assert_same_trees(*forests)
+
+
+def test_exact_search_tells_apart_more_values_than_16_bits_hold():
+    X = np.random.default_rng(0).permutation(70_000)[:, None] * 1.0
+    tree = unpack_tree(grow(X, X > 66_000, "gini"), 0)
+    assert (tree.threshold[0], tree.rows.tolist()) == (66_000.5, [70_000, 66_001, 3_999])
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])

@@ -1,0 +1,73 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+from dendrum.engine.nodes import UNSEEN
+from dendrum.engine.sampling import plan_sampling
+from dendrum.engine.traversal import predict
+from dendrum.engine.tree import unpack_tree
+from tests.engine.growers import grow
+from tests.reference import cart
+
+
+def categories(n_rows=400, n_levels=7):
+    random = np.random.default_rng(0)
+    levels = random.integers(n_levels, size=n_rows)
+    y = random.normal(size=n_levels)[levels] + random.normal(size=n_rows)
+    return levels, y, random.uniform(0.5, 3, n_rows)
+
+
+def means(levels, y, w):
+    return np.bincount(levels, w * y) / np.bincount(levels, w)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error"])
+def test_a_stump_finds_the_best_of_all_subsets(criterion):
+    levels, y, w = categories()
+    y = y if criterion == "squared_error" else y > 0
+    forest = grow(levels[:, None] * 1.0, y, criterion, weights=w, n_levels=[7], max_depth=1)
+    subsets = np.array(list(product([False, True], repeat=7)))[1:-1]
+    best = min(cart.cost(criterion, y, w, subset[levels]) for subset in subsets)
+    tree = unpack_tree(forest, 0)
+    assert tree.impurity[1:] @ tree.weight[1:] == pytest.approx(best)
+
+
+def test_each_tree_orders_each_feature_by_the_means_of_its_own_draw():
+    levels, y, w = categories()
+    others = np.arange(400) % 5
+    X = np.c_[levels, y, others]
+    forest = grow(X, y, "squared_error", weights=w, n_levels=[7, 0, 5], n_trees=6, max_depth=1)
+    for tree, positions in enumerate(forest.positions):
+        drawn = w * plan_sampling(400, replace=True, kept=w > 0).counts(0, tree)
+        expected = [means(column, y, drawn).argsort().argsort() for column in (levels, others)]
+        np.testing.assert_array_equal(positions, np.concatenate(expected))
+
+
+def test_a_level_without_weight_is_unseen_and_goes_with_the_missing_values():
+    X, y = np.c_[[0, 1, 3, np.nan]], np.array([5.0, 100.0, 1.0, 9.0])
+    forest = grow(X, y, "squared_error", weights=np.array([1.0, 0, 1, 1]), n_levels=[4])
+    assert forest.positions.tolist() == [[1, UNSEEN, UNSEEN, 0]]
+    assert predict(forest, np.c_[[0, 1, 2, 3, np.nan]], 1)[:, 0].tolist() == [5, 9, 9, 1, 9]
+
+
+def test_rare_levels_take_places_that_owe_nothing_to_their_targets():
+    levels = np.r_[np.arange(600) % 3, 3:203]
+    y = np.r_[-levels[:600], np.linspace(-9, 9, 200)]
+    options = {"n_levels": [203], "n_trees": 5, "max_depth": 1, "scatter_rare_levels": True}
+    forest = grow(levels[:, None] * 1.0, y, "squared_error", **options)
+    assert len(np.unique(forest.positions, axis=0)) == 5
+    for positions in forest.positions:
+        assert sorted(positions) == list(range(203))
+        assert positions[0] > positions[1] > positions[2]
+        assert abs(np.corrcoef(positions[3:], y[600:])[0, 1]) < 0.25
+
+
+@pytest.mark.parametrize("criterion", ["gini", "squared_error"])
+def test_levels_with_the_same_targets_lie_together_when_the_target_has_many_columns(criterion):
+    levels = np.arange(600) % 12
+    y = levels % 4 if criterion == "gini" else np.eye(4)[levels % 4]
+    forest = grow(levels[:, None] * 1.0, y, criterion, n_levels=[12], n_trees=8)
+    groups = forest.positions.argsort(axis=1) % 4
+    assert (np.count_nonzero(np.diff(groups), axis=1) == 3).all()
+    assert len(np.unique(groups, axis=0)) > 1

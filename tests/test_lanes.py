@@ -1,0 +1,137 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dendrum import _lanes as lanes
+from dendrum._jit import kernel, processor_has
+from dendrum._lanes import LANES
+
+BIT_VALUES = 2 ** np.arange(LANES)
+
+
+def integers(shape, dtype=np.int32, limit=1000):
+    return np.random.default_rng(0).integers(-limit, limit, shape).astype(dtype)
+
+
+@kernel
+def _arithmetic(first, second, shifts, out):
+    a, b, by = lanes.load(first, 0), lanes.load(second, 0), lanes.load(shifts, 0)
+    results = (a + b, a - b, a * b, a & b, a | b, a ^ b, a << by, a >> by, min(a, b), max(a, b))
+    for row, result in enumerate(results):
+        lanes.store(out[row], 0, result)
+    lanes.store(out[10], 0, 7 - lanes.where(a > b, a, 3))
+    a += b
+    a |= 1
+    lanes.store(out[11], 0, a)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_operators_act_on_each_lane(dtype):
+    (a, b), by = integers((2, LANES), dtype), np.arange(LANES, dtype=dtype)
+    out = np.empty((12, LANES), dtype)
+    _arithmetic(a, b, by, out)
+    expected = [a + b, a - b, a * b, a & b, a | b, a ^ b, a << by, a >> by]
+    expected += [np.minimum(a, b), np.maximum(a, b), 7 - np.where(a > b, a, 3), a + b | 1]
+    np.testing.assert_array_equal(out, expected)
+
+
+@kernel
+def _compare(first, second):
+    a, b = lanes.load(first, 0), lanes.load(second, 0)
+    return lanes.bits(a == b), lanes.bits(a != b), lanes.bits(a <= b), lanes.bits(a > b)
+
+
+@pytest.mark.parametrize(
+    "dtypes", [(np.int32, np.int64), (np.float32, np.float32), (np.float32, np.float64)]
+)
+def test_comparisons_equal_numpys(dtypes):
+    is_float = dtypes[0] is np.float32
+    values = [np.nan, -np.inf, -0.0, 0.0, 1e-45, 0.1, np.inf] if is_float else [-(2**31), -1, 0, 5]
+    for pair in np.random.default_rng(0).choice(values, (30, 2, LANES)):
+        a, b = map(np.ndarray.astype, pair, dtypes)
+        assert _compare(a, b) == tuple(np.array([a == b, a != b, a <= b, a > b]) @ BIT_VALUES)
+
+
+@kernel
+def _reduce(values, lane):
+    some = lanes.load(values, 0)
+    wide = lanes.total(lanes.longs(some))
+    return lanes.lowest(some), lanes.highest(some), wide, lanes.union(some), some[lane]
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_reductions_equal_numpys(dtype):
+    for lane, some in enumerate(integers((LANES, LANES), dtype, 2**31)):
+        expected = some.min(), some.max(), some.sum(), np.bitwise_or.reduce(some), some[lane]
+        assert _reduce(some, lane) == expected
+
+
+@kernel
+def _count(n, out):
+    lanes.store(out, 0, lanes.ints(n) + lanes.numbers())
+    return lanes.bits(lanes.first(n)), lanes.first_bits(n), lanes.count(n)
+
+
+@pytest.mark.parametrize("n", [*range(LANES + 2), 64, 2**30 - 1])
+def test_counting(n):
+    out, first = np.empty(LANES, np.int32), (np.arange(LANES) < n) @ BIT_VALUES
+    assert _count(n, out) == (first, first, n.bit_count())
+    np.testing.assert_array_equal(out, n + np.arange(LANES))
+
+
+@kernel
+def _copy(values, start, out, to):
+    lanes.touch(values, 0)
+    lanes.store(out, to, lanes.load(values, start))
+
+
+@pytest.mark.parametrize("start", range(6))
+def test_lanes_start_anywhere_up_to_the_end_of_a_padded_array(start):
+    values, out = integers(lanes.padded(5)), np.zeros(20, np.int32)
+    _copy(values[:5], start, out, 3)
+    np.testing.assert_array_equal(out, np.pad(values[start : start + LANES], (3, 17 - LANES)))
+
+
+@kernel
+def _gather(values, indices, start, out):
+    lanes.store(out, 0, lanes.gather(values, indices, start))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int32, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize("stride", [1, 3])
+def test_gather_equals_indexing(dtype, stride):
+    values = integers(300, dtype, 2**31)[::stride]
+    indices = abs(integers(LANES + 3, limit=99))
+    out = np.empty(LANES, np.int32 if values.itemsize < 4 else dtype)
+    _gather(values, indices, 3, out)
+    np.testing.assert_array_equal(out, values[indices[3:]])
+
+
+@kernel
+def _to_front(values, out):
+    for bits in range(len(out)):
+        lanes.store(out[bits], 0, lanes.to_front(bits, lanes.load(values, 0)))
+
+
+def test_to_front_parts_the_lanes_of_every_mask():
+    values, out = integers(LANES, limit=2**31), np.empty((2**LANES, LANES), np.int32)
+    _to_front(values, out)
+    for bits, parted in enumerate(out):
+        inside = bits & BIT_VALUES > 0
+        np.testing.assert_array_equal(parted, np.r_[values[inside], values[~inside][::-1]])
+
+
+def check_a_plain_processor():
+    assert not processor_has("avx2")
+    test_to_front_parts_the_lanes_of_every_mask()
+
+
+def test_to_front_on_a_processor_without_avx2():
+    code = "import test_lanes; test_lanes.check_a_plain_processor()"
+    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, env=plain)
+    assert done.returncode == 0
