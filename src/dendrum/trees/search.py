@@ -6,7 +6,6 @@ from copy import deepcopy
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
-from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -96,6 +95,9 @@ class OOBSearch(MetaEstimatorMixin, BaseEstimator):
 
     def _line_up(self, read: Callable[[BaseForest], Data]) -> list[Candidate]:
         """Check every candidate before any of them grows a tree."""
+        # Every save and load imports this module, and shouldn't wait for all of model_selection.
+        from sklearn.model_selection import ParameterGrid
+
         data = read(clone(self.forest))
         grid = self.param_grid
         grid = ParameterGrid(_default_grid(self.forest, data) if grid is None else grid)
