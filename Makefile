@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Versions to hold while installing for development, such as scikit-learn==1.6.*
+PIN ?=
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-bounds lint
@@ -30,5 +32,5 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' $(PIN:%='%')
 	touch $@ $(VENV)/.installed
