@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba import types
 from numba.core import (
     caching,
@@ -31,8 +32,11 @@ from numba.extending import lower_builtin, overload
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-leading_zeros: Callable[[Any], int] = numbers.leading_zeros
-trailing_zeros: Callable[[Any], int] = numbers.trailing_zeros
+leading_zeros: Any = numbers.leading_zeros
+trailing_zeros: Any = numbers.trailing_zeros
+
+# Numba would compile a function once more for each other width of integer that it is given.
+widen: Any = np.int64
 
 _PACKAGE = Path(__file__).parent
 
@@ -125,7 +129,7 @@ def _addressable(context: Any, builder: Any, kind: types.Type, value: Any) -> An
 
 def _implement(function: Callable[..., Any], choose: Callable[..., Any], **extra: Any) -> None:
     # Calls that pass tuples of arrays copy hundreds of words unless LLVM inlines them.
-    options = {**_OPTIONS, "forceinline": True, **extra}
+    options: Any = {**_OPTIONS, "forceinline": True, **extra}
     overload(function, jit_options=options, strict=False)(wraps(function)(choose))
 
 
@@ -148,9 +152,9 @@ class _UnsignedIndices(compiler_machinery.FunctionPass):
         return True
 
 
-def _unsigned(index: types.Type) -> types.Type:
-    if isinstance(index, types.BaseTuple):
-        return types.BaseTuple.from_types([_unsigned(part) for part in index])
+def _unsigned(index: Any) -> types.Type:
+    if isinstance(index, types.Tuple | types.UniTuple):
+        return types.BaseTuple.from_types([_unsigned(part) for part in index.types])
     return types.uintp if isinstance(index, types.Integer) else index
 
 
@@ -183,7 +187,7 @@ class _Compiler(compiler.CompilerBase):
 
 
 # Without its runtime, Numba counts no references, which costs up to a fifth of a small loop.
-_OPTIONS = {
+_OPTIONS: Any = {
     "error_model": "numpy",
     "_nrt": False,
     "no_cfunc_wrapper": True,
@@ -199,7 +203,7 @@ class _SourceCache(caching.FunctionCache):
         folder = Path(inspect.getfile(function)).parent
         # A kernel calls only into its own folder and the engine.
         stamp = (_digest(folder), _digest(_PACKAGE / "engine"), _digest(_PACKAGE))
-        self._cache_file._source_stamp = (*stamp, numba.config.BOUNDSCHECK)
+        self._cache_file._source_stamp = (*stamp, vars(numba.config)["BOUNDSCHECK"])
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # A full disk is no reason to lose a fit.

@@ -1,7 +1,7 @@
 """From ``n_jobs`` to an ordered map on threads."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -25,7 +25,7 @@ def ordered_map(
     items: Iterable[Item],
     n_threads: int,
     interrupt: Callable[[], None] | None = None,
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield ``function(item)`` for each item in order, working only a few items ahead.
 
     ``interrupt`` tells running calls to give up when the caller leaves early, as on Ctrl-C.

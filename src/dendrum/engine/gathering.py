@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum import _lanes as lanes
-from dendrum._jit import by_type, inline, leading_zeros
+from dendrum._jit import by_type, inline, leading_zeros, widen
 from dendrum.engine.nodes import Ints, Longs
 from dendrum.engine.ranks import DenseCodes, Ranks
 
@@ -117,7 +117,7 @@ def _survey(codes: Ints, zero: int) -> Listing:
     for first in range(0, len(codes), lanes.LANES):
         some = lanes.load(codes, first)
         lows, highs = min(lows, some), max(highs, some)
-    return Listing(len(codes), np.int64(zero), lanes.lowest(lows), lanes.highest(highs))
+    return Listing(len(codes), widen(zero), lanes.lowest(lows), lanes.highest(highs))
 
 
 @enter.register(Sparse)

@@ -38,7 +38,7 @@ class LevelSorter:
         self._targets, self._n_columns = targets, n_columns
         self._min_rows = _MIN_ROWS_FOR_A_MEAN if scatter_rare else 1
 
-    def order(self, table: Dense, draft: Draft, key: tuple[int, int]) -> None:
+    def order(self, table: Any, draft: Draft, key: tuple[int, int]) -> None:
         """Set ``table.positions`` for the tree of ``key``, which has the draft's weights."""
         numbers = np.empty(self._n_columns + len(self._seen))
         _fill_with_fractions(numbers, key, np.empty(1, np.uint64))

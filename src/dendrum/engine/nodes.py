@@ -191,13 +191,13 @@ def pack(routing: Routing, node_starts: Longs, records_branches: bool) -> NDArra
     """The reverse of `Forest.routing`. The caller vouches that each tree is a whole one."""
     nodes = np.empty(len(routing.feature), NODE)
     for start, stop in itertools.pairwise(node_starts):
-        feature, threshold, missing_left = (part[start:stop] for part in routing)
+        feature, threshold = routing.feature[start:stop], routing.threshold[start:stop]
         leaf = feature == LEAF
         number = np.arange(stop - start)
         branches_so_far = np.cumsum(~leaf)
         record = number if records_branches else number - branches_so_far
         tree = nodes[start:stop]
         tree["threshold"] = np.where(leaf, (NAN_BITS + record).view(np.float64), threshold)
-        tree["slot"] = np.where(leaf, 0, 2 * feature + ~missing_left)
+        tree["slot"] = np.where(leaf, 0, 2 * feature + ~routing.missing_left[start:stop])
         tree["child"] = np.where(leaf, number, 2 * branches_so_far - 1)
     return nodes

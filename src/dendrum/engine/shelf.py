@@ -20,23 +20,24 @@ class Shelf:
         self._positions = np.empty((n_trees, level_starts[-1]), np.int32)
         self._node_starts, self._record_starts = [0], [0]
         self._nodes = np.empty(0, NODE)
+        # The fields of `Statistics`.
         types = np.int32, np.float64, np.float64, np.int64, np.int32, np.float64
-        self._statistics = Statistics(*(np.zeros(1, dtype) for dtype in types))
+        self._statistics: list[Any] = [np.zeros(1, dtype) for dtype in types]
 
     def room(self, n_nodes: int, n_records: int, n_entries: int) -> tuple[Any, Statistics]:
         """Where the next nodes and records go. Entries go on from the first of the ``starts``."""
         node, record = self._node_starts[-1], self._record_starts[-1]
         *by_record, columns, values = self._statistics
-        entry = int(self._statistics.starts[record])
+        entry = int(by_record[-1][record])
         if node + n_nodes > len(self._nodes):
             self._nodes = self._enlarged(self._nodes, node, n_nodes)
         if record + n_records >= len(by_record[0]):
             by_record = [self._enlarged(array, record + 1, n_records) for array in by_record]
         if entry + n_entries > len(values):
             columns, values = (self._enlarged(a, entry, n_entries) for a in (columns, values))
-        self._statistics = Statistics(*by_record, columns, values)
+        self._statistics = [*by_record, columns, values]
         free = [array[record:] for array in by_record]
-        return self._nodes[node:], Statistics(*free, columns, values)
+        return self._nodes[node:], Statistics._make([*free, columns, values])
 
     def keep(self, n_nodes: int, n_records: int, positions: Ints) -> None:
         """Count the tree that was just written to the `room`."""
@@ -62,13 +63,11 @@ class Shelf:
         n_records = self._record_starts[-1]
         *by_record, starts, columns, values = self._statistics
         by_record = [array[:n_records] for array in by_record]
-        n_entries = starts[n_records]
+        entries = starts[: n_records + 1], columns[: starts[n_records]], values[: starts[n_records]]
         return Forest(
             self._nodes[: self._node_starts[-1]],
             np.array(self._node_starts, np.int64),
-            Statistics(
-                *by_record, starts[: n_records + 1], columns[:n_entries], values[:n_entries]
-            ),
+            Statistics._make([*by_record, *entries]),
             np.array(self._record_starts, np.int64),
             self._positions[: len(self._node_starts) - 1],
             # A forest freezes its arrays, and a frozen input would make the grower compile again.

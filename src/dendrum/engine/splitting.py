@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._jit import inline
+from dendrum._jit import inline, widen
 from dendrum.engine.buckets import (
     FEW_BUCKETS,
     HISTOGRAM,
@@ -89,11 +89,13 @@ def find_split(
     features, stream = splitter.features, splitter.stream
     enter(splitter.table, rows)
     best = Split(LEAF, 0, False, np.nan, no_cut())
-    n_constant = n_done = n_known_left = np.int64(node.n_constant)
+    n_constant = n_done = n_known_left = widen(node.n_constant)
     n_to_draw = rules.max_features
     # Going by depth and not by rows lets whole weights act exactly as repeated rows do.
     n_buckets = MANY_BUCKETS if node.depth < rules.fine_depth else FEW_BUCKETS
     resolution = n_buckets if rules.search == HISTOGRAM else _EVERY_CODE, rules.search == RANDOM
+    limits_sizes = rules.min_rows_leaf > 1 or rules.min_weight_leaf > 0
+    lower, upper = node.lower, node.upper
     while n_done < len(features) and (n_to_draw > 0 or n_done == n_constant):
         n_known_left = n_known_left if n_to_draw > 0 else 0
         n_to_draw -= 1
@@ -105,16 +107,15 @@ def find_split(
         features[drawn], features[n_done] = features[n_done], feature
         n_done += 1
 
-        direction = splitter.directions[feature]
-        active = direction != 0 or rules.min_rows_leaf > 1 or rules.min_weight_leaf > 0
+        direction = widen(splitter.directions[feature])
         limits = Limits(
-            active,
+            limits_sizes or direction != 0,
             len(rows),
             rules.min_rows_leaf,
             rules.min_weight_leaf,
-            np.int64(direction),
-            node.lower,
-            node.upper,
+            direction,
+            lower,
+            upper,
         )
         buckets, cut = _search(splitter, criterion, resolution, feature, rows, summary, limits)
         if buckets.last == 0:
@@ -123,7 +124,7 @@ def find_split(
         elif cut.score > best.cut.score:
             only_missing_right = buckets.has_missing and cut.bucket == buckets.last - 1
             code = _EVERY_CODE if only_missing_right else last_code_in(buckets, cut.bucket)
-            best = Split(np.int64(feature), code, buckets.has_missing, buckets.threshold, cut)
+            best = Split(widen(feature), code, buckets.has_missing, buckets.threshold, cut)
             if cut.score >= summary.perfect:
                 break
     node.n_constant = n_constant

@@ -166,14 +166,14 @@ class _Grower:
 
     def _weigh(self, counts: NDArray[np.int32]) -> tuple[float, float]:
         """Give the draft whole-number weights. Return their total, and what 1 stands for."""
-        weights, whole = self._training.weights, self._draft.weights
-        if weights is None and not self._settings.balance_each_tree:
+        given, whole = self._training.weights, self._draft.weights
+        if given is None and not self._settings.balance_each_tree:
             whole[:] = counts
             return float(np.add.reduce(whole)), 1.0
+        weights = np.where(counts, 1.0 if given is None else given, 0.0)
         if self._settings.balance_each_tree:
-            weights = (1.0 if weights is None else weights) * self._balance(counts)
-        weights = np.where(counts, weights, 0.0)
-        largest = weights.max()
+            weights *= self._balance(counts)
+        largest = float(weights.max())
         if np.array_equal(weights == largest, counts > 0):
             # Equal weights grow the very tree that no weights do.
             unit, whole[:] = largest, counts
