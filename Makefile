@@ -16,7 +16,7 @@ test: $(VENV)/.installed-dev
 
 # Kernels check no bounds, so this run finds what would otherwise corrupt memory in silence.
 test-bounds: $(VENV)/.installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=$(VENV)/bounds-cache $(BIN)/pytest -q -n auto
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(abspath $(VENV))/bounds-cache" $(BIN)/pytest -q -n auto
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
