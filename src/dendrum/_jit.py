@@ -5,6 +5,7 @@ the caller passes every array, results included. And a computed index never coun
 ``values[-1]`` works, but ``values[i]`` with a negative ``i`` is out of bounds.
 """
 
+import gc
 import hashlib
 import inspect
 from collections.abc import Callable
@@ -25,6 +26,7 @@ from numba.core import (
     ir,
     registry,
     typed_passes,
+    untyped_passes,
 )
 from numba.core.typing import templates
 from numba.cpython.unsafe import numbers
@@ -158,12 +160,23 @@ def _unsigned(index: Any) -> types.Type:
     return types.uintp if isinstance(index, types.Integer) else index
 
 
-class _InlineLibrary(codegen.JITCodeLibrary):
-    """Code that only ever runs inside its callers.
+class _KernelLibrary(codegen.JITCodeLibrary):
+    """Optimises functions lightly and the whole kernel once, where Numba does more, and twice."""
 
-    Numba would optimise it and make machine code of it at every level of a chain of calls, which
-    about doubles the wait for the grower.
-    """
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                builder = self._codegen._pass_builder(opt=1)
+                builder.getFunctionPassManager().run(function, builder)
+
+    def _optimize_final_module(self) -> None:
+        builder = self._codegen._pass_builder(opt=2)
+        builder.getModulePassManager().run(self._final_module, builder)
+
+
+class _InlineLibrary(_KernelLibrary):
+    """Code that only ever runs inside its callers, and so needs no machine code of its own."""
 
     def _optimize_final_module(self) -> None:
         self._shared_module = self._final_module.clone()
@@ -174,16 +187,38 @@ class _InlineLibrary(codegen.JITCodeLibrary):
                 kept.linkage, dropped.linkage = "linkonce_odr", "available_externally"
 
 
+# These serve closures, `with` and array expressions, which kernels don't have.
+_IDLE_PASSES = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.InlineInlinables,
+    typed_passes.NopythonRewrites,
+)
+
+
 class _Compiler(compiler.CompilerBase):
+    """Numba's compiler, cut down to shorten the wait for the first fit."""
+
     def define_pipelines(self) -> list[Any]:
-        if self.state.flags.forceinline:
-            machine = self.state.targetctx.codegen()
-            self.state.library = _InlineLibrary(machine, "inline")
-            self.state.library.enable_object_caching()
+        library = _InlineLibrary if self.state.flags.forceinline else _KernelLibrary
+        self.state.library = library(self.state.targetctx.codegen(), self.state.func_id.func_name)
+        self.state.library.enable_object_caching()
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         pipeline.add_pass_after(_UnsignedIndices, typed_passes.NopythonRewrites)
+        pipeline.passes = [step for step in pipeline.passes if step[0] not in _IDLE_PASSES]
         pipeline.finalize()
         return [pipeline]
+
+    def compile_extra(self, function: Any) -> Any:
+        # Compiling makes millions of small objects, which the collector would go over many times.
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 # Without its runtime, Numba counts no references, which costs up to a fifth of a small loop.

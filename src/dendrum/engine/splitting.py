@@ -103,7 +103,7 @@ def find_split(
         if drawn >= len(features):
             n_known_left -= 1
             continue
-        feature = features[drawn]
+        feature = widen(features[drawn])
         features[drawn], features[n_done] = features[n_done], feature
         n_done += 1
 
@@ -124,7 +124,7 @@ def find_split(
         elif cut.score > best.cut.score:
             only_missing_right = buckets.has_missing and cut.bucket == buckets.last - 1
             code = _EVERY_CODE if only_missing_right else last_code_in(buckets, cut.bucket)
-            best = Split(widen(feature), code, buckets.has_missing, buckets.threshold, cut)
+            best = Split(feature, code, buckets.has_missing, buckets.threshold, cut)
             if cut.score >= summary.perfect:
                 break
     node.n_constant = n_constant
