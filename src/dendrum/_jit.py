@@ -187,13 +187,14 @@ class _InlineLibrary(_KernelLibrary):
                 kept.linkage, dropped.linkage = "linkonce_odr", "available_externally"
 
 
-# These serve closures, `with` and array expressions, which kernels don't have.
+# These serve closures, `with`, array expressions and reference counts. Kernels have none of them.
 _IDLE_PASSES = (
     untyped_passes.WithLifting,
     untyped_passes.InlineClosureLikes,
     untyped_passes.MakeFunctionToJitFunction,
     untyped_passes.InlineInlinables,
     typed_passes.NopythonRewrites,
+    typed_passes.IRLegalization,
 )
 
 
@@ -239,6 +240,12 @@ class _SourceCache(caching.FunctionCache):
         # A kernel calls only into its own folder and the engine.
         stamp = (_digest(folder), _digest(_PACKAGE / "engine"), _digest(_PACKAGE))
         self._cache_file._source_stamp = (*stamp, vars(numba.config)["BOUNDSCHECK"])
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # Another user may have left files that this one can't read.
+        with suppress(OSError):
+            return super().load_overload(signature, context)
+        return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # A full disk is no reason to lose a fit.
