@@ -72,11 +72,12 @@ def descend(
                 columns[feature, row] = position(trees, tree, feature, level)
         nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
         _fetch(nodes[: _NODES_TO_FETCH * n_taken])
-        _walk_alone(nodes, columns, _move_crowds(nodes, columns, n_taken, scratch), scratch)
-        if len(results.sums) and len(nodes) <= _NODES_TO_FETCH * n_taken:
+        alone = scratch.alone[: _move_crowds(trees, tree, columns, results, scratch, n_taken)]
+        _walk_alone(nodes, columns, alone, scratch)
+        if len(results.sums) and len(nodes) <= _NODES_TO_FETCH * len(alone):
             _fetch_records(trees, tree, results.sums.shape[1])
-        for row in rows[:n_taken]:
-            arrive(trees, results, tree, row, scratch.reached[row])
+        for row in alone:
+            arrive(trees, results, tree, (row,), scratch.reached[row])
 
 
 @inline
@@ -95,7 +96,9 @@ def _fetch(array: Any) -> None:
 
 
 @inline
-def _move_crowds(nodes: Any, columns: Any, n_rows: int, scratch: Scratch) -> int:
+def _move_crowds(
+    trees: Trees, tree: int, columns: Any, results: Results, scratch: Scratch, n_rows: int
+) -> int:
     """Take the rows as far as they go in crowds. Count those left alone."""
     level, below, rows = scratch.level, scratch.next_level, scratch.taken
     level.nodes[0], level.starts[0], level.stops[0] = 0, 0, n_rows
@@ -105,12 +108,14 @@ def _move_crowds(nodes: Any, columns: Any, n_rows: int, scratch: Scratch) -> int
         n_below, left, right = 0, 0, len(below.rows) - lanes.LANES
         for crowd in range(n_crowds):
             at, start, stop = level.nodes[crowd], level.starts[crowd], level.stops[crowd]
-            node = nodes[at]
-            if node.child == at or stop - start < _SMALLEST_CROWD:
-                for i in range(start, stop):
-                    scratch.alone[n_alone] = row = rows[i]
-                    scratch.reached[row] = at
-                    n_alone += node.child != at
+            node = trees.nodes[trees.node_starts[tree] + at]
+            if node.child == at:
+                arrive(trees, results, tree, rows[start:stop], at)
+                continue
+            if stop - start < _SMALLEST_CROWD:
+                for row in rows[start:stop]:
+                    scratch.alone[n_alone], scratch.reached[row] = row, at
+                    n_alone += 1
                 continue
             column, missing_left = columns[node.slot >> 1], (node.slot & 1) - 1
             threshold = _at_most(node.threshold, column)
@@ -148,13 +153,14 @@ def _add_crowd(level: Level, n_crowds: int, node: int, start: int, stop: int) ->
 
 
 @inline
-def _walk_alone(nodes: Any, columns: Any, n_alone: int, scratch: Scratch) -> None:
-    while n_alone:
+def _walk_alone(nodes: Any, columns: Any, walking: Ints, scratch: Scratch) -> None:
+    still_walking = scratch.level.rows
+    while len(walking):
         n_left = 0
-        for walk in range(n_alone):
-            scratch.alone[n_left] = row = scratch.alone[walk]
+        for walk in range(len(walking)):
+            still_walking[n_left] = row = walking[walk]
             at = scratch.reached[row]
             node = nodes[at]
             n_left += node.child != at
             scratch.reached[row] = step(node, columns[node.slot >> 1, row])
-        n_alone = n_left
+        walking = still_walking[:n_left]

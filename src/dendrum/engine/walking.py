@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._jit import inline, kernel
+from dendrum._jit import inline, kernel, widen
 from dendrum.engine.nodes import NAN_BITS, UNSEEN, Bools, Floats, Ints, Longs
 
 
@@ -79,7 +79,7 @@ def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, scratch: 
         n_walks = n_left
     for tree in range(n_trees):
         if len(results.skip) == 0 or not results.skip[tree, row]:
-            arrive(trees, results, tree, row, at[tree])
+            arrive(trees, results, tree, (row,), at[tree])
 
 
 @inline
@@ -99,21 +99,29 @@ def position(trees: Trees, tree: int, feature: int, level: float) -> float:
 
 
 @inline
-def arrive(trees: Trees, results: Results, tree: int, row: int, leaf: int) -> None:
-    """Note the leaf that a row has reached, or add its values to the row's sums."""
+def arrive(trees: Trees, results: Results, tree: int, rows: Any, leaf: int) -> None:
+    """Note the leaf that some rows have reached, or add its values to their sums."""
     if len(results.leaves):
-        results.leaves[row, tree] = leaf
+        for row in rows:
+            results.leaves[row, tree] = leaf
         return
     bits = np.float64(trees.nodes[trees.node_starts[tree] + leaf].threshold).view(np.int64)
-    record = trees.record_starts[tree] + bits - NAN_BITS
-    n_columns = results.sums.shape[1]
-    if n_columns == 1:
-        results.sums[row, 0] += trees.values[record]
-    elif n_columns == 2:
-        results.sums[row, 0] += trees.values[2 * record]
-        results.sums[row, 1] += trees.values[2 * record + 1]
+    record, sums = trees.record_starts[tree] + bits - NAN_BITS, results.sums
+    if sums.shape[1] == 1:
+        _add(sums, rows, 0, trees.values[record])
+    elif sums.shape[1] == 2:
+        _add(sums, rows, 0, trees.values[2 * record])
+        _add(sums, rows, 1, trees.values[2 * record + 1])
     else:
         entry = trees.starts[record]
         while entry < trees.starts[record + 1]:
-            results.sums[row, trees.columns[entry]] += trees.values[entry]
+            _add(sums, rows, widen(trees.columns[entry]), trees.values[entry])
             entry += 1
+
+
+@inline
+def _add(sums: Floats, rows: Any, column: int, value: float) -> None:
+    # Adding zero changes nothing, but a single row is quicker to add than to test.
+    if len(rows) == 1 or value != 0:
+        for row in rows:
+            sums[row, column] += value
