@@ -67,10 +67,13 @@ def test_a_kernel_runs_without_a_folder_for_the_cache(package):
     assert not list(package.parent.rglob("*.nbi"))
 
 
-def test_a_kernel_runs_when_there_is_no_room_for_the_cache(package):
-    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
-    assert python(f"{no_room}; {ASK}", package.parent) == "111 0\n"
-    assert not list(package.parent.rglob("*.nbi"))
+def test_a_disk_that_fills_up_neither_stops_a_kernel_nor_revives_its_old_code(package):
+    assert python(ASK, package.parent) == "111 0\n"
+    write_callee(package, "engine", 2)
+    # There is room for the cache's index, but not for the code that it points to.
+    no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"
+    assert python(f"{no_room}; {ASK}", package.parent) == "211 0\n"
+    assert python(ASK, package.parent) == "211 0\n"
 
 
 def test_importing_compiles_nothing(tmp_path):

@@ -231,6 +231,21 @@ _OPTIONS: Any = {
 }
 
 
+class _LabelledFiles(caching.IndexDataCacheFile):
+    """Cache files that say what they hold.
+
+    Numba writes its index first and reuses file names. So after a full disk, a kill or a race
+    between processes, the index can point to old code, or to code for other types.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (self._source_stamp, key, data))
+
+    def load(self, key: Any) -> Any:
+        entry = super().load(key)
+        return entry[2] if entry and entry[:2] == (self._source_stamp, key) else None
+
+
 class _SourceCache(caching.FunctionCache):
     """A cache that also expires when a callee changes. Numba's watches the kernel's file alone."""
 
@@ -239,7 +254,9 @@ class _SourceCache(caching.FunctionCache):
         folder = Path(inspect.getfile(function)).parent
         # A kernel calls only into its own folder and the engine.
         stamp = (_digest(folder), _digest(_PACKAGE / "engine"), _digest(_PACKAGE))
-        self._cache_file._source_stamp = (*stamp, vars(numba.config)["BOUNDSCHECK"])
+        self._cache_file = _LabelledFiles(
+            self._cache_path, self._impl.filename_base, (*stamp, vars(numba.config)["BOUNDSCHECK"])
+        )
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Another user may have left files that this one can't read.
