@@ -130,8 +130,23 @@ def check_a_plain_processor():
     test_to_front_parts_the_lanes_of_every_mask()
 
 
-def test_to_front_on_a_processor_without_avx2():
-    code = "import test_lanes; test_lanes.check_a_plain_processor()"
-    plain = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
-    done = subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, env=plain)
+def check_the_bounds():
+    values, out = integers(lanes.padded(6)), np.zeros(LANES, np.int32)
+    _copy(values[:5], 5, out, 0)
+    with pytest.raises(IndexError):
+        _copy(values[:5], 6, out, 0)
+    with pytest.raises(IndexError):
+        _gather(values[:5], np.full(LANES, 5, np.int32), 0, out)
+
+
+@pytest.mark.parametrize(
+    ("check", "variables"),
+    [
+        ("check_a_plain_processor", {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}),
+        ("check_the_bounds", {"NUMBA_BOUNDSCHECK": "1"}),
+    ],
+)
+def test_other_settings_of_the_compiler(check, variables):
+    command = [sys.executable, "-c", f"import test_lanes; test_lanes.{check}()"]
+    done = subprocess.run(command, cwd=Path(__file__).parent, env=os.environ | variables)
     assert done.returncode == 0

@@ -122,7 +122,7 @@ def _addressable(context: Any, builder: Any, kind: types.Type, value: Any) -> An
 
     def address(index: Any, may_be_end: bool = False) -> Any:
         if context.enable_boundscheck:
-            limit = builder.add(array.nitems, array.nitems.type(may_be_end))
+            limit = builder.add(array.nitems, array.nitems.type(int(may_be_end)))
             cgutils.do_boundscheck(context, builder, index, limit)
         return cgutils.get_item_pointer(context, builder, kind, array, [index])
 
