@@ -258,12 +258,6 @@ class _SourceCache(caching.FunctionCache):
             self._cache_path, self._impl.filename_base, (*stamp, vars(numba.config)["BOUNDSCHECK"])
         )
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Another user may have left files that this one can't read.
-        with suppress(OSError):
-            return super().load_overload(signature, context)
-        return None
-
     def save_overload(self, signature: Any, compiled: Any) -> None:
         # A full disk is no reason to lose a fit.
         with suppress(OSError):
