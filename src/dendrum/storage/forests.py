@@ -62,8 +62,8 @@ def restore_forest(fields: Fields, n_levels: Longs, n_classes: tuple[int, ...]) 
     node_starts = _find_trees(branch)
     cuts = _restore_cuts(fields.part("cuts"), len(n_levels), len(branches))
     routing = Routing(np.full(len(branch), LEAF, np.int32), np.zeros(len(branch)), branch.copy())
-    for part, of_branches in zip(routing, (*cuts, missing_left), strict=True):
-        part[branches] = of_branches
+    routing.feature[branches], routing.threshold[branches] = cuts
+    routing.missing_left[branches] = missing_left
 
     statistics = _restore_records(fields.part("records"), n_classes, n_outputs, branch)
     records_branches = len(statistics.rows) == len(branch)
