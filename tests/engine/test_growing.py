@@ -211,3 +211,13 @@ def test_pruning_path_equals_scikit_learns_and_each_alpha_prunes(smooth_table):
     for alpha, impurity in zip(alphas, impurities, strict=True):
         pruned = grow(X, y, "squared_error", min_rows_leaf=4, ccp_alpha=alpha)
         assert np.mean((predict(pruned, X, 1)[:, 0] - y) ** 2) == pytest.approx(impurity)
+
+
+@pytest.mark.parametrize("container", [np.array, csr_array])
+@pytest.mark.parametrize("zero", [-500, 0, 1234, 2000])
+def test_histogram_search_finds_the_exact_edge_of_one_of_many_classes(container, zero):
+    values = np.random.default_rng(0).permutation(5000) - float(zero)
+    y = np.digitize(values + zero, [3001, 4007])
+    values[np.flatnonzero(y == 0)[:50]] = np.nan
+    tree = unpack_tree(grow(container(values[:, None]), y, "gini", "histogram", max_depth=1), 0)
+    assert (tree.threshold[0], tree.missing_left[0]) == (3000.5 - zero, True)

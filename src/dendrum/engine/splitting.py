@@ -29,7 +29,7 @@ from dendrum.engine.cuts import (
     suits_histogram,
     sweep_cut,
 )
-from dendrum.engine.gathering import Table, enter, gather
+from dendrum.engine.gathering import NO_CODE, Table, enter, gather
 from dendrum.engine.nodes import LEAF, Ints
 from dendrum.engine.randomness import Stream, random_below
 from dendrum.engine.ranks import Ladder
@@ -68,13 +68,27 @@ class Splitter(NamedTuple):
 
 
 class Split(NamedTuple):
-    """Codes up to ``code`` go left. ``feature`` is `LEAF` if no cut was allowed."""
+    """Codes up to ``code`` go left. ``feature`` is `LEAF` if no cut was allowed.
+
+    The cuts that were tried lay ``step`` codes apart.
+    """
 
     feature: int
     code: int
+    step: int
     has_missing: bool
     threshold: float
     cut: Cut
+
+
+class _Query(NamedTuple):
+    """How to search a feature. Codes below ``low`` or above ``high`` count as those."""
+
+    feature: int
+    low: int
+    high: int
+    n_buckets: int
+    is_random: bool
 
 
 @inline
@@ -88,63 +102,61 @@ def find_split(
     """
     features, stream = splitter.features, splitter.stream
     enter(splitter.table, rows)
-    best = Split(LEAF, 0, False, np.nan, no_cut())
+    best = Split(LEAF, 0, 1, False, np.nan, no_cut())
     n_constant = n_done = n_known_left = widen(node.n_constant)
-    n_to_draw = rules.max_features
+    n_to_draw, reach = rules.max_features, _EVERY_CODE
     # Going by depth and not by rows lets whole weights act exactly as repeated rows do.
     n_buckets = MANY_BUCKETS if node.depth < rules.fine_depth else FEW_BUCKETS
-    resolution = n_buckets if rules.search == HISTOGRAM else _EVERY_CODE, rules.search == RANDOM
-    limits_sizes = rules.min_rows_leaf > 1 or rules.min_weight_leaf > 0
-    lower, upper = node.lower, node.upper
-    while n_done < len(features) and (n_to_draw > 0 or n_done == n_constant):
-        n_known_left = n_known_left if n_to_draw > 0 else 0
-        n_to_draw -= 1
-        drawn = n_done + random_below(stream, len(features) - n_done + n_known_left)
-        if drawn >= len(features):
-            n_known_left -= 1
-            continue
-        feature = widen(features[drawn])
-        features[drawn], features[n_done] = features[n_done], feature
-        n_done += 1
+    n_buckets = n_buckets if rules.search == HISTOGRAM else _EVERY_CODE
+    while best.cut.score < summary.perfect:
+        if n_done < len(features) and (n_to_draw > 0 or n_done == n_constant):
+            n_known_left = n_known_left if n_to_draw > 0 else 0
+            n_to_draw -= 1
+            drawn = n_done + random_below(stream, len(features) - n_done + n_known_left)
+            if drawn >= len(features):
+                n_known_left -= 1
+                continue
+            feature = widen(features[drawn])
+            features[drawn], features[n_done] = features[n_done], feature
+            n_done += 1
+        elif summary.width > 2 and 1 < best.step < reach:
+            # A cut that just misses the edge of a class leaves a sliver of it on the wrong side.
+            # With many classes those add up, so look closer at the two buckets beside the winner.
+            feature, reach = best.feature, best.step
+        else:
+            break
 
-        direction = widen(splitter.directions[feature])
-        limits = Limits(
-            limits_sizes or direction != 0,
-            len(rows),
-            rules.min_rows_leaf,
-            rules.min_weight_leaf,
-            direction,
-            lower,
-            upper,
-        )
-        buckets, cut = _search(splitter, criterion, resolution, feature, rows, summary, limits)
+        low, high = best.code - reach, best.code + reach + 1
+        query = _Query(feature, low, high, n_buckets, rules.search == RANDOM)
+        limits = _limits(rules, len(rows), widen(splitter.directions[feature]), node)
+        buckets, cut = _search(splitter, criterion, query, rows, summary, limits)
         if buckets.last == 0:
             features[n_done - 1], features[n_constant] = features[n_constant], feature
             n_constant += 1
         elif cut.score > best.cut.score:
-            only_missing_right = buckets.has_missing and cut.bucket == buckets.last - 1
-            code = _EVERY_CODE if only_missing_right else last_code_in(buckets, cut.bucket)
-            best = Split(feature, code, buckets.has_missing, buckets.threshold, cut)
-            if cut.score >= summary.perfect:
-                break
+            code, step = last_code_in(buckets, cut.bucket), 1 << buckets.shift
+            if buckets.has_missing and cut.bucket == buckets.last - 1:
+                code, step = _EVERY_CODE, 1
+            best = Split(feature, code, step, buckets.has_missing, buckets.threshold, cut)
     node.n_constant = n_constant
     return best
 
 
 @inline
+def _limits(rules: Rules, n_rows: int, direction: int, node: Any) -> Limits:
+    min_rows, min_weight = rules.min_rows_leaf, rules.min_weight_leaf
+    active = direction != 0 or min_rows > 1 or min_weight > 0
+    return Limits(active, n_rows, min_rows, min_weight, direction, node.lower, node.upper)
+
+
+@inline
 def _search(
-    splitter: Splitter,
-    criterion: Any,
-    resolution: tuple[int, bool],
-    feature: int,
-    rows: Ints,
-    summary: Summary,
-    limits: Limits,
+    splitter: Splitter, criterion: Any, query: _Query, rows: Ints, summary: Summary, limits: Limits
 ) -> tuple[Buckets, Cut]:
     """One feature's best cut. A constant feature has a single bucket."""
     table, ladder, sums = splitter.table, splitter.ladder, splitter.sums
+    feature, n_buckets = query.feature, query.n_buckets
     missing = ladder.starts[feature + 1] - ladder.starts[feature]
-    n_buckets, is_random = resolution
     while True:
         n_listed, zero, low, high = gather(table, feature, rows, splitter.codes)
         codes = splitter.codes[:n_listed]
@@ -153,8 +165,13 @@ def _search(
         has_missing = high == missing
         if has_missing:
             high = highest_present(codes, zero, missing)
+        if low < query.low or query.high < high:
+            low, high = max(low, query.low), min(high, query.high)
+            replace_codes(codes, 0, low, low)
+            replace_codes(codes, high, missing - 1, high)
+            zero = zero if zero == NO_CODE else min(max(zero, low), high)
         buckets = even_buckets(low, high, has_missing, zero, n_buckets)
-        if is_random:
+        if query.is_random:
             values = ladder.lows[ladder.starts[feature] :]
             buckets = random_buckets(codes, buckets, values, splitter.stream)
         if has_missing:
