@@ -97,8 +97,10 @@ def rank_columns(
         _encode(values, starts, ladder, codes)
         highest = np.maximum.reduceat(codes, starts[:-1])
         widths[features] = np.where(highest < 2**8, 1, np.where(highest < 2**16, 2, 4))
-        for feature, source in enumerate(sources, features.start):
-            buffer[feature].view(_CODE_TYPES[widths[feature]])[:n_rows] = codes.take(source)
+        for width, dtype in _CODE_TYPES.items():
+            if len(columns := np.flatnonzero(widths[features] == width)):
+                narrow = codes.astype(dtype).take(sources[columns])
+                buffer[features].view(dtype)[columns, :n_rows] = narrow
         return ladder
 
     step = max(1, min(_BLOCK_CELLS // n_rows, -(-n_features // n_threads)))
