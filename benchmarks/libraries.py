@@ -2,6 +2,7 @@
 
 import logging
 import math
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -75,7 +76,12 @@ class YdfForest:
         return self
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        values = self.model.predict({"X": X}, num_threads=self.n_jobs)
+        predict = partial(self.model.predict, {"X": X}, num_threads=self.n_jobs)
+        try:
+            values = predict()
+        except ValueError:
+            # YDF's fast engines refuse very large trees.
+            values = predict(use_slow_engine=True)
         if not self.classify:
             return values
         best = values.argmax(axis=1) if values.ndim == 2 else (values > 0.5).astype(int)

@@ -21,6 +21,8 @@ HISTOGRAM, EXACT, RANDOM = range(3)
 # A small node has as many buckets as one word has bits, to mark those in use.
 FEW_BUCKETS = 64
 MANY_BUCKETS = 256
+# Looking up the values of this many codes is quicker than a binary search among all values.
+_FEW_CODES = 128
 
 
 class Buckets(NamedTuple):
@@ -58,7 +60,7 @@ def even_buckets(low: int, high: int, has_missing: bool, zero: int, limit: int) 
 
 @inline
 def random_buckets(codes: Ints, exact: Buckets, values: Floats, stream: Stream) -> Buckets:
-    """Draw a threshold within the node's range, and move the codes to either side of it."""
+    """Draw a threshold within the node's range. The codes must then be clamped to its two sides."""
     low, high = exact.low, exact.low + exact.last - exact.has_missing
     if low == high:
         return exact
@@ -66,19 +68,25 @@ def random_buckets(codes: Ints, exact: Buckets, values: Floats, stream: Stream) 
     threshold = values[low] * (1 - share) + values[high] * share
     if not values[low] <= threshold < values[high]:
         threshold = values[low]
-    cut = last_at_most(values, low, high, threshold)
-    replace_codes(codes, low, cut, cut)
-    replace_codes(codes, cut + 1, high, cut + 1)
+    if len(codes) > _FEW_CODES or exact.has_missing or exact.zero != NO_CODE:
+        cut = last_at_most(values, low, high, threshold)
+    else:
+        below = lanes.ints(low)
+        for first in range(0, len(codes), lanes.LANES):
+            left = lanes.gather(values, codes, first) <= threshold
+            below = max(below, lanes.where(left, lanes.load(codes, first), 0))
+        cut = lanes.highest(below)
     zero = NO_CODE if exact.zero == NO_CODE else cut + (exact.zero > cut)
     return Buckets(cut, 0, 1 + exact.has_missing, exact.has_missing, zero, threshold)
 
 
 @inline
-def replace_codes(codes: Ints, low: int, high: int, new: int) -> None:
-    """Put a new code in place of those from ``low`` to ``high``."""
+def clamp_codes(codes: Ints, low: int, high: int, missing: int, for_missing: int) -> None:
+    """Bring the codes into a range, except the missing one, which becomes ``for_missing``."""
     for first in range(0, len(codes), lanes.LANES):
         some = lanes.load(codes, first)
-        lanes.store(codes, first, lanes.where((low <= some) & (some <= high), new, some))
+        clamped = min(max(some, low), high)
+        lanes.store(codes, first, lanes.where(some == missing, for_missing, clamped))
 
 
 @inline

@@ -10,12 +10,13 @@ import numpy as np
 
 from dendrum import _lanes as lanes
 from dendrum._jit import inline, trailing_zeros
-from dendrum.engine.buckets import FEW_BUCKETS, MANY_BUCKETS, Buckets, bucket_of
+from dendrum.engine.buckets import FEW_BUCKETS, MANY_BUCKETS, Buckets, bucket_of, last_code_in
 from dendrum.engine.criteria.interface import (
     COPIES,
     Summary,
     add,
     add_lanes,
+    pair_lanes,
     predictions,
     score,
     weight_of,
@@ -92,8 +93,11 @@ def histogram_cut(
 ) -> Cut:
     """Sum the rows into their buckets, then move the buckets to the left side one by one."""
     histogram, side, width, last = sums.histogram, sums.side, summary.width, buckets.last
+    is_plain = width == 2 and not (limits.active or buckets.has_missing)
+    if is_plain and last == 1:
+        return _only_cut(criterion, sums, codes, last_code_in(buckets, 0))
     in_use = _fill(criterion, histogram, codes, buckets, width)
-    if width == 2 and not (limits.active or buckets.has_missing):
+    if is_plain:
         return _scan_pairs(criterion, sums, last, in_use)
     if limits.min_rows > 1:
         for code in codes:
@@ -134,6 +138,18 @@ def histogram_cut(
         histogram[top * width + i] = histogram[last * width + i] = 0
     sums.bucket_rows[top] = sums.bucket_rows[last] = 0
     return best
+
+
+@inline
+def _only_cut(criterion: Any, sums: Sums, codes: Ints, highest_left: int) -> Cut:
+    """Two buckets, as in extra trees and yes-or-no columns, need no histogram."""
+    firsts = seconds = lanes.longs(0)
+    for first in range(0, len(codes), lanes.LANES):
+        left, pair = lanes.load(codes, first) <= highest_left, pair_lanes(criterion, first)
+        firsts += lanes.where(left, pair[0], 0)
+        seconds += lanes.where(left, pair[1], 0)
+    side, totals = (lanes.total(firsts), lanes.total(seconds)), (sums.totals[0], sums.totals[1])
+    return Cut(score(criterion, side, totals, 2), 0, False, 0.0)
 
 
 @inline

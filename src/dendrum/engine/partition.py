@@ -4,7 +4,7 @@ from typing import Any
 
 from dendrum import _lanes as lanes
 from dendrum._jit import inline
-from dendrum.engine.buckets import replace_codes
+from dendrum.engine.buckets import clamp_codes
 from dendrum.engine.gathering import gather_all
 from dendrum.engine.nodes import Ints
 from dendrum.engine.splitting import Split, Splitter
@@ -17,7 +17,7 @@ def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tupl
     missing = ladder.starts[split.feature + 1] - ladder.starts[split.feature]
     gather_all(splitter.table, split.feature, rows, codes)
     if split.cut.missing_left:
-        replace_codes(codes, missing, missing, 0)
+        clamp_codes(codes, 0, missing, missing, 0)
     cut = min(split.code, missing - 1)
 
     # Both sides stay in order, which keeps later reads of a column moving forwards in memory.

@@ -25,7 +25,7 @@ MAX_CODES = 2**16 - 1
 _BLOCK_CELLS = 2**18
 # A hash table remembers where this many bits' worth of recent values went.
 _RECENT_BITS = 14
-_CACHE_BYTES, _MAX_BY_ROW_BYTES = 2**20, 2**27
+_CACHE_BYTES, _MAX_BY_ROW_BYTES = 2**20, 2**25
 _HASH_FACTOR = 0x2545F4914F6CDD1D
 # The narrowest type that holds a column leaves the most of it in the cache.
 _CODE_TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
@@ -103,7 +103,9 @@ def rank_columns(
                 buffer[features].view(dtype)[columns, :n_rows] = narrow
         return ladder
 
-    step = max(1, min(_BLOCK_CELLS // n_rows, -(-n_features // n_threads)))
+    # A block's scratch is many times its size, so even a small table goes in several.
+    cells = min(_BLOCK_CELLS, max(_BLOCK_CELLS // 16, n_rows * n_features // 16))
+    step = max(1, cells // n_rows)
     n_threads = n_threads if n_rows * n_features > _BLOCK_CELLS // 8 else 1
     blocks = [slice(first, first + step) for first in range(0, n_features, step)]
     ladders = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))

@@ -12,11 +12,11 @@ from dendrum.engine.buckets import (
     MANY_BUCKETS,
     RANDOM,
     Buckets,
+    clamp_codes,
     even_buckets,
     highest_present,
     last_code_in,
     random_buckets,
-    replace_codes,
 )
 from dendrum.engine.criteria.interface import Summary
 from dendrum.engine.cuts import (
@@ -165,17 +165,17 @@ def _search(
         has_missing = high == missing
         if has_missing:
             high = highest_present(codes, zero, missing)
-        if low < query.low or query.high < high:
+        narrowed = low < query.low or query.high < high
+        if narrowed:
             low, high = max(low, query.low), min(high, query.high)
-            replace_codes(codes, 0, low, low)
-            replace_codes(codes, high, missing - 1, high)
             zero = zero if zero == NO_CODE else min(max(zero, low), high)
         buckets = even_buckets(low, high, has_missing, zero, n_buckets)
         if query.is_random:
             values = ladder.lows[ladder.starts[feature] :]
             buckets = random_buckets(codes, buckets, values, splitter.stream)
-        if has_missing:
-            replace_codes(codes, missing, missing, last_code_in(buckets, buckets.last - 1) + 1)
+        if narrowed or has_missing or query.is_random:
+            top = last_code_in(buckets, buckets.last - has_missing)
+            clamp_codes(codes, buckets.low, top, missing, top + 1)
 
         if suits_histogram(buckets, summary, len(rows)):
             cut = histogram_cut(criterion, sums, codes, buckets, summary, limits)

@@ -18,7 +18,7 @@ from dendrum.engine.sampling import Sampling, plan_sampling
 Digest = dict[str, int]
 
 # A larger table is digested by evenly spaced rows and columns, which keeps the cost low.
-_DIGEST_CELLS = 2**20
+_DIGEST_CELLS, _BLOCK_CELLS = 2**20, 2**15
 _FEW_ROWS = 5
 
 
@@ -126,10 +126,12 @@ def digest_training(
 
 
 def _checksum(values: NDArray[Any], start: int = 0) -> int:
-    # Adding zero makes -0.0 and 0.0 the same bits. NaN has many forms too.
-    numbers = np.add(values, 0.0, dtype=np.float64, order="C")
-    numbers[np.isnan(numbers)] = np.nan
-    return zlib.crc32(numbers.data, start)
+    for block in np.array_split(values, 1 + values.size // _BLOCK_CELLS):
+        # Adding zero makes -0.0 and 0.0 the same bits. NaN has many forms too.
+        numbers = np.add(block, 0.0, dtype=np.float64, order="C").ravel()
+        numbers[np.isnan(numbers)] = np.nan
+        start = zlib.crc32(numbers.data, start)
+    return start
 
 
 def check_same_training(fitted: Digest, given: Digest) -> None:

@@ -142,6 +142,13 @@ def _add_lanes(criterion: Classes, sums: Longs, at: Any, first: int, output: int
         sums[np.uint32(cells[lane])] += criterion.weights[first + lane]
 
 
+@interface.pair_lanes.register(Classes)
+def _pair_lanes(criterion: Classes, first: int) -> Any:
+    weights = lanes.load(criterion.weights, first)
+    seconds = lanes.where(lanes.load(criterion.channels[0], first) > 0, weights, 0)
+    return weights - seconds, seconds
+
+
 @interface.weight_of.register(Classes)
 def _weight_of(criterion: Classes, sums: Longs, width: int) -> int:
     weight = 0

@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dendrum import _lanes as lanes
 from dendrum._jit import by_type
-from dendrum._lanes import LANES
 from dendrum.engine.nodes import Floats, Ints, Longs
 
 # An addition has to wait for the last one to the same place. So where many rows may fall together,
@@ -60,8 +60,14 @@ def add(criterion: Any, sums: Longs, at: int, place: int, output: int) -> None:
 @by_type
 def add_lanes(criterion: Any, sums: Longs, at: Any, first: int, output: int) -> None:
     """`add` the rows from the place ``first`` on, one for each of the lanes ``at``."""
-    for lane in range(LANES):
+    for lane in range(lanes.LANES):
         add(criterion, sums, np.uint32(at[lane]), first + lane, output)
+
+
+@by_type
+def pair_lanes(criterion: Any, first: int) -> Any:
+    """With a width of 2: what the rows from the place ``first`` on add to each sum, as lanes."""
+    return lanes.load(criterion.weights, first), lanes.load(criterion.amounts[0], first)
 
 
 @by_type
