@@ -255,8 +255,8 @@ def sweep_cut(
             for move in range(n_moves):
                 if downward:
                     at = n_present + n_missing - 1 - move
-                    bucket = key_of(entries[at]) - 1
-                    at_edge = at == n_below or key_of(entries[at - 1]) <= bucket
+                    bucket = zero if at == n_below else key_of(entries[at - 1])
+                    at_edge = bucket < key_of(entries[at])
                 else:
                     at = move - n_missing if move >= n_missing else n_present + move
                     bucket = key_of(entries[at])
