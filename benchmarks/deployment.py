@@ -86,10 +86,23 @@ def onnx_session(forest) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(model.SerializeToString(), options)
 
 
-def latency(predict, batches: list) -> float:
-    """Microseconds a call. Each call gets other rows, or the same nodes would stay in the cache."""
-    waiting = iter(batches)
-    return 1e6 * median_seconds(lambda: predict(next(waiting)), len(batches), budget=1.5)
+def latencies(contestants: list[tuple], rounds: int = 7) -> list[float]:
+    """Microseconds a call, for each pair of a function and its batches.
+
+    They take turns, so a slow spell of the machine hits all alike. Each call gets other rows, or
+    the same nodes would stay in the cache.
+    """
+
+    def turn(predict, batches: list) -> float:
+        waiting = iter(batches)
+        return median_seconds(lambda: predict(next(waiting)), len(batches), budget=0.25)
+
+    rounds = min(rounds, len(contestants[0][1]))
+    seconds = [
+        [turn(predict, batches[first::rounds]) for predict, batches in contestants]
+        for first in range(rounds)
+    ]
+    return list(1e6 * np.median(seconds, axis=0))
 
 
 def latency_rows(table: Table, frame, ours, theirs):
@@ -101,21 +114,23 @@ def latency_rows(table: Table, frame, ours, theirs):
     assert np.isclose(found[0][:, -1], last, atol=1e-4).mean() > 0.9, "The conversion is wrong."
     random = np.random.default_rng(0)
 
-    def row(label: str, our_time: float, peer_times: list[float]) -> list[str]:
-        cells = [f"{time:,.0f}" for time in (our_time, *peer_times)]
-        return [label, *cells, *(times(time / our_time) for time in peer_times)]
+    def row(label: str, our_call, our_batches: list, batches: list) -> list[str]:
+        our_call(our_batches[0])
+        ours, *others = latencies([(our_call, our_batches), *((peer, batches) for peer in peers)])
+        cells = [f"{time:,.0f}" for time in (ours, *others)]
+        return [label, *cells, *(times(time / ours) for time in others)]
 
-    getattr(ours, method)(table.X[:1]), getattr(ours, method)(table.X[:100])
-    peer_times = {}
-    for n_rows, n_calls in ((1, 2000), (100, 200), (100_000, 3)):
-        batches = list(table.X[random.integers(len(table.y), size=(n_calls, n_rows))])
-        peer_times[n_rows] = [latency(predict, batches) for predict in peers]
-        yield row(f"{n_rows:,}", latency(getattr(ours, method), batches), peer_times[n_rows])
+    def draw(n_rows: int, n_calls: int) -> list:
+        return list(table.X[random.integers(len(table.y), size=(n_calls, n_rows))])
+
+    for n_rows, n_calls in ((1, 7000), (100, 200), (100_000, 3)):
+        batches = draw(n_rows, n_calls)
+        yield row(f"{n_rows:,}", getattr(ours, method), batches, batches)
 
     on_frames = make_forest(DENDRUM, table.classify).fit(frame.iloc[:, :-1], frame.iloc[:, -1])
-    frames = [frame.iloc[[place], :-1] for place in random.integers(len(frame), size=500)]
-    our_time = latency(getattr(on_frames, method), frames)
-    yield row("1, as a data frame (peers: an array)", our_time, peer_times[1])
+    frames = [frame.iloc[[place], :-1] for place in random.integers(len(frame), size=1400)]
+    label = "1, as a data frame (peers: an array)"
+    yield row(label, getattr(on_frames, method), frames, draw(1, 7000))
 
 
 def main() -> None:
