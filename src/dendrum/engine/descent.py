@@ -11,7 +11,7 @@ import numpy as np
 
 from dendrum import _lanes as lanes
 from dendrum._jit import inline, kernel
-from dendrum.engine.nodes import Ints, Longs
+from dendrum.engine.nodes import Floats, Ints, Longs
 from dendrum.engine.walking import Results, Trees, arrive, position, step
 
 _SMALLEST_CROWD = 12
@@ -19,6 +19,8 @@ _SMALLEST_CROWD = 12
 # the cache, up to this many nodes for each row.
 _NODES_TO_FETCH = 16
 _CACHE_LINE = 64
+# Far more than a sum of shares can be off by.
+_ROUNDING = 0.01
 
 
 class Level(NamedTuple):
@@ -57,10 +59,15 @@ def descend(
     cells get each tree's positions.
     """
     n_features, n_rows = len(columns) - len(categories), columns.shape[1]
-    rows, n_taken = scratch.taken, n_rows
+    rows, n_taken, n_trees = scratch.taken, n_rows, len(trees.node_starts) - 1
     for row in range(n_rows):
         rows[row] = row
-    for tree in range(len(trees.node_starts) - 1):
+    next_count = n_trees // 2 + 1 if results.winner_only else n_trees
+    for tree in range(n_trees):
+        if tree == next_count:
+            n_taken = _keep_undecided(results.sums, rows[:n_taken], n_trees - tree)
+            # The more classes, the more a count costs beside a walk.
+            next_count += 2 + results.sums.shape[1] // 8
         if len(results.skip):
             n_taken = 0
             for row in range(n_rows):
@@ -78,6 +85,20 @@ def descend(
             _fetch_records(trees, tree, results.sums.shape[1])
         for row in alone:
             arrive(trees, results, tree, (row,), scratch.reached[row])
+
+
+@inline
+def _keep_undecided(sums: Floats, rows: Ints, n_trees_left: int) -> int:
+    """Keep the rows whose leading class could still be caught, as a tree gives a class at most 1."""
+    n_kept = 0
+    for row in rows:
+        leader = runner_up = 0.0
+        for column in range(sums.shape[1]):
+            runner_up = max(runner_up, min(leader, sums[row, column]))
+            leader = max(leader, sums[row, column])
+        rows[n_kept] = row
+        n_kept += leader - runner_up <= n_trees_left + _ROUNDING
+    return n_kept
 
 
 @inline

@@ -6,7 +6,7 @@ import numpy as np
 
 from dendrum._threads import ordered_map, thread_count
 from dendrum.engine.descent import allocate_scratch, descend
-from dendrum.engine.nodes import Bools, Floats, Forest, Ints
+from dendrum.engine.nodes import Bools, Floats, Forest, Ints, Longs
 from dendrum.engine.walking import Results, Trees, walk_sparse, walk_trees
 
 _FEW_ROWS = 8
@@ -24,6 +24,15 @@ def predict(forest: Forest, matrix: Any, n_jobs: int | None) -> Floats:
     _walk(forest, matrix, Results(sums, _NO_LEAVES, _NO_SKIP), n_jobs)
     sums /= forest.n_trees
     return sums
+
+
+def predict_winners(forest: Forest, matrix: Any, n_jobs: int | None) -> Longs:
+    """Each row's first likeliest class in a forest of one output, as `predict` has it but sooner."""
+    sums = np.zeros((matrix.shape[0], forest.n_columns))
+    _walk(forest, matrix, Results(sums, _NO_LEAVES, _NO_SKIP, winner_only=True), n_jobs)
+    # Dividing can round two sums to a tie, which must be broken as it is for the shares.
+    sums /= forest.n_trees
+    return sums.argmax(axis=1)
 
 
 def accumulate(
@@ -70,7 +79,8 @@ def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> 
 
     def walk_tile(number: int) -> None:
         tile = slice(number * n_rows // n_tiles, (number + 1) * n_rows // n_tiles)
-        part = Results(results.sums[tile], results.leaves[tile], results.skip[:, tile].copy())
+        sums, leaves, skip, winner_only = results
+        part = Results(sums[tile], leaves[tile], skip[:, tile].copy(), winner_only)
         (_walk_dense if is_dense else _walk_sparse)(trees, matrix[tile], part)
 
     for _ in ordered_map(walk_tile, range(n_tiles), n_threads):

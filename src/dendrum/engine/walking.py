@@ -29,12 +29,14 @@ class Trees(NamedTuple):
 class Results(NamedTuple):
     """Where walks end up: ``leaves[row, tree]``, or if that is empty, added to ``sums[row]``.
 
-    Unless ``skip`` is empty, ``skip[tree, row]`` leaves a walk out.
+    Unless ``skip`` is empty, ``skip[tree, row]`` leaves a walk out. With ``winner_only``, a row
+    may leave out the last trees, once they can't change which of its classes has the most.
     """
 
     sums: Floats
     leaves: Ints
     skip: Bools
+    winner_only: bool = False
 
 
 @kernel

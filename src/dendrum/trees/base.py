@@ -19,7 +19,7 @@ from dendrum.engine.ranks import Ranks, rank_columns
 from dendrum.engine.sampling import Sampling
 from dendrum.engine.settings import Settings
 from dendrum.engine.training import Training
-from dendrum.engine.traversal import predict
+from dendrum.engine.traversal import predict, predict_winners
 from dendrum.engine.tree import feature_importances
 from dendrum.trees.data import Classes, Data
 from dendrum.trees.ensemble import Digest
@@ -241,9 +241,9 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         return labels
 
     def _likeliest(self, matrix: Any) -> NDArray[Any]:
+        if len(self._voter.n_classes) == 1:
+            return np.asarray(self.classes_)[predict_winners(self._voter, matrix, self._n_jobs())]
         shares = self._shares(matrix)
-        if not isinstance(shares, list):
-            return np.asarray(self.classes_)[shares.argmax(1)]
         outputs = [classes[p.argmax(1)] for classes, p in zip(self.classes_, shares, strict=True)]
         # NumPy would turn one output's numbers into text to match another's.
         alike = len({labels.dtype.kind for labels in outputs}) == 1
