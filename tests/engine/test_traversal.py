@@ -7,8 +7,9 @@ from scipy.sparse import csr_array
 
 from dendrum.engine import traversal
 from dendrum.engine.nodes import ANY_VALUE, LEAF, UNSEEN, pack
-from dendrum.engine.traversal import accumulate, find_leaves, predict
+from dendrum.engine.traversal import accumulate, find_leaves, predict, predict_winners
 from dendrum.engine.tree import unpack_tree
+from dendrum.engine.walking import Results
 from tests.engine.growers import grow
 
 # Numbers that float32 holds, rounds up, rounds down, flushes to zero and overflows on.
@@ -128,6 +129,27 @@ def test_many_tiles_on_threads(layout, n_jobs, monkeypatch):
 def test_whole_numbers_are_not_rounded(dtype):
     X = np.random.default_rng(0).choice([0, 1, -1, 2**24 + 1, -(2**24) - 1], (300, 3))
     assert_walks_plainly(awkward_forest(1, False), X.astype(dtype))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3, 20])
+@pytest.mark.parametrize("n_trees", [1, 2, 12, 13])
+@pytest.mark.parametrize("min_rows_leaf", [1, 4])
+def test_the_winner_is_the_first_largest_share(n_classes, n_trees, min_rows_leaf):
+    # Labels that are noise make close votes and ties.
+    random = np.random.default_rng(2)
+    X, y = random.random((200, 3)), np.arange(200) % n_classes
+    forest = grow(X, y, "gini", n_trees=n_trees, max_features=1, min_rows_leaf=min_rows_leaf)
+    rows = np.r_[X, random.random((800, 3))]
+    expected = plain_walk(forest, rows)[1].sum(axis=0) / n_trees
+    np.testing.assert_array_equal(predict_winners(forest, rows, 1), expected.argmax(axis=1))
+
+
+def test_a_clear_winner_needs_just_over_half_of_the_trees():
+    X, y = np.repeat([[0.0], [1.0]], 50, axis=0), np.repeat([0, 1], 50)
+    forest, sums = grow(X, y, "gini", n_trees=20), np.zeros((100, 2))
+    results = Results(sums, traversal._NO_LEAVES, traversal._NO_SKIP, winner_only=True)
+    traversal._walk(forest, X, results, 1)
+    np.testing.assert_array_equal(sums, 11 * np.eye(2)[y])
 
 
 def test_shapes_that_would_reach_out_of_bounds_are_refused():

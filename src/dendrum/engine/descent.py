@@ -89,7 +89,7 @@ def descend(
 
 @inline
 def _keep_undecided(sums: Floats, rows: Ints, n_trees_left: int) -> int:
-    """Keep the rows whose leading class could still be caught, as a tree gives a class at most 1."""
+    """Keep the rows whose leading class can still be caught. A tree gives a class at most 1."""
     n_kept = 0
     for row in rows:
         leader = runner_up = 0.0

@@ -27,7 +27,7 @@ def predict(forest: Forest, matrix: Any, n_jobs: int | None) -> Floats:
 
 
 def predict_winners(forest: Forest, matrix: Any, n_jobs: int | None) -> Longs:
-    """Each row's first likeliest class in a forest of one output, as `predict` has it but sooner."""
+    """The `argmax` of `predict` for a forest of one output's classes, found with fewer walks."""
     sums = np.zeros((matrix.shape[0], forest.n_columns))
     _walk(forest, matrix, Results(sums, _NO_LEAVES, _NO_SKIP, winner_only=True), n_jobs)
     # Dividing can round two sums to a tie, which must be broken as it is for the shares.
