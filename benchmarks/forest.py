@@ -24,7 +24,8 @@ from benchmarks.measure import (
 from benchmarks.tables import load_tables, table_parser
 
 # A fit that takes longer than this is timed once.
-LONG_SECONDS = 2.0
+LONG_SECONDS = 10.0
+STEPS = {"fit": "fit", "predict": "predict", "shares": "predict probabilities"}
 
 
 def measure(library, train, test, options) -> dict:
@@ -37,9 +38,16 @@ def measure(library, train, test, options) -> dict:
     if seconds < LONG_SECONDS and options.repeats > 1:
         seconds = median_seconds(fit, options.repeats, LONG_SECONDS)
     score = test.score(forest.predict(test.X))
+    calls = {"predict": forest.predict}
+    if train.classify:
+        # Dendrum can skip trees for a label, but not for its probability.
+        calls["shares"] = forest.predict_proba
     return {
         "fit": seconds,
-        "predict": median_seconds(partial(forest.predict, test.X), options.repeats, budget=1),
+        **{
+            step: median_seconds(partial(call, test.X), options.repeats, budget=1)
+            for step, call in calls.items()
+        },
         "memory": memory,
         "score": score,
         "own_code": library != INTELEX or log.ran_own_code(),
@@ -65,7 +73,7 @@ def speed_ups(results: dict, step: str, peer: str) -> dict[str, float]:
     return {
         name: row[peer][step] / row[DENDRUM][step]
         for name, row in results.items()
-        if row[peer]["own_code"]
+        if row[peer]["own_code"] and step in row[peer]
     }
 
 
@@ -79,11 +87,12 @@ def print_times(results: dict, step: str, peers: list[str]) -> None:
     rows = [
         [name, f"{1000 * row[DENDRUM][step]:,.1f}", *(cell(name, peer) for peer in peers)]
         for name, row in results.items()
+        if step in row[DENDRUM]
     ]
     for label, summary in (("**geometric mean**", geometric_mean), ("least", min)):
         cells = [times(summary(each.values())) if each else "" for each in ratios.values()]
         rows.append([label, "", *cells])
-    title = f"Milliseconds to {step}, and how many times faster Dendrum is"
+    title = f"Milliseconds to {STEPS[step]}, and how many times faster Dendrum is"
     print_table(title, ["table", DENDRUM, *peers], rows)
 
 
@@ -111,8 +120,8 @@ def main() -> None:
         settings += f", at most {options.max_rows:,} rows"
     print(f"{setup}\n\n{settings}.", flush=True)
     results = measure_all(options)
-    print_times(results, "fit", options.peers)
-    print_times(results, "predict", options.peers)
+    for step in STEPS:
+        print_times(results, step, options.peers)
     print_figures(results, "memory", "Peak megabytes added by the fit", ",.0f")
     print_figures(results, "score", "Test score (accuracy, or R²)", ".4f")
     if options.json:

@@ -75,13 +75,17 @@ class YdfForest:
         self.model = learner.train({"X": X, "y": y}, verbose=0)
         return self
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
+    def predict_proba(self, X: np.ndarray) -> np.ndarray:
+        """YDF's own output: one column for two classes, and the prediction in a regression."""
         predict = partial(self.model.predict, {"X": X}, num_threads=self.n_jobs)
         try:
-            values = predict()
+            return predict()
         except ValueError:
             # YDF's fast engines refuse very large trees.
-            values = predict(use_slow_engine=True)
+            return predict(use_slow_engine=True)
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        values = self.predict_proba(X)
         if not self.classify:
             return values
         best = values.argmax(axis=1) if values.ndim == 2 else (values > 0.5).astype(int)

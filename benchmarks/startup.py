@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -44,7 +45,7 @@ def compared(case: str, ours: float, theirs: float) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trees", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=3, help="processes with a full cache")
+    parser.add_argument("--repeats", type=int, default=7, help="processes with a full cache")
     options = parser.parse_args()
 
     print(describe_setup(SKLEARN))
@@ -63,10 +64,12 @@ def main() -> None:
         run_python("import dendrum", cache)
         compiled = len(list(Path(cache).rglob("*.nbc")))
         first = float(run_python(scripts[0], cache))
-        whole = [
-            median_seconds(partial(run_python, script, cache), options.repeats, budget=30)
-            for script in scripts
+        # The two take turns, so a slow spell of the machine hits both alike.
+        rounds = [
+            [median_seconds(partial(run_python, script, cache), repeats=1) for script in scripts]
+            for _ in range(options.repeats)
         ]
+    whole = map(statistics.median, zip(*rounds, strict=True))
     rows.append(compared("a process that imports, fits and predicts, cache full", *whole))
     title = f"Milliseconds for {options.trees} trees on 150 rows"
     print_table(title, ["case", DENDRUM, SKLEARN, "speed-up"], rows)
