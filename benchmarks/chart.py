@@ -24,7 +24,7 @@ def draw_panel(axes, results: dict, step: str) -> None:
         values = [*ratios[peer].values(), mean]
         axes.scatter(values, heights, c=color, marker=marker, label=peer, zorder=3)
         # From left to right, labels take turns above and below, since two means may be close.
-        offset = (0, -14 if sorted(means.values()).index(mean) % 2 else 7)
+        offset = [(-5, 7), (0, -14), (5, 7)][sorted(means.values()).index(mean)]
         style = {"textcoords": "offset points", "ha": "center", "color": color, "weight": "bold"}
         axes.annotate(f"{mean:.1f}x", (mean, heights[-1]), offset, **style)
     axes.axvline(1, color="0.3", linewidth=1)
