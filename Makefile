@@ -3,6 +3,9 @@ VENV ?= .venv
 # Versions to hold while installing for development, such as scikit-learn==1.6.*
 PIN ?=
 BIN := $(VENV)/bin
+# Python compiles the few modules that get imported, where pip would spend a minute on them all.
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-bounds lint
 
@@ -28,9 +31,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(INSTALL) .
 	touch $@
 
 $(VENV)/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]' $(PIN:%='%')
+	$(INSTALL) '.[dev]' $(PIN:%='%')
 	touch $@ $(VENV)/.installed

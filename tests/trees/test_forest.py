@@ -24,6 +24,7 @@ from dendrum import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from dendrum.engine import training
 
 X, LABELS = make_classification(400, 8, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
 VALUES = X[:, 0] * X[:, 1] + LABELS
@@ -252,20 +253,27 @@ def test_threads_can_predict_at_once():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_ctrl_c_stops_a_fit_and_leaves_the_last_one():
+def test_ctrl_c_stops_a_fit_and_leaves_the_last_one(monkeypatch):
     forest = RandomForestRegressor(3, random_state=0).fit(X, VALUES)
     before = fingerprint(forest)
     rows = np.random.default_rng(0).normal(size=(20_000, 50))
-    key = threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
+    grow, started = training.grow, []
+
+    def grow_and_press_the_key(*arguments):
+        started.append(True)
+        if len(started) == 3:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return grow(*arguments)
+
+    monkeypatch.setattr(training, "grow", grow_and_press_the_key)
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     forest.set_params(n_estimators=500)
-    key.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             forest.fit(rows, rows[:, 0])
     finally:
-        key.cancel()
         signal.signal(signal.SIGINT, handler)
+    assert len(started) < 10
     assert (forest.n_features_in_, fingerprint(forest)) == (8, before)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("dendrum")]
 
