@@ -7,7 +7,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-bounds lint
+.PHONY: demo test test-slow test-bounds lint
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -15,7 +15,10 @@ demo: $(VENV)/.installed
 		-o build/penguins.dendrum --report build/penguins.html
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto -m 'not slow'
+
+test-slow: $(VENV)/.installed-dev
+	$(BIN)/pytest -q -m slow
 
 # Kernels check no bounds, so this run finds what would otherwise corrupt memory in silence.
 test-bounds: $(VENV)/.installed-dev
@@ -27,8 +30,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The pip that comes with Python 3.11 takes twice as long as a new one.
 $(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+	$(PYTHON) -m venv --upgrade-deps $(VENV)
 
 $(VENV)/.installed: pyproject.toml | $(BIN)/python
 	$(INSTALL) .

@@ -17,7 +17,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", make: lint test }
+          - { python: "3.11", make: lint test test-slow }
           - { python: "3.12", make: test }
           - { python: "3.13", make: test }
           - { python: "3.11", make: test, pin: "scikit-learn==1.6.*" }

@@ -97,6 +97,7 @@ def test_workers_killed_in_mid_fit_change_nothing(client, after_first_batch, n_k
     assert remote.oob_score_ == local.oob_score_
 
 
+@pytest.mark.slow
 def test_workers_that_all_start_with_an_empty_kernel_cache(tmp_path):
     rows = X[["a", "b"]]
     local = RandomForestRegressor(8, random_state=0).fit(rows, X["c"])

@@ -158,6 +158,7 @@ def test_what_cannot_be_done_on_samples_is_refused(client):
         fit(RandomForestClassifier(max_samples=-1), *SORTED, client, memory_budget=BUDGET)
 
 
+@pytest.mark.slow
 def test_a_table_four_times_the_memory_of_a_worker(client):
     rows = da.random.default_rng(0).random((20_000_000, 20), chunks=(125_000, 20))
     assert rows.nbytes == 4 * WORKER_BYTES
