@@ -147,6 +147,7 @@ def check_the_bounds():
     ],
 )
 def test_other_settings_of_the_compiler(check, variables):
-    command = [sys.executable, "-c", f"import test_lanes; test_lanes.{check}()"]
-    done = subprocess.run(command, cwd=Path(__file__).parent, env=os.environ | variables)
+    # Cached kernels name their module, so it is imported under the name that pytest gives it.
+    command = [sys.executable, "-c", f"from tests import test_lanes; test_lanes.{check}()"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[1], env=os.environ | variables)
     assert done.returncode == 0
