@@ -16,7 +16,14 @@ from onnx import TensorProto, helper
 
 import dendrum
 from benchmarks.libraries import DENDRUM, SKLEARN, make_forest, warm_up
-from benchmarks.measure import MEGABYTE, describe_setup, median_seconds, print_table, times
+from benchmarks.measure import (
+    MEGABYTE,
+    describe_setup,
+    median_seconds,
+    print_table,
+    take_turns,
+    times,
+)
 from benchmarks.tables import Table, load_tables, read_frame, table_parser
 
 # The first table is also the one for latency.
@@ -89,20 +96,17 @@ def onnx_session(forest) -> onnxruntime.InferenceSession:
 def latencies(contestants: list[tuple], rounds: int = 7) -> list[float]:
     """Microseconds a call, for each pair of a function and its batches.
 
-    They take turns, so a slow spell of the machine hits all alike. Each call gets other rows, or
-    the same nodes would stay in the cache.
+    Each call gets other rows, or the same nodes would stay in the cache.
     """
+    rounds = min(rounds, len(contestants[0][1]))
 
-    def turn(predict, batches: list) -> float:
+    def turn(predict, all_batches: list, first: int) -> float:
+        batches = all_batches[first::rounds]
         waiting = iter(batches)
         return median_seconds(lambda: predict(next(waiting)), len(batches), budget=0.25)
 
-    rounds = min(rounds, len(contestants[0][1]))
-    seconds = [
-        [turn(predict, batches[first::rounds]) for predict, batches in contestants]
-        for first in range(rounds)
-    ]
-    return list(1e6 * np.median(seconds, axis=0))
+    timers = [partial(turn, *contestant) for contestant in contestants]
+    return [1e6 * seconds for seconds in take_turns(timers, rounds)]
 
 
 def latency_rows(table: Table, frame, ours, theirs):

@@ -26,6 +26,15 @@ def median_seconds(work: Callable[[], object], repeats: int = 5, budget: float =
     return statistics.median(times)
 
 
+def take_turns(timers: Sequence[Callable[[int], float]], rounds: int) -> list[float]:
+    """Each timer's median over the rounds, whose number it is given.
+
+    They take turns, so a slow spell of the machine hits all alike.
+    """
+    seconds = [[timer(number) for timer in timers] for number in range(rounds)]
+    return [statistics.median(each) for each in zip(*seconds, strict=True)]
+
+
 def added_memory(work: Callable[[], object]) -> tuple[float, float]:
     """The peak megabytes that a call adds to this process, sampled every 2 ms, and its seconds.
 

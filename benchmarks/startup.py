@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from pathlib import Path
 from sklearn.datasets import load_iris
 
 from benchmarks.libraries import DENDRUM, SKLEARN, make_forest
-from benchmarks.measure import describe_setup, median_seconds, print_table, times
+from benchmarks.measure import describe_setup, median_seconds, print_table, take_turns, times
 
 FIRST_FOREST = """
 import time
@@ -29,6 +28,10 @@ print(time.perf_counter() - start)
 def run_python(code: str, cache: str) -> str:
     environment = {**os.environ, "NUMBA_CACHE_DIR": cache}
     return subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+
+
+def process_seconds(code: str, cache: str, _round: int) -> float:
+    return median_seconds(partial(run_python, code, cache), repeats=1)
 
 
 def fit_seconds(library: str, trees: int, threads: int) -> float:
@@ -64,12 +67,8 @@ def main() -> None:
         run_python("import dendrum", cache)
         compiled = len(list(Path(cache).rglob("*.nbc")))
         first = float(run_python(scripts[0], cache))
-        # The two take turns, so a slow spell of the machine hits both alike.
-        rounds = [
-            [median_seconds(partial(run_python, script, cache), repeats=1) for script in scripts]
-            for _ in range(options.repeats)
-        ]
-    whole = map(statistics.median, zip(*rounds, strict=True))
+        timers = [partial(process_seconds, script, cache) for script in scripts]
+        whole = take_turns(timers, options.repeats)
     rows.append(compared("a process that imports, fits and predicts, cache full", *whole))
     title = f"Milliseconds for {options.trees} trees on 150 rows"
     print_table(title, ["case", DENDRUM, SKLEARN, "speed-up"], rows)
