@@ -16,8 +16,8 @@ from dendrum._version import __version__ as __version__
 if TYPE_CHECKING:
     from dendrum.linear.adaline import Adaline
     from dendrum.linear.perceptron import Perceptron
+    from dendrum.readers import read_table
     from dendrum.storage import load, save
-    from dendrum.tables import read_table
     from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
     from dendrum.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from dendrum.trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
@@ -58,7 +58,7 @@ _HOMES = {
     "RandomForestClassifier": "trees.random_forest",
     "RandomForestRegressor": "trees.random_forest",
     "load": "storage",
-    "read_table": "tables",
+    "read_table": "readers",
     "save": "storage",
 }
 _PUBLIC_MODULES = ("dask", "export", "inspection", "plot")

@@ -253,7 +253,7 @@ class _SourceCache(caching.FunctionCache):
         super().__init__(function)
         folder = Path(inspect.getfile(function)).parent
         # A kernel calls only into its own folder and the engine.
-        stamp = (_digest(folder), _digest(_PACKAGE / "engine"), _digest(_PACKAGE))
+        stamp = (_digest(folder), _digest(_PACKAGE / "engine", "**/*.py"), _digest(_PACKAGE))
         self._cache_file = _LabelledFiles(
             self._cache_path, self._impl.filename_base, (*stamp, vars(numba.config)["BOUNDSCHECK"])
         )
@@ -265,6 +265,6 @@ class _SourceCache(caching.FunctionCache):
 
 
 @cache
-def _digest(folder: Path) -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(folder.glob("*.py")))
+def _digest(folder: Path, pattern: str = "*.py") -> str:
+    sources = b"".join(path.read_bytes() for path in sorted(folder.glob(pattern)))
     return hashlib.sha256(sources).hexdigest()

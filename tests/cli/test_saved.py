@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import dendrum
 from dendrum.cli.predict import spreadsheet_text
-from dendrum.tables import sources
+from dendrum.readers import sources
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dendrum.engine.ranks import rank_columns
+from dendrum.engine.binning.codes import bin_columns
+from dendrum.engine.grow.training import TrainingSet, grow_forest
+from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import plan_sampling
-from dendrum.engine.settings import Settings
-from dendrum.engine.training import Training, grow_forest
 
 
 def grow(X, y, criterion, search="exact", weights=None, n_levels=None, n_trees=1, **settings):
@@ -18,10 +18,10 @@ def grow(X, y, criterion, search="exact", weights=None, n_levels=None, n_trees=1
         y, n_classes = y.astype(float), (0,) * y.shape[1]
     kept = None if weights is None else weights > 0
     n_levels = np.zeros(n_features, np.int64) if n_levels is None else np.array(n_levels)
-    ranks = rank_columns(X, n_levels, exact=search != "histogram", kept=kept, n_threads=1)
+    ranks = bin_columns(X, n_levels, exact=search != "histogram", kept=kept, n_threads=1)
     sampling = plan_sampling(n_rows, replace=n_trees > 1, kept=kept)
-    settings = Settings(criterion, search, **{"max_features": n_features} | settings)
-    training = Training(ranks, y, n_classes, weights, sampling, 0)
+    settings = TreeParams(criterion, search, **{"max_features": n_features} | settings)
+    training = TrainingSet(ranks, y, n_classes, weights, sampling, 0)
     return grow_forest(training, settings, range(n_trees), 1)
 
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeRegressor
 
-from dendrum.engine import ranks
-from dendrum.engine.pruning import pruning_path
-from dendrum.engine.traversal import predict
-from dendrum.engine.tree import feature_importances, unpack_tree
+from dendrum.engine.binning import codes as ranks
+from dendrum.engine.grow.pruning import pruning_path
+from dendrum.engine.model.tree import feature_importances, unpack_tree
+from dendrum.engine.predict.traversal import predict
 from tests.engine.growers import assert_same_trees, grow, rows_of_nodes
 from tests.reference import cart
 

@@ -3,10 +3,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from dendrum.engine.nodes import UNSEEN
+from dendrum.engine.model.forest import UNSEEN
+from dendrum.engine.model.tree import unpack_tree
+from dendrum.engine.predict.traversal import predict
 from dendrum.engine.sampling import plan_sampling
-from dendrum.engine.traversal import predict
-from dendrum.engine.tree import unpack_tree
 from tests.engine.growers import grow
 from tests.reference import cart
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from dendrum.engine.ranks import MAX_CODES, rank_columns
+from dendrum.engine.binning.codes import MAX_CODES, bin_columns
 
 AWKWARD = [np.nan, -1e308, -1.5, -5e-324, -0.0, 0.0, 5e-324, 1.0, 1 + 2**-52, 1e308]
 TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
@@ -12,7 +12,7 @@ TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
 
 def rank(X, n_levels=None, exact=True, kept=None, n_threads=1):
     n_levels = np.zeros(X.shape[1], np.int64) if n_levels is None else np.array(n_levels)
-    return rank_columns(X, n_levels, exact=exact, kept=kept, n_threads=n_threads)
+    return bin_columns(X, n_levels, exact=exact, kept=kept, n_threads=n_threads)
 
 
 def codes_of(ranks, feature, n_rows):

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dendrum
-from dendrum.engine.nodes import LEAF
+from dendrum.engine.model.forest import LEAF
 from dendrum.storage.archive import read_archive, seal, write_archive
 from tests.storage.models import KINDS, answers, make_table
 

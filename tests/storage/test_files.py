@@ -20,7 +20,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import dendrum
-from dendrum.engine.nodes import Forest
+from dendrum.engine.model.forest import Forest
 from dendrum.storage import archive, forests, load_with_notes
 from dendrum.storage.checks import Fields
 from dendrum.storage.fractions import as_fractions, from_fractions

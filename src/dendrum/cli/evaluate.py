@@ -10,10 +10,10 @@ from dendrum.cli.files import checksum
 from dendrum.cli.saved import SavedModel
 from dendrum.cli.scores import scores, show_scores
 from dendrum.cli.terminal import notify, show, show_json
+from dendrum.readers.options import find_column, quote
+from dendrum.readers.streaming import Batch
 from dendrum.study.outcome import Floats, Outcome
 from dendrum.study.words import count, listing
-from dendrum.tables.options import find_column, quote
-from dendrum.tables.streaming import Batch
 
 
 def run(flags: Namespace) -> None:

@@ -7,10 +7,10 @@ from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.scores import scores, show_scores
 from dendrum.cli.terminal import notify, show, show_json
 from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_fact
+from dendrum.readers.parts import is_pattern
 from dendrum.study.cautions import find_cautions
 from dendrum.study.fitting import Study, run_study
 from dendrum.study.recipe import FORESTS, PARAMETERS, Recipe
-from dendrum.tables.parts import is_pattern
 
 
 def run(flags: Namespace) -> None:

@@ -19,8 +19,8 @@ from dendrum._files import atomic_write
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.saved import SavedModel
 from dendrum.cli.terminal import harmless, notify
+from dendrum.readers.options import quote
 from dendrum.study.words import count
-from dendrum.tables.options import quote
 from dendrum.trees import conformal
 
 # What a spreadsheet would run: a sign that starts a formula, unless it starts a plain number.

@@ -10,11 +10,11 @@ import pandas as pd
 
 from dendrum.cli.files import reading_options
 from dendrum.cli.terminal import notify
-from dendrum.columns.schema import Column
+from dendrum.encoding.schema import Column
+from dendrum.readers.options import quote
+from dendrum.readers.streaming import Batch, read_batches
 from dendrum.storage import load_with_notes
 from dendrum.study.words import count, listing
-from dendrum.tables.options import quote
-from dendrum.tables.streaming import Batch, read_batches
 
 
 class SavedModel:

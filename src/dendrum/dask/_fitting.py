@@ -22,8 +22,8 @@ from dendrum.dask._cluster import (
 )
 from dendrum.dask._partitions import open_table
 from dendrum.dask._pasting import Summary, bytes_per_row, fit_on_samples
-from dendrum.engine.nodes import Forest
-from dendrum.engine.training import grow_forest
+from dendrum.engine.grow.training import grow_forest
+from dendrum.engine.model.forest import Forest
 from dendrum.trees.base import Job
 from dendrum.trees.data import Data
 from dendrum.trees.forest import BaseForest

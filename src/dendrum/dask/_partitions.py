@@ -17,11 +17,11 @@ from distributed import Client, Future
 from scipy import sparse
 from sklearn.base import clone
 
-from dendrum.columns.limits import MAX_LEVELS, check_limit
-from dendrum.columns.schema import Column, Schema
-from dendrum.columns.targets import check_weights, encode_groups, encode_labels
-from dendrum.columns.vectors import find_levels, to_factor
 from dendrum.dask._cluster import results_in_order
+from dendrum.encoding.limits import MAX_LEVELS, check_limit
+from dendrum.encoding.schema import Column, Schema
+from dendrum.encoding.targets import check_weights, encode_groups, encode_labels
+from dendrum.encoding.vectors import find_levels, to_factor
 from dendrum.trees.data import Classes, Data, read_data
 from dendrum.trees.forest import BaseForest
 

@@ -27,16 +27,17 @@ import numpy as np
 from distributed import Future
 from sklearn.base import clone
 
+from dendrum._arrays import Bools, Longs
 from dendrum._parameters import is_fraction, is_integer
-from dendrum.columns.cells import to_level
-from dendrum.columns.limits import MAX_ROWS
-from dendrum.columns.vectors import from_array, to_factor
 from dendrum.dask._cluster import collect_trees, find_workers, results_in_order, split_trees
 from dendrum.dask._partitions import Reader, Rows, Table
-from dendrum.engine.nodes import Bools, Forest, Longs
+from dendrum.encoding.cells import to_level
+from dendrum.encoding.limits import MAX_ROWS
+from dendrum.encoding.vectors import from_array, to_factor
+from dendrum.engine.grow.training import TrainingSet, grow_forest
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import Sampling
-from dendrum.engine.settings import Settings
-from dendrum.engine.training import Training, grow_forest
 from dendrum.trees.base import Job
 from dendrum.trees.data import Data
 from dendrum.trees.ensemble import digest_training, draw_seed
@@ -182,8 +183,8 @@ def _draws_from_sample(model: BaseForest, sample: Data, share: float) -> Any:
 class _Sample:
     """A ranked sample. For each watched row, ``twins`` has a row of it with the same key, or -1."""
 
-    training: Training
-    settings: Settings
+    training: TrainingSet
+    settings: TreeParams
     twins: Longs
 
     def grow(self, trees: range) -> tuple[Forest, list[Bools]]:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import kernel
 from dendrum._parameters import ParameterError, check_choice, is_fraction, is_integer
-from dendrum.engine.nodes import Bools, Floats, Ints, Longs
 from dendrum.engine.randomness import ROWS, Stream, random_below, start_stream
 
 SCHEMES = ("uniform", "stratified", "balanced")

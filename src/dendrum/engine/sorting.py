@@ -1,7 +1,7 @@
 """Sorting a node's rows by a whole-number key, with no allocation."""
 
+from dendrum._arrays import Longs
 from dendrum._jit import inline, kernel
-from dendrum.engine.nodes import Longs
 
 _DIGIT_BITS = 8
 # The spare array needs this much room beyond the entries, for counting digits.

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum.engine.nodes import UNSEEN, Bools, Floats
-from dendrum.engine.tree import Tree
+from dendrum._arrays import Bools, Floats
+from dendrum.engine.model.forest import UNSEEN
+from dendrum.engine.model.tree import Tree
 from dendrum.linear.base import LinearClassifier
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.trees.base import TreeModel

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dendrum._arrays import Floats, Longs
 from dendrum._version import __version__
-from dendrum.columns.schema import Schema
-from dendrum.engine.nodes import LEAF, UNSEEN, Floats, Forest, Longs
+from dendrum.encoding.schema import Schema
+from dendrum.engine.model.forest import LEAF, UNSEEN, Forest
 from dendrum.export._graph import IR_VERSION, OPSETS, Graph
 from dendrum.export._models import ExportError, describe, exportable, labels_of, refuse_quantiles
 from dendrum.linear.encoded import EncodedLinear

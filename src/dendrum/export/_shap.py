@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from dendrum.engine.nodes import LEAF
-from dendrum.engine.tree import Tree, unpack_tree
+from dendrum.engine.model.forest import LEAF
+from dendrum.engine.model.tree import Tree, unpack_tree
 from dendrum.export._models import ExportError, exportable, level_positions, levels_left
 from dendrum.trees.base import TreeModel
 

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dendrum.engine.nodes import LEAF, Floats
-from dendrum.engine.tree import Tree, unpack_tree
+from dendrum._arrays import Floats
+from dendrum.engine.model.forest import LEAF
+from dendrum.engine.model.tree import Tree, unpack_tree
 from dendrum.export._models import (
     describe,
     exportable,

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
-from dendrum.engine.nodes import LEAF, Bools, Floats, Ints, Longs
+from dendrum.engine.model.forest import LEAF
 from dendrum.inspection._narrow import NarrowTree
 
 # Rows that walk in step, so that none waits for memory or for a mispredicted branch.

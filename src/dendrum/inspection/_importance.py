@@ -7,8 +7,8 @@ import narwhals as nw
 import numpy as np
 from scipy import sparse
 
+from dendrum._arrays import Bools, Floats, Longs
 from dendrum._threads import ordered_map, thread_count
-from dendrum.engine.nodes import Bools, Floats, Longs
 from dendrum.inspection._detours import Truth, tree_losses
 from dendrum.inspection._models import fitted, replay
 from dendrum.inspection._narrow import NarrowTree, by_rows

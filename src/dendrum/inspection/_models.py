@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum.engine.nodes import Floats, Longs
-from dendrum.engine.traversal import find_leaves
+from dendrum._arrays import Floats, Longs
+from dendrum.engine.predict.traversal import find_leaves
 from dendrum.trees.bag import Bag
 from dendrum.trees.base import TreeModel
 from dendrum.trees.decision_tree import DecisionTree

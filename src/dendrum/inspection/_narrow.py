@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from dendrum.engine.nodes import LEAF, UNSEEN, Floats, Forest, Longs
-from dendrum.engine.tree import unpack_tree
+from dendrum._arrays import Floats, Longs
+from dendrum.engine.model.forest import LEAF, UNSEEN, Forest
+from dendrum.engine.model.tree import unpack_tree
 
 
 class NarrowTree:

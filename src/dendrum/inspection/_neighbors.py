@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, get_index_dtype
 
+from dendrum._arrays import Floats, Longs
 from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import ordered_map, thread_count
-from dendrum.columns.notices import warn
-from dendrum.engine.nodes import Floats, Forest, Longs
-from dendrum.engine.traversal import find_leaves
+from dendrum.encoding.notices import warn
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.predict.traversal import find_leaves
 from dendrum.inspection._models import fitted
 from dendrum.trees.base import TreeModel
 from dendrum.trees.ensemble import digest_training

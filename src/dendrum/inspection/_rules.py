@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dendrum._parameters import ParameterError, check_integer
-from dendrum.columns.schema import Column
-from dendrum.engine.nodes import LEAF
+from dendrum.encoding.schema import Column
+from dendrum.engine.model.forest import LEAF
 from dendrum.inspection._models import fitted
 from dendrum.trees.decision_tree import DecisionTree
 from dendrum.trees.forest import BaseForest

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from dendrum._arrays import Floats, Longs
 from dendrum._threads import ordered_map, thread_count
-from dendrum.columns.schema import Schema
-from dendrum.engine.nodes import LEAF, Floats, Longs
+from dendrum.encoding.schema import Schema
+from dendrum.engine.model.forest import LEAF
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._shapley import explain

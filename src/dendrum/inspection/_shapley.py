@@ -30,9 +30,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import roots_legendre
 
+from dendrum._arrays import Bools, Floats, Ints
 from dendrum._jit import inline, kernel
-from dendrum.engine.nodes import LEAF, Bools, Floats, Ints
-from dendrum.engine.tree import Tree
+from dendrum.engine.model.forest import LEAF
+from dendrum.engine.model.tree import Tree
 
 _MOST_LANES = 128
 # Very deep trees, or very many classes, get fewer lanes.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum.engine.nodes import Floats, Longs
+from dendrum._arrays import Floats, Longs
 from dendrum.inspection._models import fitted, replay
 from dendrum.trees.bag import Bag
 from dendrum.trees.forest import BaseForest

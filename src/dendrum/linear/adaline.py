@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dendrum._jit import kernel
 from dendrum._parameters import check_choice, check_integer, check_number
-from dendrum.columns.notices import warn
+from dendrum.encoding.notices import warn
 from dendrum.linear import stability
 from dendrum.linear.base import LinearClassifier
 from dendrum.linear.least_squares import solve

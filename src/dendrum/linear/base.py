@@ -12,7 +12,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from dendrum._parameters import ParameterError, check_flag, check_integer
-from dendrum.columns.schema import Schema
+from dendrum.encoding.schema import Schema
 from dendrum.linear import inputs
 from dendrum.linear.lesson import Lesson, float_blocks
 from dendrum.linear.rows import Floats

@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum.columns.schema import learn_schema
-from dendrum.columns.targets import check_weights
+from dendrum.encoding.schema import learn_schema
+from dendrum.encoding.targets import check_weights
 from dendrum.linear.rows import Floats
 
 

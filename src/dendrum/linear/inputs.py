@@ -7,9 +7,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from dendrum.columns.notices import warn
-from dendrum.columns.schema import Schema, learn_schema
-from dendrum.columns.targets import check_weights, encode_labels
+from dendrum.encoding.notices import warn
+from dendrum.encoding.schema import Schema, learn_schema
+from dendrum.encoding.targets import check_weights, encode_labels
 from dendrum.linear.lesson import Lesson, float_blocks
 
 # Squares of larger values, summed over rows and columns, may overflow.

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dendrum._jit import kernel
 from dendrum._parameters import check_choice, check_number
-from dendrum.columns.notices import warn
+from dendrum.encoding.notices import warn
 from dendrum.linear.base import LinearClassifier, winners
 from dendrum.linear.lesson import Lesson, net_inputs
 from dendrum.linear.rows import Floats, Rows, add_row, as_rows, net_input

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator, is_regressor
 
+from dendrum._arrays import Floats
 from dendrum._parameters import ParameterError, check_integer
-from dendrum.columns.targets import check_weights, encode_labels
-from dendrum.engine.nodes import Floats
+from dendrum.encoding.targets import check_weights, encode_labels
 from dendrum.plot import _style
 
 

@@ -9,8 +9,8 @@ from matplotlib.patches import Patch
 from scipy.sparse import issparse
 from scipy.stats import rankdata
 
+from dendrum._arrays import Floats, Longs
 from dendrum._parameters import ParameterError, check_integer, is_integer
-from dendrum.engine.nodes import Floats, Longs
 from dendrum.inspection import ShapValues
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import by_rows

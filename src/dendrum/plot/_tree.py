@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
-from dendrum.engine.nodes import Floats
+from dendrum._arrays import Floats
 from dendrum.inspection._rules import Rule, Rules
 from dendrum.plot import _style
 

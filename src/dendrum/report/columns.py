@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum.columns.schema import Column
+from dendrum.encoding.schema import Column
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.report.charts import Axis, Chart, date_axis, number_axis, share_axis, snug_axis
 from dendrum.report.errors import focus_class

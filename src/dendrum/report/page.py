@@ -8,13 +8,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from dendrum._version import __version__
+from dendrum.readers.options import without_keywords
 from dendrum.report import columns, errors, growth
 from dendrum.report.verdict import judge
 from dendrum.study import words
 from dendrum.study.cautions import Caution
 from dendrum.study.fitting import FoldStudy, Study
 from dendrum.study.outcome import METRIC_NAMES
-from dendrum.tables.options import without_keywords
 
 
 def render_report(study: Study, cautions: list[Caution]) -> str:

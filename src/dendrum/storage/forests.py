@@ -13,18 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum.engine.nodes import (
-    LEAF,
-    UNSEEN,
-    Bools,
-    Floats,
-    Forest,
-    Ints,
-    Longs,
-    Routing,
-    Statistics,
-    pack,
-)
+from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum.engine.model.forest import LEAF, UNSEEN, Forest, Routing, Statistics, pack
 from dendrum.storage.checks import Fields, require, within
 from dendrum.storage.fractions import as_fractions, from_fractions
 

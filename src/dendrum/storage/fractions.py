@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dendrum.engine.nodes import Floats, Ints, Longs
+from dendrum._arrays import Floats, Ints, Longs
 from dendrum.storage.checks import Fields, require, within
 
 _SAMPLE_SIZE = 20_000

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from dendrum.columns.cells import Level
-from dendrum.columns.naming import are_positions
-from dendrum.columns.schema import Column, Schema
-from dendrum.columns.vectors import Kind
+from dendrum.encoding.cells import Level
+from dendrum.encoding.naming import are_positions
+from dendrum.encoding.schema import Column, Schema
+from dendrum.encoding.vectors import Kind
 from dendrum.linear.adaline import Adaline
 from dendrum.linear.base import LinearClassifier
 from dendrum.linear.encoded import EncodedLinear

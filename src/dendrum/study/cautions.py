@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dendrum.readers.kinds import ROW_INDEX
 from dendrum.study.fitting import Study
 from dendrum.study.outcome import METRIC_NAMES, Outcome
 from dendrum.study.words import count, listing, measure, named, percent
-from dendrum.tables.kinds import ROW_INDEX
 
 _FEW_ROWS = 100
 _ENOUGH_TO_SCORE = 30

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from dendrum.columns.schema import Matrix, Schema, learn_schema
-from dendrum.columns.targets import encode_labels
-from dendrum.tables.options import Options, quote
-from dendrum.tables.training import Table, Target, read_training
+from dendrum.encoding.schema import Matrix, Schema, learn_schema
+from dendrum.encoding.targets import encode_labels
+from dendrum.readers.options import Options, quote
+from dendrum.readers.training import Table, Target, read_training
 
 
 class Roles(NamedTuple):

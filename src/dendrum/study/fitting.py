@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import dendrum
-from dendrum.engine.traversal import accumulate
+from dendrum.engine.predict.traversal import accumulate
 from dendrum.study.dataset import Dataset
 from dendrum.study.folds import deal_folds, empty_outcome, predict_values, run_folds
 from dendrum.study.outcome import Floats, Outcome

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
-from dendrum.engine.traversal import predict
+from dendrum.engine.predict.traversal import predict
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.study.dataset import Dataset
 from dendrum.study.outcome import Floats, Outcome

@@ -14,12 +14,12 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from dendrum._arrays import Floats, Longs
 from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
 from dendrum._threads import ordered_map, thread_count
-from dendrum.columns.naming import are_positions
-from dendrum.columns.notices import warn
-from dendrum.columns.targets import check_weights, encode_groups
-from dendrum.engine.nodes import Floats, Longs
+from dendrum.encoding.naming import are_positions
+from dendrum.encoding.notices import warn
+from dendrum.encoding.targets import check_weights, encode_groups
 from dendrum.engine.sampling import Sampling
 from dendrum.trees.bag_members import Table, fit_on_rows, opinion, seeded_copy, takes
 from dendrum.trees.ensemble import (

@@ -14,10 +14,10 @@ from sklearn.base import clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from dendrum.columns.matrices import check_shape
-from dendrum.columns.naming import match_columns
-from dendrum.columns.sources import open_source
-from dendrum.engine.nodes import Floats, Longs
+from dendrum._arrays import Floats, Longs
+from dendrum.encoding.matrices import check_shape
+from dendrum.encoding.naming import match_columns
+from dendrum.encoding.sources import open_source
 
 _FINGERPRINT_CELLS = 2**16
 

@@ -10,9 +10,9 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
-from dendrum.columns.notices import warn
-from dendrum.columns.targets import encode_labels, encode_values
-from dendrum.engine.nodes import Floats, Ints
+from dendrum._arrays import Floats, Ints
+from dendrum.encoding.notices import warn
+from dendrum.encoding.targets import encode_labels, encode_values
 from dendrum.trees.bag import Bag
 from dendrum.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 

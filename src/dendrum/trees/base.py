@@ -11,16 +11,17 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dendrum._arrays import Floats
 from dendrum._threads import thread_count
-from dendrum.columns.schema import Schema
-from dendrum.columns.targets import class_weights
-from dendrum.engine.nodes import Floats, Forest
-from dendrum.engine.ranks import Ranks, rank_columns
+from dendrum.encoding.schema import Schema
+from dendrum.encoding.targets import class_weights
+from dendrum.engine.binning.codes import BinnedData, bin_columns
+from dendrum.engine.grow.training import TrainingSet
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.model.tree import feature_importances
+from dendrum.engine.params import TreeParams
+from dendrum.engine.predict.traversal import predict, predict_winners
 from dendrum.engine.sampling import Sampling
-from dendrum.engine.settings import Settings
-from dendrum.engine.training import Training
-from dendrum.engine.traversal import predict, predict_winners
-from dendrum.engine.tree import feature_importances
 from dendrum.trees.data import Classes, Data
 from dendrum.trees.ensemble import Digest
 from dendrum.trees.parameters import resolve_settings
@@ -41,8 +42,8 @@ class Job(NamedTuple):
     """A fit that has been checked and ranked. ``digest`` is None unless OOB rows can be found."""
 
     data: Data
-    training: Training
-    settings: Settings
+    training: TrainingSet
+    settings: TreeParams
     n_threads: int
     digest: Digest | None = None
 
@@ -82,7 +83,7 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
     def _class_weight(self) -> Any:
         return self.class_weight
 
-    def _prepare(self, data: Data, ranks: Ranks | None = None) -> Job:
+    def _prepare(self, data: Data, ranks: BinnedData | None = None) -> Job:
         """Check the parameters against the data, and rank its columns.
 
         The ``ranks`` of an earlier job will do if it had the same search and the same rows of
@@ -95,8 +96,8 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
         n_threads = thread_count(self._n_jobs())
         if ranks is None:
             n_levels, exact = data.schema.n_levels, settings.search != "histogram"
-            ranks = rank_columns(data.matrix, n_levels, exact=exact, kept=kept, n_threads=n_threads)
-        training = Training(ranks, data.targets, data.n_classes, weights, sampling, seed)
+            ranks = bin_columns(data.matrix, n_levels, exact=exact, kept=kept, n_threads=n_threads)
+        training = TrainingSet(ranks, data.targets, data.n_classes, weights, sampling, seed)
         return Job(data, training, settings, n_threads)
 
     def _weigh(self, data: Data) -> Floats | None:
@@ -108,7 +109,7 @@ class TreeModel(MultiOutputMixin, BaseEstimator, metaclass=ABCMeta):
             return data.weights
         return factors if data.weights is None else factors * data.weights
 
-    def _settings(self, data: Data, kept: NDArray[np.bool_] | None) -> Settings:
+    def _settings(self, data: Data, kept: NDArray[np.bool_] | None) -> TreeParams:
         """The settings for growing on the rows that are ``kept``, or on all."""
         targets = data.targets if kept is None else data.targets[kept]
         settings = resolve_settings(self, data.schema, data.n_classes, len(targets))

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dendrum._arrays import Bools, Floats, Longs
 from dendrum._parameters import check_number
-from dendrum.engine.nodes import NAN_BITS, Bools, Floats, Forest, Longs
-from dendrum.engine.traversal import find_leaves
+from dendrum.engine.model.forest import NAN_BITS, Forest
+from dendrum.engine.predict.traversal import find_leaves
 from dendrum.trees.out_of_bag import OutOfBag
 
 # The coverages whose quantiles are kept. Any other is rounded up to the next of them.

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from dendrum.columns.schema import Schema, learn_schema
-from dendrum.columns.targets import check_weights, encode_groups, encode_labels, encode_values
-from dendrum.engine.nodes import Floats, Ints
+from dendrum._arrays import Floats, Ints
+from dendrum.encoding.schema import Schema, learn_schema
+from dendrum.encoding.targets import check_weights, encode_groups, encode_labels, encode_values
 
 Classes = list[NDArray[Any]]
 

@@ -9,14 +9,15 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
+from dendrum._arrays import Floats, Longs
 from dendrum._parameters import check_choice
-from dendrum.columns.schema import Schema
-from dendrum.engine.nodes import Floats, Forest, Longs
-from dendrum.engine.pruning import pruning_path
+from dendrum.encoding.schema import Schema
+from dendrum.engine.grow.pruning import pruning_path
+from dendrum.engine.grow.training import grow_forest
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.model.tree import unpack_tree
+from dendrum.engine.predict.traversal import find_leaves
 from dendrum.engine.sampling import Sampling, plan_sampling
-from dendrum.engine.training import grow_forest
-from dendrum.engine.traversal import find_leaves
-from dendrum.engine.tree import unpack_tree
 from dendrum.trees.base import TreeClassifier, TreeModel
 from dendrum.trees.data import Classes, Data, read_data
 from dendrum.trees.ensemble import draw_seed

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_random_state
 
+from dendrum._arrays import Floats, Ints, Longs
 from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer, is_integer
-from dendrum.columns.notices import warn
-from dendrum.engine.nodes import Floats, Ints, Longs
+from dendrum.encoding.notices import warn
 from dendrum.engine.sampling import Sampling, plan_sampling
 
 Digest = dict[str, int]

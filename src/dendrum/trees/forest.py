@@ -8,15 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._parameters import ParameterError, is_integer
-from dendrum.columns.notices import warn
-from dendrum.columns.schema import Schema
-from dendrum.engine.nodes import Bools, Floats, Forest, Ints, Longs
-from dendrum.engine.ranks import Ranks
+from dendrum.encoding.notices import warn
+from dendrum.encoding.schema import Schema
+from dendrum.engine.binning.codes import BinnedData
+from dendrum.engine.grow.training import grow_forest
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.params import TreeParams
+from dendrum.engine.predict.traversal import find_leaves
 from dendrum.engine.sampling import Sampling
-from dendrum.engine.settings import Settings
-from dendrum.engine.training import grow_forest
-from dendrum.engine.traversal import find_leaves
 from dendrum.trees import conformal
 from dendrum.trees.base import Job, TreeClassifier, TreeModel
 from dendrum.trees.data import Classes, Data, read_data
@@ -87,7 +88,7 @@ class BaseForest(TreeModel):
         known = (self._schema, self._classes) if self._n_kept() else None
         return read_data(self, X, y, sample_weight, groups, known)
 
-    def _prepare(self, data: Data, ranks: Ranks | None = None) -> Job:
+    def _prepare(self, data: Data, ranks: BinnedData | None = None) -> Job:
         self._check_size()
         job = super()._prepare(data, ranks)
         sampling = job.training.sampling
@@ -201,7 +202,7 @@ class BaseForest(TreeModel):
         sampling = plan_draw(self, data.targets, weights, data.groups)
         return sampling, self._seed if self._n_kept() else draw_seed(self.random_state)
 
-    def _settings(self, data: Data, kept: Bools | None) -> Settings:
+    def _settings(self, data: Data, kept: Bools | None) -> TreeParams:
         return replace(super()._settings(data, kept), scatter_rare_levels=True)
 
     def _n_jobs(self) -> int | None:

@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dendrum.engine.nodes import Forest
-from dendrum.engine.shelf import join
+from dendrum.engine.model.builder import join
+from dendrum.engine.model.forest import Forest
 from dendrum.trees.decision_tree import DecisionTree
 
 

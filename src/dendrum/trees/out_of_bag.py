@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum.columns.notices import warn
-from dendrum.engine.nodes import Bools, Floats, Forest, Longs
+from dendrum._arrays import Bools, Floats, Longs
+from dendrum.encoding.notices import warn
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.predict.traversal import accumulate
 from dendrum.engine.sampling import Sampling
-from dendrum.engine.traversal import accumulate
 
 # The (tree, row) pairs marked in-bag at a time, which bounds the memory on tall tables.
 _BATCH_CELLS = 2**25

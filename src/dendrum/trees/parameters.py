@@ -13,8 +13,8 @@ from dendrum._parameters import (
     is_fraction,
     is_integer,
 )
-from dendrum.columns.schema import Schema
-from dendrum.engine.settings import Settings
+from dendrum.encoding.schema import Schema
+from dendrum.engine.params import TreeParams
 
 CLASSIFICATION_CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
 REGRESSION_CRITERIA = {
@@ -27,10 +27,10 @@ REGRESSION_CRITERIA = {
 
 def resolve_settings(
     model: Any, schema: Schema, n_classes: tuple[int, ...], n_rows: int
-) -> Settings:
+) -> TreeParams:
     """Check a model's parameters, and turn its shares of rows and features into counts."""
     criteria = CLASSIFICATION_CRITERIA if any(n_classes) else REGRESSION_CRITERIA
-    return Settings(
+    return TreeParams(
         criterion=criteria[check_choice("criterion", model.criterion, criteria)],
         search=model._search(),
         max_features=_count_features(model.max_features, len(schema.columns)),

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import kernel, trailing_zeros
 from dendrum._parameters import ParameterError
 from dendrum._threads import ordered_map, thread_count
-from dendrum.columns.schema import Schema
-from dendrum.engine.nodes import Floats, Forest, Ints, Longs
+from dendrum.encoding.schema import Schema
+from dendrum.engine.model.forest import Forest
 from dendrum.trees.base import Job
 from dendrum.trees.conformal import find_records
 from dendrum.trees.data import Classes, Data

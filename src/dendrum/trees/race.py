@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from dendrum.engine.nodes import Forest
-from dendrum.engine.training import grow_forest
+from dendrum.engine.grow.training import grow_forest
+from dendrum.engine.model.forest import Forest
 from dendrum.trees.base import Job
 from dendrum.trees.forest import BaseForest
 from dendrum.trees.settling import STEP, batches_until_settled

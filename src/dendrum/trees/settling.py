@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dendrum.engine.nodes import Floats
+from dendrum._arrays import Floats
 from dendrum.trees.out_of_bag import OutOfBag
 
 STEP = 25

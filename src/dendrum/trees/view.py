@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 
-from dendrum.columns.schema import Schema
-from dendrum.engine.nodes import ANY_VALUE, LEAF, UNSEEN, Floats, Forest, Ints, Longs
-from dendrum.engine.traversal import find_leaves
-from dendrum.engine.tree import unpack_tree
+from dendrum._arrays import Floats, Ints, Longs
+from dendrum.encoding.schema import Schema
+from dendrum.engine.model.forest import ANY_VALUE, LEAF, UNSEEN, Forest
+from dendrum.engine.model.tree import unpack_tree
+from dendrum.engine.predict.traversal import find_leaves
 
 # What scikit-learn puts in a leaf's feature and threshold.
 UNDEFINED = -2

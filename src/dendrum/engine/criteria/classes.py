@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dendrum import _lanes as lanes
+from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import by_type, inline
 from dendrum.engine.criteria import interface
 from dendrum.engine.criteria.interface import COPIES, Summary
-from dendrum.engine.nodes import Floats, Ints, Longs
 
 _NO_CHANNEL = -1
 

@@ -1,0 +1,1 @@
+"""Turning the values of a table into small integer codes, once for a whole forest."""

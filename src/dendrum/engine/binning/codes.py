@@ -1,0 +1,266 @@
+"""Replacing each column, once for the whole forest, by the ranks of its values.
+
+code
+    The rank of a value among its column's distinct values, from 0. A missing value has the code
+    after the last. A category's codes are its levels.
+ladder
+    The values that each column's codes stand for.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csc_array, issparse
+
+from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum._jit import inline, kernel
+from dendrum._threads import ordered_map
+
+# The most codes that 16 bits hold beside the missing one. Only exact search ever has more.
+MAX_CODES = 2**16 - 1
+# Columns are ranked in blocks of about this many cells, which stay in the cache between passes.
+_BLOCK_CELLS = 2**18
+# A hash table remembers where this many bits' worth of recent values went.
+_RECENT_BITS = 14
+_CACHE_BYTES, _MAX_BY_ROW_BYTES = 2**20, 2**25
+_HASH_FACTOR = 0x2545F4914F6CDD1D
+# The narrowest type that holds a column leaves the most of it in the cache.
+_CODE_TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
+
+
+class BinEdges(NamedTuple):
+    """Code ``c`` of feature ``f`` covers ``lows[i]`` to ``highs[i]``, at ``i = starts[f] + c``."""
+
+    starts: Longs
+    lows: Floats
+    highs: Floats
+
+
+class DenseCodes(NamedTuple):
+    """A row of ``buffer`` for each feature, whose codes take ``widths[feature]`` bytes each.
+
+    ``by_row`` is empty, or has the same codes row by row, all as wide as the widest.
+    """
+
+    buffer: NDArray[np.uint8]
+    widths: NDArray[np.uint8]
+    by_row: NDArray[np.uint8]
+
+
+class SparseCodes(NamedTuple):
+    """The codes of the non-zero cells, column by column, and each column's code for zero."""
+
+    starts: Longs
+    rows: Ints
+    codes: Ints
+    zeros: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedData:
+    """A ranked table. ``seen`` marks the levels, laid out by ``level_starts``, that a row has."""
+
+    codes: DenseCodes | SparseCodes
+    ladder: BinEdges
+    level_starts: Longs
+    seen: Bools
+
+
+def bin_columns(
+    matrix: Any, n_levels: Longs, *, exact: bool, kept: Bools | None, n_threads: int
+) -> BinnedData:
+    """Rank a dense or sparse matrix. Rows outside the mask ``kept`` have no say in the ladder."""
+    level_starts = np.concatenate([[0], np.cumsum(n_levels)]).astype(np.int64)
+    seen = np.zeros(level_starts[-1], np.bool_)
+    if issparse(matrix):
+        if len(seen):
+            raise ValueError("A sparse matrix can't have categorical features.")
+        return BinnedData(*_rank_sparse(matrix, exact, kept), level_starts, seen)
+
+    n_rows, n_features = matrix.shape
+    wide = max(n_rows if exact else 0, n_levels.max()) > MAX_CODES
+    # Narrow columns leave the end of their row untouched, and untouched pages cost no memory.
+    buffer = np.zeros((n_features, -(-n_rows // 2) * (8 if wide else 4)), np.uint8)
+    widths = np.empty(n_features, np.uint8)
+
+    def rank_block(features: slice) -> BinEdges:
+        values, starts, sources = _condense(matrix[:, features], kept)
+        ladder = _distinct(values.copy(), starts)
+        for column in np.flatnonzero(n_levels[features]):
+            levels = ladder.lows[ladder.starts[column] : ladder.starts[column + 1]]
+            seen[level_starts[features.start + column] + levels.astype(np.int64)] = True
+        ladder = _adjust(ladder, n_levels[features], exact)
+        codes = np.empty(len(values), np.int32)
+        _encode(values, starts, ladder, codes)
+        highest = np.maximum.reduceat(codes, starts[:-1])
+        widths[features] = np.where(highest < 2**8, 1, np.where(highest < 2**16, 2, 4))
+        for width, dtype in _CODE_TYPES.items():
+            if len(columns := np.flatnonzero(widths[features] == width)):
+                narrow = codes.astype(dtype).take(sources[columns])
+                buffer[features].view(dtype)[columns, :n_rows] = narrow
+        return ladder
+
+    # A block's scratch is many times its size, so even a small table goes in several.
+    cells = min(_BLOCK_CELLS, max(_BLOCK_CELLS // 16, n_rows * n_features // 16))
+    step = max(1, cells // n_rows)
+    n_threads = n_threads if n_rows * n_features > _BLOCK_CELLS // 8 else 1
+    blocks = [slice(first, first + step) for first in range(0, n_features, step)]
+    ladders = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))
+    dense = DenseCodes(buffer, widths, _by_row(buffer, widths, n_rows))
+    return BinnedData(dense, _join(ladders), level_starts, seen)
+
+
+def _by_row(buffer: NDArray[np.uint8], widths: NDArray[np.uint8], n_rows: int) -> Any:
+    """The codes row by row, where that pays.
+
+    In a column, each row of a small node lies in its own cache line. Row by row, a few lines
+    hold all the features, for all the levels that are still to come.
+    """
+    width = int(widths.max())
+    fits_cache = n_rows * int(widths.sum()) <= _CACHE_BYTES
+    if width > 2 or fits_cache or n_rows * len(widths) * width > _MAX_BY_ROW_BYTES:
+        return np.empty((0, 2), np.uint8)
+    by_row = np.empty((n_rows, -(-len(widths) * width // 2) * 2), np.uint8)
+    cells = by_row.view(_CODE_TYPES[width])[:, : len(widths)]
+    step = max(64, _BLOCK_CELLS // len(widths))
+    for first in range(0, n_rows, step):
+        rows = slice(first, min(first + step, n_rows))
+        cells[rows] = np.where(
+            widths[:, None] == 1, buffer[:, rows], buffer.view(np.uint16)[:, rows]
+        ).T
+    return by_row
+
+
+def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCodes, BinEdges]:
+    matrix = csc_array(matrix, dtype=np.float64, copy=True)
+    if kept is not None:
+        matrix.data[~kept[matrix.indices]] = 0
+    matrix.eliminate_zeros()
+    matrix.sort_indices()
+    n_rows, n_features = matrix.shape
+    starts = matrix.indptr.astype(np.int64)
+
+    has_zero = np.diff(starts) < (n_rows if kept is None else kept.sum())
+    lengths = np.diff(starts) + has_zero
+    values = np.insert(matrix.data, starts[:-1][has_zero], 0.0)
+    ladder = _distinct(values, np.concatenate([[0], np.cumsum(lengths)]))
+    ladder = _adjust(ladder, np.zeros(n_features, np.int64), exact)
+
+    codes, zeros = np.empty(matrix.nnz, np.int32), np.empty(n_features, np.int32)
+    _encode(matrix.data, starts, ladder, codes)
+    _encode(np.zeros(n_features), np.arange(n_features + 1), ladder, zeros)
+    return SparseCodes(starts, matrix.indices.astype(np.int32), codes, zeros), ladder
+
+
+def _condense(block: Any, kept: Bools | None) -> tuple[Floats, Longs, Ints]:
+    """Columns end to end with most repeats gone, their starts, and where each cell's value is.
+
+    Sorting and searching are the cost of ranking, and most real columns are mostly repeats.
+    """
+    values = np.array(np.ascontiguousarray(block).T, np.float64, order="C")
+    if kept is not None:
+        values[:, ~kept] = values[:, [kept.argmax()]]
+    starts, sources = np.zeros(len(values) + 1, np.int64), np.empty(values.shape, np.int32)
+    recent = np.zeros(2**_RECENT_BITS, np.int32)
+    _drop_repeats(values.ravel().view(np.int64), recent, starts, sources)
+    return values.ravel()[: starts[-1]], starts, sources
+
+
+@kernel
+def _drop_repeats(bits: Longs, recent: Ints, starts: Longs, sources: Ints) -> None:
+    n_columns, n_rows = sources.shape
+    end = 0
+    for column in range(n_columns):
+        start = end
+        for row in range(n_rows):
+            bits[end] = value = bits[column * n_rows + row]
+            slot = ((value ^ value >> 32) * _HASH_FACTOR >> (64 - _RECENT_BITS)) % 2**_RECENT_BITS
+            source = recent[slot]
+            if not (start <= source < end and bits[source] == value):
+                source = recent[slot] = end
+                end += 1
+            sources[column, row] = source
+        starts[column + 1] = end
+
+
+def _distinct(ordered: Floats, starts: Longs) -> BinEdges:
+    """The ladder of columns that lie end to end, none empty. They are sorted in place."""
+    for start, stop in pairwise(starts.tolist()):
+        ordered[start:stop].sort()
+    is_new = np.empty(len(ordered), np.bool_)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
+    is_new[starts[:-1]] = True
+    is_new &= ~np.isnan(ordered)
+    counts = np.add.reduceat(is_new, starts[:-1], dtype=np.int64)
+    values = ordered[is_new]
+    return BinEdges(np.concatenate([[0], np.cumsum(counts)]), values, values)
+
+
+def _adjust(ladder: BinEdges, n_levels: Longs, exact: bool) -> BinEdges:
+    """Give each category a code for every level, and histogram search no more than 16 bits."""
+    too_fine = (np.diff(ladder.starts) > MAX_CODES) & (not exact)
+    if not (too_fine.any() or n_levels.any()):
+        return ladder
+    columns = []
+    for column, values in enumerate(np.split(ladder.lows, ladder.starts[1:-1])):
+        lows = highs = values
+        if n_levels[column]:
+            lows = highs = np.arange(n_levels[column], dtype=np.float64)
+        elif too_fine[column]:
+            ends = _ends_of_runs(values)
+            lows, highs = values[np.append(0, ends + 1)], values[np.append(ends, -1)]
+        columns.append(BinEdges(np.array([0, len(lows)]), lows, highs))
+    return _join(columns)
+
+
+def _ends_of_runs(values: Floats) -> Longs:
+    """Where to cut too many distinct values into runs that each share a code.
+
+    Even steps alone would blur what matters most, so both tails, the widest gaps and zero, which
+    a sparse column leaves out, keep their own cuts.
+    """
+    n_gaps, n_tail, n_wide = len(values) - 1, 2048, 8192
+    tails = np.r_[:n_tail, n_gaps - n_tail : n_gaps]
+    gaps = np.diff(values)
+    widest = np.flatnonzero(gaps > np.partition(gaps, -n_wide)[-n_wide])
+    around_zero = np.clip(np.searchsorted(values, 0.0) - np.arange(2), 0, n_gaps - 1)
+    n_even = MAX_CODES - 1 - 2 * n_tail - n_wide - len(around_zero)
+    even = np.linspace(n_tail, n_gaps - n_tail, n_even).astype(np.int64)
+    is_end = np.zeros(n_gaps, np.bool_)
+    is_end[np.concatenate([tails, widest, around_zero, even])] = True
+    return np.flatnonzero(is_end)
+
+
+def _join(ladders: list[BinEdges]) -> BinEdges:
+    starts = np.concatenate([[0], *(np.diff(ladder.starts) for ladder in ladders)]).cumsum()
+    lows = highs = np.concatenate([ladder.lows for ladder in ladders])
+    if any(ladder.highs is not ladder.lows for ladder in ladders):
+        highs = np.concatenate([ladder.highs for ladder in ladders])
+    return BinEdges(starts, lows, highs)
+
+
+@kernel
+def _encode(values: Floats, starts: Longs, ladder: BinEdges, codes: Ints) -> None:
+    """Find the code of each value of columns that lie end to end."""
+    for column in range(len(starts) - 1):
+        highs = ladder.highs[ladder.starts[column] : ladder.starts[column + 1]]
+        for first in range(starts[column], starts[column + 1], 256):
+            last = min(first + 256, starts[column + 1])
+            _search_together(highs, values[first:last], codes[first:last])
+
+
+@inline
+def _search_together(highs: Floats, values: Floats, codes: Ints) -> None:
+    """Binary searches that advance in step, so that none waits for memory or for a branch."""
+    for i in range(len(values)):
+        codes[i] = len(highs) if np.isnan(values[i]) else 0
+    n_candidates = len(highs)
+    while n_candidates > 1:
+        half = n_candidates // 2
+        for i in range(len(values)):
+            probe = min(codes[i] + half, len(highs)) - 1
+            codes[i] += half * (highs[probe] < values[i])
+        n_candidates -= half

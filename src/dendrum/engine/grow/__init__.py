@@ -1,0 +1,1 @@
+"""Growing trees from binned rows. `training.grow_forest` is the way in."""

@@ -1,0 +1,45 @@
+"""Sending a node's rows to its children."""
+
+from typing import Any
+
+from dendrum import _lanes as lanes
+from dendrum._arrays import Ints
+from dendrum._jit import inline
+from dendrum.engine.grow.bins import clamp_codes
+from dendrum.engine.grow.columns import gather_all
+from dendrum.engine.grow.splitter import Split, Splitter
+
+
+@inline
+def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tuple[int, int, int]:
+    """Put the left rows first. Return their number, and the codes on either side of the cut."""
+    ladder, codes = splitter.ladder, splitter.codes[: len(rows)]
+    missing = ladder.starts[split.feature + 1] - ladder.starts[split.feature]
+    gather_all(splitter.table, split.feature, rows, codes)
+    if split.cut.missing_left:
+        clamp_codes(codes, 0, missing, missing, 0)
+    cut = min(split.code, missing - 1)
+
+    # Both sides stay in order, which keeps later reads of a column moving forwards in memory.
+    n_left = n_right = 0
+    left_highs, right_lows = lanes.ints(0), lanes.ints(missing)
+    # The last lanes spill over the next node's rows.
+    next_rows = lanes.load(rows, len(rows))
+    for start in range(0, len(rows), lanes.LANES):
+        present = lanes.first(len(rows) - start)
+        some_rows, some = lanes.load(rows, start), lanes.load(codes, start)
+        left = present & (some <= cut)
+        n_left = _append(rows, n_left, lanes.bits(left), some_rows)
+        n_right = _append(spare, n_right, lanes.bits(present) ^ lanes.bits(left), some_rows)
+        left_highs = max(left_highs, lanes.where(left, some, 0))
+        right_lows = min(right_lows, lanes.where(present ^ left, some, missing))
+    for start in range(0, n_right, lanes.LANES):
+        lanes.store(rows, n_left + start, lanes.load(spare, start))
+    lanes.store(rows, len(rows), next_rows)
+    return n_left, lanes.highest(left_highs), lanes.lowest(right_lows)
+
+
+@inline
+def _append(rows: Ints, end: int, chosen: int, some_rows: Any) -> int:
+    lanes.store(rows, end, lanes.to_front(chosen, some_rows))
+    return end + lanes.count(chosen)

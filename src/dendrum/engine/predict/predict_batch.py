@@ -1,0 +1,187 @@
+"""Taking a tile of many rows down each tree in turn.
+
+Rows that stand at the same node form a crowd, which one comparison splits eight rows at a time.
+Crowds go down level by level, so a tree is read in the order in which it is stored. Once a crowd is
+too small for that to pay, its rows walk on alone, all in step and with no branch to mispredict.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dendrum import _lanes as lanes
+from dendrum._arrays import Floats, Ints, Longs
+from dendrum._jit import inline, kernel
+from dendrum.engine.predict.predict_row import Results, Trees, arrive, position, step
+
+_SMALLEST_CROWD = 12
+# Memory is several times quicker to read in order than to pick from. So a tree is first read into
+# the cache, up to this many nodes for each row.
+_NODES_TO_FETCH = 16
+_CACHE_LINE = 64
+# Far more than a sum of shares can be off by.
+_ROUNDING = 0.01
+
+
+class Level(NamedTuple):
+    """Crowd ``c`` stands at ``nodes[c]``, and has ``rows[starts[c] : stops[c]]``."""
+
+    nodes: Ints
+    starts: Ints
+    stops: Ints
+    rows: Ints
+
+
+class Scratch(NamedTuple):
+    """Two levels of crowds, the rows that a tree takes, those now alone, and where each is."""
+
+    level: Level
+    next_level: Level
+    taken: Ints
+    alone: Ints
+    reached: Ints
+
+
+def allocate_scratch(n_rows: int) -> Scratch:
+    """Room for a tile. A gather reads past a crowd's end, so every entry must be some row."""
+    # A level's rows have padding after the left sides, before the right sides, and at the end.
+    arrays = np.zeros((11, n_rows + 3 * lanes.LANES), np.int32)
+    return Scratch(Level(*arrays[:4]), Level(*arrays[4:8]), *arrays[8:])
+
+
+@kernel
+def descend(
+    trees: Trees, columns: Any, categories: Longs, results: Results, scratch: Scratch
+) -> None:
+    """Find every row's leaf in every tree.
+
+    ``columns`` has a row for each feature, then a copy of those of the ``categories``, whose own
+    cells get each tree's positions.
+    """
+    n_features, n_rows = len(columns) - len(categories), columns.shape[1]
+    rows, n_taken, n_trees = scratch.taken, n_rows, len(trees.node_starts) - 1
+    for row in range(n_rows):
+        rows[row] = row
+    next_count = n_trees // 2 + 1 if results.winner_only else n_trees
+    for tree in range(n_trees):
+        if tree == next_count:
+            n_taken = _keep_undecided(results.sums, rows[:n_taken], n_trees - tree)
+            # The more classes, the more a count costs beside a walk.
+            next_count += 2 + results.sums.shape[1] // 8
+        if len(results.skip):
+            n_taken = 0
+            for row in range(n_rows):
+                rows[n_taken] = row
+                n_taken += not results.skip[tree, row]
+        for copy, feature in enumerate(categories):
+            for row in rows[:n_taken]:
+                level = columns[n_features + copy, row]
+                columns[feature, row] = position(trees, tree, feature, level)
+        nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
+        _fetch(nodes[: _NODES_TO_FETCH * n_taken])
+        alone = scratch.alone[: _move_crowds(trees, tree, columns, results, scratch, n_taken)]
+        _walk_alone(nodes, columns, alone, scratch)
+        if len(results.sums) and len(nodes) <= _NODES_TO_FETCH * len(alone):
+            _fetch_records(trees, tree, results.sums.shape[1])
+        for row in alone:
+            arrive(trees, results, tree, (row,), scratch.reached[row])
+
+
+@inline
+def _keep_undecided(sums: Floats, rows: Ints, n_trees_left: int) -> int:
+    """Keep the rows whose leading class can still be caught. A tree gives a class at most 1."""
+    n_kept = 0
+    for row in rows:
+        leader = runner_up = 0.0
+        for column in range(sums.shape[1]):
+            runner_up = max(runner_up, min(leader, sums[row, column]))
+            leader = max(leader, sums[row, column])
+        rows[n_kept] = row
+        n_kept += leader - runner_up <= n_trees_left + _ROUNDING
+    return n_kept
+
+
+@inline
+def _fetch_records(trees: Trees, tree: int, n_columns: int) -> None:
+    starts = trees.starts[trees.record_starts[tree] : trees.record_starts[tree + 1] + 1]
+    _fetch(trees.values[starts[0] : starts[-1]])
+    if n_columns > 2:
+        _fetch(starts)
+        _fetch(trees.columns[starts[0] : starts[-1]])
+
+
+@inline
+def _fetch(array: Any) -> None:
+    for index in range(0, len(array), _CACHE_LINE // array.itemsize):
+        lanes.touch(array, index)
+
+
+@inline
+def _move_crowds(
+    trees: Trees, tree: int, columns: Any, results: Results, scratch: Scratch, n_rows: int
+) -> int:
+    """Take the rows as far as they go in crowds. Count those left alone."""
+    level, below, rows = scratch.level, scratch.next_level, scratch.taken
+    level.nodes[0], level.starts[0], level.stops[0] = 0, 0, n_rows
+    n_crowds, n_alone = 1, 0
+    while n_crowds:
+        # Left sides fill the next level's rows from the front, and right sides from the back.
+        n_below, left, right = 0, 0, len(below.rows) - lanes.LANES
+        for crowd in range(n_crowds):
+            at, start, stop = level.nodes[crowd], level.starts[crowd], level.stops[crowd]
+            node = trees.nodes[trees.node_starts[tree] + at]
+            if node.child == at:
+                arrive(trees, results, tree, rows[start:stop], at)
+                continue
+            if stop - start < _SMALLEST_CROWD:
+                for row in rows[start:stop]:
+                    scratch.alone[n_alone], scratch.reached[row] = row, at
+                    n_alone += 1
+                continue
+            column, missing_left = columns[node.slot >> 1], (node.slot & 1) - 1
+            threshold = _at_most(node.threshold, column)
+            old_left, old_right = left, right
+            for first in range(start, stop, lanes.LANES):
+                values, present = lanes.gather(column, rows, first), lanes.first_bits(stop - first)
+                missing = lanes.bits(values != values)
+                goes_left = present & (lanes.bits(values <= threshold) | missing & missing_left)
+                parted = lanes.to_front(goes_left, lanes.load(rows, first))
+                lanes.store(below.rows, left, parted)
+                lanes.store(below.rows, right - lanes.LANES, parted)
+                left += lanes.count(goes_left)
+                right -= lanes.count(present ^ goes_left)
+            n_below = _add_crowd(below, n_below, node.child, old_left, left)
+            n_below = _add_crowd(below, n_below, node.child + 1, right, old_right)
+        level, below, rows, n_crowds = below, level, below.rows, n_below
+    return n_alone
+
+
+@inline
+def _at_most(threshold: float, column: Any) -> Any:
+    """The highest number of the column's type that doesn't exceed a threshold."""
+    if column.itemsize == 8:
+        return column.dtype.type(threshold)
+    rounded = np.float32(threshold)
+    bits = rounded.view(np.int32)
+    step_down = (rounded > threshold) * (1 if bits < 0 else -1)
+    return column.dtype.type(np.int32(bits + step_down).view(np.float32))
+
+
+@inline
+def _add_crowd(level: Level, n_crowds: int, node: int, start: int, stop: int) -> int:
+    level.nodes[n_crowds], level.starts[n_crowds], level.stops[n_crowds] = node, start, stop
+    return n_crowds + (start < stop)
+
+
+@inline
+def _walk_alone(nodes: Any, columns: Any, walking: Ints, scratch: Scratch) -> None:
+    still_walking = scratch.level.rows
+    while len(walking):
+        n_left = 0
+        for walk in range(len(walking)):
+            still_walking[n_left] = row = walking[walk]
+            at = scratch.reached[row]
+            node = nodes[at]
+            n_left += node.child != at
+            scratch.reached[row] = step(node, columns[node.slot >> 1, row])
+        walking = still_walking[:n_left]

@@ -1,0 +1,130 @@
+"""Taking a row down all the trees at once, and the steps that every walk shares.
+
+One walk at a time would wait on memory and on a mispredicted branch at every node. So a row's walks
+advance in step, with no branches.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum._jit import inline, kernel, widen
+from dendrum.engine.model.forest import NAN_BITS, UNSEEN
+
+
+class Trees(NamedTuple):
+    """The arrays of a `Forest` that a walk reads."""
+
+    nodes: NDArray[np.void]
+    node_starts: Longs
+    positions: Ints
+    level_starts: Longs
+    record_starts: Longs
+    starts: Longs
+    columns: Ints
+    values: Floats
+
+
+class Results(NamedTuple):
+    """Where walks end up: ``leaves[row, tree]``, or if that is empty, added to ``sums[row]``.
+
+    Unless ``skip`` is empty, ``skip[tree, row]`` leaves a walk out. With ``winner_only``, a row
+    may leave out the last trees, once they can't change which of its classes has the most.
+    """
+
+    sums: Floats
+    leaves: Ints
+    skip: Bools
+    winner_only: bool = False
+
+
+@kernel
+def walk_trees(trees: Trees, rows: Floats, results: Results, scratch: Longs) -> None:
+    """Take each of a few rows down all the trees."""
+    for row in range(len(rows)):
+        _walk_row(trees, rows[row], row, results, scratch)
+
+
+@kernel
+def walk_sparse(trees: Trees, rows: Any, cells: Floats, results: Results, scratch: Longs) -> None:
+    """Take each row of a CSR matrix down all the trees. ``cells`` is a dense row of zeros."""
+    starts, features, values = rows
+    for row in range(len(starts) - 1):
+        for i in range(starts[row], starts[row + 1]):
+            cells[features[i]] = values[i]
+        _walk_row(trees, cells, row, results, scratch)
+        for i in range(starts[row], starts[row + 1]):
+            cells[features[i]] = 0.0
+
+
+@inline
+def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, scratch: Longs) -> None:
+    n_trees, at, walking = len(trees.node_starts) - 1, scratch[0], scratch[1]
+    has_levels = trees.positions.shape[1] > 0
+    n_walks = 0
+    for tree in range(n_trees):
+        at[tree], walking[n_walks] = 0, tree
+        n_walks += len(results.skip) == 0 or not results.skip[tree, row]
+    while n_walks:
+        n_left = 0
+        for walk in range(n_walks):
+            tree = walking[walk]
+            node = trees.nodes[trees.node_starts[tree] + at[tree]]
+            feature = node.slot >> 1
+            value = cells[feature]
+            if has_levels and trees.level_starts[feature] < trees.level_starts[feature + 1]:
+                value = position(trees, tree, feature, value)
+            walking[n_left] = tree
+            n_left += node.child != at[tree]
+            at[tree] = step(node, value)
+        n_walks = n_left
+    for tree in range(n_trees):
+        if len(results.skip) == 0 or not results.skip[tree, row]:
+            arrive(trees, results, tree, (row,), at[tree])
+
+
+@inline
+def step(node: Any, value: float) -> int:
+    """The node that a value leads to. A leaf leads to itself."""
+    return node.child + ((value > node.threshold) | np.isnan(value) & node.slot)
+
+
+@inline
+def position(trees: Trees, tree: int, feature: int, level: float) -> float:
+    """Where a tree puts a category's level, or NaN if it goes with the missing values."""
+    first = trees.level_starts[feature]
+    if not 0 <= level < trees.level_starts[feature + 1] - first:
+        return np.nan
+    position = trees.positions[tree, first + int(level)]
+    return np.nan if position == UNSEEN else position
+
+
+@inline
+def arrive(trees: Trees, results: Results, tree: int, rows: Any, leaf: int) -> None:
+    """Note the leaf that some rows have reached, or add its values to their sums."""
+    if len(results.leaves):
+        for row in rows:
+            results.leaves[row, tree] = leaf
+        return
+    bits = np.float64(trees.nodes[trees.node_starts[tree] + leaf].threshold).view(np.int64)
+    record, sums = trees.record_starts[tree] + bits - NAN_BITS, results.sums
+    if sums.shape[1] == 1:
+        _add(sums, rows, 0, trees.values[record])
+    elif sums.shape[1] == 2:
+        _add(sums, rows, 0, trees.values[2 * record])
+        _add(sums, rows, 1, trees.values[2 * record + 1])
+    else:
+        entry = trees.starts[record]
+        while entry < trees.starts[record + 1]:
+            _add(sums, rows, widen(trees.columns[entry]), trees.values[entry])
+            entry += 1
+
+
+@inline
+def _add(sums: Floats, rows: Any, column: int, value: float) -> None:
+    # Adding zero changes nothing, but a single row is quicker to add than to test.
+    if len(rows) == 1 or value != 0:
+        for row in rows:
+            sums[row, column] += value

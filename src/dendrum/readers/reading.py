@@ -1,0 +1,86 @@
+"""The reader for Python users."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from dendrum.readers.kinds import is_row_index
+from dendrum.readers.options import Options
+from dendrum.readers.training import read_training
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    separator: str | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+    date_order: str | None = None,
+    sheet: str | int | None = None,
+    missing: Sequence[str] = (),
+    kinds: Mapping[str | int, str] | None = None,
+) -> pd.DataFrame:
+    r"""Read a table as the command line does: numbers, dates and categories, ready for a model.
+
+    Most files need no keyword. Where a file is ambiguous, a ValueError names the line, the value
+    and the keyword that settles it. Whatever is skipped or doubtful gets a warning.
+
+    Parameters
+    ----------
+    path : str or path
+        Delimited text (gzipped if it ends in ``.gz``), ``.xlsx`` or ``.parquet``.
+    separator : str, optional
+        One character, ``"tab"``, or ``"space"`` for runs of spaces and tabs.
+    header : bool, optional
+        Whether the table starts with names. If not, they are ``column_1``, ``column_2``, ...
+    skip : int, optional
+        The number of lines above the table.
+    decimal : {".", ","}, optional
+        The decimal mark. The other one then groups thousands.
+    encoding : str, optional
+        The encoding of a text file, if it isn't UTF-8.
+    date_order : {"dmy", "mdy"}, optional
+        How to read 01/02/2024.
+    sheet : str or int, optional
+        The name or position (1 is the first) of a workbook's sheet. By default the largest.
+    missing : sequence of str, optional
+        Cells that mean "missing", on top of the usual ones.
+    kinds : dict, optional
+        For some columns, by name or position (1 is the first, -1 the last): ``"numeric"``,
+        ``"categorical"``, ``"datetime"``, or ``"text"`` to leave the cells untouched.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Every column that has a name or a value; an unnamed row index becomes the frame's index.
+        ``attrs["ignored"]`` gives the columns that a model should not learn from, such as
+        identifiers and free text, each with the reason.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "flats.csv")
+    ...     _ = path.write_text("city;area\nBonn;61,5\nUlm;n/a\n")
+    ...     flats = read_table(path)
+    >>> flats["area"].tolist()
+    [61.5, nan]
+    """
+    options = Options(
+        separator, header, skip, decimal, encoding, date_order, sheet, missing, kinds or {}
+    )
+    table = read_training(path, options)
+    for notice in table.notices:
+        warnings.warn(notice, stacklevel=2)
+    frame = table.frame
+    index = [
+        name for at, name in enumerate(frame) if name in table.ignored and is_row_index(name, at)
+    ]
+    if index and len(index) < frame.shape[1]:
+        frame = frame.set_index(index).rename_axis([None] * len(index))
+    frame.attrs["ignored"] = {name: why for name, why in table.ignored.items() if name in frame}
+    return frame

@@ -1,0 +1,243 @@
+"""Reading a whole file, and deciding what to learn from it."""
+
+import os
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dendrum._parameters import check_choice
+from dendrum.readers import kinds
+from dendrum.readers.cells import Cells, block_cells, settle_spelling
+from dendrum.readers.options import Options, find_column, flag, kind_flag, quote
+from dendrum.readers.sources import Block, Source, open_source
+
+
+class Target(NamedTuple):
+    """The column to predict, with its gaps, and the task that it sets and why."""
+
+    name: str
+    values: pd.Series
+    task: str
+    reason: str
+
+
+@dataclass
+class Table:
+    """A file's columns, and what was decided about them.
+
+    Each column of ``frame`` is the target, or in ``features`` with its kind, or in ``ignored``
+    with the reason. ``lines`` has each row's place in the file, which ``noun`` calls a line or a
+    row. ``habits`` is plain data to save with a model, so that new files are read in the same way.
+    """
+
+    frame: pd.DataFrame
+    lines: np.ndarray
+    noun: str
+    notices: list[str]
+    habits: dict[str, Any]
+    features: dict[str, str] = field(default_factory=dict)
+    ignored: dict[str, str] = field(default_factory=dict)
+    target: Target | None = None
+
+    def find(self, key: str | int) -> str:
+        """Return the column with a name in any letter case, or at a position (1 first, -1 last)."""
+        names = list(self.frame.columns)
+        return names[find_column(names, key)]
+
+
+def read_training(
+    path: str | os.PathLike[str],
+    options: Options | None = None,
+    target: str | int | None = None,
+    task: str | None = None,
+) -> Table:
+    """Read a file. A column whose kind the options set is never ignored, unless as "text"."""
+    options = options or Options()
+    notices: list[str] = []
+    with open_source(path, options, notices.append) as source:
+        columns = _read_columns(source, notices)
+    names = [cells.name for cells in columns]
+    forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
+    target_name = None if target is None else _find_target(names, target, source.header)
+    habits = settle_spelling(columns, source.separator, options, None)
+    found = {
+        cells.name: forced.get(cells.name) or kinds.find_kind(cells, source.stores_types)
+        for cells in columns
+    }
+    valued = [cells for cells in columns if found[cells.name] in ("numeric", "datetime")]
+    missing = {""} if source.stores_types else kinds.missing_words(valued)
+    habits |= {
+        "columns": names,
+        "header": source.header,
+        "target": target_name,
+        "units": {c.name: c.spelling.unit for c in valued if c.spelling.unit},
+        "date_orders": {
+            c.name: c.spelling.date_order for c in valued if found[c.name] != "numeric"
+        },
+    }
+    table = Table(pd.DataFrame(), columns[0].lines, columns[0].noun, notices, habits)
+    typed = {}
+    for position, cells in enumerate(columns):
+        name, kind = cells.name, found[cells.name]
+        # Whoever asks for categories gets the words as written, "NA" too.
+        words = {""} if name in forced else missing
+        if name == target_name:
+            table.target = _read_target(cells, kind, task, words, notices)
+            typed[name] = table.target.values
+        elif name in forced and kind != "text":
+            typed[name], table.features[name] = read_values(cells, kind, words), kind
+        else:
+            typed[name] = _read_feature(cells, kind, words, table, position)
+    table.frame = pd.DataFrame(typed, copy=False)
+    _keep_lone_counter(table)
+    notices.extend(kinds.suspect_marker(table.frame))
+    return table
+
+
+def _find_target(names: list[str], key: str | int, has_header: bool) -> str:
+    try:
+        return names[find_column(names, key)]
+    except ValueError as error:
+        if len(names) == 1:
+            raise ValueError(
+                f"{error} If the file has more than one, name the character between them with "
+                "--separator (separator=)."
+            ) from None
+        if has_header:
+            raise
+        raise ValueError(
+            f"{error} The file seems to have no header, so give a position, such as -1 for the "
+            f"last column, or pass {flag('header', True)}."
+        ) from None
+
+
+def _read_columns(source: Source, notices: list[str]) -> list[Cells]:
+    """Read all rows, and leave out the margins: columns with neither a name nor a value."""
+    arrays, lines = zip(*source.blocks, strict=True)
+    joined = [pa.chunked_array(parts) for parts in zip(*arrays, strict=True)]
+    columns = block_cells(source, Block(joined, np.concatenate(lines)))
+    if not len(columns[0].lines):
+        raise ValueError("The file has a header but no rows of data.")
+    if source.header:
+        kept = [c for c in columns if not (c.name.startswith("Unnamed: ") and c.is_empty)]
+    else:
+        used = [index for index, cells in enumerate(columns) if not cells.is_empty] or [0]
+        kept = columns[used[0] : used[-1] + 1]
+        for cells, name in zip(kept, source.names, strict=False):
+            cells.name = name
+    if count := len(columns) - len(kept):
+        notices.append(f"Skipped {count} column{'s' * (count > 1)} with no name and no values.")
+    return kept
+
+
+def read_values(cells: Cells, kind: str, missing: Collection[str]) -> pd.Series:
+    """Read a column as a kind. Among categories, the ``missing`` words are gaps."""
+    values: Any
+    if kind == "text":
+        values = cells.text.to_pandas().replace("", None)
+    elif kind == "categorical" and pa.types.is_dictionary(cells.array.type):
+        values = cells.array.to_pandas()
+        values = values.cat.remove_categories(
+            values.cat.categories.intersection(cells.spelling.missing)
+        )
+    elif kind == "categorical":
+        values = cells.categories(missing, (False, True) if cells.is_boolean else ())
+    else:
+        values = cells.read(kind, may_retype=True)
+        if kind == "numeric" and kinds.is_whole(values):
+            values = values.astype(np.int64)
+        elif (
+            kind == "numeric"
+            and pa.types.is_integer(cells.array.type)
+            and not np.isnan(values).any()
+        ):
+            values = cells.array.to_numpy()  # Too large for a float.
+    return pd.Series(values, name=cells.name)
+
+
+def _read_feature(
+    cells: Cells, kind: str, missing: Collection[str], table: Table, position: int
+) -> pd.Series:
+    """Read a column, and enter it among the table's features or its ignored columns."""
+    values = read_values(cells, kind, missing)
+    reason: str | None
+    if kind == "text":
+        reason = (
+            "lists or records" if pa.types.is_nested(cells.array.type) else "dropped on request"
+        )
+    elif kinds.is_row_index(cells.name, position):
+        reason = kinds.ROW_INDEX
+    else:
+        reason = kinds.reason_to_ignore(values, kind)
+    if reason is None:
+        table.features[cells.name] = kind
+        table.notices.extend(kinds.doubts(cells, values, kind))
+        return values
+    table.ignored[cells.name] = reason
+    if kind == "categorical":
+        return values.astype(values.cat.categories.dtype if values.notna().all() else object)
+    # As numbers, identifiers would lose their leading zeros or their last digits.
+    is_long = any(len(cell) > 15 and cell.isdigit() for cell in cells.sample)
+    return read_values(cells, "text", ()) if is_long or kinds.zero_padded(cells) else values
+
+
+def _keep_lone_counter(table: Table) -> None:
+    """Take back a column that counts 1, 2, 3 if nothing else is left: it is the x of a series."""
+    for position, name in enumerate(table.frame.columns):
+        is_counter = table.ignored.get(name) == kinds.ROW_INDEX
+        if is_counter and not table.features and not kinds.is_row_index(name, position):
+            del table.ignored[name]
+            table.features[name] = "numeric"
+
+
+def _read_target(
+    cells: Cells, kind: str, task: str | None, missing: Collection[str], notices: list[str]
+) -> Target:
+    if task is not None:
+        check_choice("task", task, ("classification", "regression"))
+    name = cells.name
+    if kind == "text":
+        raise ValueError(f"The target {quote(name)} can't be a dropped column, or one of lists.")
+    if kind == "datetime":
+        raise ValueError(
+            f"The target {quote(name)} holds dates. "
+            f"Choose another, or pass {kind_flag(name, 'categorical')} to treat it as labels."
+        )
+    if task == "regression" and kind == "categorical" and np.isnan(cells.numbers[0]).all():
+        row = int(cells.numbers[1].argmax())
+        raise ValueError(f"A regression needs numbers, but {quote(name)} has {cells.show(row)}.")
+    values = read_values(cells, "numeric" if task == "regression" else kind, missing)
+    if values.isna().all():
+        raise ValueError(f"The target {quote(name)} has no values.")
+    task, reason = (task, "as asked") if task else kinds.find_task(values, kind)
+    if task == "regression":
+        notices.extend(kinds.doubts(cells, values, "numeric"))
+    else:
+        values = _as_labels(cells, values, missing, notices)
+    return Target(name, values, task, reason)
+
+
+def _as_labels(
+    cells: Cells, values: pd.Series, missing: Collection[str], notices: list[str]
+) -> pd.Series:
+    """Spell the classes as the file does, so that predictions can be set beside it."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        notices.extend(kinds.doubts(cells, values, "categorical"))
+        if not cells.is_boolean or cells.array.type == pa.bool_():
+            return values
+        spelt = {cell.lower() == "true": cell for cell in reversed(cells.sample)}
+        return values.cat.rename_categories(spelt)
+    nones = {"None", "none"}
+    is_padded = any(cell[0] == "0" and cell[1:].isdigit() for cell in cells.sample)
+    is_plain = not (is_padded or cells.spelling.unit or cells.markers & nones)
+    if is_plain and kinds.is_whole(values.dropna().to_numpy(float)):
+        return values.astype("Int64" if values.isna().any() else np.int64)
+    # Labels such as 0.5, 007, "3 stars" and None stay text.
+    values = read_values(cells, "categorical", {"nan", *missing, *cells.markers} - nones)
+    if "None" in values.cat.categories:
+        notices.append(f"'None' is a label. If it means missing, pass {flag('missing', 'None')}.")
+    return values
