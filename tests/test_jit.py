@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dendrum import _jit
+from dendrum import _interpreter, _jit
 
 CALLER = """
 from dendrum._jit import kernel
@@ -37,7 +37,8 @@ def package(tmp_path):
         (package / folder).mkdir(parents=True, exist_ok=True)
         (package / folder / "__init__.py").touch()
         write_callee(package, folder, 1)
-    shutil.copy(_jit.__file__, package)
+    for module in _jit, _interpreter:
+        shutil.copy(module.__file__, package)
     (package / "part" / "caller.py").write_text(CALLER)
     return package
 

@@ -29,13 +29,11 @@ from numba.core import (
     untyped_passes,
 )
 from numba.core.typing import templates
-from numba.cpython.unsafe import numbers
 from numba.extending import lower_builtin, overload
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from dendrum._interpreter import interpreted
 
-leading_zeros: Any = numbers.leading_zeros
-trailing_zeros: Any = numbers.trailing_zeros
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba would compile a function once more for each other width of integer that it is given.
 widen: Any = np.int64
@@ -45,6 +43,8 @@ _PACKAGE = Path(__file__).parent
 
 def kernel(function: Function) -> Function:
     """Compile a function on its first call, keep it on disk, and run it without the GIL."""
+    if vars(numba.config)["DISABLE_JIT"]:
+        return interpreted(function)
     dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
     # Numba raises this when it finds no folder to write to. The kernel then runs uncached.
     with suppress(RuntimeError):
@@ -79,8 +79,8 @@ def by_type(declaration: Function) -> Any:
     return generic
 
 
-def primitive(typer: Callable[..., Any], name: Any = None) -> Callable[[Callable[..., Any]], Any]:
-    """Make a function for kernels, or extend the built-in ``name``, from one that emits LLVM code.
+def primitive(typer: Callable[..., Any], name: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Give the function or operator ``name`` a compiled form, from a function that emits LLVM code.
 
     ``typer`` maps the arguments' types to a signature, or to None if they don't suit. The emitter
     takes a builder and the arguments, with each array as a function from an index to an address.
@@ -93,7 +93,7 @@ def primitive(typer: Callable[..., Any], name: Any = None) -> Callable[[Callable
             return context.get_dummy_value() if signature.return_type == types.none else result
 
         class Typing(templates.AbstractTemplate):
-            key = staticmethod(name or emit)
+            key = staticmethod(name)
 
             def generic(self, arguments: Any, _: Any) -> Any:
                 signature = typer(*map(types.unliteral, arguments))
@@ -107,6 +107,26 @@ def primitive(typer: Callable[..., Any], name: Any = None) -> Callable[[Callable
         return emit
 
     return define
+
+
+def leading_zeros(word: int) -> int:
+    """The number of zeros above the highest set bit of a 64-bit integer."""
+    return 64 - (int(word) % 2**64).bit_length()
+
+
+def trailing_zeros(word: Any) -> int:
+    """The position of the lowest set bit of a 64-bit integer other than 0."""
+    return (int(word) & -int(word)).bit_length() - 1
+
+
+@primitive(lambda _: types.int64(types.int64), leading_zeros)
+def _leading_zeros(builder: Any, word: Any) -> Any:
+    return builder.ctlz(word, cgutils.false_bit)
+
+
+@primitive(lambda _: types.int64(types.int64), trailing_zeros)
+def _trailing_zeros(builder: Any, word: Any) -> Any:
+    return builder.cttz(word, cgutils.true_bit)
 
 
 def processor_has(feature: str) -> bool:

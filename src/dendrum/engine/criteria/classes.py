@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum import _lanes as lanes
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import by_type, inline
 from dendrum.engine.criteria import interface
 from dendrum.engine.criteria.interface import COPIES, Summary
+from dendrum.engine.simd import lanes
 
 _NO_CHANNEL = -1
 
@@ -68,7 +68,7 @@ def _load(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Summ
 @inline
 def _load_two_classes(criterion: Classes, rows: Ints, weights: Longs, totals: Longs) -> Any:
     """Each class is its own channel, and the totals stay in registers."""
-    both = seconds = lanes.longs(0)
+    both = seconds = lanes.full(0, np.int64)
     for first in range(0, len(rows), lanes.LANES):
         some = _load_weights(criterion, rows, weights, first)
         columns = lanes.gather(criterion.targets[0], rows, first)
@@ -85,7 +85,7 @@ def _load_classes(criterion: Classes, rows: Ints, weights: Longs, totals: Longs)
     width = weight = 0
     for output in range(len(criterion.targets)):
         targets, channels = criterion.targets[output], criterion.channels[output]
-        all_lanes = lanes.longs(0)
+        all_lanes = lanes.full(0, np.int64)
         for first in range(0, len(rows), lanes.LANES):
             all_lanes += _load_weights(criterion, rows, weights, first)
             present = lanes.first(len(rows) - first)
@@ -161,14 +161,14 @@ def _weight_of(criterion: Classes, sums: Longs, width: int) -> int:
 def _gini_score(criterion: Gini, side: Any, totals: Any, width: int) -> float:
     if width == 2:
         # The impurity of two classes is a variance, so only the gap between the sides matters.
-        first, second = float(side[0]), float(side[1])
-        rest_first, rest_second = float(totals[0] - side[0]), float(totals[1] - side[1])
+        first, second = np.float64(side[0]), np.float64(side[1])
+        rest_first, rest_second = np.float64(totals[0] - side[0]), np.float64(totals[1] - side[1])
         gap = first * rest_second - second * rest_first
         return gap * gap / ((first + second) * (rest_first + rest_second))
     # A side's weight times its impurity is weight - squares / weight, and the weights are fixed.
     weight = squares = rest_weight = rest_squares = 0.0
     for channel in range(width):
-        here, there = float(side[channel]), float(totals[channel] - side[channel])
+        here, there = np.float64(side[channel]), np.float64(totals[channel] - side[channel])
         weight += here
         squares += here * here
         rest_weight += there
@@ -200,10 +200,10 @@ def _x_log_x(table: Floats, x: int) -> float:
 def _score_scale(criterion: Any, totals: Longs, width: int, weight: int) -> Any:
     """The baseline, unit and perfect score of a `Summary`."""
     if width == 2:
-        return 0.0, 2 / weight, float(totals[0]) * totals[1] * (1 - 1e-12)
+        return 0.0, 2 / weight, np.float64(totals[0]) * totals[1] * (1 - 1e-12)
     n_outputs, squares = len(criterion.targets), 0.0
     for channel in range(width):
-        squares += float(totals[channel]) ** 2
+        squares += np.float64(totals[channel]) ** 2
     return squares / weight, 1.0, weight / n_outputs * (1 - 1e-12)
 
 

@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum import _lanes as lanes
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import by_type
+from dendrum.engine.simd import lanes
 
 # An addition has to wait for the last one to the same place. So where many rows may fall together,
 # neighbouring rows add to different copies of the sums.

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum import _lanes as lanes
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import by_type, inline
 from dendrum.engine.criteria import interface
 from dendrum.engine.criteria.interface import Summary
+from dendrum.engine.simd import lanes
 
 _EXPONENT_BITS = 0x7FF << 52
 
@@ -61,8 +61,8 @@ def survey(criterion: Any, rows: Ints, weights: Longs) -> tuple[int, float]:
             high = target if target > high else high
         criterion.origins[output] = low
         widest = max(widest, high - low)
-        lanes.store(criterion.amounts[output], len(rows), 0)
-    lanes.store(criterion.weights, len(rows), 0)
+        lanes.store(criterion.amounts[output], len(rows), lanes.full(0, np.int64))
+    lanes.store(criterion.weights, len(rows), lanes.full(0, np.int64))
     return weight, widest
 
 

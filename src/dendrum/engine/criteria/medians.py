@@ -11,10 +11,10 @@ import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, leading_zeros
-from dendrum._lanes import padded
 from dendrum.engine.criteria import interface
 from dendrum.engine.criteria.interface import Summary
 from dendrum.engine.criteria.means import mean_arrays, scale_for, survey
+from dendrum.engine.simd.lanes import padded
 from dendrum.engine.sorting import SPARE_ROOM, make_entry, place_in, sort_entries
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dendrum import _lanes as lanes
 from dendrum._arrays import Floats, Ints
 from dendrum._jit import inline, leading_zeros
 from dendrum.engine.grow.columns import NO_CODE, last_at_most
 from dendrum.engine.randomness import Stream, random_fraction
+from dendrum.engine.simd import lanes
 
 SEARCHES = ("histogram", "exact", "random")
 HISTOGRAM, EXACT, RANDOM = range(3)
@@ -43,10 +43,10 @@ class Buckets(NamedTuple):
 @inline
 def highest_present(codes: Ints, zero: int, missing: int) -> int:
     """The highest code other than the missing one."""
-    highs = lanes.ints(zero)
+    highs = lanes.full(zero, np.int32)
     for first in range(0, len(codes), lanes.LANES):
         some = lanes.load(codes, first)
-        highs = max(highs, lanes.where(some == missing, NO_CODE, some))
+        highs = lanes.maximum(highs, lanes.where(some == missing, NO_CODE, some))
     return lanes.highest(highs)
 
 
@@ -71,10 +71,10 @@ def random_buckets(codes: Ints, exact: Buckets, values: Floats, stream: Stream) 
     if len(codes) > _FEW_CODES or exact.has_missing or exact.zero != NO_CODE:
         cut = last_at_most(values, low, high, threshold)
     else:
-        below = lanes.ints(low)
+        below = lanes.full(low, np.int32)
         for first in range(0, len(codes), lanes.LANES):
             left = lanes.gather(values, codes, first) <= threshold
-            below = max(below, lanes.where(left, lanes.load(codes, first), 0))
+            below = lanes.maximum(below, lanes.where(left, lanes.load(codes, first), 0))
         cut = lanes.highest(below)
     zero = NO_CODE if exact.zero == NO_CODE else cut + (exact.zero > cut)
     return Buckets(cut, 0, 1 + exact.has_missing, exact.has_missing, zero, threshold)
@@ -85,7 +85,7 @@ def clamp_codes(codes: Ints, low: int, high: int, missing: int, for_missing: int
     """Bring the codes into a range, except the missing one, which becomes ``for_missing``."""
     for first in range(0, len(codes), lanes.LANES):
         some = lanes.load(codes, first)
-        clamped = min(max(some, low), high)
+        clamped = lanes.minimum(lanes.maximum(some, low), high)
         lanes.store(codes, first, lanes.where(some == missing, for_missing, clamped))
 
 

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum import _lanes as lanes
 from dendrum._arrays import Ints, Longs
 from dendrum._jit import by_type, inline, leading_zeros, widen
 from dendrum.engine.binning.codes import BinnedData, DenseCodes
+from dendrum.engine.simd import lanes
 
 NO_CODE = -1
 # A node whose rows take no more than this stays in the cache, so it reads the codes row by row.
@@ -100,23 +100,23 @@ def place_of(table: Any, listed: int) -> int:
 
 @inline
 def _take(column: NDArray[Any], rows: Ints, codes: Ints) -> Listing:
-    lows = highs = filler = lanes.ints(column[rows[0]])
+    lows = highs = filler = lanes.full(column[rows[0]], np.int32)
     for first in range(0, len(rows), lanes.LANES):
         present = lanes.first(len(rows) - first)
         some = lanes.where(present, lanes.gather(column, rows, first), filler)
         lanes.store(codes, first, some)
-        lows, highs = min(lows, some), max(highs, some)
+        lows, highs = lanes.minimum(lows, some), lanes.maximum(highs, some)
     return Listing(len(rows), NO_CODE, lanes.lowest(lows), lanes.highest(highs))
 
 
 @inline
 def _survey(codes: Ints, zero: int) -> Listing:
     """Fill the last lanes of codes that were listed one by one, and find their range."""
-    lows = highs = lanes.ints(codes[0] if zero == NO_CODE else zero)
+    lows = highs = lanes.full(codes[0] if zero == NO_CODE else zero, np.int32)
     lanes.store(codes, len(codes), lows)
     for first in range(0, len(codes), lanes.LANES):
         some = lanes.load(codes, first)
-        lows, highs = min(lows, some), max(highs, some)
+        lows, highs = lanes.minimum(lows, some), lanes.maximum(highs, some)
     return Listing(len(codes), widen(zero), lanes.lowest(lows), lanes.highest(highs))
 
 

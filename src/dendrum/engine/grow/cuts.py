@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum import _lanes as lanes
 from dendrum._arrays import Ints, Longs
 from dendrum._jit import inline, trailing_zeros
 from dendrum.engine.criteria.interface import (
@@ -23,6 +22,7 @@ from dendrum.engine.criteria.interface import (
 )
 from dendrum.engine.grow.bins import FEW_BUCKETS, MANY_BUCKETS, Buckets, bucket_of, last_code_in
 from dendrum.engine.grow.columns import NO_CODE, Table, place_of
+from dendrum.engine.simd import lanes
 from dendrum.engine.sorting import SPARE_ROOM, key_of, make_entry, place_in, sort_entries
 
 # Wider sums would push the histogram out of the cache.
@@ -143,7 +143,7 @@ def histogram_cut(
 @inline
 def _only_cut(criterion: Any, sums: Sums, codes: Ints, highest_left: int) -> Cut:
     """Two buckets, as in extra trees and yes-or-no columns, need no histogram."""
-    firsts = seconds = lanes.longs(0)
+    firsts = seconds = lanes.full(0, np.int64)
     for first in range(0, len(codes), lanes.LANES):
         left, pair = lanes.load(codes, first) <= highest_left, pair_lanes(criterion, first)
         firsts += lanes.where(left, pair[0], 0)
@@ -157,13 +157,13 @@ def _fill(criterion: Any, histogram: Longs, codes: Ints, buckets: Buckets, width
     """Add each row to its bucket. Return a word with bit ``bucket % 64`` set for those in use."""
     n_cells = (buckets.last + 1) * width
     stride = n_cells if len(codes) >= COPIES * n_cells else 0
-    copies, in_use = (lanes.numbers() & (COPIES - 1)) * stride, lanes.longs(0)
+    copies, in_use = (lanes.numbers() & (COPIES - 1)) * stride, lanes.full(0, np.int64)
     # Lanes without a row add nothing, but would still hold up a bucket in use.
     elsewhere = (lanes.numbers() + FEW_BUCKETS) * width
     for output in range(len(criterion.targets)):
         for first in range(0, len(codes), lanes.LANES):
             bucket = (lanes.load(codes, first) - buckets.low) >> buckets.shift
-            in_use |= 1 << lanes.longs(bucket & (FEW_BUCKETS - 1))
+            in_use |= 1 << lanes.convert(bucket & (FEW_BUCKETS - 1), np.int64)
             at = lanes.where(lanes.first(len(codes) - first), bucket * width + copies, elsewhere)
             add_lanes(criterion, histogram, at, first, output)
     for cell in range(stride):

@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from dendrum import _lanes as lanes
+import numpy as np
+
 from dendrum._arrays import Ints
 from dendrum._jit import inline
 from dendrum.engine.grow.bins import clamp_codes
 from dendrum.engine.grow.columns import gather_all
 from dendrum.engine.grow.splitter import Split, Splitter
+from dendrum.engine.simd import lanes
 
 
 @inline
@@ -22,7 +24,7 @@ def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tupl
 
     # Both sides stay in order, which keeps later reads of a column moving forwards in memory.
     n_left = n_right = 0
-    left_highs, right_lows = lanes.ints(0), lanes.ints(missing)
+    left_highs, right_lows = lanes.full(0, np.int32), lanes.full(missing, np.int32)
     # The last lanes spill over the next node's rows.
     next_rows = lanes.load(rows, len(rows))
     for start in range(0, len(rows), lanes.LANES):
@@ -31,8 +33,8 @@ def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tupl
         left = present & (some <= cut)
         n_left = _append(rows, n_left, lanes.bits(left), some_rows)
         n_right = _append(spare, n_right, lanes.bits(present) ^ lanes.bits(left), some_rows)
-        left_highs = max(left_highs, lanes.where(left, some, 0))
-        right_lows = min(right_lows, lanes.where(present ^ left, some, missing))
+        left_highs = lanes.maximum(left_highs, lanes.where(left, some, 0))
+        right_lows = lanes.minimum(right_lows, lanes.where(present ^ left, some, missing))
     for start in range(0, n_right, lanes.LANES):
         lanes.store(rows, n_left + start, lanes.load(spare, start))
     lanes.store(rows, len(rows), next_rows)

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats
-from dendrum._lanes import padded
 from dendrum._threads import ordered_map
 from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.criteria.classes import Entropy, Gini, class_arrays
@@ -28,6 +27,7 @@ from dendrum.engine.model.builder import ForestBuilder, join
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import Sampling
+from dendrum.engine.simd.lanes import padded
 
 # Work is counted in rows times features tried. This much takes a few milliseconds, which is too
 # little for threads, and a batch is at most a few times that.

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum import _lanes as lanes
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, kernel
 from dendrum.engine.predict.predict_row import Results, Trees, arrive, position, step
+from dendrum.engine.simd import lanes
 
 _SMALLEST_CROWD = 12
 # Memory is several times quicker to read in order than to pick from. So a tree is first read into

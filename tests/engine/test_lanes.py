@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dendrum import _lanes as lanes
 from dendrum._jit import kernel, processor_has
-from dendrum._lanes import LANES
+from dendrum.engine.simd import lanes
+from dendrum.engine.simd.lanes import LANES
 
 BIT_VALUES = 2 ** np.arange(LANES)
 
@@ -20,7 +20,18 @@ def integers(shape, dtype=np.int32, limit=1000):
 @kernel
 def _arithmetic(first, second, shifts, out):
     a, b, by = lanes.load(first, 0), lanes.load(second, 0), lanes.load(shifts, 0)
-    results = (a + b, a - b, a * b, a & b, a | b, a ^ b, a << by, a >> by, min(a, b), max(a, b))
+    results = (
+        a + b,
+        a - b,
+        a * b,
+        a & b,
+        a | b,
+        a ^ b,
+        a << by,
+        a >> by,
+        lanes.minimum(a, b),
+        lanes.maximum(a, b),
+    )
     for row, result in enumerate(results):
         lanes.store(out[row], 0, result)
     lanes.store(out[10], 0, 7 - lanes.where(a > b, a, 3))
@@ -59,7 +70,7 @@ def test_comparisons_equal_numpys(dtypes):
 @kernel
 def _reduce(values, lane):
     some = lanes.load(values, 0)
-    wide = lanes.total(lanes.longs(some))
+    wide = lanes.total(lanes.convert(some, np.int64))
     return lanes.lowest(some), lanes.highest(some), wide, lanes.union(some), some[lane]
 
 
@@ -72,7 +83,7 @@ def test_reductions_equal_numpys(dtype):
 
 @kernel
 def _count(n, out):
-    lanes.store(out, 0, lanes.ints(n) + lanes.numbers())
+    lanes.store(out, 0, lanes.full(n, np.int32) + lanes.numbers())
     return lanes.bits(lanes.first(n)), lanes.first_bits(n), lanes.count(n)
 
 
@@ -148,6 +159,6 @@ def check_the_bounds():
 )
 def test_other_settings_of_the_compiler(check, variables):
     # Cached kernels name their module, so it is imported under the name that pytest gives it.
-    command = [sys.executable, "-c", f"from tests import test_lanes; test_lanes.{check}()"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], env=os.environ | variables)
+    command = [sys.executable, "-c", f"from tests.engine import test_lanes; test_lanes.{check}()"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], env=os.environ | variables)
     assert done.returncode == 0
