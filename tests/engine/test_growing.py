@@ -64,7 +64,7 @@ def test_exact_splits_equal_brute_force(criterion, seed, n_rows, n_values, min_r
 @pytest.mark.parametrize(
     ("n_rows", "n_values"),
     [(100, 30), (150, 200), (330, 10**6)],
-    ids=["few buckets", "many buckets", "sorted sweep"],
+    ids=["few bins", "many bins", "sorted sweep"],
 )
 def test_each_way_of_searching_equals_brute_force(criterion, n_rows, n_values):
     X, y, w = random_table(n_rows, criterion, n_rows, n_values, 1)
@@ -80,7 +80,7 @@ def test_each_way_of_searching_equals_brute_force(criterion, n_rows, n_values):
 )
 @pytest.mark.parametrize(("n_rows", "n_values"), [(901, 12), (701, 70)])
 def test_large_nodes_equal_brute_force(criterion, n_targets, n_rows, n_values):
-    """Many rows to a bucket fill copies of the histogram.
+    """Many rows to a bin fill copies of the histogram.
 
     Two classes have a load of their own. They and one mean have two sums, which have a scan of
     their own where there is no limit and no missing value, as in the first column.
@@ -108,6 +108,17 @@ def test_codes_read_row_by_row_grow_the_same_trees(search, n_values, monkeypatch
         monkeypatch.setattr(ranks, "_CACHE_BYTES", cache_bytes)
         forests.append(grow(X, y, "gini", search, n_levels=[0, 6, 0], n_trees=2, max_features=2))
     assert_same_trees(*forests)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@given(SEEDS, st.sampled_from([10, 300]), st.sampled_from([2, 30]))
+def test_histogram_search_equals_exact_search_with_fewer_values_than_bins(
+    criterion, seed, n_rows, n_values
+):
+    X, y, w = random_table(seed, criterion, n_rows, n_values)
+    options = {"weights": w, "n_trees": 2, "max_features": 2, "min_rows_leaf": 1 + seed % 3}
+    exact = grow(X, y, criterion, "exact", **options)
+    assert_same_trees(exact, grow(X, y, criterion, "histogram", **options))
 
 
 def test_exact_search_tells_apart_more_values_than_16_bits_hold():

@@ -136,6 +136,28 @@ def test_to_front_parts_the_lanes_of_every_mask():
         np.testing.assert_array_equal(parted, np.r_[values[inside], values[~inside][::-1]])
 
 
+@kernel
+def _floats(first, second, out):
+    a, b = lanes.load_wide(first, 0), lanes.convert(lanes.load_wide(second, 0), np.float32)
+    lanes.store(out[0], 0, (a * a - b) / (b + 0.5))
+    lanes.store(out[1], 0, lanes.convert(a, np.int32) + lanes.numbers_wide())
+    lanes.store(out[2], 0, lanes.where(lanes.mask_wide(0x8005), lanes.view(a, np.int32), 7))
+    return lanes.total(a), lanes.highest(lanes.load_wide(second, 0) >> 1)
+
+
+def test_wide_lanes_of_floats_and_of_unsigned_codes_equal_numpys():
+    random = np.random.default_rng(0)
+    a = random.normal(0, 1000, lanes.WIDE).astype(np.float32)
+    codes, out = random.integers(2**16, size=lanes.WIDE, dtype=np.uint16), np.empty((3, lanes.WIDE))
+    total, highest = _floats(a, codes, out)
+    b = codes.astype(np.float32)
+    chosen = np.where(np.isin(range(lanes.WIDE), [0, 2, 15]), a.view(np.int32), 7)
+    expected = [(a * a - b) / (b + 0.5), np.trunc(a) + range(lanes.WIDE), chosen]
+    np.testing.assert_array_equal(out, expected)
+    assert total == a.reshape(2, 2, 2, 2).sum(axis=0).sum(axis=0).sum(axis=0).sum()
+    assert highest == codes.max() // 2
+
+
 def check_a_plain_processor():
     assert not processor_has("avx2")
     test_to_front_parts_the_lanes_of_every_mask()

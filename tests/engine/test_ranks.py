@@ -26,8 +26,8 @@ def codes_of(ranks, feature, n_rows):
 
 
 def steps_of(ranks, feature):
-    steps = slice(*ranks.ladder.starts[feature:][:2])
-    return ranks.ladder.lows[steps], ranks.ladder.highs[steps]
+    steps = slice(*ranks.edges.starts[feature:][:2])
+    return ranks.edges.lows[steps], ranks.edges.highs[steps]
 
 
 def assert_ranked(ranks, X, kept=slice(None)):

@@ -1,6 +1,12 @@
-"""What a caller asks of the trees."""
+"""What a caller asks of the trees, and the same in the form that kernels take."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+SEARCHES = ("histogram", "exact", "random")
+HISTOGRAM, EXACT, RANDOM = range(3)
+
+_NO_LIMIT = 2**31
 
 
 @dataclass(frozen=True)
@@ -10,9 +16,9 @@ class TreeParams:
     Attributes
     ----------
     criterion
-        "gini", "entropy", "squared_error", "poisson" or "absolute_error".
+        A key of `CRITERIA`.
     search
-        "histogram", "exact" or "random".
+        One of `SEARCHES`.
     monotonic
         -1, 0 or 1 for each feature. With two classes it binds the share of the second.
     balance_each_tree
@@ -34,3 +40,30 @@ class TreeParams:
     monotonic: tuple[int, ...] | None = None
     balance_each_tree: bool = False
     scatter_rare_levels: bool = False
+
+
+class KernelParams(NamedTuple):
+    """`TreeParams` as plain numbers, with weights and gains in one tree's fixed-point units."""
+
+    search: int
+    max_features: int
+    max_depth: int
+    min_rows_split: int
+    min_rows_leaf: int
+    min_weight_leaf: float
+    min_gain: float
+    max_leaves: int
+
+
+def kernel_params(params: TreeParams, total_weight: float) -> KernelParams:
+    """The parameters for a tree whose rows have this total weight."""
+    return KernelParams(
+        SEARCHES.index(params.search),
+        min(params.max_features, _NO_LIMIT),
+        min(params.max_depth or _NO_LIMIT, _NO_LIMIT),
+        min(max(params.min_rows_split, 2 * params.min_rows_leaf), _NO_LIMIT),
+        min(params.min_rows_leaf, _NO_LIMIT),
+        params.min_weight_fraction_leaf * total_weight,
+        params.min_impurity_decrease * total_weight,
+        min(params.max_leaves or 0, _NO_LIMIT),
+    )

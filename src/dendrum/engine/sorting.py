@@ -1,6 +1,10 @@
-"""Sorting a node's rows by a whole-number key, with no allocation."""
+"""Sorting a node's rows by an integer key, with no allocation."""
 
-from dendrum._arrays import Longs
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, kernel
 
 _DIGIT_BITS = 8
@@ -10,9 +14,9 @@ _FEW = 32
 
 
 @inline
-def make_entry(key: int, place: int) -> int:
-    """A key and the place of its row, as one number that sorts by the key."""
-    return key << 32 | place
+def make_entry(key: int, index: int) -> int:
+    """A key and the index of its row, as one number that sorts by the key."""
+    return key << 32 | index
 
 
 @inline
@@ -22,8 +26,8 @@ def key_of(entry: int) -> int:
 
 
 @inline
-def place_in(entry: int) -> int:
-    """The place of an entry's row."""
+def index_of(entry: int) -> int:
+    """The index of an entry's row."""
     return entry & 0xFFFFFFFF
 
 
@@ -55,3 +59,27 @@ def sort_entries(entries: Longs, spare: Longs, highest_key: int) -> None:
         for i in range(n):
             entries[i] = spare[SPARE_ROOM + i]
         shift += _DIGIT_BITS
+
+
+class RowSorter(NamedTuple):
+    """The rank of each row's target in each output, and room to sort rows by it."""
+
+    ranks: Ints
+    entries: Longs
+    spare: Longs
+
+    @classmethod
+    def allocate(cls, targets: Floats) -> Self:
+        """One thread's arrays, for targets with a row for each output."""
+        n_rows = targets.shape[1]
+        ranks = np.array([np.unique(row, return_inverse=True)[1] for row in targets], np.int32)
+        return cls(ranks, np.empty(n_rows, np.int64), np.empty(n_rows + SPARE_ROOM, np.int64))
+
+
+@inline
+def sort_by_target(sorter: RowSorter, rows: Ints, output: int) -> None:
+    """Put an entry for each of the rows in ``sorter.entries``, in the order of their targets."""
+    entries = sorter.entries[: len(rows)]
+    for index in range(len(rows)):
+        entries[index] = make_entry(sorter.ranks[output, rows[index]], index)
+    sort_entries(entries, sorter.spare, len(sorter.entries))

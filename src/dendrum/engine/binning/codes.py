@@ -1,10 +1,8 @@
-"""Replacing each column, once for the whole forest, by the ranks of its values.
+"""Replacing each value by its *code*: its rank among the distinct values of its column.
 
-code
-    The rank of a value among its column's distinct values, from 0. A missing value has the code
-    after the last. A category's codes are its levels.
-ladder
-    The values that each column's codes stand for.
+The column ``[3.5, 0.2, nan, 3.5, 9.0]`` gets the codes ``[1, 0, 3, 1, 2]``, since a missing value
+takes the code after the last. Trees grow on the codes, and `BinEdges` turns a cut between two
+codes back into a threshold. A category's codes are its levels.
 """
 
 from dataclasses import dataclass
@@ -61,10 +59,10 @@ class SparseCodes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class BinnedData:
-    """A ranked table. ``seen`` marks the levels, laid out by ``level_starts``, that a row has."""
+    """A table as codes. ``seen`` marks the levels, laid out by ``level_starts``, that a row has."""
 
     codes: DenseCodes | SparseCodes
-    ladder: BinEdges
+    edges: BinEdges
     level_starts: Longs
     seen: Bools
 
@@ -72,7 +70,7 @@ class BinnedData:
 def bin_columns(
     matrix: Any, n_levels: Longs, *, exact: bool, kept: Bools | None, n_threads: int
 ) -> BinnedData:
-    """Rank a dense or sparse matrix. Rows outside the mask ``kept`` have no say in the ladder."""
+    """Bin a dense or sparse matrix. Rows outside the mask ``kept`` have no say in the edges."""
     level_starts = np.concatenate([[0], np.cumsum(n_levels)]).astype(np.int64)
     seen = np.zeros(level_starts[-1], np.bool_)
     if issparse(matrix):
@@ -88,29 +86,29 @@ def bin_columns(
 
     def rank_block(features: slice) -> BinEdges:
         values, starts, sources = _condense(matrix[:, features], kept)
-        ladder = _distinct(values.copy(), starts)
+        edges = _distinct(values.copy(), starts)
         for column in np.flatnonzero(n_levels[features]):
-            levels = ladder.lows[ladder.starts[column] : ladder.starts[column + 1]]
+            levels = edges.lows[edges.starts[column] : edges.starts[column + 1]]
             seen[level_starts[features.start + column] + levels.astype(np.int64)] = True
-        ladder = _adjust(ladder, n_levels[features], exact)
+        edges = _adjust(edges, n_levels[features], exact)
         codes = np.empty(len(values), np.int32)
-        _encode(values, starts, ladder, codes)
+        _encode(values, starts, edges, codes)
         highest = np.maximum.reduceat(codes, starts[:-1])
         widths[features] = np.where(highest < 2**8, 1, np.where(highest < 2**16, 2, 4))
         for width, dtype in _CODE_TYPES.items():
             if len(columns := np.flatnonzero(widths[features] == width)):
                 narrow = codes.astype(dtype).take(sources[columns])
                 buffer[features].view(dtype)[columns, :n_rows] = narrow
-        return ladder
+        return edges
 
     # A block's scratch is many times its size, so even a small table goes in several.
     cells = min(_BLOCK_CELLS, max(_BLOCK_CELLS // 16, n_rows * n_features // 16))
     step = max(1, cells // n_rows)
     n_threads = n_threads if n_rows * n_features > _BLOCK_CELLS // 8 else 1
     blocks = [slice(first, first + step) for first in range(0, n_features, step)]
-    ladders = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))
+    parts = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))
     dense = DenseCodes(buffer, widths, _by_row(buffer, widths, n_rows))
-    return BinnedData(dense, _join(ladders), level_starts, seen)
+    return BinnedData(dense, _join(parts), level_starts, seen)
 
 
 def _by_row(buffer: NDArray[np.uint8], widths: NDArray[np.uint8], n_rows: int) -> Any:
@@ -146,13 +144,13 @@ def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCo
     has_zero = np.diff(starts) < (n_rows if kept is None else kept.sum())
     lengths = np.diff(starts) + has_zero
     values = np.insert(matrix.data, starts[:-1][has_zero], 0.0)
-    ladder = _distinct(values, np.concatenate([[0], np.cumsum(lengths)]))
-    ladder = _adjust(ladder, np.zeros(n_features, np.int64), exact)
+    edges = _distinct(values, np.concatenate([[0], np.cumsum(lengths)]))
+    edges = _adjust(edges, np.zeros(n_features, np.int64), exact)
 
     codes, zeros = np.empty(matrix.nnz, np.int32), np.empty(n_features, np.int32)
-    _encode(matrix.data, starts, ladder, codes)
-    _encode(np.zeros(n_features), np.arange(n_features + 1), ladder, zeros)
-    return SparseCodes(starts, matrix.indices.astype(np.int32), codes, zeros), ladder
+    _encode(matrix.data, starts, edges, codes)
+    _encode(np.zeros(n_features), np.arange(n_features + 1), edges, zeros)
+    return SparseCodes(starts, matrix.indices.astype(np.int32), codes, zeros), edges
 
 
 def _condense(block: Any, kept: Bools | None) -> tuple[Floats, Longs, Ints]:
@@ -187,7 +185,7 @@ def _drop_repeats(bits: Longs, recent: Ints, starts: Longs, sources: Ints) -> No
 
 
 def _distinct(ordered: Floats, starts: Longs) -> BinEdges:
-    """The ladder of columns that lie end to end, none empty. They are sorted in place."""
+    """The edges of columns that lie end to end, none empty. They are sorted in place."""
     for start, stop in pairwise(starts.tolist()):
         ordered[start:stop].sort()
     is_new = np.empty(len(ordered), np.bool_)
@@ -199,13 +197,13 @@ def _distinct(ordered: Floats, starts: Longs) -> BinEdges:
     return BinEdges(np.concatenate([[0], np.cumsum(counts)]), values, values)
 
 
-def _adjust(ladder: BinEdges, n_levels: Longs, exact: bool) -> BinEdges:
+def _adjust(edges: BinEdges, n_levels: Longs, exact: bool) -> BinEdges:
     """Give each category a code for every level, and histogram search no more than 16 bits."""
-    too_fine = (np.diff(ladder.starts) > MAX_CODES) & (not exact)
+    too_fine = (np.diff(edges.starts) > MAX_CODES) & (not exact)
     if not (too_fine.any() or n_levels.any()):
-        return ladder
+        return edges
     columns = []
-    for column, values in enumerate(np.split(ladder.lows, ladder.starts[1:-1])):
+    for column, values in enumerate(np.split(edges.lows, edges.starts[1:-1])):
         lows = highs = values
         if n_levels[column]:
             lows = highs = np.arange(n_levels[column], dtype=np.float64)
@@ -234,19 +232,19 @@ def _ends_of_runs(values: Floats) -> Longs:
     return np.flatnonzero(is_end)
 
 
-def _join(ladders: list[BinEdges]) -> BinEdges:
-    starts = np.concatenate([[0], *(np.diff(ladder.starts) for ladder in ladders)]).cumsum()
-    lows = highs = np.concatenate([ladder.lows for ladder in ladders])
-    if any(ladder.highs is not ladder.lows for ladder in ladders):
-        highs = np.concatenate([ladder.highs for ladder in ladders])
+def _join(parts: list[BinEdges]) -> BinEdges:
+    starts = np.concatenate([[0], *(np.diff(edges.starts) for edges in parts)]).cumsum()
+    lows = highs = np.concatenate([edges.lows for edges in parts])
+    if any(edges.highs is not edges.lows for edges in parts):
+        highs = np.concatenate([edges.highs for edges in parts])
     return BinEdges(starts, lows, highs)
 
 
 @kernel
-def _encode(values: Floats, starts: Longs, ladder: BinEdges, codes: Ints) -> None:
+def _encode(values: Floats, starts: Longs, edges: BinEdges, codes: Ints) -> None:
     """Find the code of each value of columns that lie end to end."""
     for column in range(len(starts) - 1):
-        highs = ladder.highs[ladder.starts[column] : ladder.starts[column + 1]]
+        highs = edges.highs[edges.starts[column] : edges.starts[column + 1]]
         for first in range(starts[column], starts[column + 1], 256):
             last = min(first + 256, starts[column + 1])
             _search_together(highs, values[first:last], codes[first:last])

@@ -1,1 +1,1 @@
-"""How good a cut is, and what a leaf predicts, for each criterion."""
+"""What a split maximises and what a leaf stores. `table.CRITERIA` pairs the two."""

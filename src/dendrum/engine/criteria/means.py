@@ -1,31 +1,49 @@
-"""Squared error and Poisson deviance. The sums are a weight, then a total for each output.
+"""The objectives for means: squared error and Poisson deviance.
 
-amount
-    A row's weight times its target, as a whole number. Each node picks its own origin and scale,
-    so targets keep their precision however far from zero, and however close together, they are.
+The sums are a weight, then the weighted total of each output, in fixed point. Each node picks its
+own origin and scale. With targets from 1e9 to 1e9 + 1, the origin is 1e9 and the scale spreads
+that range of 1 over about 60 bits, so no precision is lost to the targets' distance from zero.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import by_type, inline
-from dendrum.engine.criteria import interface
-from dendrum.engine.criteria.interface import Summary
+from dendrum.engine.criteria.objective import (
+    NodeStats,
+    Sums,
+    add,
+    init_node,
+    proxy_gain,
+    side_values,
+)
 from dendrum.engine.simd import lanes
 
 _EXPONENT_BITS = 0x7FF << 52
 
 
 class Means(NamedTuple):
-    """``targets[output, row]``, and scratch for the loaded rows."""
+    """``targets[output, row]``, and the node's weights and weighted targets."""
 
     targets: Floats
     weights: Longs
-    amounts: Longs
+    weighted: Longs
     origins: Floats
+
+    @classmethod
+    def allocate(cls, targets: Floats, n_outputs: int) -> Self:
+        """One thread's arrays."""
+        length = lanes.padded(targets.shape[1])
+        weights, weighted = np.empty(length, np.int64), np.empty((n_outputs, length), np.int64)
+        return cls(targets, weights, weighted, np.empty(n_outputs))
+
+    @property
+    def max_sums(self) -> int:
+        """The most sums that a node can need."""
+        return 1 + len(self.targets)
 
 
 class SquaredError(Means):
@@ -36,33 +54,32 @@ class Poisson(Means):
     """Half the Poisson deviance of the targets, which are not negative."""
 
 
-def mean_arrays(targets: Floats) -> tuple[Any, ...]:
-    """The fields of `Means`, for one thread."""
-    n_outputs, n_places = len(targets), lanes.padded(targets.shape[1])
-    return (
-        targets,
-        np.empty(n_places, np.int64),
-        np.empty((n_outputs, n_places), np.int64),
-        np.empty(n_outputs),
-    )
+def check_counts(targets: Floats) -> None:
+    """Refuse targets that have no Poisson deviance."""
+    if targets.min() < 0:
+        raise ValueError(
+            "Some value(s) of y are negative which is not allowed for Poisson regression."
+        )
+    if not targets.any():
+        raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
 
 
 @inline
-def survey(criterion: Any, rows: Ints, weights: Longs) -> tuple[int, float]:
+def survey(objective: Means, rows: Ints, weights: Longs) -> tuple[int, float]:
     """Load the weights and each output's lowest target. Return the weight and the widest range."""
     weight, widest = 0, 0.0
-    for output in range(len(criterion.targets)):
+    for output in range(len(objective.targets)):
         weight, low, high = 0, np.inf, -np.inf
-        for place in range(len(rows)):
-            target, row_weight = criterion.targets[output, rows[place]], weights[rows[place]]
-            criterion.weights[place] = row_weight
+        for index in range(len(rows)):
+            target, row_weight = objective.targets[output, rows[index]], weights[rows[index]]
+            objective.weights[index] = row_weight
             weight += row_weight
             low = target if target < low else low
             high = target if target > high else high
-        criterion.origins[output] = low
+        objective.origins[output] = low
         widest = max(widest, high - low)
-        lanes.store(criterion.amounts[output], len(rows), lanes.full(0, np.int64))
-    lanes.store(criterion.weights, len(rows), lanes.full(0, np.int64))
+        lanes.store(objective.weighted[output], len(rows), lanes.full(0, np.int64))
+    lanes.store(objective.weights, len(rows), lanes.full(0, np.int64))
     return weight, widest
 
 
@@ -73,66 +90,66 @@ def scale_for(largest_total: float) -> float:
     return 2.0**60 / np.int64(bits & _EXPONENT_BITS).view(np.float64)
 
 
-@interface.load.register(Means)
-def _load(criterion: Means, rows: Ints, weights: Longs, totals: Longs) -> Summary:
-    n_outputs = len(criterion.targets)
-    weight, widest = survey(criterion, rows, weights)
+@init_node.register(Means)
+def _init_node(objective: Means, rows: Ints, weights: Longs, totals: Longs) -> NodeStats:
+    n_outputs = len(objective.targets)
+    weight, widest = survey(objective, rows, weights)
     if widest == 0:
-        return Summary(1 + n_outputs, weight, True, 0.0, 0.0, 0.0, 0.0, 1.0)
-    scale = scale_for(weight * _move_origins(criterion, widest))
+        return NodeStats(1 + n_outputs, weight, True, 0.0, 0.0, 0.0, 0.0, 1.0)
+    scale = scale_for(weight * _move_origins(objective, widest))
     totals[0] = weight * n_outputs
     squares = 0.0
     for output in range(n_outputs):
-        total, origin = 0, criterion.origins[output]
-        for place in range(len(rows)):
-            height = (criterion.targets[output, rows[place]] - origin) * scale
-            amount = int(criterion.weights[place] * height)
-            criterion.amounts[output, place] = amount
+        total, origin = 0, objective.origins[output]
+        for index in range(len(rows)):
+            height = (objective.targets[output, rows[index]] - origin) * scale
+            amount = int(objective.weights[index] * height)
+            objective.weighted[output, index] = amount
             total += amount
             squares += amount * height
         totals[1 + output] = total
-    unit, perfect = _score_scale(criterion, totals, scale, squares)
-    origin = criterion.origins[0]
-    return Summary(1 + n_outputs, weight, False, 0.0, unit, perfect, origin, scale)
+    unit, perfect = _gain_scale(objective, totals, scale, squares)
+    origin = objective.origins[0]
+    return NodeStats(1 + n_outputs, weight, False, 0.0, unit, perfect, origin, scale)
 
 
 @by_type
-def _move_origins(criterion: Any, widest: float) -> float:
+def _move_origins(objective: Means, widest: float) -> float:
     """Settle the origins, and return how far above its origin a target can be."""
     return widest
 
 
 @_move_origins.register(Poisson)
-def _keep_zero_as_origin(criterion: Poisson, widest: float) -> float:
+def _keep_zero_as_origin(objective: Poisson, widest: float) -> float:
     highest = 0.0
-    for output in range(len(criterion.origins)):
-        highest = max(highest, criterion.origins[output] + widest)
-        criterion.origins[output] = 0.0
+    for output in range(len(objective.origins)):
+        highest = max(highest, objective.origins[output] + widest)
+        objective.origins[output] = 0.0
     return highest
 
 
-@interface.add.register(Means)
-def _add(criterion: Means, sums: Longs, at: int, place: int, output: int) -> None:
-    weight, amount = criterion.weights[place], criterion.amounts[output, place]
+@add.register(Means)
+def _add(objective: Means, sums: Longs, at: int, index: int, output: int) -> None:
+    weight, amount = objective.weights[index], objective.weighted[output, index]
     sums[at] += weight
     sums[at + 1 + output] += amount
 
 
-@interface.score.register(SquaredError)
-def _squared_score(criterion: SquaredError, side: Any, totals: Any, width: int) -> float:
+@proxy_gain.register(SquaredError)
+def _squared_gain(objective: SquaredError, side: Sums, totals: Sums, n_sums: int) -> float:
     # Only the gap between the two sides' means matters, so squares of targets are never summed.
     weight, rest_weight = float(side[0]), float(totals[0] - side[0])
     squares = 0.0
-    for i in range(1, width):
+    for i in range(1, n_sums):
         gap = side[i] * rest_weight - (totals[i] - side[i]) * weight
         squares += gap * gap
     return squares / (weight * rest_weight)
 
 
-@interface.score.register(Poisson)
-def _poisson_score(criterion: Poisson, side: Any, totals: Any, width: int) -> float:
+@proxy_gain.register(Poisson)
+def _poisson_gain(objective: Poisson, side: Sums, totals: Sums, n_sums: int) -> float:
     likelihood = 0.0
-    for i in range(1, width):
+    for i in range(1, n_sums):
         here, there = side[i], totals[i] - side[i]
         if here == 0 or there == 0:
             # A side that predicts zero has infinite deviance on any new row above zero.
@@ -145,9 +162,11 @@ def _poisson_score(criterion: Poisson, side: Any, totals: Any, width: int) -> fl
 
 
 @by_type
-def _score_scale(criterion: Any, totals: Longs, scale: float, squares: float) -> Any:
-    """The unit and perfect score of a `Summary`."""
-    n_outputs = len(criterion.targets)
+def _gain_scale(
+    objective: Means, totals: Longs, scale: float, squares: float
+) -> tuple[float, float]:
+    """The unit and perfect proxy gain of a `NodeStats`."""
+    n_outputs = len(objective.targets)
     error = squares
     for output in range(n_outputs):
         error -= float(totals[1 + output]) ** 2 * n_outputs / totals[0]
@@ -156,41 +175,16 @@ def _score_scale(criterion: Any, totals: Longs, scale: float, squares: float) ->
     return 1 / (totals[0] * scale * scale), perfect
 
 
-@_score_scale.register(Poisson)
-def _poisson_scale(criterion: Poisson, totals: Longs, scale: float, squares: float) -> Any:
-    return 1 / (len(criterion.targets) * scale), np.inf
+@_gain_scale.register(Poisson)
+def _poisson_scale(
+    objective: Poisson, totals: Longs, scale: float, squares: float
+) -> tuple[float, float]:
+    return 1 / (len(objective.targets) * scale), np.inf
 
 
-@interface.predictions.register(Means)
-def _predictions(criterion: Means, side: Longs, totals: Longs, summary: Summary) -> Any:
+@side_values.register(Means)
+def _side_values(
+    objective: Means, side: Longs, totals: Longs, stats: NodeStats
+) -> tuple[float, float]:
     here, there = side[1] / side[0], (totals[1] - side[1]) / (totals[0] - side[0])
-    return summary.origin + here / summary.scale, summary.origin + there / summary.scale
-
-
-@interface.describe.register(Means)
-def _describe(criterion: Means, rows: Ints, weights: Longs, columns: Ints, values: Floats) -> Any:
-    n_outputs, impurity = len(criterion.targets), 0.0
-    for output in range(n_outputs):
-        targets = criterion.targets[output]
-        # Measuring from one of the targets makes the mean of equal ones exactly their value.
-        mean = targets[rows[0]]
-        if len(rows) > 1:
-            weight, total = 0.0, 0.0
-            for row in rows:
-                weight += weights[row]
-                total += weights[row] * (targets[row] - mean)
-            mean += total / weight
-            for row in rows:
-                impurity += weights[row] / weight * _loss(criterion, targets[row], mean)
-        columns[output], values[output] = output, mean
-    return n_outputs, impurity / n_outputs
-
-
-@by_type
-def _loss(criterion: Any, target: float, mean: float) -> float:
-    return (target - mean) ** 2
-
-
-@_loss.register(Poisson)
-def _poisson_loss(criterion: Poisson, target: float, mean: float) -> float:
-    return target * math.log(target / mean) if target > 0 else 0.0
+    return stats.origin + here / stats.scale, stats.origin + there / stats.scale

@@ -1,87 +1,84 @@
-"""Absolute error, whose best prediction is the weighted median.
+"""The objective of absolute error, whose best prediction is the weighted median.
 
 The sums are a weight, then for each output a Fenwick tree over the node's rows in order of their
-targets. Its cell ``k``, from 1, holds the weight and the amount of the ``k & -k`` rows that end at
-rank ``k``. Adding a row and finding a median each take about log2(rows) steps.
+targets. Its cell ``k``, from 1, holds the weight and the weighted targets of the ``k & -k`` rows
+that end at rank ``k``. Adding a row and finding a median each take about log2(rows) steps.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, leading_zeros
-from dendrum.engine.criteria import interface
-from dendrum.engine.criteria.interface import Summary
-from dendrum.engine.criteria.means import mean_arrays, scale_for, survey
+from dendrum.engine.criteria.means import Means, scale_for, survey
+from dendrum.engine.criteria.objective import (
+    NodeStats,
+    Sums,
+    add,
+    init_node,
+    proxy_gain,
+    side_values,
+)
 from dendrum.engine.simd.lanes import padded
-from dendrum.engine.sorting import SPARE_ROOM, make_entry, place_in, sort_entries
+from dendrum.engine.sorting import RowSorter, index_of, sort_by_target
 
 
 class AbsoluteError(NamedTuple):
-    """The fields of `Means`, the targets' codes for sorting, and more scratch."""
+    """The node's rows as for a mean, and their order by each output's targets."""
 
+    means: Means
     targets: Floats
-    weights: Longs
-    amounts: Longs
-    origins: Floats
-    target_codes: Ints
-    rank_of_place: Ints
+    sorter: RowSorter
+    rank_of_index: Ints
     height_of_rank: Floats
-    entries: Longs
-    spare: Longs
     n_loaded: Longs
 
+    @classmethod
+    def allocate(cls, targets: Floats, n_outputs: int) -> Self:
+        """One thread's arrays."""
+        ranks = np.zeros((n_outputs, padded(targets.shape[1])), np.int32)
+        means, sorter = Means.allocate(targets, n_outputs), RowSorter.allocate(targets)
+        return cls(means, targets, sorter, ranks, np.empty_like(targets), np.zeros(1, np.int64))
 
-def median_arrays(targets: Floats) -> tuple[Any, ...]:
-    """The fields of `AbsoluteError`, for one thread."""
-    n_rows = targets.shape[1]
-    codes = np.array([np.unique(output, return_inverse=True)[1] for output in targets], np.int32)
-    sorting = np.empty(n_rows, np.int64), np.empty(n_rows + SPARE_ROOM, np.int64)
-    by_row = np.zeros((len(targets), padded(n_rows)), np.int32), np.empty_like(targets)
-    return *mean_arrays(targets), codes, *by_row, *sorting, np.zeros(1, np.int64)
-
-
-@inline
-def _sort_by_target(criterion: AbsoluteError, rows: Ints, output: int) -> None:
-    entries = criterion.entries[: len(rows)]
-    for place in range(len(rows)):
-        entries[place] = make_entry(criterion.target_codes[output, rows[place]], place)
-    sort_entries(entries, criterion.spare, len(criterion.entries))
+    @property
+    def max_sums(self) -> int:
+        """The most sums that a node can need."""
+        return 1 + 2 * self.targets.size
 
 
-@interface.load.register(AbsoluteError)
-def _load(criterion: AbsoluteError, rows: Ints, weights: Longs, totals: Longs) -> Summary:
-    n_outputs = len(criterion.targets)
-    width = 1 + 2 * len(rows) * n_outputs
-    weight, widest = survey(criterion, rows, weights)
+@init_node.register(AbsoluteError)
+def _init_node(objective: AbsoluteError, rows: Ints, weights: Longs, totals: Longs) -> NodeStats:
+    n_outputs, means = len(objective.targets), objective.means
+    n_sums = 1 + 2 * len(rows) * n_outputs
+    weight, widest = survey(means, rows, weights)
     if widest == 0:
-        return Summary(width, weight, True, 0.0, 0.0, 0.0, 0.0, 1.0)
+        return NodeStats(n_sums, weight, True, 0.0, 0.0, 0.0, 0.0, 1.0)
     scale = scale_for(weight * widest)
-    criterion.n_loaded[0] = len(rows)
-    totals[:width] = 0
+    objective.n_loaded[0] = len(rows)
+    totals[:n_sums] = 0
     error = 0.0
     for output in range(n_outputs):
-        _sort_by_target(criterion, rows, output)
+        sort_by_target(objective.sorter, rows, output)
         for rank in range(len(rows)):
-            place = place_in(criterion.entries[rank])
-            height = (criterion.targets[output, rows[place]] - criterion.origins[output]) * scale
-            criterion.rank_of_place[output, place] = rank
-            criterion.height_of_rank[output, rank] = height
-            criterion.amounts[output, place] = int(criterion.weights[place] * height)
-            interface.add(criterion, totals, 0, place, output)
-        error += _median(criterion, totals, totals, False, output)[1]
+            index = index_of(objective.sorter.entries[rank])
+            height = (objective.targets[output, rows[index]] - means.origins[output]) * scale
+            objective.rank_of_index[output, index] = rank
+            objective.height_of_rank[output, rank] = height
+            means.weighted[output, index] = int(means.weights[index] * height)
+            add(objective, totals, 0, index, output)
+        error += _median(objective, totals, totals, False, output)[1]
     unit = 1 / (scale * n_outputs)
-    return Summary(width, weight, False, -error, unit, np.inf, criterion.origins[0], scale)
+    return NodeStats(n_sums, weight, False, -error, unit, np.inf, means.origins[0], scale)
 
 
-@interface.add.register(AbsoluteError)
-def _add(criterion: AbsoluteError, sums: Longs, at: int, place: int, output: int) -> None:
-    n_rows = criterion.n_loaded[0]
-    weight, amount = criterion.weights[place], criterion.amounts[output, place]
+@add.register(AbsoluteError)
+def _add(objective: AbsoluteError, sums: Longs, at: int, index: int, output: int) -> None:
+    n_rows = objective.n_loaded[0]
+    weight, amount = objective.means.weights[index], objective.means.weighted[output, index]
     sums[at] += weight
     at += 2 * n_rows * output
-    cell = criterion.rank_of_place[output, place] + 1
+    cell = objective.rank_of_index[output, index] + 1
     while cell <= n_rows:
         sums[at + 2 * cell - 1] += weight
         sums[at + 2 * cell] += amount
@@ -89,9 +86,11 @@ def _add(criterion: AbsoluteError, sums: Longs, at: int, place: int, output: int
 
 
 @inline
-def _median(criterion: AbsoluteError, side: Longs, totals: Longs, rest: bool, output: int) -> Any:
+def _median(
+    objective: AbsoluteError, side: Longs, totals: Longs, rest: bool, output: int
+) -> tuple[float, float]:
     """The height of the median of ``side``, or of the ``rest``, and the errors' sum around it."""
-    n_rows = criterion.n_loaded[0]
+    n_rows = objective.n_loaded[0]
     at = 2 * n_rows * output
     weight = amount = 0
     cell = n_rows
@@ -109,7 +108,7 @@ def _median(criterion: AbsoluteError, side: Longs, totals: Longs, rest: bool, ou
                 rank, weight_below = rank + step, reached
                 amount_below += _read(side, totals, rest, cell)
         step >>= 1
-    height = criterion.height_of_rank[output, rank]
+    height = objective.height_of_rank[output, rank]
     return height, amount - 2 * amount_below + height * (2 * weight_below - weight)
 
 
@@ -118,41 +117,20 @@ def _read(side: Longs, totals: Longs, rest: bool, index: int) -> int:
     return totals[index] - side[index] if rest else side[index]
 
 
-@interface.score.register(AbsoluteError)
-def _score(criterion: AbsoluteError, side: Any, totals: Any, width: int) -> float:
+@proxy_gain.register(AbsoluteError)
+def _proxy_gain(objective: AbsoluteError, side: Sums, totals: Sums, n_sums: int) -> float:
     error = 0.0
-    for output in range(len(criterion.targets)):
-        here = _median(criterion, side, totals, False, output)
-        there = _median(criterion, side, totals, True, output)
+    for output in range(len(objective.targets)):
+        here = _median(objective, side, totals, False, output)
+        there = _median(objective, side, totals, True, output)
         error += here[1] + there[1]
     return -error
 
 
-@interface.predictions.register(AbsoluteError)
-def _predictions(criterion: AbsoluteError, side: Longs, totals: Longs, summary: Summary) -> Any:
-    here = _median(criterion, side, totals, False, 0)[0]
-    there = _median(criterion, side, totals, True, 0)[0]
-    return summary.origin + here / summary.scale, summary.origin + there / summary.scale
-
-
-@interface.describe.register(AbsoluteError)
-def _describe(
-    criterion: AbsoluteError, rows: Ints, weights: Longs, columns: Ints, values: Floats
-) -> Any:
-    n_outputs, weight, impurity = len(criterion.targets), 0, 0.0
-    for row in rows:
-        weight += weights[row]
-    for output in range(n_outputs):
-        targets, entries = criterion.targets[output], criterion.entries
-        _sort_by_target(criterion, rows, output)
-        rank = reached = 0
-        while 2 * reached < weight:
-            reached += weights[rows[place_in(entries[rank])]]
-            rank += 1
-        median = targets[rows[place_in(entries[rank - 1])]]
-        if 2 * reached == weight:
-            median = (median + targets[rows[place_in(entries[rank])]]) / 2
-        for row in rows:
-            impurity += weights[row] * abs(targets[row] - median)
-        columns[output], values[output] = output, median
-    return n_outputs, impurity / weight / n_outputs
+@side_values.register(AbsoluteError)
+def _side_values(
+    objective: AbsoluteError, side: Longs, totals: Longs, stats: NodeStats
+) -> tuple[float, float]:
+    here = _median(objective, side, totals, False, 0)[0]
+    there = _median(objective, side, totals, True, 0)[0]
+    return stats.origin + here / stats.scale, stats.origin + there / stats.scale

@@ -11,8 +11,8 @@ import numpy as np
 from dendrum._arrays import Floats, Ints
 from dendrum._jit import kernel
 from dendrum.engine.binning.codes import BinnedData
-from dendrum.engine.grow.columns import Dense, gather
-from dendrum.engine.grow.grower import Draft
+from dendrum.engine.grow.columns import DenseColumns, gather
+from dendrum.engine.grow.tree_buffer import TreeBuffer
 from dendrum.engine.model.forest import UNSEEN
 from dendrum.engine.randomness import LEVELS, random_fraction, start_stream
 
@@ -30,17 +30,19 @@ class _Tallies(NamedTuple):
 class LevelSorter:
     """Orders the levels for one thread's trees. ``targets`` is laid out as a criterion's."""
 
-    def __init__(self, ranks: BinnedData, targets: Any, n_columns: int, scatter_rare: bool) -> None:
-        n_levels = np.diff(ranks.level_starts)
-        self._seen = np.flatnonzero(ranks.seen)
+    def __init__(
+        self, binned: BinnedData, targets: Any, n_columns: int, scatter_rare: bool
+    ) -> None:
+        n_levels = np.diff(binned.level_starts)
+        self._seen = np.flatnonzero(binned.seen)
         self._features = np.repeat(np.arange(len(n_levels)), n_levels)[self._seen]
         # Sorting by feature first leaves each feature's levels in the same stretch of the list.
         self._ranks = np.arange(len(self._seen)) - np.searchsorted(self._features, self._features)
         self._targets, self._n_columns = targets, n_columns
         self._min_rows = _MIN_ROWS_FOR_A_MEAN if scatter_rare else 1
 
-    def order(self, table: Any, draft: Draft, key: tuple[int, int]) -> None:
-        """Set ``table.positions`` for the tree of ``key``, which has the draft's weights."""
+    def order(self, columns: Any, tree: TreeBuffer, key: tuple[int, int]) -> None:
+        """Set ``columns.positions`` for the tree of ``key``, by the weights of its rows."""
         numbers = np.empty(self._n_columns + len(self._seen))
         _fill_with_fractions(numbers, key, np.empty(1, np.uint64))
         direction, lots = numbers[: self._n_columns], numbers[self._n_columns :]
@@ -52,21 +54,21 @@ class LevelSorter:
         else:
             projected = ((direction - 0.5)[:, None] * self._targets).sum(axis=0)
 
-        tallies = _Tallies(*np.zeros((3, len(table.positions))))
-        _tally(table, draft, projected, tallies)
+        tallies = _Tallies(*np.zeros((3, len(columns.positions))))
+        _tally(columns, tree, projected, tallies)
         rows, weight, total = (tally[self._seen] for tally in tallies)
         common = rows >= self._min_rows
         places = self._rank(np.where(common, total / np.maximum(weight, 1), np.inf))
         if not common.all():
             n_common = np.bincount(self._features, common)[self._features]
             places = self._rank(np.where(common, places + 1, lots * (n_common + 1)))
-        table.positions[:] = UNSEEN
-        table.positions[self._seen] = places
+        columns.positions[:] = UNSEEN
+        columns.positions[self._seen] = places
 
     def _rank(self, keys: Floats) -> Ints:
-        ranks = np.empty(len(keys), np.int32)
-        ranks[np.lexsort((keys, self._features))] = self._ranks
-        return ranks
+        binned = np.empty(len(keys), np.int32)
+        binned[np.lexsort((keys, self._features))] = self._ranks
+        return binned
 
 
 @kernel
@@ -77,23 +79,23 @@ def _fill_with_fractions(numbers: Floats, key: Any, stream: Any) -> None:
 
 
 @kernel
-def _tally(table: Dense, draft: Draft, projected: Floats, tallies: _Tallies) -> None:
+def _tally(columns: DenseColumns, tree: TreeBuffer, projected: Floats, tallies: _Tallies) -> None:
     n_rows = 0
-    for row in range(len(draft.weights)):
-        draft.rows[n_rows] = row
-        n_rows += draft.weights[row] > 0
-    rows, codes = draft.rows[:n_rows], draft.spare
-    for feature in range(len(table.widths)):
-        first = table.level_starts[feature]
-        n_levels = table.level_starts[feature + 1] - first
+    for row in range(len(tree.weights)):
+        tree.rows[n_rows] = row
+        n_rows += tree.weights[row] > 0
+    rows, codes = tree.rows[:n_rows], tree.spare
+    for feature in range(len(columns.widths)):
+        first = columns.level_starts[feature]
+        n_levels = columns.level_starts[feature + 1] - first
         if n_levels == 0:
             continue
         for level in range(n_levels):
-            table.positions[first + level] = level
-        gather(table, feature, rows, codes)
+            columns.positions[first + level] = level
+        gather(columns, feature, rows, codes)
         for i in range(n_rows):
             if codes[i] < n_levels:
-                level, weight = first + codes[i], draft.weights[rows[i]]
+                level, weight = first + codes[i], tree.weights[rows[i]]
                 tallies.rows[level] += 1
                 tallies.weight[level] += weight
                 tallies.total[level] += weight * projected[rows[i]]

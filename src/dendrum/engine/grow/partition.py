@@ -1,24 +1,21 @@
 """Sending a node's rows to its children."""
 
-from typing import Any
-
 import numpy as np
 
 from dendrum._arrays import Ints
 from dendrum._jit import inline
-from dendrum.engine.grow.bins import clamp_codes
-from dendrum.engine.grow.columns import gather_all
-from dendrum.engine.grow.splitter import Split, Splitter
+from dendrum.engine.grow.columns import clamp_codes, gather_all
+from dendrum.engine.grow.splits import Split, Workspace
 from dendrum.engine.simd import lanes
 
 
 @inline
-def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tuple[int, int, int]:
+def partition(work: Workspace, split: Split, rows: Ints, spare: Ints) -> tuple[int, int, int]:
     """Put the left rows first. Return their number, and the codes on either side of the cut."""
-    ladder, codes = splitter.ladder, splitter.codes[: len(rows)]
-    missing = ladder.starts[split.feature + 1] - ladder.starts[split.feature]
-    gather_all(splitter.table, split.feature, rows, codes)
-    if split.cut.missing_left:
+    edges, codes = work.edges, work.codes[: len(rows)]
+    missing = edges.starts[split.feature + 1] - edges.starts[split.feature]
+    gather_all(work.columns, split.feature, rows, codes)
+    if split.missing_left:
         clamp_codes(codes, 0, missing, missing, 0)
     cut = min(split.code, missing - 1)
 
@@ -42,6 +39,6 @@ def partition(splitter: Splitter, split: Split, rows: Ints, spare: Ints) -> tupl
 
 
 @inline
-def _append(rows: Ints, end: int, chosen: int, some_rows: Any) -> int:
+def _append(rows: Ints, end: int, chosen: int, some_rows: lanes.Lanes) -> int:
     lanes.store(rows, end, lanes.to_front(chosen, some_rows))
     return end + lanes.count(chosen)

@@ -16,7 +16,7 @@ _TOLERANCE = 1 + 1e-9
 
 @kernel
 def prune(nodes: NDArray[np.void], price: float) -> None:
-    """Make a leaf of each draft branch whose splits don't gain their ``price`` apiece."""
+    """Make a leaf of each growing node whose splits don't gain their ``price`` apiece."""
     for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]
         if node.child:

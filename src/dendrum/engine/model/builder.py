@@ -89,11 +89,11 @@ class ForestBuilder:
 
 def join(forests: Iterable[Forest], n_trees: int) -> Forest:
     """One forest from several that share their features and outputs, and total ``n_trees``."""
-    shelf = None
+    builder = None
     for forest in forests:
         if forest.n_trees == n_trees:
             return forest
-        shelf = shelf or ForestBuilder(n_trees, forest.level_starts)
-        shelf.extend(forest)
-    assert shelf is not None
-    return shelf.forest(forest.n_classes, forest.criterion)
+        builder = builder or ForestBuilder(n_trees, forest.level_starts)
+        builder.extend(forest)
+    assert builder is not None
+    return builder.forest(forest.n_classes, forest.criterion)

@@ -7,10 +7,8 @@ import numpy as np
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
+from dendrum.engine.criteria.table import CRITERIA
 from dendrum.engine.model.forest import LEAF, Forest
-
-# Gini impurity is the variance of the class indicators, and entropy is their Poisson deviance.
-_DEVIANCE_UNITS = {"poisson": 1.0, "entropy": 1 / math.log(2)}
 
 
 class Tree(NamedTuple):
@@ -49,7 +47,7 @@ def unpack_tree(forest: Forest, index: int) -> Tree:
     tree.values[recorded] = forest.values().toarray()
     _count_depths(tree)
     if not forest.records_branches:
-        _roll_up(tree, len(forest.n_classes), _DEVIANCE_UNITS.get(forest.criterion, 0.0))
+        _roll_up(tree, len(forest.n_classes), CRITERIA[forest.criterion].deviance_unit)
     return tree
 
 

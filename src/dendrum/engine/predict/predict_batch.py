@@ -1,7 +1,7 @@
 """Taking a tile of many rows down each tree in turn.
 
-Rows that stand at the same node form a crowd, which one comparison splits eight rows at a time.
-Crowds go down level by level, so a tree is read in the order in which it is stored. Once a crowd is
+Rows that stand at the same node form a group, which one comparison splits eight rows at a time.
+Groups go down level by level, so a tree is read in the order in which it is stored. Once a group is
 too small for that to pay, its rows walk on alone, all in step and with no branch to mispredict.
 """
 
@@ -14,7 +14,7 @@ from dendrum._jit import inline, kernel
 from dendrum.engine.predict.predict_row import Results, Trees, arrive, position, step
 from dendrum.engine.simd import lanes
 
-_SMALLEST_CROWD = 12
+_SMALLEST_GROUP = 12
 # Memory is several times quicker to read in order than to pick from. So a tree is first read into
 # the cache, up to this many nodes for each row.
 _NODES_TO_FETCH = 16
@@ -24,7 +24,7 @@ _ROUNDING = 0.01
 
 
 class Level(NamedTuple):
-    """Crowd ``c`` stands at ``nodes[c]``, and has ``rows[starts[c] : stops[c]]``."""
+    """Group ``c`` stands at ``nodes[c]``, and has ``rows[starts[c] : stops[c]]``."""
 
     nodes: Ints
     starts: Ints
@@ -33,7 +33,7 @@ class Level(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Two levels of crowds, the rows that a tree takes, those now alone, and where each is."""
+    """Two levels of groups, the rows that a tree takes, those now alone, and where each is."""
 
     level: Level
     next_level: Level
@@ -43,14 +43,14 @@ class Scratch(NamedTuple):
 
 
 def allocate_scratch(n_rows: int) -> Scratch:
-    """Room for a tile. A gather reads past a crowd's end, so every entry must be some row."""
+    """Room for a tile. A gather reads past a group's end, so every entry must be some row."""
     # A level's rows have padding after the left sides, before the right sides, and at the end.
     arrays = np.zeros((11, n_rows + 3 * lanes.LANES), np.int32)
     return Scratch(Level(*arrays[:4]), Level(*arrays[4:8]), *arrays[8:])
 
 
 @kernel
-def descend(
+def predict_tile(
     trees: Trees, columns: Any, categories: Longs, results: Results, scratch: Scratch
 ) -> None:
     """Find every row's leaf in every tree.
@@ -79,7 +79,7 @@ def descend(
                 columns[feature, row] = position(trees, tree, feature, level)
         nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
         _fetch(nodes[: _NODES_TO_FETCH * n_taken])
-        alone = scratch.alone[: _move_crowds(trees, tree, columns, results, scratch, n_taken)]
+        alone = scratch.alone[: _move_groups(trees, tree, columns, results, scratch, n_taken)]
         _walk_alone(nodes, columns, alone, scratch)
         if len(results.sums) and len(nodes) <= _NODES_TO_FETCH * len(alone):
             _fetch_records(trees, tree, results.sums.shape[1])
@@ -117,23 +117,23 @@ def _fetch(array: Any) -> None:
 
 
 @inline
-def _move_crowds(
+def _move_groups(
     trees: Trees, tree: int, columns: Any, results: Results, scratch: Scratch, n_rows: int
 ) -> int:
-    """Take the rows as far as they go in crowds. Count those left alone."""
+    """Take the rows as far as they go in groups. Count those left alone."""
     level, below, rows = scratch.level, scratch.next_level, scratch.taken
     level.nodes[0], level.starts[0], level.stops[0] = 0, 0, n_rows
-    n_crowds, n_alone = 1, 0
-    while n_crowds:
+    n_groups, n_alone = 1, 0
+    while n_groups:
         # Left sides fill the next level's rows from the front, and right sides from the back.
         n_below, left, right = 0, 0, len(below.rows) - lanes.LANES
-        for crowd in range(n_crowds):
-            at, start, stop = level.nodes[crowd], level.starts[crowd], level.stops[crowd]
+        for group in range(n_groups):
+            at, start, stop = level.nodes[group], level.starts[group], level.stops[group]
             node = trees.nodes[trees.node_starts[tree] + at]
             if node.child == at:
                 arrive(trees, results, tree, rows[start:stop], at)
                 continue
-            if stop - start < _SMALLEST_CROWD:
+            if stop - start < _SMALLEST_GROUP:
                 for row in rows[start:stop]:
                     scratch.alone[n_alone], scratch.reached[row] = row, at
                     n_alone += 1
@@ -150,9 +150,9 @@ def _move_crowds(
                 lanes.store(below.rows, right - lanes.LANES, parted)
                 left += lanes.count(goes_left)
                 right -= lanes.count(present ^ goes_left)
-            n_below = _add_crowd(below, n_below, node.child, old_left, left)
-            n_below = _add_crowd(below, n_below, node.child + 1, right, old_right)
-        level, below, rows, n_crowds = below, level, below.rows, n_below
+            n_below = _add_group(below, n_below, node.child, old_left, left)
+            n_below = _add_group(below, n_below, node.child + 1, right, old_right)
+        level, below, rows, n_groups = below, level, below.rows, n_below
     return n_alone
 
 
@@ -168,9 +168,9 @@ def _at_most(threshold: float, column: Any) -> Any:
 
 
 @inline
-def _add_crowd(level: Level, n_crowds: int, node: int, start: int, stop: int) -> int:
-    level.nodes[n_crowds], level.starts[n_crowds], level.stops[n_crowds] = node, start, stop
-    return n_crowds + (start < stop)
+def _add_group(level: Level, n_groups: int, node: int, start: int, stop: int) -> int:
+    level.nodes[n_groups], level.starts[n_groups], level.stops[n_groups] = node, start, stop
+    return n_groups + (start < stop)
 
 
 @inline

@@ -7,11 +7,11 @@ import numpy as np
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._threads import ordered_map, thread_count
 from dendrum.engine.model.forest import Forest
-from dendrum.engine.predict.predict_batch import allocate_scratch, descend
+from dendrum.engine.predict.predict_batch import allocate_scratch, predict_tile
 from dendrum.engine.predict.predict_row import Results, Trees, walk_sparse, walk_trees
 
 _FEW_ROWS = 8
-# The more rows go down a tree together, the longer they stay in crowds. This bounds their memory.
+# The more rows go down a tree together, the longer they stay in groups. This bounds their memory.
 _TILE_ROWS, _TILE_CELLS = 2**15, 2**20
 # Fewer walks than this are over before a thread has paid for its start.
 _WALKS_PER_THREAD = 25_000
@@ -98,7 +98,7 @@ def _walk_dense(trees: Trees, matrix: Any, results: Results) -> None:
     for first in range(0, n_rows, block):
         columns[:n_features, first : first + block] = matrix[first : first + block].T
     columns[n_features:] = columns[categories]
-    descend(trees, columns, categories, results, allocate_scratch(n_rows))
+    predict_tile(trees, columns, categories, results, allocate_scratch(n_rows))
 
 
 def _walk_sparse(trees: Trees, matrix: Any, results: Results) -> None:

@@ -1,0 +1,1 @@
+"""The split search that takes one feature at a time, for any criterion, table and search."""
