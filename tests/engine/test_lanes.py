@@ -141,7 +141,7 @@ def _floats(first, second, out):
     a, b = lanes.load_wide(first, 0), lanes.convert(lanes.load_wide(second, 0), np.float32)
     lanes.store(out[0], 0, (a * a - b) / (b + 0.5))
     lanes.store(out[1], 0, lanes.convert(a, np.int32) + lanes.numbers_wide())
-    lanes.store(out[2], 0, lanes.where(lanes.mask_wide(0x8005), lanes.view(a, np.int32), 7))
+    lanes.store(out[2], 0, lanes.where(lanes.mask_wide(0x8005), lanes.bitcast(a, np.int32), 7))
     return lanes.total(a), lanes.highest(lanes.load_wide(second, 0) >> 1)
 
 

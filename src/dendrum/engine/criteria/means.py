@@ -6,7 +6,7 @@ that range of 1 over about 60 bits, so no precision is lost to the targets' dist
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -65,7 +65,7 @@ def check_counts(targets: Floats) -> None:
 
 
 @inline
-def survey(objective: Means, rows: Ints, weights: Longs) -> tuple[int, float]:
+def survey(objective: Any, rows: Ints, weights: Longs) -> tuple[int, float]:
     """Load the weights and each output's lowest target. Return the weight and the widest range."""
     weight, widest = 0, 0.0
     for output in range(len(objective.targets)):

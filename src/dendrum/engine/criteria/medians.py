@@ -25,10 +25,12 @@ from dendrum.engine.sorting import RowSorter, index_of, sort_by_target
 
 
 class AbsoluteError(NamedTuple):
-    """The node's rows as for a mean, and their order by each output's targets."""
+    """The fields of `Means`, and the order of the node's rows by each output's targets."""
 
-    means: Means
     targets: Floats
+    weights: Longs
+    weighted: Longs
+    origins: Floats
     sorter: RowSorter
     rank_of_index: Ints
     height_of_rank: Floats
@@ -39,7 +41,7 @@ class AbsoluteError(NamedTuple):
         """One thread's arrays."""
         ranks = np.zeros((n_outputs, padded(targets.shape[1])), np.int32)
         means, sorter = Means.allocate(targets, n_outputs), RowSorter.allocate(targets)
-        return cls(means, targets, sorter, ranks, np.empty_like(targets), np.zeros(1, np.int64))
+        return cls(*means, sorter, ranks, np.empty_like(targets), np.zeros(1, np.int64))
 
     @property
     def max_sums(self) -> int:
@@ -49,9 +51,9 @@ class AbsoluteError(NamedTuple):
 
 @init_node.register(AbsoluteError)
 def _init_node(objective: AbsoluteError, rows: Ints, weights: Longs, totals: Longs) -> NodeStats:
-    n_outputs, means = len(objective.targets), objective.means
+    n_outputs = len(objective.targets)
     n_sums = 1 + 2 * len(rows) * n_outputs
-    weight, widest = survey(means, rows, weights)
+    weight, widest = survey(objective, rows, weights)
     if widest == 0:
         return NodeStats(n_sums, weight, True, 0.0, 0.0, 0.0, 0.0, 1.0)
     scale = scale_for(weight * widest)
@@ -62,20 +64,20 @@ def _init_node(objective: AbsoluteError, rows: Ints, weights: Longs, totals: Lon
         sort_by_target(objective.sorter, rows, output)
         for rank in range(len(rows)):
             index = index_of(objective.sorter.entries[rank])
-            height = (objective.targets[output, rows[index]] - means.origins[output]) * scale
+            height = (objective.targets[output, rows[index]] - objective.origins[output]) * scale
             objective.rank_of_index[output, index] = rank
             objective.height_of_rank[output, rank] = height
-            means.weighted[output, index] = int(means.weights[index] * height)
+            objective.weighted[output, index] = int(objective.weights[index] * height)
             add(objective, totals, 0, index, output)
         error += _median(objective, totals, totals, False, output)[1]
     unit = 1 / (scale * n_outputs)
-    return NodeStats(n_sums, weight, False, -error, unit, np.inf, means.origins[0], scale)
+    return NodeStats(n_sums, weight, False, -error, unit, np.inf, objective.origins[0], scale)
 
 
 @add.register(AbsoluteError)
 def _add(objective: AbsoluteError, sums: Longs, at: int, index: int, output: int) -> None:
     n_rows = objective.n_loaded[0]
-    weight, amount = objective.means.weights[index], objective.means.weighted[output, index]
+    weight, amount = objective.weights[index], objective.weighted[output, index]
     sums[at] += weight
     at += 2 * n_rows * output
     cell = objective.rank_of_index[output, index] + 1

@@ -105,7 +105,7 @@ def convert(values: Lanes, dtype: type) -> Lanes:
     return values.astype(dtype)
 
 
-def view(values: Lanes, dtype: type) -> Lanes:
+def bitcast(values: Lanes, dtype: type) -> Lanes:
     """The same bits, read as another type of the same size."""
     return values.view(dtype)
 

@@ -100,8 +100,8 @@ primitive(lambda _, to: (kind := _Vector(to.dtype, WIDE))(kind, to), lanes.full_
 primitive(lambda old, to: (kind := old.of(to.dtype))(kind, to), lanes.convert)(_unchanged)
 
 
-@primitive(lambda old, to: old.of(to.dtype)(old, to), lanes.view)
-def _view(builder: Builder, vector: Value, _: Value) -> Value:
+@primitive(lambda old, to: old.of(to.dtype)(old, to), lanes.bitcast)
+def _bitcast(builder: Builder, vector: Value, _: Value) -> Value:
     pairs = [(ir.FloatType(), _INT), (ir.DoubleType(), _LONG)]
     other = next(b for pair in pairs for a, b in (pair, pair[::-1]) if a == vector.type.element)
     return builder.bitcast(vector, ir.VectorType(other, vector.type.count))
