@@ -11,6 +11,7 @@ Examples
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from dendrum._old_pickles import install_finder
 from dendrum._version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
     from dendrum.readers import read_table
     from dendrum.storage import load, save
     from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
-    from dendrum.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-    from dendrum.trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
-    from dendrum.trees.quantile_forest import QuantileForestRegressor
-    from dendrum.trees.random_forest import RandomForestClassifier, RandomForestRegressor
-    from dendrum.trees.search import OOBSearch
+    from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+    from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
+    from dendrum.trees.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+    from dendrum.trees.tuning.oob_search import OOBSearch
 
 __all__ = [
     "Adaline",
@@ -48,20 +49,22 @@ _HOMES = {
     "Adaline": "linear.adaline",
     "BaggingClassifier": "trees.bagging",
     "BaggingRegressor": "trees.bagging",
-    "DecisionTreeClassifier": "trees.decision_tree",
-    "DecisionTreeRegressor": "trees.decision_tree",
-    "ExtraTreesClassifier": "trees.extra_trees",
-    "ExtraTreesRegressor": "trees.extra_trees",
-    "OOBSearch": "trees.search",
+    "DecisionTreeClassifier": "trees.estimators.decision_tree",
+    "DecisionTreeRegressor": "trees.estimators.decision_tree",
+    "ExtraTreesClassifier": "trees.estimators.extra_trees",
+    "ExtraTreesRegressor": "trees.estimators.extra_trees",
+    "OOBSearch": "trees.tuning.oob_search",
     "Perceptron": "linear.perceptron",
-    "QuantileForestRegressor": "trees.quantile_forest",
-    "RandomForestClassifier": "trees.random_forest",
-    "RandomForestRegressor": "trees.random_forest",
+    "QuantileForestRegressor": "trees.estimators.quantile_forest",
+    "RandomForestClassifier": "trees.estimators.random_forest",
+    "RandomForestRegressor": "trees.estimators.random_forest",
     "load": "storage",
     "read_table": "readers",
     "save": "storage",
 }
-_PUBLIC_MODULES = ("dask", "export", "inspection", "plot")
+_PUBLIC_MODULES = ("dask", "export", "inspection", "plot", "storage")
+
+install_finder()
 
 
 def __getattr__(name: str) -> Any:

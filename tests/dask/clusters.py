@@ -58,8 +58,8 @@ def cut(table, ends):
 
 
 def assert_same_trees(first, second):
-    assert first._schema == second._schema
-    one, other = first._forest, second._forest
+    assert first._record.schema == second._record.schema
+    one, other = first._record.trees, second._record.trees
     assert one.nodes.tobytes() == other.nodes.tobytes()
     assert one.positions.tobytes() == other.positions.tobytes()
     for mine, theirs in zip(one.statistics, other.statistics, strict=True):

@@ -3,7 +3,7 @@ from contextlib import contextmanager
 import pytest
 
 from dendrum import RandomForestClassifier, RandomForestRegressor
-from dendrum.trees import forest
+from dendrum.trees.fitting import steps
 from tests.dask.clusters import make_frame, start_cluster
 
 
@@ -34,7 +34,7 @@ def after_first_batch(monkeypatch):
         def progress_bar(*_):
             yield lambda _: pending and pending.pop()()
 
-        monkeypatch.setattr(forest, "progress_bar", progress_bar)
+        monkeypatch.setattr(steps, "progress_bar", progress_bar)
         return pending
 
     return arrange

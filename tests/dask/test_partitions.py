@@ -27,7 +27,7 @@ def test_partitions_that_are_sorted_empty_or_without_weight(client):
     remote = fit(clone(local), cut(rows, ends), cut(labels, ends), client, **extras)
     assert_same_trees(remote, local)
     assert remote.classes_.tolist() == ["low", "mid", "top"]
-    assert remote._digest == local._digest
+    assert remote._record.draw.digest == local._record.draw.digest
     np.testing.assert_array_equal(remote.oob_decision_function_, local.oob_decision_function_)
 
 
@@ -68,7 +68,7 @@ def test_a_column_with_no_values_in_a_partition_takes_the_type_of_the_others(cli
         pd.DataFrame({"word": ["b", "a"], "day": days, "size": sizes("S", "M", "L"), "n": None}),
     ]
     forest = fit(clone(FOREST), from_pieces(pieces), [0, 1, 0, 1], client)
-    assert [(column.kind, column.levels) for column in forest._schema.columns] == [
+    assert [(column.kind, column.levels) for column in forest._record.schema.columns] == [
         ("categorical", ("a", "b")),
         ("datetime", ()),
         ("categorical", ("S", "M", "L")),

@@ -41,7 +41,7 @@ def pasted(cluster):
 def test_sorted_and_empty_partitions_cost_no_accuracy(pasted):
     local = RandomForestClassifier(40, random_state=0).fit(X, y)
     assert all(len(X) / 6 < tree.tree_.n_node_samples[0] < len(X) / 4 for tree in pasted)
-    assert pasted._schema == local._schema
+    assert pasted._record.schema == local._record.schema
     assert pasted.score(*TEST) > local.score(*TEST) - 0.01
     shares = y.value_counts(normalize=True).sort_index()
     for tree in pasted:

@@ -72,7 +72,7 @@ def test_nothing_is_computed_until_asked_and_a_later_fit_changes_nothing():
 def test_the_graph_holds_the_model_once():
     forest, size = RandomForestClassifier(100).fit(X, y), _predicting._pickled_bytes
     graph = predict(forest, cut(X, list(range(20, 200, 20)))).optimize().dask
-    assert sum(size(task) > size(forest._forest) for task in graph.values()) == 1
+    assert sum(size(task) > size(forest._record.trees) for task in graph.values()) == 1
 
 
 def test_wrong_arguments_are_named(forest):

@@ -73,7 +73,7 @@ def hard_rows():
         frame = mixed_table(2, 400)[list(model.feature_names_in_)]
         frame.loc[::7, "sex"] = "x"
         if hasattr(model, "_forest"):
-            feature, threshold, _ = model._forest.routing()
+            feature, threshold, _ = model._record.trees.routing()
             for place, name in enumerate(["size", "stamp"]):
                 cuts = threshold[(feature == place) & (threshold < 1e300)][:100]
                 cuts = np.r_[cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf)]

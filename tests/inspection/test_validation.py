@@ -11,7 +11,8 @@ from dendrum import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from dendrum.inspection import _models, diagnose, oob_curve
+from dendrum.inspection import diagnose, oob_curve
+from dendrum.trees.oob import replay
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 
@@ -35,7 +36,7 @@ def oob_predictions(model, X):
     ],
 )
 def test_the_curve_is_the_score_of_each_smaller_ensemble(mixed, weights, make, monkeypatch):
-    monkeypatch.setattr(_models, "_BATCH_CELLS", 400)
+    monkeypatch.setattr(replay, "_BATCH_CELLS", 400)
     X, y = mixed[0], np.digitize(mixed[1], [0, 2])
     extra = {"sample_weight": weights, "groups": np.arange(200) // 2}
     models = [make(n).set_params(random_state=0).fit(X, y, **extra) for n in range(1, 6)]

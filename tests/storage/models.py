@@ -4,9 +4,15 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 import dendrum
+from dendrum._fitted import Record
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.sampling import Sampling
 from dendrum.linear.encoded import EncodedLinear
+from dendrum.trees.fitted.draw import Draw
+from dendrum.trees.fitted.record import OobResults
 
 METHODS = ("predict", "predict_proba", "decision_function", "predict_interval", "predict_set")
 
@@ -27,7 +33,7 @@ def make_table(n_rows=60, seed=0):
 
 
 def rows_for(model, table):
-    return table[list(model.feature_names_in_)]
+    return table.filter(getattr(model, "feature_names_in_", table.columns))
 
 
 def fit_models():
@@ -94,6 +100,35 @@ def answers(model, table):
     if isinstance(model, dendrum.QuantileForestRegressor):
         found["quantiles"] = model.predict(table, [0.1, 0.9]).tolist()
     return found
+
+
+# A file leaves out what has an entry for each training row.
+BY_ROW = {"sampling", "samplings", "predictions", "oob_prediction_", "oob_decision_function_"}
+CACHES = {"_view", "_members", "voter"}
+
+
+def assert_same(found, expected, where="model", whole=False):
+    """The same types and the same bits, all the way down."""
+    assert type(found) is type(expected), where
+    if isinstance(expected, BaseEstimator | Record | Forest | Draw | Sampling | OobResults):
+        skipped = CACHES if whole else CACHES | BY_ROW
+        parts = (
+            one._asdict() if isinstance(one, tuple) else vars(one) for one in (found, expected)
+        )
+        found, expected = ({k: v for k, v in one.items() if k not in skipped} for one in parts)
+    if isinstance(expected, np.ndarray):
+        assert (found.dtype, found.shape) == (expected.dtype, expected.shape), where
+        plain = np.ndarray.tolist if expected.dtype == object else np.ndarray.tobytes
+        found, expected = plain(found), plain(expected)
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), where
+        for key in expected:
+            assert_same(found[key], expected[key], f"{where}.{key}", whole)
+    elif isinstance(expected, list | tuple):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair, where, whole)
+    else:
+        assert repr(found) == repr(expected), where
 
 
 KINDS = (

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 import dendrum
 from dendrum.engine.model.forest import LEAF
 from dendrum.storage.archive import read_archive, seal, write_archive
+from dendrum.trees.fitted.record import FittedTrees
 from tests.storage.models import KINDS, answers, make_table
 
 TABLE = make_table(20, seed=5)
@@ -73,10 +74,11 @@ def assert_safe(model):
     for member in vars(model).get("estimators_", []):
         assert_safe(member)
     model = getattr(model, "best_estimator_", model)
-    if not hasattr(model, "_forest"):
+    fitted = getattr(model, "_record", None)
+    if not isinstance(fitted, FittedTrees):
         return
-    forest = model._voter
-    assert forest.n_features == len(model._schema.columns)
+    forest = fitted.voter
+    assert forest.n_features == len(fitted.schema.columns)
     assert forest.positions.shape == (forest.n_trees, forest.level_starts[-1])
     for index in range(forest.n_trees):
         tree = forest.select(index, index + 1)
@@ -98,7 +100,7 @@ def assert_safe(model):
             assert set(listed) <= set(every)
             assert listed == list(every) or (any(forest.n_classes) and len(every) > 2)
         assert len(tree.nodes) == 2 * n_branches + 1
-    if leaves := getattr(model, "_leaves", None):
+    if leaves := fitted.leaves:
         assert len(leaves.starts) == len(forest.statistics.rows) + 1
         assert sorted(leaves.starts) == list(leaves.starts)
         assert leaves.starts[-1] == len(leaves.rows)
@@ -113,7 +115,7 @@ def refuse_or_survive(load, data):
         return
     assert_safe(model)
     # A changed name or parameter makes another model, which may well refuse these rows.
-    with warnings.catch_warnings(action="ignore"), suppress(ValueError, KeyError, AttributeError):
+    with warnings.catch_warnings(action="ignore"), suppress(ValueError):
         answers(model, TABLE)
 
 
@@ -152,7 +154,7 @@ def test_foreign_files_are_named_as_such(load):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format": 1', '"format": 2', "format 2"),
+        ('"format": 2', '"format": 3', "format 3"),
         ('"Adaline"', '"Booster"', "class 'Booster'"),
         ('"epochs"', '"eons"', "parameter 'eons'"),
         ('"notes": {}', '"notes": {"$novelty": 1}', "novelty"),

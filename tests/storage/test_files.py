@@ -13,56 +13,21 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from sklearn import ensemble
-from sklearn.base import BaseEstimator
 from sklearn.datasets import load_diabetes, load_digits
 from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import dendrum
-from dendrum.engine.model.forest import Forest
 from dendrum.storage import archive, forests, load_with_notes
 from dendrum.storage.checks import Fields
 from dendrum.storage.fractions import as_fractions, from_fractions
 from dendrum.storage.models import MODELS
-from tests.storage.models import KINDS, answers, make_table, rows_for
+from tests.storage.models import KINDS, answers, assert_same, make_table, rows_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
-# These have an entry for each training row, or are built again on demand.
-NOT_SAVED = {
-    "_sampling",
-    "_samplings",
-    "oob_prediction_",
-    "oob_decision_function_",
-    "_view",
-    "_members",
-}
 X, Y = np.arange(8.0).reshape(4, 2), [0, 1, 0, 1]
-
-
-def assert_same(found, expected, where="model"):
-    """The same types and the same bits, all the way down."""
-    assert type(found) is type(expected), where
-    if isinstance(expected, Forest):
-        found, expected = found.__reduce__()[1], expected.__reduce__()[1]
-    if isinstance(expected, BaseEstimator):
-        found, expected = (
-            {k: v for k, v in vars(m).items() if k not in NOT_SAVED} for m in (found, expected)
-        )
-    if isinstance(expected, np.ndarray):
-        assert (found.dtype, found.shape) == (expected.dtype, expected.shape), where
-        plain = np.ndarray.tolist if expected.dtype == object else np.ndarray.tobytes
-        found, expected = plain(found), plain(expected)
-    if isinstance(expected, dict):
-        assert found.keys() == expected.keys(), where
-        for key in expected:
-            assert_same(found[key], expected[key], f"{where}.{key}")
-    elif isinstance(expected, list | tuple):
-        for pair in zip(found, expected, strict=True):
-            assert_same(*pair, where)
-    else:
-        assert repr(found) == repr(expected), where
 
 
 def test_every_estimator_has_a_layout_and_a_sample(models):
@@ -161,7 +126,9 @@ def test_parameters_in_other_containers_keep_their_meaning(reload):
         max_depth=np.int8(3),
         random_state=0,
     ).fit(table, table["real"] > table["price"])
-    assert_same(reload(model).fit(table, table["real"] > table["price"])._forest, model._forest)
+    assert_same(
+        reload(model).fit(table, table["real"] > table["price"])._record.trees, model._record.trees
+    )
 
 
 @pytest.mark.parametrize(

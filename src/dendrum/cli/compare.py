@@ -13,7 +13,7 @@ from dendrum.study.folds import Fold, deal_folds, empty_outcome, run_folds
 from dendrum.study.outcome import METRIC_NAMES, Outcome
 from dendrum.study.recipe import LINEAR, TITLES
 from dendrum.study.words import measure
-from dendrum.trees.ensemble import progress_bar
+from dendrum.trees.fitting.progress import progress_bar
 
 
 def run(flags: Namespace) -> None:

@@ -16,12 +16,14 @@ import numpy as np
 import pandas as pd
 
 from dendrum._files import atomic_write
+from dendrum._fitted import record_of
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.saved import SavedModel
 from dendrum.cli.terminal import harmless, notify
 from dendrum.readers.options import quote
 from dendrum.study.words import count
-from dendrum.trees import conformal
+from dendrum.trees.estimators.base import TreeModel
+from dendrum.trees.oob import conformal
 
 # What a spreadsheet would run: a sign that starts a formula, unless it starts a plain number.
 _FORMULA = re.compile(r"(?![+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r])")
@@ -66,7 +68,7 @@ def _on_screen(text: str) -> str:
 
 
 def _check_coverage(saved: SavedModel, coverage: float) -> None:
-    calibration = getattr(saved.model, "_calibration", None)
+    calibration = record_of(saved.model).calibration if isinstance(saved.model, TreeModel) else None
     if calibration is None:
         raise ValueError(
             "--coverage needs a forest with out-of-bag scores, as `dendrum fit --model forest` "
@@ -107,7 +109,7 @@ def _predict(
     labels = np.array(list(cells.values()), dtype=object)[probabilities.argmax(axis=1)]
     columns = [labels, *probabilities.T.tolist()]
     if coverage is not None:
-        sets = conformal.predict_set(probabilities, model._calibration, coverage).tolist()
+        sets = conformal.predict_set(probabilities, record_of(model).calibration, coverage).tolist()
         columns.append([as_text("|".join(map(str, compress(cells, row)))) for row in sets])
     return columns
 

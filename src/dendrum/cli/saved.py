@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from dendrum._fitted import record_of
 from dendrum.cli.files import reading_options
 from dendrum.cli.terminal import notify
 from dendrum.encoding.schema import Column
@@ -59,7 +60,7 @@ class SavedModel:
 def _columns(model: Any) -> Sequence[Column]:
     """A model's features. A bag leaves their kinds to its members, each of which has some."""
     if not hasattr(model, "estimators_features_"):
-        return model._schema.columns
+        return record_of(model).schema.columns
     names = getattr(model, "feature_names_in_", [None] * model.n_features_in_)
     # A column that no member drew may hold anything.
     columns = [Column(name, "categorical") for name in names]

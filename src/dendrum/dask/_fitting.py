@@ -12,6 +12,7 @@ from dask.utils import parse_bytes
 from distributed import Client, Future
 from distributed.system import MEMORY_LIMIT
 
+from dendrum._fitted import install
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.dask._cluster import (
     collect_trees,
@@ -24,9 +25,16 @@ from dendrum.dask._partitions import open_table
 from dendrum.dask._pasting import Summary, bytes_per_row, fit_on_samples
 from dendrum.engine.grow.training import grow_forest
 from dendrum.engine.model.forest import Forest
-from dendrum.trees.base import Job
-from dendrum.trees.data import Data
-from dendrum.trees.forest import BaseForest
+from dendrum.trees.estimators.forest import BaseForest
+from dendrum.trees.fitting.data import Data
+from dendrum.trees.fitting.steps import (
+    Job,
+    check_size,
+    finish_forest,
+    grow_trees,
+    prepare_forest,
+    read_forest_data,
+)
 
 _MOST_SENDINGS = 4
 
@@ -38,7 +46,7 @@ def fit(forest: Any, arguments: tuple[Any, ...], client: Any, memory_budget: Any
             "Only Dendrum's random forests, extra trees and quantile forests can be fitted on a "
             f"cluster, not {type(forest).__name__}."
         )
-    forest._check_size()
+    check_size(forest)
     budget = _read_budget(memory_budget)
     with connect(client) as client:
         workers = find_workers(client)
@@ -48,7 +56,7 @@ def fit(forest: Any, arguments: tuple[Any, ...], client: Any, memory_budget: Any
             local = [
                 client.compute(a, sync=True) if is_dask_collection(a) else a for a in arguments
             ]
-            return _fit_whole(forest, forest._read(*local), client)
+            return _fit_whole(forest, read_forest_data(forest, *local), client)
         table = open_table(forest, arguments, client)
         budget = budget or min(worker.budget for worker in workers.values())
         row_bytes = bytes_per_row(forest, table)
@@ -69,10 +77,10 @@ def _read_budget(budget: Any) -> int | None:
 
 
 def _fit_whole(forest: BaseForest, data: Data, client: Client) -> Summary:
-    job = forest._prepare(data)
+    job = prepare_forest(forest, data)
     with closing(_Growers(client, job)) as growers:
-        trees, oob = forest._grow(job, partial(collect_trees, growers.batches))
-    forest._adopt(job, trees, oob)
+        trees, oob = grow_trees(forest, job, partial(collect_trees, growers.batches))
+    install(forest, finish_forest(forest, job, trees, oob))
     return Summary(data, oob, len(data.targets), len(data.targets))
 
 
@@ -81,7 +89,7 @@ class _Growers:
 
     def __init__(self, client: Client, job: Job) -> None:
         self._client = client
-        self._recipe = partial(grow_forest, job.training, job.settings, n_threads=1)
+        self._recipe = partial(grow_forest, job.training, job.params, n_threads=1)
         self._sent: Future | None = None
 
     def close(self) -> None:

@@ -22,8 +22,12 @@ from dendrum.encoding.limits import MAX_LEVELS, check_limit
 from dendrum.encoding.schema import Column, Schema
 from dendrum.encoding.targets import check_weights, encode_groups, encode_labels
 from dendrum.encoding.vectors import find_levels, to_factor
-from dendrum.trees.data import Classes, Data, read_data
-from dendrum.trees.forest import BaseForest
+from dendrum.trees.estimators.forest import BaseForest
+from dendrum.trees.fitted.draw import Classes
+from dendrum.trees.fitting.data import Data, read_data
+from dendrum.trees.fitting.steps import (
+    previous_fit,
+)
 
 _ARGUMENTS = ("y", "sample_weight", "groups")
 
@@ -92,7 +96,7 @@ class Reader:
 
 
 @dataclass(frozen=True)
-class Table:
+class PartitionedTable:
     """The partitions that have rows, by number. ``n_kept`` counts the rows that have weight."""
 
     client: Client
@@ -117,7 +121,7 @@ class Table:
 
 
 class _Survey(NamedTuple):
-    """``filled`` marks the columns with any value. ``sizes`` are the three counts of a `Table`."""
+    """``filled`` marks the columns with any value. ``sizes`` are the table's three counts."""
 
     schema: Schema
     classes: Classes
@@ -125,11 +129,12 @@ class _Survey(NamedTuple):
     sizes: Any
 
 
-def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -> Table:
+def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -> PartitionedTable:
     """Check every partition, and learn the schema and classes that one table of them would have."""
-    known = (forest._schema, forest._classes) if forest._n_kept() else None
+    previous = previous_fit(forest)
+    known = (previous.schema, previous.classes) if previous else None
     partitions = dict(enumerate(_line_up(arguments, client)))
-    table = Table(client, Reader(clone(forest), known), partitions)
+    table = PartitionedTable(client, Reader(clone(forest), known), partitions)
     whole, occupied = None, {}
     with closing(results_in_order(table.scan(Reader.survey))) as surveys:
         for number, survey in enumerate(surveys):
@@ -144,7 +149,7 @@ def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -
     if whole.sizes[1] == 0:
         raise ValueError("Every sample_weight is zero: at least one weight must be positive.")
     reader = replace(table.reader, known=known or (whole.schema, whole.classes))
-    return Table(client, reader, occupied, *whole.sizes.tolist())
+    return PartitionedTable(client, reader, occupied, *whole.sizes.tolist())
 
 
 def check_collection(X: Any) -> Any:

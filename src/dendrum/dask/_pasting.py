@@ -19,7 +19,7 @@ import math
 import operator
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple, cast
 
@@ -28,9 +28,10 @@ from distributed import Future
 from sklearn.base import clone
 
 from dendrum._arrays import Bools, Longs
+from dendrum._fitted import install
 from dendrum._parameters import is_fraction, is_integer
 from dendrum.dask._cluster import collect_trees, find_workers, results_in_order, split_trees
-from dendrum.dask._partitions import Reader, Rows, Table
+from dendrum.dask._partitions import PartitionedTable, Reader, Rows
 from dendrum.encoding.cells import to_level
 from dendrum.encoding.limits import MAX_ROWS
 from dendrum.encoding.vectors import from_array, to_factor
@@ -38,12 +39,22 @@ from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import Sampling
-from dendrum.trees.base import Job
-from dendrum.trees.data import Data
-from dendrum.trees.ensemble import digest_training, draw_seed
-from dendrum.trees.forest import BaseForest
-from dendrum.trees.out_of_bag import OutOfBag
-from dendrum.trees.quantile_forest import QuantileForestRegressor
+from dendrum.trees.estimators.forest import BaseForest
+from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
+from dendrum.trees.fitted.draw import digest_training
+from dendrum.trees.fitting.data import Data
+from dendrum.trees.fitting.draws import draw_seed
+from dendrum.trees.fitting.parameters import search_of
+from dendrum.trees.fitting.steps import (
+    Job,
+    count_kept,
+    finish_forest,
+    grow_trees,
+    needs_out_of_bag,
+    prepare_forest,
+    previous_fit,
+)
+from dendrum.trees.oob.sums import OutOfBag
 
 # This many rows measure an accuracy to within 0.003, 19 times in 20.
 MOST_WATCHED_ROWS = 100_000
@@ -69,28 +80,28 @@ class Summary(NamedTuple):
     sample_rows: int
 
 
-def bytes_per_row(forest: BaseForest, table: Table) -> int:
+def bytes_per_row(forest: BaseForest, table: PartitionedTable) -> int:
     """About the most memory that a row costs the thread that learns from it."""
     encoded = -(-table.n_bytes // table.n_rows)
     n_cells = min(len(table.reader.known[0].columns), encoded)
     # Any search but a histogram's has wider codes, and keeps every distinct value.
-    ranked = n_cells * (2 if forest._search() == "histogram" else 20)
+    ranked = n_cells * (2 if search_of(forest) == "histogram" else 20)
     # The pieces of a sample are still there while they are joined.
     return 2 * encoded + ranked + _SCRATCH_BYTES
 
 
-def fit_on_samples(forest: BaseForest, table: Table, sample_rows: int) -> Summary:
+def fit_on_samples(forest: BaseForest, table: PartitionedTable, sample_rows: int) -> Summary:
     """Fit a forest whose trees each see at most ``sample_rows`` of the table."""
     _refuse_impossible(forest, sample_rows)
     sample_rows = min(sample_rows, table.n_kept, MAX_ROWS // 2)
-    seed = forest._seed if forest._n_kept() else draw_seed(forest.random_state)
+    previous = previous_fit(forest)
+    seed = previous.draw.seed if previous and previous.draw else draw_seed(forest.random_state)
     pasting = _Pasting(forest, table, _Deal(seed, _SAMPLES, sample_rows / table.n_kept))
     job = pasting.job
-    trees, oob = forest._grow(job, partial(collect_trees, pasting.batches))
-    state = forest._out_of_bag(oob) if forest.oob_score and oob is not None else {}
+    trees, oob = grow_trees(forest, job, partial(collect_trees, pasting.batches))
+    record = finish_forest(forest, job, trees, oob)
     # Predictions for rows that the user can't identify would only mislead.
-    scores = {name: state[name] for name in state.keys() & {"oob_score_", "_calibration"}}
-    forest._adopt(job, trees, None, **scores)
+    install(forest, replace(record, oob=record.oob and record.oob._replace(predictions=None)))
     return Summary(job.data, oob, table.n_rows, sample_rows)
 
 
@@ -105,15 +116,11 @@ def _refuse_impossible(forest: BaseForest, sample_rows: int) -> None:
             "A quantile forest keeps all its training rows, but X is past the memory budget. "
             "Fit it on a part of X, or use RandomForestRegressor and its predict_interval."
         )
-    if forest._n_kept() and _needs_out_of_bag(forest):
+    if count_kept(forest) and needs_out_of_bag(forest):
         raise ValueError(
             "With warm_start and X past the memory budget, there is no telling which rows the "
             "earlier trees have seen, so oob_score and n_estimators='auto' can't be used."
         )
-
-
-def _needs_out_of_bag(forest: BaseForest) -> bool:
-    return bool(forest.oob_score) or forest.n_estimators == "auto"
 
 
 class _Piece(NamedTuple):
@@ -162,7 +169,7 @@ def _prepare(reader: Reader, deal: _Deal, pieces: Sequence[_Piece]) -> tuple[Job
     data = reader.join([piece.rows for piece in pieces])
     model = clone(reader.model).set_params(random_state=deal.seed, warm_start=False, n_jobs=1)
     model.max_samples = _draws_from_sample(model, data, deal.share)
-    return model._prepare(data), np.concatenate([piece.keys for piece in pieces])
+    return prepare_forest(model, data), np.concatenate([piece.keys for piece in pieces])
 
 
 def _draws_from_sample(model: BaseForest, sample: Data, share: float) -> Any:
@@ -198,17 +205,17 @@ def _rank_sample(pieces: Sequence[_Piece], reader: Reader, deal: _Deal, watched:
     job, keys = _prepare(reader, deal, pieces)
     order = np.argsort(keys)
     nearest = order[np.searchsorted(keys, watched, sorter=order) % len(keys)]
-    return _Sample(job.training, job.settings, np.where(keys[nearest] == watched, nearest, -1))
+    return _Sample(job.training, job.params, np.where(keys[nearest] == watched, nearest, -1))
 
 
 class _Pasting:
     """Grows trees round by round. Its ``job`` has the watched rows, and it is their draw."""
 
-    def __init__(self, forest: BaseForest, table: Table, deal: _Deal) -> None:
+    def __init__(self, forest: BaseForest, table: PartitionedTable, deal: _Deal) -> None:
         self._table, self._deal = table, deal
-        self._scoring = _needs_out_of_bag(forest)
+        self._scoring = needs_out_of_bag(forest)
         self._drawn: dict[int, Bools] = {}
-        n_trees = 100 if forest.n_estimators == "auto" else forest.n_estimators - forest._n_kept()
+        n_trees = 100 if forest.n_estimators == "auto" else forest.n_estimators - count_kept(forest)
         n_threads = sum(worker.n_threads for worker in find_workers(table.client).values())
         n_samples = np.clip(1 / deal.share, _FEWEST_SAMPLES, max(_USUAL_MOST_SAMPLES, n_threads))
         self._trees_per_sample = max(1, math.ceil(n_trees / math.ceil(n_samples)))
@@ -217,8 +224,7 @@ class _Pasting:
         pieces, self._digests = zip(*results_in_order(table.scan(watch, range(1))), strict=True)
         job, keys = _prepare(table.reader, deal, pieces)
         self._watched = keys if self._scoring else keys[:0]
-        training = job.training._replace(sampling=cast(Sampling, self))
-        self.job = job._replace(training=training, digest=None)
+        self.job = job._replace(draw=replace(job.draw, sampling=cast(Sampling, self), digest=None))
 
     def counts(self, seed: int, index: int) -> Bools:
         """Which watched rows a tree drew. `OutOfBag` asks once for each tree."""

@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cloudpickle
@@ -13,8 +13,12 @@ from dask import delayed
 from dask.delayed import Delayed
 from sklearn.utils.validation import check_is_fitted
 
+from dendrum._fitted import has_record, install, record_of
 from dendrum.dask._cluster import current_client
 from dendrum.dask._partitions import check_collection
+from dendrum.trees.bagging.base import Bag
+from dendrum.trees.fitted.draw import Draw
+from dendrum.trees.fitted.record import FittedTrees
 
 # Dask warns of a graph past 10 MB, so a larger model goes to the cluster ahead of it.
 _MOST_GRAPH_BYTES = 5e6
@@ -47,7 +51,7 @@ class _Question:
     def ask(self, X: Any, model: Delayed) -> Any:
         """The predictions for all the partitions."""
         if not isinstance(X, da.Array):
-            meta = self.answer(pd.DataFrame(index=X._meta.index), None)
+            meta = self.answer(pd.DataFrame(index=X._meta.index), None)  # noqa: SLF001
             return X.map_partitions(self.answer, model, meta=meta, enforce_metadata=False)
         meta = self.answer(np.empty(0), None)
         axes = {} if self.columns is None else {"k": len(self.columns)}
@@ -67,7 +71,9 @@ def predict(model: Any, X: Any) -> Any:
     outputs = classes if isinstance(classes, list) else [classes]
     alike = len({labels.dtype.kind for labels in outputs}) == 1
     # Bagging has no n_outputs_, as in scikit-learn.
-    n_outputs = getattr(model, "n_outputs_", getattr(model, "_n_outputs", 1))
+    n_outputs = (
+        record_of(model).n_outputs if isinstance(model, Bag) else getattr(model, "n_outputs_", 1)
+    )
     columns = None if n_outputs == 1 else range(n_outputs)
     question = _Question("predict", np.result_type(*outputs) if alike else object, columns)
     return question.ask(X, _send(model))
@@ -97,8 +103,11 @@ def _send(model: Any) -> Delayed:
     model = copy.copy(model)
     if hasattr(model, "n_jobs"):
         model.n_jobs = 1  # Dask has a task running on each core already.
-    for name in ("oob_prediction_", "oob_decision_function_", "_sampling"):
-        vars(model).pop(name, None)
+    record = record_of(model) if has_record(model) else None
+    if isinstance(record, FittedTrees) and record.draw is not None:
+        # Predicting needs nothing that has an entry for each training row.
+        oob = record.oob and record.oob._replace(predictions=None)
+        install(model, replace(record, draw=Draw(record.draw.seed), oob=oob))
     client = current_client()
     if client is not None and _pickled_bytes(model) > _MOST_GRAPH_BYTES:
         [model] = client.scatter([model], hash=False)

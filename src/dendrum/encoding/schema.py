@@ -192,7 +192,7 @@ def learn_schema(
         columns, values = zip(*learnt, strict=True)
         matrix = _stack(values)
     schema = Schema(columns)
-    return schema, schema._finite(matrix)
+    return schema, schema._finite(matrix)  # noqa: SLF001
 
 
 def _learn_column(

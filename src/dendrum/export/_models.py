@@ -9,13 +9,14 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_is_fitted
 
 from dendrum._arrays import Bools, Floats
+from dendrum._fitted import record_of
 from dendrum.engine.model.forest import UNSEEN
 from dendrum.engine.model.tree import Tree
 from dendrum.linear.base import LinearClassifier
 from dendrum.linear.encoded import EncodedLinear
-from dendrum.trees.base import TreeModel
-from dendrum.trees.quantile_forest import QuantileForestRegressor
-from dendrum.trees.search import OOBSearch
+from dendrum.trees.estimators.base import TreeModel
+from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
+from dendrum.trees.tuning.oob_search import OOBSearch
 
 
 class ExportError(ValueError, TypeError):
@@ -46,7 +47,7 @@ def to_matrix(model: Any, X: Any) -> Floats:
     >>> to_matrix(DecisionTreeRegressor().fit(X, [1, 2, 3]), X).tolist()
     [[1.5, 1.0], [2.5, 0.0], [nan, 1.0]]
     """
-    matrix = exportable(model, "to_matrix", linear=True)._schema.encode(X)
+    matrix = record_of(exportable(model, "to_matrix", linear=True)).schema.encode(X)
     return np.array(matrix.toarray() if issparse(matrix) else matrix, np.float64, order="C")
 
 
@@ -80,7 +81,7 @@ def import_extra(name: str) -> Any:
 
 def describe(model: Any) -> dict[str, Any]:
     """What the columns of an export's input and output mean, ready for JSON."""
-    schema = model._schema
+    schema = record_of(model).schema
     features = [
         {"name": name, "kind": column.kind}
         | ({"levels": column.levels} if column.kind == "categorical" else {})
@@ -93,13 +94,13 @@ def describe(model: Any) -> dict[str, Any]:
 
 def labels_of(model: Any) -> list[Any]:
     """The classes of each output. A regression has none."""
-    return model._classes if isinstance(model, TreeModel) else [model.classes_]
+    return record_of(model).classes if isinstance(model, TreeModel) else [model.classes_]
 
 
 def level_positions(model: TreeModel, index: int) -> dict[int, Floats]:
     """For each category, where one tree puts its levels. NaN goes where missing values go."""
-    forest, found = model._forest, {}
-    for feature, column in enumerate(model._schema.columns):
+    forest, found = record_of(model).trees, {}
+    for feature, column in enumerate(record_of(model).schema.columns):
         if column.kind == "categorical":
             start, stop = forest.level_starts[feature : feature + 2]
             places = (

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
+from dendrum._fitted import record_of
 from dendrum._version import __version__
 from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import LEAF, UNSEEN, Forest
 from dendrum.export._graph import IR_VERSION, OPSETS, Graph
 from dendrum.export._models import ExportError, describe, exportable, labels_of, refuse_quantiles
 from dendrum.linear.encoded import EncodedLinear
-from dendrum.trees.base import TreeModel
+from dendrum.trees.estimators.base import TreeModel
 
 if TYPE_CHECKING:
     import onnx
@@ -65,8 +66,10 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
 
 
 def _add_trees(graph: Graph, model: TreeModel) -> list[Any]:
-    forest, labels = model._voter, _plain_labels(model)
-    means = graph.add("Div", _sum_trees(graph, forest, model._schema), float(forest.n_trees))
+    forest, labels = record_of(model).voter, _plain_labels(model)
+    means = graph.add(
+        "Div", _sum_trees(graph, forest, record_of(model).schema), float(forest.n_trees)
+    )
     n_outputs = len(forest.n_classes)
     shape = (n_outputs,) if n_outputs > 1 else ()
     if labels is None:
@@ -228,16 +231,17 @@ def _add_linear(graph: Graph, model: Any) -> list[Any]:
 
 def _weigh_table(graph: Graph, model: EncodedLinear) -> str:
     """Fill in, scale and weigh the numbers, and add the weights of the categories' levels."""
-    blocks = np.split(model.estimator_.coef_.T, model._starts()[1:-1])
-    kinds = [column.kind for column in model._schema.columns]
+    coding = record_of(model)
+    blocks = np.split(model.estimator_.coef_.T, coding.starts()[1:-1])
+    kinds = [column.kind for column in coding.schema.columns]
     tables = {at: blocks[at] for at, kind in enumerate(kinds) if kind == "categorical"}
     numbers = [at for at in range(len(kinds)) if at not in tables]
     parts = []
     if numbers:
         values = graph.add("Gather", "X", numbers, axis=1)
-        values = graph.add("Where", graph.add("IsNaN", values), model._fill[numbers], values)
-        values = graph.add("Sub", values, model._center[numbers])
-        values = graph.add("Div", values, model._scale[numbers])
+        values = graph.add("Where", graph.add("IsNaN", values), coding.fill[numbers], values)
+        values = graph.add("Sub", values, coding.center[numbers])
+        values = graph.add("Div", values, coding.scale[numbers])
         parts.append(graph.add("MatMul", values, np.concatenate([blocks[at] for at in numbers])))
     if tables:
         parts.append(graph.add("ReduceSum", _look_up(graph, tables, 0.0), [1], keepdims=0))

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from dendrum._fitted import record_of
 from dendrum.engine.model.forest import LEAF
 from dendrum.engine.model.tree import Tree, unpack_tree
 from dendrum.export._models import ExportError, exportable, level_positions, levels_left
-from dendrum.trees.base import TreeModel
+from dendrum.trees.estimators.base import TreeModel
 
 # Here shap's sums are off by 1e-6 of the target's range, and by all of it at about 65.
 _MOST_FEATURES_ON_PATH = 45
@@ -44,17 +45,17 @@ def to_shap(model: Any) -> dict[str, Any]:
     """
     model = exportable(model, "to_shap")
     return {
-        "trees": [_describe_tree(model, index) for index in range(model._voter.n_trees)],
+        "trees": [_describe_tree(model, index) for index in range(record_of(model).voter.n_trees)],
         "base_offset": 0.0,
-        "tree_output": "probability" if model._classes else "raw_value",
-        "objective": None if model._classes else "squared_error",
+        "tree_output": "probability" if record_of(model).classes else "raw_value",
+        "objective": None if record_of(model).classes else "squared_error",
         "input_dtype": np.float64,
         "internal_dtype": np.float64,
     }
 
 
 def _describe_tree(model: TreeModel, index: int) -> dict[str, Any]:
-    tree = unpack_tree(model._voter, index)
+    tree = unpack_tree(record_of(model).voter, index)
     _check_paths(tree)
     left, right, thresholds = tree.left.copy(), tree.right.copy(), tree.threshold.copy()
     for feature, positions in level_positions(model, index).items():
@@ -62,9 +63,10 @@ def _describe_tree(model: TreeModel, index: int) -> dict[str, Any]:
             goes_left = levels_left(tree, node, positions)
             changes = np.flatnonzero(np.diff(goes_left))
             if len(changes) > 1:
+                name = record_of(model).schema.display_names[feature]
                 raise ExportError(
                     "shap's form has thresholds only, so it can't express the splits of the "
-                    f"category {model._schema.display_names[feature]!r}. {_ADVICE} Or fit on an "
+                    f"category {name!r}. {_ADVICE} Or fit on an "
                     "ordered or a one-hot coded column."
                 )
             thresholds[node] = changes.min(initial=len(positions)) + 0.5
@@ -76,7 +78,7 @@ def _describe_tree(model: TreeModel, index: int) -> dict[str, Any]:
         "children_default": np.where(tree.missing_left, tree.left, tree.right),
         "features": tree.feature,
         "thresholds": thresholds,
-        "values": tree.values / model._voter.n_trees,
+        "values": tree.values / record_of(model).voter.n_trees,
         "node_sample_weight": tree.weight,
     }
 

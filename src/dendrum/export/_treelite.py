@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dendrum._arrays import Floats
+from dendrum._fitted import record_of
 from dendrum.engine.model.forest import LEAF
 from dendrum.engine.model.tree import Tree, unpack_tree
 from dendrum.export._models import (
@@ -46,7 +47,7 @@ def to_treelite(model: Any) -> "treelite.Model":
     """
     model = exportable(model, "to_treelite")
     refuse_quantiles(model, "Treelite")
-    forest, builder = model._voter, _start_model(model)
+    forest, builder = record_of(model).voter, _start_model(model)
     # Treelite gives every output as many classes as the largest has.
     widths = np.maximum(forest.n_classes, 1)
     used = (np.arange(widths.max()) < widths[:, None]).ravel()
@@ -62,7 +63,7 @@ def _start_model(model: Any) -> Any:
     import_extra("treelite")
     from treelite import model_builder
 
-    forest = model._voter
+    forest = record_of(model).voter
     widths = [max(n_classes, 1) for n_classes in forest.n_classes]
     has_classes, has_outputs = max(widths) > 1, len(widths) > 1
     return model_builder.ModelBuilder(

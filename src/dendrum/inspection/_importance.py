@@ -8,16 +8,19 @@ import numpy as np
 from scipy import sparse
 
 from dendrum._arrays import Bools, Floats, Longs
+from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
 from dendrum.inspection._detours import Truth, tree_losses
-from dendrum.inspection._models import fitted, replay
+from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._validation import first_columns
-from dendrum.trees.bag import Bag
-from dendrum.trees.bag_members import Table, opinion
-from dendrum.trees.ensemble import draw_seed
-from dendrum.trees.forest import BaseForest
-from dendrum.trees.out_of_bag import OutOfBag
+from dendrum.trees.bagging.base import Bag
+from dendrum.trees.bagging.inputs import RawTable
+from dendrum.trees.bagging.members import each_member, member_method, predict_member
+from dendrum.trees.estimators.forest import BaseForest
+from dendrum.trees.fitting.draws import draw_seed
+from dendrum.trees.oob.replay import replay
+from dendrum.trees.oob.sums import OutOfBag
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,24 +85,24 @@ def oob_importance(
     [0.5, 0.0]
     """
     model = fitted(forest, "oob_importance", BaseForest, Bag)
-    seed = model._seed if random_state is None else draw_seed(random_state)
     oob, _, table = replay(model, "oob_importance", X, y, sample_weight, groups)
+    seed = oob.draw.seed if random_state is None else draw_seed(random_state)
     truth, is_bag = _truth(oob), isinstance(model, Bag)
     table = table if is_bag else by_rows(table)
 
     def measure(index: int) -> Floats | None:
-        rows = np.flatnonzero((oob.sampling.counts(oob.seed, index) == 0) & (truth.weights > 0))
+        rows = np.flatnonzero(oob.draw.left_out(index) & (truth.weights > 0))
         if len(rows) < 2:
             return None
         np.random.default_rng([seed, index]).shuffle(rows)
         if is_bag:
             losses = _member_losses(model, index, table, rows, truth)
         else:
-            losses = tree_losses(NarrowTree(model._voter, index), table, rows, truth)
+            losses = tree_losses(NarrowTree(record_of(model).voter, index), table, rows, truth)
         return losses / truth.weights[rows].sum() / len(oob.n_classes)
 
     if is_bag:
-        measured = model._each_member(measure, table)
+        measured = each_member(model, measure, table)
     else:
         measured = ordered_map(measure, range(len(model)), thread_count(model.n_jobs))
     falls = np.array([member for member in measured if member is not None]).T
@@ -123,14 +126,14 @@ def _truth(oob: OutOfBag) -> Truth:
     return Truth(oob.targets / scale, weights, scale, False)
 
 
-def _member_losses(bag: Bag, index: int, table: Table, rows: Longs, truth: Truth) -> Floats:
+def _member_losses(bag: Bag, index: int, table: RawTable, rows: Longs, truth: Truth) -> Floats:
     """`tree_losses` for a member of any kind, which has to predict again for each feature."""
-    features, method = bag.estimators_features_[index], bag._member_method("predict")
+    features, method = bag.estimators_features_[index], member_method(bag, "predict")
     own, donors = table.take(rows, features), table.take(np.roll(rows, -1), features)
     targets, weights, scale, classify = truth.take(rows)
 
     def loss(X: Any) -> Floats:
-        values = opinion(bag[index], method, X, getattr(bag, "n_classes_", 0), {})
+        values = predict_member(bag[index], method, X, getattr(bag, "n_classes_", 0), {})
         if classify:
             return -np.take_along_axis(values, targets.astype(np.intp), axis=1)
         return (values / scale - targets) ** 2

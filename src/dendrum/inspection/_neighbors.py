@@ -7,14 +7,15 @@ import numpy as np
 from scipy.sparse import csr_array, get_index_dtype
 
 from dendrum._arrays import Floats, Longs
+from dendrum._fitted import record_of
 from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import ordered_map, thread_count
 from dendrum.encoding.notices import warn
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.predict.traversal import find_leaves
 from dendrum.inspection._models import fitted
-from dendrum.trees.base import TreeModel
-from dendrum.trees.ensemble import digest_training
+from dendrum.trees.estimators.base import TreeModel, n_jobs_of
+from dendrum.trees.fitted.draw import digest_training
 
 # The pairs of rows with a leaf in common that one task may find.
 _BLOCK_PAIRS = 2**21
@@ -63,11 +64,12 @@ def neighbors(forest: Any, X_train: Any, X: Any, k: int = 5) -> Neighbors:
     ([[2, 3, 0]], [[1.0, 1.0, 0.0]])
     """
     model = fitted(forest, "neighbors", TreeModel)
-    known, matrix = model._encode(X_train), model._encode(X)
-    trees, n_jobs, n_known = model._forest, model._n_jobs(), known.shape[0]
+    record = record_of(model)
+    known, matrix = record.schema.encode(X_train), record.schema.encode(X)
+    trees, n_jobs, n_known = record.trees, n_jobs_of(model), known.shape[0]
     if not is_integer(k) or not 1 <= k <= n_known:
         raise ParameterError("k", f"an int from 1 to the {n_known} rows of X_train", k)
-    digest = getattr(model, "_digest", None)
+    digest = record.draw and record.draw.digest
     if digest and digest["X"] != digest_training(known, np.empty(0), None, None)["X"]:
         warn("X_train isn't what the forest was fitted on. The neighbours are rows of X_train.")
 

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dendrum._fitted import record_of
 from dendrum._parameters import ParameterError, check_integer
 from dendrum.encoding.schema import Column
 from dendrum.engine.model.forest import LEAF
 from dendrum.inspection._models import fitted
-from dendrum.trees.decision_tree import DecisionTree
-from dendrum.trees.forest import BaseForest
+from dendrum.trees.estimators.decision_tree import DecisionTree
+from dendrum.trees.estimators.forest import BaseForest
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -99,10 +100,10 @@ class Rules:
         if isinstance(tree, BaseForest):
             raise TypeError("A forest has many trees. Pass one of them, such as forest[0].")
         model = fitted(tree, "Showing a tree", DecisionTree)
-        self.view, self.columns = model.tree_, model._schema.columns
+        self.view, self.columns = model.tree_, record_of(model).schema.columns
         self.precision = check_integer("precision", precision, 1)
-        self.names = _renamed("feature_names", feature_names, model._schema.display_names)
-        self.classes = [labels.tolist() for labels in model._class_names]
+        self.names = _renamed("feature_names", feature_names, record_of(model).schema.display_names)
+        self.classes = [labels.tolist() for labels in record_of(model).labels]
         if class_names is not None and len(self.classes) != 1:
             raise ValueError("class_names is only for a classifier with one output.")
         self.classes = [_renamed("class_names", class_names, labels) for labels in self.classes]

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
+from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
 from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import LEAF
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._shapley import explain
-from dendrum.trees.base import TreeModel
+from dendrum.trees.estimators.base import TreeModel, n_jobs_of
 
 # The contributions that one task works out, unless a few rows alone have more.
 _TILE_CELLS = 2**20
@@ -53,6 +54,16 @@ class ShapValues:
     _classify: bool = field(repr=False)
 
 
+def schema_of(found: ShapValues) -> Schema:
+    """The columns of the model that was explained."""
+    return found._schema  # noqa: SLF001
+
+
+def explains_classes(found: ShapValues) -> bool:
+    """Whether the model that was explained is a classifier."""
+    return found._classify  # noqa: SLF001
+
+
 def shap_values(forest: Any, X: Any) -> ShapValues:
     """Split each prediction among the features, by exact path-dependent TreeSHAP.
 
@@ -79,12 +90,13 @@ def shap_values(forest: Any, X: Any) -> ShapValues:
     ([6.0], [[5.0, -1.0]])
     """
     model = fitted(forest, "shap_values", TreeModel)
-    return explain_matrix(model, by_rows(model._encode(X)))
+    return explain_matrix(model, by_rows(record_of(model).schema.encode(X)))
 
 
 def explain_matrix(model: TreeModel, matrix: Any) -> ShapValues:
     """`shap_values` of rows that are already encoded."""
-    voter, n_rows = model._voter, matrix.shape[0]
+    record = record_of(model)
+    voter, n_rows = record.voter, matrix.shape[0]
     values = np.zeros((n_rows, voter.n_features, voter.n_columns))
     bases = np.zeros((voter.n_trees, voter.n_columns))
     # What one of two classes gains, the other loses.
@@ -99,13 +111,13 @@ def explain_matrix(model: TreeModel, matrix: Any) -> ShapValues:
         if len(tree.features) == 0:
             return tile, tree.features, 0.0
         # Shifting all values changes no contribution, and keeps a large mean from blurring them.
-        shifted = nodes.values if model._classes else nodes.values - bases[index]
+        shifted = nodes.values if record.classes else nodes.values - bases[index]
         nodes = nodes._replace(values=np.ascontiguousarray(shifted[:, columns]))
         cells = tree.read(matrix, np.arange(tile.start, tile.stop))
         return tile, tree.features, explain(nodes, cells).transpose(2, 0, 1)
 
     tasks = itertools.product(range(0, n_rows, tile_size), range(voter.n_trees))
-    for tile, features, part in ordered_map(explain_tile, tasks, thread_count(model._n_jobs())):
+    for tile, features, part in ordered_map(explain_tile, tasks, thread_count(n_jobs_of(model))):
         values[tile, features, columns] += part
     values /= voter.n_trees
     if voter.n_classes == (2,):
@@ -113,16 +125,15 @@ def explain_matrix(model: TreeModel, matrix: Any) -> ShapValues:
     base_values = np.tile(bases.mean(axis=0), (n_rows, 1))
     if voter.n_classes == (0,):
         values, base_values = values[:, :, 0], base_values[:, 0]
-    names = list(model._schema.display_names), _output_names(model)
-    return ShapValues(values, base_values, matrix, *names, model._schema, bool(model._classes))
+    names = list(record.schema.display_names), _output_names(model)
+    return ShapValues(values, base_values, matrix, *names, record.schema, bool(record.classes))
 
 
 def _output_names(model: TreeModel) -> list[Any]:
-    # A forest's member predicts the positions of its classes, but knows their labels.
-    classes = [labels.tolist() for labels in getattr(model, "_class_names", model._classes)]
+    classes = [labels.tolist() for labels in record_of(model).labels]
     if len(classes) == 1:
         return classes[0]
     pairs: list[Any] = [
         (output, label) for output, labels in enumerate(classes) for label in labels
     ]
-    return pairs if classes else list(range(model._voter.n_columns))
+    return pairs if classes else list(range(record_of(model).voter.n_columns))

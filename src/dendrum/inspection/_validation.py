@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
-from dendrum.inspection._models import fitted, replay
-from dendrum.trees.bag import Bag
-from dendrum.trees.forest import BaseForest
-from dendrum.trees.out_of_bag import OutOfBag, score_values
+from dendrum.inspection._models import fitted
+from dendrum.trees.bagging.base import Bag
+from dendrum.trees.estimators.forest import BaseForest
+from dendrum.trees.oob.replay import replay
+from dendrum.trees.oob.sums import OutOfBag, score_values
 
 
 def oob_curve(
@@ -42,9 +43,9 @@ def oob_curve(
     (100, True)
     """
     model = fitted(forest, "oob_curve", BaseForest, Bag)
-    oob, opinions, _ = replay(model, "oob_curve", X, y, sample_weight, groups)
+    oob, predictions, _ = replay(model, "oob_curve", X, y, sample_weight, groups)
     scores = []
-    for rows, values in opinions():
+    for rows, values in predictions():
         oob.add_member(rows, values)
         scores.append(oob.score(model.oob_score))
     return np.array(scores, np.float64)
@@ -105,13 +106,13 @@ def diagnose(
     (0.33, True, True)
     """
     model = fitted(ensemble, "diagnose", BaseForest, Bag)
-    oob, opinions, _ = replay(model, "diagnose", X, y, sample_weight, groups)
+    oob, predictions, _ = replay(model, "diagnose", X, y, sample_weight, groups)
     classify = any(oob.n_classes)
     weights = np.ones(len(oob.targets)) if oob.weights is None else oob.weights
     # Breiman counts votes, even where the ensemble averages probabilities.
-    tally = OutOfBag(oob.sampling, oob.seed, oob.targets, oob.n_classes, oob.weights)
+    tally = OutOfBag(oob.draw, oob.targets, oob.n_classes, oob.weights)
     member_scores, ballots = [], []
-    for rows, values in opinions():
+    for rows, values in predictions():
         oob.add_member(rows, values)
         rows, values = rows[weights[rows] > 0], values[weights[rows] > 0]
         member_scores.append(score_values(oob.targets[rows], values, oob.n_classes, weights[rows]))

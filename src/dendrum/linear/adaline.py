@@ -196,15 +196,18 @@ class Adaline(LinearClassifier):
 
     def _learn(self, lesson: Lesson, *, partial: bool) -> None:
         if self.solver == "exact":
-            self._units, self.converged_ = solve(lesson)
+            self._record.units, self.converged_ = solve(lesson)
             self.n_iter_, unstable = 1, False
-            self.losses_, history = np.array([_loss(self._units, lesson)]), [self._units]
+            self.losses_, history = (
+                np.array([_loss(self._record.units, lesson)]),
+                [self._record.units],
+            )
         else:
             self.eta_ = eta = self._choose_rate(lesson)
             history, overflowed = self._descend(lesson, eta, 1 if partial else self.epochs)
             unstable = self._warn_if_unstable(lesson, eta, overflowed)
             self.converged_ = not unstable and self._has_settled()
-        self._publish(self._units, history)
+        self._publish(self._record.units, history)
         expected = self.tol is not None or self.solver == "exact"
         if expected and not (self.converged_ or unstable or partial):
             warn(
@@ -224,22 +227,22 @@ class Adaline(LinearClassifier):
         """Run the epochs. Returns their weights, if recording, and whether they overflowed."""
         losses, history = [], []
         for _ in range(epochs):
-            before = self._units.copy()
+            before = self._record.units.copy()
             loss = self._run_epoch(self._next_epoch(lesson), eta)
-            overflowed = not math.isfinite(loss + np.square(self._units).sum())
+            overflowed = not math.isfinite(loss + np.square(self._record.units).sum())
             if overflowed:
-                self._units = before
+                self._record.units = before
                 loss = np.fmin(_loss(before, lesson), np.finfo(np.float64).max)
             losses.append(loss)
             if self.record:
-                history.append(self._units.copy())
+                history.append(self._record.units.copy())
             if overflowed or self._meets_tol(losses):
                 break
         self.losses_ = np.append(self.losses_, losses)
         return history, overflowed
 
     def _run_epoch(self, lesson: Lesson, eta: float) -> float:
-        units, size, squares = self._units, self.batch_size, 0.0
+        units, size, squares = self._record.units, self.batch_size, 0.0
         if size is None:
             squares = _learn_large_batch(lesson, units, eta / lesson.total_weight)
         elif size > lesson.block_rows:

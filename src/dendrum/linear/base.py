@@ -1,16 +1,17 @@
 """All that the Perceptron and Adaline share, which is everything but how they learn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Set
-from contextlib import contextmanager
+from collections.abc import Set
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from dendrum._fitted import Estimator, Record, atomic_fit, install
 from dendrum._parameters import ParameterError, check_flag, check_integer
 from dendrum.encoding.schema import Schema
 from dendrum.linear import inputs
@@ -18,10 +19,30 @@ from dendrum.linear.lesson import Lesson, float_blocks
 from dendrum.linear.rows import Floats
 
 
-class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
+@dataclass(eq=False)
+class LinearState(Record):
+    """What a linear model needs to go on learning. Each fit changes a copy of its own.
+
+    ``units`` are the textbook's w and b. Only an averaging Perceptron uses ``lags`` and ``n_seen``.
+    """
+
+    schema: Schema
+    seed: int
+    units: Floats
+    lags: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    n_seen: int = 0
+
+
+def describe_features(schema: Schema) -> dict[str, Any]:
+    """``n_features_in_`` and, if the columns had names, ``feature_names_in_``."""
+    names = {} if schema.names is None else {"feature_names_in_": schema.names}
+    return {"n_features_in_": len(schema.columns), **names}
+
+
+class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
     """One linear unit for two classes, or one for each of many.
 
-    Learning works on ``_units``, the textbook's w and b. Prediction reads only ``coef_`` and
+    Learning works on the record's ``units``. Prediction reads only ``coef_`` and
     ``intercept_``, which may be an average of those, or an earlier state.
     """
 
@@ -29,7 +50,6 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
     shuffle: bool
     random_state: Any
     record: bool
-    _units: Floats
 
     # The net input from which a unit fires.
     _threshold = 0.0
@@ -54,7 +74,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
         schema, matrix = inputs.learn_numbers(X)
         classes, codes = inputs.read_labels(y, matrix.shape[0])
         lesson = inputs.plan_lesson(matrix, codes, len(classes), sample_weight)
-        with self._all_or_nothing():
+        with atomic_fit(self):
             self._reset(schema, classes, lesson.n_units)
             self._learn(lesson, partial=False)
         return self
@@ -76,15 +96,15 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
         fitted = self.__sklearn_is_fitted__()
         labels = self._settle_classes(classes)
         if fitted:
-            schema, matrix = self._schema, inputs.encode_numbers(self._schema, X)
+            schema, matrix = self._record.schema, inputs.encode_numbers(self._record.schema, X)
         else:
             schema, matrix = inputs.learn_numbers(X)
         codes = inputs.read_known_labels(y, matrix.shape[0], labels)
         lesson = inputs.plan_lesson(matrix, codes, len(labels), sample_weight)
-        with self._all_or_nothing():
+        with atomic_fit(self):
             if fitted:
                 # The old array may be read-only or shared, and is wanted again if this call fails.
-                self._units = self._units.copy()
+                self._record = replace(self._record, units=self._record.units.copy())
             else:
                 self._reset(schema, labels, lesson.n_units)
             self._learn(lesson, partial=True)
@@ -133,15 +153,8 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
     def _learn(self, lesson: Lesson, *, partial: bool) -> None:
         """Run all the epochs, or just one if ``partial``, and publish the result."""
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """Put the model back as it was after an error or Ctrl-C."""
-        before = dict(vars(self))
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def _attributes(self, record: LinearState) -> dict[str, Any]:
+        return describe_features(record.schema)
 
     def _check_parameters(self) -> None:
         check_integer("epochs", self.epochs, 1)
@@ -164,22 +177,18 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _reset(self, schema: Schema, classes: NDArray[Any], n_units: int) -> None:
         random = _generator(self.random_state)
-        for name in ("coef_", "coef_history_", "intercept_history_", "feature_names_in_"):
+        for name in ("coef_", "coef_history_", "intercept_history_"):
             self.__dict__.pop(name, None)
-        self._schema, self.classes_, self.n_iter_ = schema, classes, 0
-        self.n_features_in_ = len(schema.columns)
-        if schema.names is not None:
-            self.feature_names_in_ = schema.names
-        w = random.normal(0, 0.01, (n_units, self.n_features_in_))
+        self.classes_, self.n_iter_ = classes, 0
+        w = random.normal(0, 0.01, (n_units, len(schema.columns)))
         b = random.normal(0, 0.01, n_units)
-        self._units = np.column_stack([w, b])
-        self._seed = int(random.integers(2**63))
+        install(self, LinearState(schema, int(random.integers(2**63)), np.column_stack([w, b])))
         self._start()
 
     def _next_epoch(self, lesson: Lesson) -> Lesson:
         """Count an epoch, and return the rows in its order."""
         self.n_iter_ += 1
-        return lesson.shuffled(self._seed, self.n_iter_) if self.shuffle else lesson
+        return lesson.shuffled(self._record.seed, self.n_iter_) if self.shuffle else lesson
 
     def _publish(self, units: Floats, history: list[Floats]) -> None:
         """Make these units the ones that predict, and add some epochs' units to the history."""
@@ -195,7 +204,7 @@ class LinearClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def _scores(self, X: Any) -> Floats:
         check_is_fitted(self)
-        matrix = inputs.encode_numbers(self._schema, X)
+        matrix = inputs.encode_numbers(self._record.schema, X)
         scores, start = np.empty((matrix.shape[0], len(self.coef_))), 0
         for block in float_blocks(matrix, len(self.coef_)):
             stop = start + block.shape[0]

@@ -1,19 +1,50 @@
 """A linear model that takes a table as it is, as the trees do."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum.encoding.schema import learn_schema
+from dendrum._fitted import Estimator, Record, atomic_fit, install, record_of
+from dendrum.encoding.schema import Schema, learn_schema
 from dendrum.encoding.targets import check_weights
+from dendrum.linear.base import describe_features
 from dendrum.linear.rows import Floats
 
 
-class EncodedLinear(ClassifierMixin, BaseEstimator):
+@dataclass(frozen=True, eq=False)
+class Coding(Record):
+    """How a table's columns become inputs: what fills each one's gaps, and its center and scale."""
+
+    schema: Schema
+    fill: Floats
+    center: Floats
+    scale: Floats
+
+    def starts(self) -> NDArray[np.int64]:
+        """Where each column's inputs start, and where the last one's end."""
+        columns = self.schema.columns
+        return np.cumsum([0, *(len(c.levels) if c.kind == "categorical" else 1 for c in columns)])
+
+    def expand(self, matrix: Any) -> Any:
+        """The estimator's inputs: sparse if there are categories, with one entry a column."""
+        missing = np.isnan(matrix)
+        values = (np.where(missing, self.fill, matrix) - self.center) / self.scale
+        categorical = np.array([column.kind == "categorical" for column in self.schema.columns])
+        if not categorical.any():
+            return values
+        starts, present = self.starts(), ~(missing & categorical)
+        places = starts[:-1] + np.where(categorical & present, matrix, 0).astype(np.int64)
+        values[:, categorical] = 1
+        row_starts = np.r_[0, present.sum(axis=1).cumsum()]
+        return csr_array((values[present], places[present], row_starts), (len(values), starts[-1]))
+
+
+class EncodedLinear(ClassifierMixin, Estimator[Coding]):
     """A Perceptron or Adaline behind its own imputing, scaling and one-hot coding.
 
     This is what ``dendrum fit`` saves for those models. A number or a date becomes one input:
@@ -44,58 +75,37 @@ class EncodedLinear(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Learn the coding and the weights. Rows of weight zero have no part in either."""
-        self._schema, matrix = learn_schema(X)
+        schema, matrix = learn_schema(X)
         weights = check_weights(sample_weight, matrix.shape[0])
         kept = matrix if weights is None else matrix[weights > 0]
-        self._fill, self._center, self._scale = _standards(kept)
-        self.estimator_ = clone(self.estimator).fit(self._expand(matrix), y, weights)
-        self._center_levels(kept)
+        coding = Coding(schema, *_standards(kept))
+        with atomic_fit(self):
+            self.estimator_ = clone(self.estimator).fit(coding.expand(matrix), y, weights)
+            install(self, coding)
+            self._center_levels(kept)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row."""
         check_is_fitted(self)
-        return self.estimator_.predict(self._expand(self._schema.encode(X)))
+        return self.estimator_.predict(self._inputs(X))
 
     def decision_function(self, X: Any) -> Floats:
         """One score a row for two classes, where 0 or more means the second; else one a class."""
         check_is_fitted(self)
-        return self.estimator_.decision_function(self._expand(self._schema.encode(X)))
+        return self.estimator_.decision_function(self._inputs(X))
 
     @property
     def classes_(self) -> NDArray[Any]:
         """The labels."""
         return self.estimator_.classes_
 
-    @property
-    def n_features_in_(self) -> int:
-        """The number of the table's columns."""
-        return len(self._schema.columns)
+    def _attributes(self, record: Coding) -> dict[str, Any]:
+        return describe_features(record.schema)
 
-    @property
-    def feature_names_in_(self) -> NDArray[Any]:
-        """The names of the table's columns."""
-        if self._schema.names is None:
-            raise AttributeError("The training table had no column names.")
-        return self._schema.names
-
-    def _starts(self) -> NDArray[np.int64]:
-        """Where each column's inputs start, and where the last one's end."""
-        columns = self._schema.columns
-        return np.cumsum([0, *(len(c.levels) if c.kind == "categorical" else 1 for c in columns)])
-
-    def _expand(self, matrix: Any) -> Any:
-        """The estimator's inputs: sparse if there are categories, with one entry a column."""
-        missing = np.isnan(matrix)
-        values = (np.where(missing, self._fill, matrix) - self._center) / self._scale
-        categorical = np.array([column.kind == "categorical" for column in self._schema.columns])
-        if not categorical.any():
-            return values
-        starts, present = self._starts(), ~(missing & categorical)
-        places = starts[:-1] + np.where(categorical & present, matrix, 0).astype(np.int64)
-        values[:, categorical] = 1
-        row_starts = np.r_[0, present.sum(axis=1).cumsum()]
-        return csr_array((values[present], places[present], row_starts), (len(values), starts[-1]))
+    def _inputs(self, X: Any) -> Any:
+        coding = record_of(self)
+        return coding.expand(coding.schema.encode(X))
 
     def _center_levels(self, matrix: Any) -> None:
         """Make a level that training never met count as an average one.
@@ -104,8 +114,8 @@ class EncodedLinear(ClassifierMixin, BaseEstimator):
         intercept without changing a score. Only a row with no level would tell the difference.
         """
         model = self.estimator_
-        blocks = np.split(model.coef_, self._starts()[1:-1], axis=1)
-        for column, codes, block in zip(self._schema.columns, matrix.T, blocks, strict=True):
+        blocks = np.split(model.coef_, self._record.starts()[1:-1], axis=1)
+        for column, codes, block in zip(self._record.schema.columns, matrix.T, blocks, strict=True):
             if column.kind != "categorical":
                 continue
             known = codes[~np.isnan(codes)].astype(np.int64)

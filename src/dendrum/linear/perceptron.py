@@ -116,15 +116,14 @@ class Perceptron(LinearClassifier):
 
     def _start(self) -> None:
         self.errors_ = np.zeros(0, dtype=np.int64)
-        self._lags, self._n_seen = np.zeros((0, 0)), 0
 
     def _learn(self, lesson: Lesson, *, partial: bool) -> None:
         if self.keep != "average":
-            self._lags, self._n_seen = np.zeros((0, 0)), 0
-        elif len(self._lags):
-            self._lags = self._lags.copy()
+            self._record.lags, self._record.n_seen = np.zeros((0, 0)), 0
+        elif len(self._record.lags):
+            self._record.lags = self._record.lags.copy()
         else:
-            self._lags, self._n_seen = np.zeros_like(self._units), 0
+            self._record.lags, self._record.n_seen = np.zeros_like(self._record.units), 0
 
         errors = self._run(lesson, 1 if partial else self.epochs)
         self.errors_ = np.append(self.errors_, errors)
@@ -135,15 +134,18 @@ class Perceptron(LinearClassifier):
     def _run(self, lesson: Lesson, epochs: int) -> NDArray[np.int64]:
         """Run the epochs and publish the weights to keep. Returns the updates in each epoch."""
         errors, history = np.zeros(epochs, dtype=np.int64), []
-        kept, fewest = self._units, np.inf
+        kept, fewest = self._record.units, np.inf
         if self.keep == "best" and self.__sklearn_is_fitted__():
             kept = np.column_stack([self.coef_, self.intercept_])
             fewest = _mistakes(kept, lesson)
 
         for epoch in range(epochs):
             errors[epoch] = self._run_epoch(self._next_epoch(lesson))
-            if self.keep == "best" and (mistakes := _mistakes(self._units, lesson)) <= fewest:
-                kept, fewest = self._units.copy(), mistakes
+            if (
+                self.keep == "best"
+                and (mistakes := _mistakes(self._record.units, lesson)) <= fewest
+            ):
+                kept, fewest = self._record.units.copy(), mistakes
             if self.record:
                 history.append(self._averaged(kept))
             if errors[epoch] == 0:
@@ -153,7 +155,7 @@ class Perceptron(LinearClassifier):
         idle = epochs - epoch - 1
         if self.record:
             history += [self._averaged(kept, (1 + more) * lesson.n_rows) for more in range(idle)]
-        self._n_seen += idle * lesson.n_rows
+        self._record.n_seen += idle * lesson.n_rows
         self._publish(self._averaged(kept), history)
         return errors
 
@@ -161,9 +163,16 @@ class Perceptron(LinearClassifier):
         updates = 0
         for X, labels, weights in lesson.blocks():
             rates = float(self.eta) * weights
-            updates += _learn_rows(as_rows(X), labels, rates, self._units, self._lags, self._n_seen)
-            self._n_seen += len(labels)
-        if not np.isfinite(self._units).all():
+            updates += _learn_rows(
+                as_rows(X),
+                labels,
+                rates,
+                self._record.units,
+                self._record.lags,
+                self._record.n_seen,
+            )
+            self._record.n_seen += len(labels)
+        if not np.isfinite(self._record.units).all():
             raise ValueError(f"The weights overflow at eta={self.eta:g}. Lower it, or scale X.")
         return updates
 
@@ -171,7 +180,7 @@ class Perceptron(LinearClassifier):
         """A copy of the weights or, if averaging, their mean once ``idle_rows`` more are seen."""
         if self.keep != "average":
             return units.copy()
-        return units - self._lags / (self._n_seen + idle_rows)
+        return units - self._record.lags / (self._record.n_seen + idle_rows)
 
     def _warn_of_mistakes(self) -> None:
         advice = "Raise epochs or standardise the features"

@@ -10,15 +10,16 @@ from scipy.sparse import issparse
 from scipy.stats import rankdata
 
 from dendrum._arrays import Floats, Longs
+from dendrum._fitted import record_of
 from dendrum._parameters import ParameterError, check_integer, is_integer
 from dendrum.inspection import ShapValues
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import by_rows
 from dendrum.inspection._rules import show_value
-from dendrum.inspection._shap import explain_matrix
+from dendrum.inspection._shap import explain_matrix, explains_classes, schema_of
 from dendrum.plot import _style
 from dendrum.plot._out_of_bag import is_model
-from dendrum.trees.base import TreeModel
+from dendrum.trees.estimators.base import TreeModel
 
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("value", [_style.BLUE, _style.PINK, _style.ORANGE])
 _MOST_DOTS = 2000
@@ -70,7 +71,7 @@ def shap(
     top, found = check_integer("top", top, 1), forest
     if is_model(forest, X):
         model = fitted(forest, "plot.shap", TreeModel)
-        matrix = by_rows(model._encode(X))
+        matrix = by_rows(record_of(model).schema.encode(X))
         if row is not None:
             matrix, row = matrix[[_check_row(row, matrix.shape[0])]], 0
         found = explain_matrix(model, matrix)
@@ -82,7 +83,7 @@ def shap(
     if row is not None or len(found.values) == 1:
         row = _check_row(0 if row is None else row, len(found.values))
         return _waterfall(found, row, column, top, ax)
-    if column is None and len(found.output_names) > 1 + found._classify:
+    if column is None and len(found.output_names) > 1 + explains_classes(found):
         return _stacked_bars(found, top, ax)
     return _swarm(found, len(found.output_names) - 1 if column is None else column, top, ax)
 
@@ -104,7 +105,7 @@ def _cells(found: ShapValues, rows: Any, features: Longs) -> Floats:
 
 def _subject(found: ShapValues, column: int) -> str:
     name = _style.plain(found.output_names[column], 30)
-    if found._classify:
+    if explains_classes(found):
         return f"probability of {name}"
     return "prediction" if len(found.output_names) == 1 else f"prediction of output {name}"
 
@@ -126,7 +127,7 @@ def _swarm(found: ShapValues, column: int, top: int, ax: Axes | None) -> Axes:
     ranks = rankdata(cells, axis=0, nan_policy="omit")
     low, high = np.fmin.reduce(ranks), np.fmax.reduce(ranks)
     shades = (ranks - (low + high) / 2) / np.fmax(high - low, 1)
-    unordered = np.isnan(cells) | (found._schema.n_levels[shown] > 0)
+    unordered = np.isnan(cells) | (schema_of(found).n_levels[shown] > 0)
 
     ax = _feature_axes(found, shown, ax, 6.0)
     ax.axvline(0, color=_style.GREY, linewidth=0.8, zorder=0)
@@ -167,7 +168,7 @@ def _stacked_bars(found: ShapValues, top: int, ax: Axes | None) -> Axes:
     keys = [Patch(color=_style.color(i)) for i in range(len(names))]
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
     _style.legend(ax, keys, names, fontsize="small", **beside)
-    parts = "classes" if found._classify else "outputs"
+    parts = "classes" if explains_classes(found) else "outputs"
     ax.set(xlabel=f"Mean size of the effect, stacked over the {parts}", xlim=(0, None))
     return ax
 
@@ -175,12 +176,12 @@ def _stacked_bars(found: ShapValues, top: int, ax: Axes | None) -> Axes:
 def _waterfall(found: ShapValues, row: int, column: int | None, top: int, ax: Axes | None) -> Axes:
     values, bases = np.atleast_3d(found.values)[row], np.atleast_1d(found.base_values[row])
     if column is None:
-        column = int((bases + values.sum(axis=0)).argmax()) if found._classify else 0
+        column = int((bases + values.sum(axis=0)).argmax()) if explains_classes(found) else 0
     values, base = values[:, column], bases[column]
     shown = _largest(np.abs(values), top)
     steps, labels = values[shown], []
     for feature, cell in zip(shown, _cells(found, [row], shown)[0], strict=True):
-        value = show_value(cell, found._schema.columns[feature])
+        value = show_value(cell, schema_of(found).columns[feature])
         name = _style.plain(found.feature_names[feature], 30)
         labels.append(f"{name} {'is' if np.isnan(cell) else '='} {_style.plain(value, 26)}")
     if n_others := len(values) - len(shown):

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from dendrum._fitted import record_of
 from dendrum.encoding.schema import Column
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.report.charts import Axis, Chart, date_axis, number_axis, share_axis, snug_axis
@@ -83,7 +84,9 @@ def _candidates(model: Any) -> list[int]:
     if model.n_features_in_ <= _MOST_CANDIDATES:
         return list(range(model.n_features_in_))
     if isinstance(model, EncodedLinear):
-        use = np.maximum.reduceat(abs(model.estimator_.coef_).max(axis=0), model._starts()[:-1])
+        use = np.maximum.reduceat(
+            abs(model.estimator_.coef_).max(axis=0), record_of(model).starts()[:-1]
+        )
     else:
         use = model.feature_importances_
     return np.argsort(-use, kind="stable")[:_MOST_CANDIDATES].tolist()

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dendrum._fitted import record_of
 from dendrum.report.charts import Chart, number_axis, share_axis
 from dendrum.study.fitting import FoldStudy, Study
 from dendrum.study.folds import fit_rows, predict_values
-from dendrum.trees import conformal
-from dendrum.trees.out_of_bag import OutOfBag
+from dendrum.trees.oob import conformal
+from dendrum.trees.oob.sums import OutOfBag
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
 # Beyond this, one fold is a test large enough, and the others would only take time.
@@ -46,14 +47,13 @@ def oob_growth(study: Study, random: np.random.Generator) -> tuple[Curve | None,
     """Replay a forest's trees. One pass gives the curve, and the sums that intervals need."""
     forest, dataset = study.model, study.dataset
     n_trees, targets = len(forest), dataset.targets[:, None]
-    oob = OutOfBag(
-        forest._sampling, forest._seed, targets, forest._voter.n_classes, dataset.weights
-    )
+    record = record_of(forest)
+    oob = OutOfBag(record.draw, targets, record.trees.n_classes, dataset.weights)
     half = max(n_trees // 2, 1)
     steps = np.r_[np.geomspace(1, n_trees, 9), np.linspace(1, n_trees, 11), half]
     scores = {}
     for size in np.unique(steps.round().astype(int)).tolist():
-        oob.add_trees(forest._voter.select(oob.n_members, size), dataset.encoded[1], forest.n_jobs)
+        oob.add_trees(record.voter.select(oob.n_members, size), dataset.encoded[1], forest.n_jobs)
         scores[size] = oob.score()
     curve = _curve(study, "Trees", scores, half, len(study.scored))
     return curve, [] if dataset.classify else _coverages(study, oob, random)

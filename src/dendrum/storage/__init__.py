@@ -1,5 +1,7 @@
-"""The model file. docs/deployment.md describes its format."""
+"""Model files and pickles. docs/deployment.md describes their format."""
 
 from dendrum.storage.files import load, load_with_notes, save
+from dendrum.storage.pickles import new_model as new_model
+from dendrum.storage.pickles import restore_record as restore_record
 
 __all__ = ["load", "load_with_notes", "save"]

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from dendrum.storage.checks import Fields, NewerFileError, require
 
-FORMAT = 1
+FORMAT = 2
 _HEADER, _ARRAYS = "dendrum.json", "arrays.bin"
 # Where ZIP puts the name of the first member.
 _SIGNATURE = re.compile(b"PK\3\4.{26}" + re.escape(_HEADER.encode()), re.DOTALL)

@@ -5,6 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+# A part of a model as plain values, arrays and estimators, by their names in the format.
+State = dict[str, Any]
+
 
 class NewerFileError(ValueError):
     """The file is whole, but uses something that only a later version knows."""
@@ -22,11 +25,15 @@ def within(values: NDArray[Any], low: float, high: float) -> bool:
 
 
 class Fields:
-    """A JSON object whose entries are checked as they are taken."""
+    """A JSON object whose entries are checked as they are taken.
 
-    def __init__(self, entries: Any) -> None:
+    ``pickled`` says that it comes from a pickle. That could run any code, so it is trusted with
+    entries that are too slow to check, and that a file is never allowed.
+    """
+
+    def __init__(self, entries: Any, pickled: bool = False) -> None:
         require(isinstance(entries, dict), "an object is of the wrong type")
-        self._entries = entries
+        self._entries, self.pickled = entries, pickled
 
     def has(self, name: str) -> bool:
         """Whether an entry is there and isn't null."""
@@ -40,7 +47,7 @@ class Fields:
 
     def part(self, name: str) -> "Fields":
         """An entry that is an object itself."""
-        return Fields(self.get(name, dict))
+        return Fields(self.get(name, dict), self.pickled)
 
     def list(self, name: str, kind: Any) -> list[Any]:
         """A list whose items are of some type."""

@@ -8,9 +8,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from dendrum._files import atomic_write
 from dendrum._version import __version__
-from dendrum.storage.archive import read_archive, read_start, write_archive
+from dendrum.storage.archive import FORMAT, read_archive, read_start, write_archive
 from dendrum.storage.checks import Fields, NewerFileError, require
-from dendrum.storage.models import is_fitted_model
+from dendrum.storage.layout import is_fitted
 from dendrum.storage.values import from_json, to_json
 
 Path = str | os.PathLike[str]
@@ -52,7 +52,7 @@ def save(model: Any, path: Path, *, notes: dict[str, Any] | None = None) -> None
     check_is_fitted(model)
     try:
         # A model whose attributes were edited must fail now, and not on the day it is needed.
-        _restore(Fields(contents), arrays)
+        _restore(Fields({"format": FORMAT, **contents}), arrays)
     except _FAULTS as error:
         raise ValueError(f"This model can't be saved, because {error}.") from error
     data = write_archive({"written_by": __version__, **contents}, arrays)
@@ -122,8 +122,10 @@ def load_with_notes(path: Path) -> tuple[Any, dict[str, Any]]:
 
 
 def _restore(header: Fields, arrays: list[NDArray[Any]]) -> tuple[Any, dict[str, Any]]:
-    unused = dict(enumerate(arrays))
-    model, notes = (from_json(header.get(name, dict), unused) for name in ("model", "notes"))
-    require(is_fitted_model(model), "it holds no fitted model")
+    unused, version = dict(enumerate(arrays)), header.integer("format")
+    model, notes = (
+        from_json(header.get(name, dict), unused, version) for name in ("model", "notes")
+    )
+    require(is_fitted(model), "it holds no fitted model")
     require(isinstance(notes, dict), "its notes are garbled")
     return model, notes

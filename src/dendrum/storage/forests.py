@@ -19,13 +19,23 @@ from dendrum.storage.checks import Fields, require, within
 from dendrum.storage.fractions import as_fractions, from_fractions
 
 _CRITERIA = {True: ("gini", "entropy"), False: ("squared_error", "poisson", "absolute_error")}
+# The entries of a forest in a pickle.
+_ARRAYS: tuple[str, ...] = ("nodes", "node_starts", "record_starts", "positions", "level_starts")
+_ARRAYS += ("n_classes", "criterion")
+_STATISTICS = ("rows", "weight", "impurity", "starts", "columns", "values")
 # A threshold lies halfway between two values, and a variance has the square of their unit.
 _VALUE_SCALES = 10 ** np.arange(8)
 _THRESHOLD_SCALES, _IMPURITY_SCALES = 2 * _VALUE_SCALES, _VALUE_SCALES**2
 
 
-def describe_forest(forest: Forest) -> dict[str, Any]:
-    """The parts of a forest that don't follow from its schema and classes."""
+def describe_forest(forest: Forest, for_pickle: bool = False) -> dict[str, Any]:
+    """The parts of a forest that don't follow from its schema and classes.
+
+    Compacting takes far longer than copying, so a pickle has the arrays as they are in memory.
+    """
+    if for_pickle:
+        arrays = {name: getattr(forest.statistics, name) for name in _STATISTICS}
+        return arrays | {name: getattr(forest, name) for name in _ARRAYS}
     routing = forest.routing()
     branch = routing.feature != LEAF
     return {
@@ -39,8 +49,16 @@ def describe_forest(forest: Forest) -> dict[str, Any]:
     }
 
 
+def restore_arrays(entries: dict[str, Any]) -> Forest:
+    """The forest in a pickle."""
+    statistics = Statistics(**{name: entries[name] for name in _STATISTICS})
+    return Forest(statistics=statistics, **{name: entries[name] for name in _ARRAYS})
+
+
 def restore_forest(fields: Fields, n_levels: Longs, n_classes: tuple[int, ...]) -> Forest:
     """The forest, once all that a kernel relies on is checked. A regression has no classes."""
+    if fields.pickled:
+        return restore_arrays({name: fields.get(name, object) for name in _ARRAYS + _STATISTICS})
     criterion = fields.get("criterion", str)
     require(criterion in _CRITERIA[bool(n_classes)], "the criterion doesn't suit the task")
     n_outputs = fields.integer("n_outputs", 1)

@@ -70,7 +70,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **{tag: read for tag, _, read in _TAGGED.values()},
     "$scalar": lambda array: array.flat[0],
     "$objects": lambda items: np.fromiter(items, object),
-    "$model": restore_model,
 }
 
 
@@ -101,19 +100,21 @@ def to_json(value: Any, arrays: list[NDArray[Any]], where: str) -> Any:
     raise UnsavableError(value, where)
 
 
-def from_json(value: Any, arrays: dict[int, NDArray[Any]]) -> Any:
+def from_json(value: Any, arrays: dict[int, NDArray[Any]], version: int) -> Any:
     """The value for some JSON. It uses up its ``arrays``, so none can be multiplied."""
     if isinstance(value, list):
-        return [from_json(item, arrays) for item in value]
+        return [from_json(item, arrays, version) for item in value]
     if not isinstance(value, dict):
         return value
-    entries = {key: from_json(item, arrays) for key, item in value.items()}
+    entries = {key: from_json(item, arrays, version) for key, item in value.items()}
     tag = next(iter(entries), "")
     if not tag.startswith("$"):
         return entries
     if tag == "$array":
         require(entries[tag] in arrays, "it refers to an array that isn't there")
         return arrays.pop(entries[tag])
+    if tag == "$model":
+        return restore_model(entries[tag], version)
     if tag not in _READERS:
         raise NewerFileError(f"it holds a value of the unknown type {tag!r}")
     # A range or an empty array could be of any length without taking room in the file.

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 import dendrum
-from dendrum.engine.predict.traversal import accumulate
+from dendrum._fitted import record_of
 from dendrum.study.dataset import Dataset
 from dendrum.study.folds import deal_folds, empty_outcome, predict_values, run_folds
 from dendrum.study.outcome import Floats, Outcome
 from dendrum.study.recipe import FORESTS, TITLES, Recipe
 from dendrum.study.words import count
-from dendrum.trees.ensemble import progress_bar
+from dendrum.trees.fitting.progress import progress_bar
+from dendrum.trees.oob.replay import oob_predictor
 
 Rows = NDArray[np.intp]
 
@@ -80,17 +81,7 @@ class OutOfBagStudy(Study):
 
     def tester(self, rows: Rows) -> Callable[[Any], Floats]:
         """A function that predicts altered copies of these rows, by what never learnt from them."""
-        forest = self.model
-        draws = (forest._sampling.counts(forest._seed, tree) for tree in range(len(forest)))
-        in_bag = np.array([counts[rows] > 0 for counts in draws])
-        n_voters = np.count_nonzero(~in_bag, axis=0)[:, None]
-
-        def test(matrix: Any) -> Floats:
-            sums = np.zeros((len(rows), forest._voter.n_columns))
-            accumulate(forest._voter, matrix, sums, forest.n_jobs, skip=in_bag)
-            return sums / n_voters
-
-        return test
+        return oob_predictor(record_of(self.model), rows, self.model.n_jobs)
 
 
 @dataclass

@@ -9,11 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
 
+from dendrum._fitted import record_of
 from dendrum.engine.predict.traversal import predict
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.study.dataset import Dataset
 from dendrum.study.outcome import Floats, Outcome
 from dendrum.study.recipe import LINEAR, Recipe
+from dendrum.trees.estimators.base import n_jobs_of
 
 
 class Fold(NamedTuple):
@@ -56,8 +58,8 @@ def fit_rows(dataset: Dataset, recipe: Recipe, kept: NDArray[np.bool_]) -> Any:
 def predict_values(model: Any, matrix: Any) -> Floats:
     """A model's answers for encoded rows, as the ``values`` of an `Outcome`."""
     if not isinstance(model, EncodedLinear):
-        return predict(model._voter, matrix, model._n_jobs())
-    scores = model.estimator_.decision_function(model._expand(matrix))
+        return predict(record_of(model).voter, matrix, n_jobs_of(model))
+    scores = model.estimator_.decision_function(record_of(model).expand(matrix))
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 
 

@@ -1,1 +1,1 @@
-"""Trees, forests and bagging as scikit-learn estimators, and what their out-of-bag rows give."""
+"""Trees, forests and bagging as scikit-learn estimators, and the steps that fit them."""

@@ -1,0 +1,1 @@
+"""The public tree and forest classes: their parameters, methods and attributes."""

@@ -1,0 +1,1 @@
+"""What a fit leaves behind: the fitted record, and its parts."""

@@ -1,0 +1,143 @@
+"""The fitted records of trees, forests and bags: all that a fit leaves behind.
+
+Read one with `dendrum._fitted.record_of`. A record never changes, so to alter a model, make a new
+record with `dataclasses.replace` and pass it to `dendrum._fitted.install`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dendrum._arrays import Floats, Ints, Longs
+from dendrum._fitted import Record
+from dendrum.encoding.schema import Schema
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.sampling import Sampling
+from dendrum.trees.fitted.draw import Classes, Draw
+
+
+class Calibration(NamedTuple):
+    """Allowing conformal scores up to ``scores[i]`` covers the share ``coverages[i]`` of new rows.
+
+    Both ascend, and have about 200 entries at most. ``floor`` is added to every spread.
+    """
+
+    scores: Floats
+    coverages: Floats
+    floor: float
+
+
+class OobResults(NamedTuple):
+    """What ``oob_score`` adds. A model file doesn't keep the ``predictions`` for each row."""
+
+    score: float
+    predictions: Floats | None = None
+    calibration: Calibration | None = None
+
+    def attributes(self, classify: bool) -> dict[str, Any]:
+        """The results under scikit-learn's names."""
+        name = "oob_decision_function_" if classify else "oob_prediction_"
+        by_row = {} if self.predictions is None else {name: self.predictions}
+        return {"oob_score_": self.score, **by_row}
+
+
+class LeafRows(NamedTuple):
+    """The training rows of non-zero weight, and which of them reach each leaf.
+
+    The leaf with record ``r`` holds ``rows[starts[r]:starts[r + 1]]``. Row ``i`` weighs
+    ``weights[i]``, and its target in output ``k`` is ``targets[k, ranks[k, i]]``. Targets ascend.
+    """
+
+    starts: Longs
+    rows: Ints
+    weights: Floats
+    ranks: Ints
+    targets: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTrees(Record):
+    """A fitted tree or forest.
+
+    Attributes
+    ----------
+    schema
+        The columns, and how a table becomes a matrix of them.
+    classes
+        The labels of each output. It is empty in a regression.
+    trees
+        The nodes and their statistics. Predictions come from `voter`.
+    max_features
+        The number of features that each node tried.
+    hard_voting
+        Whether each tree gives its whole vote to one class.
+    draw
+        Which rows each tree learnt from. A single tree has none.
+    oob
+        The out-of-bag results, if the fit computed them.
+    leaves
+        The training rows in each leaf, which a quantile forest keeps.
+    member_labels
+        For a tree taken from a forest, the labels whose positions are its ``classes``.
+    """
+
+    schema: Schema
+    classes: Classes
+    trees: Forest
+    max_features: int
+    hard_voting: bool = False
+    draw: Draw | None = None
+    oob: OobResults | None = None
+    leaves: LeafRows | None = None
+    member_labels: Classes | None = None
+
+    @cached_property
+    def voter(self) -> Forest:
+        """The trees as they predict: `trees` itself, unless voting is hard."""
+        return self.trees.voting() if self.hard_voting else self.trees
+
+    @property
+    def labels(self) -> Classes:
+        """The class labels to show to a user."""
+        return self.classes if self.member_labels is None else self.member_labels
+
+    @property
+    def calibration(self) -> Calibration | None:
+        """What intervals and sets need, if the forest has it."""
+        return None if self.oob is None else self.oob.calibration
+
+    def attributes(self) -> dict[str, Any]:
+        """The public attributes that every tree and forest has."""
+        categorical = np.array([column.kind == "categorical" for column in self.schema.columns])
+        found: dict[str, Any] = {
+            "n_features_in_": self.trees.n_features,
+            "n_outputs_": len(self.trees.n_classes),
+            "is_categorical_": categorical if categorical.any() else None,
+            "max_features_": self.max_features,
+        }
+        if self.schema.names is not None:
+            found["feature_names_in_"] = self.schema.names.copy()
+        if len(self.classes) == 1:
+            found.update(classes_=self.classes[0], n_classes_=len(self.classes[0]))
+        elif self.classes:
+            found.update(classes_=list(self.classes), n_classes_=np.array(self.trees.n_classes))
+        return found | (self.oob.attributes(bool(self.classes)) if self.oob else {})
+
+
+@dataclass(frozen=True, eq=False)
+class FittedBag(Record):
+    """A fitted bag, apart from its members, which are public attributes that a user may edit.
+
+    ``names`` are the labels of the table's columns. ``samplings`` has the plan of each member's
+    draw, since a warm start may bring other rows. It is empty if any of them is unknown.
+    """
+
+    names: list[str] | None
+    n_features: int
+    n_outputs: int
+    classes: Classes
+    draw: Draw
+    samplings: list[Sampling]
+    oob: OobResults | None = None

@@ -1,0 +1,1 @@
+"""The steps from the arguments of ``fit`` to a fitted record."""

@@ -1,0 +1,1 @@
+"""Choosing the parameters of a forest by its out-of-bag score."""
