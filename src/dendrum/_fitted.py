@@ -58,7 +58,8 @@ class Estimator(BaseEstimator, Generic[RecordType]):
         state = upgrade_state(state)
         # A pickle lacks the parameters and attributes that were added after it was written.
         derived = self._attributes(state["_record"]) if "_record" in state else {}
-        vars(self).update(_defaults(type(self)) | derived | state)
+        kind: type = type(self)
+        self.__dict__.update(_defaults(kind) | derived | state)
 
 
 @cache

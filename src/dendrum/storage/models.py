@@ -7,28 +7,35 @@ format, and stay the same if the code moves. The samples in tests/storage hold t
 from inspect import signature
 from typing import Any
 
-import dendrum
 from dendrum._fitted import install, record_of
+from dendrum.linear.adaline import Adaline
 from dendrum.linear.encoded import EncodedLinear
+from dendrum.linear.perceptron import Perceptron
 from dendrum.storage.checks import Fields, NewerFileError, State
 from dendrum.storage.kinds import bagging, linear, search, trees
 from dendrum.storage.layout import Layout, is_fitted
 from dendrum.storage.migrations import upgrade
+from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
+from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
+from dendrum.trees.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
+from dendrum.trees.tuning.oob_search import OOBSearch
 
 # To store a new kind of model, write its `Layout` in a file in kinds/, and add a line here.
 MODELS: dict[type, Layout] = {
-    dendrum.DecisionTreeClassifier: trees.TREES,
-    dendrum.DecisionTreeRegressor: trees.TREES,
-    dendrum.RandomForestClassifier: trees.TREES,
-    dendrum.RandomForestRegressor: trees.TREES,
-    dendrum.ExtraTreesClassifier: trees.TREES,
-    dendrum.ExtraTreesRegressor: trees.TREES,
-    dendrum.QuantileForestRegressor: trees.TREES,
-    dendrum.BaggingClassifier: bagging.BAG,
-    dendrum.BaggingRegressor: bagging.BAG,
-    dendrum.OOBSearch: search.SEARCH,
-    dendrum.Perceptron: linear.LINEAR,
-    dendrum.Adaline: linear.LINEAR,
+    DecisionTreeClassifier: trees.TREES,
+    DecisionTreeRegressor: trees.TREES,
+    RandomForestClassifier: trees.TREES,
+    RandomForestRegressor: trees.TREES,
+    ExtraTreesClassifier: trees.TREES,
+    ExtraTreesRegressor: trees.TREES,
+    QuantileForestRegressor: trees.TREES,
+    BaggingClassifier: bagging.BAG,
+    BaggingRegressor: bagging.BAG,
+    OOBSearch: search.SEARCH,
+    Perceptron: linear.LINEAR,
+    Adaline: linear.LINEAR,
     EncodedLinear: linear.ENCODED,
 }
 

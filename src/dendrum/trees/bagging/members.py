@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import config_context, get_config
-from sklearn.base import clone, is_classifier
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -23,7 +23,7 @@ def template_of(bag: Any) -> Any:
     """The estimator that a bag copies."""
     if bag.estimator is not None:
         return bag.estimator
-    return DecisionTreeClassifier() if is_classifier(bag) else DecisionTreeRegressor()
+    return DecisionTreeClassifier() if isinstance(bag, ClassifierMixin) else DecisionTreeRegressor()
 
 
 def any_member(bag: Any) -> Any:
@@ -33,7 +33,7 @@ def any_member(bag: Any) -> Any:
 
 def member_method(bag: Any, method: str) -> str:
     """The members' method that answers one of the bag's."""
-    if not (is_classifier(bag) and method.startswith("predict")):
+    if not (isinstance(bag, ClassifierMixin) and method.startswith("predict")):
         return method
     member = any_member(bag)
     if bag.voting == "hard" or not hasattr(member, "predict_proba"):
