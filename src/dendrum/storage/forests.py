@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum.engine.criteria.table import CRITERIA
 from dendrum.engine.model.forest import LEAF, UNSEEN, Forest, Routing, Statistics, pack
-from dendrum.storage.checks import Fields, require, within
+from dendrum.storage.checks import Fields, NewerFileError, require, within
 from dendrum.storage.fractions import as_fractions, from_fractions
 
-_CRITERIA = {True: ("gini", "entropy"), False: ("squared_error", "poisson", "absolute_error")}
 # The entries of a forest in a pickle.
 _ARRAYS: tuple[str, ...] = ("nodes", "node_starts", "record_starts", "positions", "level_starts")
 _ARRAYS += ("n_classes", "criterion")
@@ -60,7 +60,10 @@ def restore_forest(fields: Fields, n_levels: Longs, n_classes: tuple[int, ...]) 
     if fields.pickled:
         return restore_arrays({name: fields.get(name, object) for name in _ARRAYS + _STATISTICS})
     criterion = fields.get("criterion", str)
-    require(criterion in _CRITERIA[bool(n_classes)], "the criterion doesn't suit the task")
+    if criterion not in CRITERIA:
+        raise NewerFileError(f"its trees have the unknown criterion {criterion!r}")
+    classifies = CRITERIA[criterion].task == "classification"
+    require(classifies == bool(n_classes), "the criterion doesn't suit the task")
     n_outputs = fields.integer("n_outputs", 1)
     require(len(n_classes) in (0, n_outputs), "the classes don't match the outputs")
 

@@ -15,16 +15,9 @@ from dendrum._parameters import (
     is_integer,
 )
 from dendrum.encoding.schema import Schema
+from dendrum.engine.criteria.table import CRITERIA, criterion_names
 from dendrum.engine.params import TreeParams
 from dendrum.trees.fitting.data import Data
-
-CLASSIFICATION_CRITERIA = {"gini": "gini", "entropy": "entropy", "log_loss": "entropy"}
-REGRESSION_CRITERIA = {
-    "squared_error": "squared_error",
-    "friedman_mse": "squared_error",
-    "absolute_error": "absolute_error",
-    "poisson": "poisson",
-}
 
 
 def resolve_params(model: Any, data: Data, weights: Floats | None = None) -> TreeParams:
@@ -34,7 +27,7 @@ def resolve_params(model: Any, data: Data, weights: Floats | None = None) -> Tre
     """
     targets = data.targets if weights is None else data.targets[weights > 0]
     schema, n_classes, n_rows = data.schema, data.n_classes, len(targets)
-    criteria = CLASSIFICATION_CRITERIA if any(n_classes) else REGRESSION_CRITERIA
+    criteria = criterion_names("classification" if any(n_classes) else "regression")
     params = TreeParams(
         criterion=criteria[check_choice("criterion", model.criterion, criteria)],
         search=search_of(model),
@@ -50,8 +43,8 @@ def resolve_params(model: Any, data: Data, weights: Floats | None = None) -> Tre
         ccp_alpha=check_number("ccp_alpha", model.ccp_alpha, 0),
         monotonic=_directions(model.monotonic_cst, schema, n_classes),
     )
-    if params.criterion == "poisson":
-        _check_counts(targets)
+    if check_targets := CRITERIA[params.criterion].check_targets:
+        check_targets(targets)
     return params
 
 
@@ -62,15 +55,6 @@ def search_of(model: Any) -> str:
     search = check_choice("split_search", model.split_search, ("histogram", "exact"))
     splitter = check_choice("splitter", getattr(model, "splitter", "best"), ("best", "random"))
     return search if splitter == "best" else "random"
-
-
-def _check_counts(targets: Floats) -> None:
-    if targets.min() < 0:
-        raise ValueError(
-            "Some value(s) of y are negative which is not allowed for Poisson regression."
-        )
-    if not targets.any():
-        raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
 
 
 def _limit(name: str, value: Any, minimum: int, n_rows: int) -> int | None:
