@@ -15,6 +15,7 @@ from dendrum._old_pickles import install_finder
 from dendrum._version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from dendrum.encoding.notices import DataWarning
     from dendrum.linear.adaline import Adaline
     from dendrum.linear.perceptron import Perceptron
     from dendrum.readers import read_table
@@ -30,6 +31,7 @@ __all__ = [
     "Adaline",
     "BaggingClassifier",
     "BaggingRegressor",
+    "DataWarning",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
     "ExtraTreesClassifier",
@@ -49,6 +51,7 @@ _HOMES = {
     "Adaline": "linear.adaline",
     "BaggingClassifier": "trees.bagging",
     "BaggingRegressor": "trees.bagging",
+    "DataWarning": "encoding.notices",
     "DecisionTreeClassifier": "trees.estimators.decision_tree",
     "DecisionTreeRegressor": "trees.estimators.decision_tree",
     "ExtraTreesClassifier": "trees.estimators.extra_trees",

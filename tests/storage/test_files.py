@@ -32,7 +32,7 @@ X, Y = np.arange(8.0).reshape(4, 2), [0, 1, 0, 1]
 
 def test_every_estimator_has_a_layout_and_a_sample(models):
     public = [getattr(dendrum, name) for name in dendrum.__all__]
-    assert {kind for kind in public if isinstance(kind, type)} <= MODELS.keys()
+    assert {kind for kind in public if hasattr(kind, "fit")} <= MODELS.keys()
     assert {type(model) for model in models.values()} == MODELS.keys()
     assert models.keys() == set(KINDS)
 

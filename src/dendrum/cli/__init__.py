@@ -20,13 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = load(f"dendrum.cli.{flags.command}")
         with reporting(flags.quiet):
             command.run(flags)
-        sys.stdout.flush()
     except KeyboardInterrupt:
         complain("Interrupted.")
         return 130
     except BrokenPipeError:
-        # The reader has had enough, as `head` does. Python would try to flush once more.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has had enough, as `head` does.
         return 141
     except Exception as error:
         if os.environ.get("DENDRUM_TRACEBACK"):

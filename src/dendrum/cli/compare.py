@@ -9,6 +9,7 @@ import numpy as np
 
 from dendrum.cli.terminal import notify, show, show_json, show_table
 from dendrum.cli.training import decisions, read_data, read_recipe
+from dendrum.study.cautions import check_dataset
 from dendrum.study.folds import Fold, deal_folds, empty_outcome, run_folds
 from dendrum.study.outcome import METRIC_NAMES, Outcome
 from dendrum.study.recipe import LINEAR, TITLES
@@ -19,6 +20,8 @@ from dendrum.trees.fitting.progress import progress_bar
 def run(flags: Namespace) -> None:
     """Run the command."""
     dataset, recipe = read_data(flags), read_recipe(flags)
+    for caution in check_dataset(dataset):
+        notify(caution.text, caution.title)
     names = [name for name in TITLES if dataset.classify or name not in LINEAR]
     if not dataset.classify:
         notify("The Perceptron and Adaline predict classes, so they sit out a regression.")

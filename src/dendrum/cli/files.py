@@ -3,6 +3,7 @@
 import hashlib
 import os
 from argparse import Namespace
+from dataclasses import fields
 from pathlib import Path
 
 from dendrum.cli.flags import KIND_FLAGS
@@ -20,7 +21,7 @@ def reading_options(flags: Namespace) -> Options:
         for column in getattr(flags, flag, ()):
             if kinds.setdefault(column, kind) != kind:
                 raise ValueError(f"--{flag} contradicts another flag about {quote(column)}.")
-    names = ("separator", "header", "skip", "decimal", "encoding", "date_order", "sheet", "missing")
+    names = [option.name for option in fields(Options) if option.name != "kinds"]
     return Options(**{name: getattr(flags, name) for name in names}, kinds=kinds)
 
 
@@ -37,8 +38,11 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
             raise ValueError(f"Can't write to {path}: it is a folder.")
         if not folder.is_dir():
             raise ValueError(f"Can't write to {path}: there is no folder {path.parent}.")
-        if not os.access(path if path.exists() else folder, os.W_OK):
+        if path.exists() and not os.access(path, os.W_OK):
             raise ValueError(f"Can't write to {path}: permission denied.")
+        # A file is written beside its final name and then swapped in. A pipe or a device is not.
+        if (path.is_file() or not path.exists()) and not os.access(folder, os.W_OK | os.X_OK):
+            raise ValueError(f"Can't write to {path}: permission denied in the folder {folder}.")
         taken[path] = "another output"
 
 

@@ -27,9 +27,9 @@ _EXAMPLES = {
 }
 KIND_FLAGS = {
     "drop": "leave this column out",
-    "numeric": "use this column, as numbers",
+    "numeric": "use this column, as numbers; other cells are missing",
     "categorical": "use this column, as categories",
-    "datetime": "use this column, as dates",
+    "datetime": "use this column, as dates; other cells are missing",
 }
 
 
@@ -221,12 +221,22 @@ def _reading(command: _Parser) -> None:
     add("--separator", metavar="CHARACTER", help="one character, tab or space")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
     add("--skip", type=int, metavar="N", help="lines above the table")
+    meaning = "lines to leave out, such as 2-3,57,900- or ragged; none keeps rows like notes"
+    add("--skip-lines", metavar="LINES", help=meaning)
+    add("--no-quotes", dest="quotes", action="store_const", const=False, help='a " is plain text')
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--date-order", choices=("dmy", "mdy"), help="how to read 01/02/2024")
+    add("--last-year", type=int, metavar="YEAR", help="the latest year that two digits can mean")
+    add("--clock", choices=("h:mm", "m:ss"), help="how to read 53:29")
     add("--sheet", metavar="NAME", help="a workbook's sheet (default: the largest)")
     meaning = "a cell that means missing, such as -999 (repeatable)"
     add("--missing", action="append", default=[], metavar="CELL", help=meaning)
+    # A saved model knows the kinds of its columns, so there these flags only let strays through.
+    for name, values in (("numeric", "numbers"), ("datetime", "dates")):
+        if command.get_default(name) is None:
+            meaning = f"treat this column's cells that aren't {values} as missing (repeatable)"
+            add(f"--{name}", action="append", default=[], metavar="COLUMN", help=meaning)
 
 
 def _checked(convert: Callable[[str], Any], is_valid: Callable[[Any], bool], expected: str) -> Any:

@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import re
-import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -19,7 +18,7 @@ from dendrum._files import atomic_write
 from dendrum._fitted import record_of
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.saved import SavedModel
-from dendrum.cli.terminal import harmless, notify
+from dendrum.cli.terminal import harmless, is_terminal, notify, write_output
 from dendrum.readers.options import quote
 from dendrum.study.words import count
 from dendrum.trees.estimators.base import TreeModel
@@ -38,7 +37,7 @@ def run(flags: Namespace) -> None:
     saved = SavedModel(flags)
     if flags.coverage is not None:
         _check_coverage(saved, flags.coverage)
-    as_text = _on_screen if flags.output is None and sys.stdout.isatty() else spreadsheet_text
+    as_text = _on_screen if flags.output is None and is_terminal() else spreadsheet_text
     names, n_rows = _column_names(saved, flags.coverage), 0
     step = max(_OUTPUT_CELLS // len(names), 1)
 
@@ -118,11 +117,14 @@ def _predict(
 def _open_csv(path: Path | None) -> Iterator[Callable[[Iterable[Iterable[Any]]], None]]:
     """Yield a function that writes rows as UTF-8. A file appears only once it is complete."""
     is_packed = path is not None and path.suffix.lower() == ".gz"
-    with nullcontext(sys.stdout.buffer) if path is None else atomic_write(path) as file:
+    with nullcontext() if path is None else atomic_write(path) as file:
 
         def write(rows: Iterable[Iterable[Any]]) -> None:
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(rows)
+            if file is None:
+                write_output(text.getvalue())
+                return
             content = text.getvalue().encode()
             # Packed pieces, one after another, are a valid gzip file.
             file.write(gzip.compress(content, 6, mtime=0) if is_packed else content)

@@ -1,13 +1,12 @@
 """What ``fit`` and ``compare`` share: reading the data, and saying what was decided."""
 
 import shutil
-import sys
 import textwrap
 from argparse import Namespace
 from typing import Any
 
 from dendrum.cli.files import reading_options
-from dendrum.cli.terminal import harmless, notify, show
+from dendrum.cli.terminal import harmless, is_terminal, notify, show
 from dendrum.study.dataset import Dataset, Roles, read_dataset
 from dendrum.study.recipe import PARAMETERS, Recipe
 from dendrum.study.words import count, listing
@@ -66,7 +65,7 @@ def show_fact(label: str, text: str) -> None:
     """Print one line of a summary."""
     line = f"{label:<13}{harmless(text)}"
     # A program that reads the output is better served by whole lines.
-    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else len(line)
+    width = shutil.get_terminal_size().columns if is_terminal() else len(line)
     for part in textwrap.wrap(line, width, subsequent_indent=" " * 13):
         show(part)
 

@@ -87,7 +87,7 @@ class Reader:
     def _read(self, number: int, partition: Sequence[Any]) -> Data:
         X, y, weights, groups = partition
         with _naming_partition(number):
-            data = read_data(self.model, X, y, None, groups, self.known)
+            data = read_data(self.model, X, y, None, groups, self.known, is_whole=False)
             n_rows = len(data.targets)
             # Only the whole table needs some weight.
             if np.shape(weights) == (n_rows,) and not np.asarray(weights).any():
@@ -249,6 +249,8 @@ def _merge_column(name: str, old: Column, new: Column) -> Column:
             f"Column {name!r} is {new.kind}, but {old.kind} in earlier partitions. "
             "Give it one type in all of them."
         )
+    if old.kind == "datetime":
+        return max(old, new, key=lambda column: column.spelling.last_year)
     if not (old.ordered or new.ordered):
         levels = find_levels(to_factor([*old.levels, *new.levels]))
         check_limit(f"Column {name!r}", len(levels), "levels", MAX_LEVELS)

@@ -159,7 +159,7 @@ class _Deal:
 
 
 def _group_keys(groups: Any) -> Longs:
-    codes, values, _ = to_factor(from_array(groups))
+    codes, values, *_ = to_factor(from_array(groups))
     hashes = (hashlib.blake2b(repr(to_level(value)).encode(), digest_size=8) for value in values)
     return np.frombuffer(b"".join(one.digest() for one in hashes), "<i8")[codes]
 

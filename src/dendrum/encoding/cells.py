@@ -32,7 +32,7 @@ def is_missing(cell: Any) -> bool:
 
 
 def to_number(cell: Any) -> float:
-    """A value of a numeric column, with NaN for a missing one."""
+    """A value of a numeric column, with NaN for a missing one. Text is read in `text`."""
     if is_missing(cell):
         return math.nan
     if isinstance(cell, DURATIONS):
@@ -41,18 +41,13 @@ def to_number(cell: Any) -> float:
         raise ValueError(f"Expected numbers, but found the date {cell}")
     if isinstance(cell, complex | np.complexfloating):
         raise ValueError(COMPLEX_MESSAGE)
-    try:
-        return float(cell)
-    except ValueError:
-        raise ValueError(f"Expected numbers, but could not convert string {cell!r}") from None
+    return float(cell)
 
 
 def to_instant(cell: Any) -> float:
-    """A value of a column of dates, which may be ISO 8601 text, with NaN for a missing one."""
+    """A value of a column of dates as seconds, with NaN for a missing one."""
     if is_missing(cell):
         return math.nan
-    if isinstance(cell, str):
-        cell = datetime.fromisoformat(cell)
     if isinstance(cell, np.datetime64):
         return float(to_seconds(cell))
     if isinstance(cell, datetime):

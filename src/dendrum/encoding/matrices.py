@@ -30,7 +30,9 @@ def as_array(values: Any, name: str) -> np.ndarray:
         objects = np.asarray(values, dtype=object)
         if not all(isinstance(cell, str | bytes) for cell in objects.flat):
             return objects
-    return array
+    # NumPy rounds a list of integers to floats if some need uint64, which would merge long IDs.
+    is_rounded = array.ndim == 1 and array.dtype.kind == "f" and (array >= 2.0**63).any()
+    return np.asarray(values, dtype=object) if is_rounded and isinstance(values, list) else array
 
 
 def check_shape(shape: tuple[int, ...]) -> None:

@@ -1,5 +1,6 @@
 """Finding columns: those that a parameter picks out, and a model's own in a new table."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from dendrum._parameters import ParameterError, is_integer
 
 _MOST_LISTED = 20
+_ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$")
 
 
 def categorical_mask(chosen: Any, labels: list[str] | None, width: int) -> list[bool] | None:
@@ -70,6 +72,16 @@ def match_columns(names: list[str], labels: list[str]) -> list[int] | None:
 def are_positions(labels: Sequence[str]) -> bool:
     """Whether labels are 0, 1, 2 and so on, as pandas numbers columns that have no names."""
     return all(label == str(position) for position, label in enumerate(labels))
+
+
+def name_words(name: str) -> str:
+    """The words of a column's name in lower case, as "patient id" for PatientID or patient_id."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]|\.(?=[A-Za-z])", " ", name).lower()
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a column's name says that it holds identifiers."""
+    return bool(_ID_NAME.search(name_words(name)))
 
 
 def listing(items: Iterable[str]) -> str:

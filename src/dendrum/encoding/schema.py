@@ -1,16 +1,24 @@
 """What a model knows of its columns, and how any table becomes a matrix of them."""
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from dendrum.encoding.cells import Level, is_missing
+from dendrum.encoding.columns import (
+    Column,
+    Encoded,
+    count_ticks,
+    marker_instants,
+    to_codes,
+    to_numbers,
+)
+from dendrum.encoding.levels import LevelFinder
 from dendrum.encoding.limits import MAX_LEVELS, MAX_ROWS, check_limit
 from dendrum.encoding.matrices import (
     READABLE,
@@ -20,34 +28,18 @@ from dendrum.encoding.matrices import (
     infinite_column,
 )
 from dendrum.encoding.naming import are_positions, categorical_mask, listing, match_columns
-from dendrum.encoding.notices import warn
+from dendrum.encoding.notices import DataWarning, warn
+from dendrum.encoding.records import open_records
+from dendrum.encoding.rows import Row, RowEncoder
 from dendrum.encoding.sources import Source, open_source
-from dendrum.encoding.vectors import (
-    Kind,
-    Vector,
-    find_levels,
-    holds_dates,
-    infer_kind,
-    to_codes,
-    to_factor,
-    to_numbers,
-)
+from dendrum.encoding.spelling import PLAIN, USUAL_LAST_YEAR, Spelling, last_year_for
+from dendrum.encoding.vectors import Vector, find_levels, holds, infer_kind, to_factor
 
 __all__ = ["Column", "Matrix", "Schema", "learn_schema"]
 
 # Up to this many rows, reading cell by cell beats asking a data frame for each of its columns.
 _FEW_ROWS = 32
-_PLAIN_TYPES = frozenset({float, bool, *(dtype.type for dtype in READABLE)})
-
-
-@dataclass(frozen=True)
-class Column:
-    """One feature. A category's code is the position of its level, and dates are seconds."""
-
-    name: str | None
-    kind: Kind
-    levels: tuple[Level, ...] = ()
-    ordered: bool = False
+_FEW_CELLS = 500
 
 
 @dataclass(frozen=True)
@@ -84,18 +76,29 @@ class Schema:
         """New rows as a matrix, with NaN for missing values and for levels not seen before."""
         if self._is_matrix(X):
             return self._finite(X)
-        source = open_source(X, "X")
+        if type(X) is dict and (matrix := self._encode_dicts([X])) is not None:
+            return matrix
+        if type(X) is list and (matrix := self._encode_dicts(X)) is not None:
+            return matrix
+        source = open_records(X, self._labels) or open_source(X, "X")
         places = self._locate(source)
-        if self._all_numeric:
+        in_hours = self._find_hours(source)
+        rows = [] if in_hours else self._encode_rows(source, places)
+        if rows and (matrix := self._from_rows(rows)) is not None:
+            return matrix
+        if self._takes_matrix and not in_hours and not (rows and source.labels):
             matrix = (source if places is None else source.select(places)).matrix()
             if matrix is not None:
                 return self._finite(matrix)
+        if sparse.issparse(source.table) and all(c.kind == "numeric" for c in self.columns):
+            # A marker of missing values may be any number, even zero.
+            source = open_source(source.table.toarray(), "X")
         _refuse_sparse(source)
-        encoded = self._encode_columns(source, places or range(len(self.columns)))
-        values, unseen = zip(*encoded, strict=True)
+        encoded = self._encode_columns(source, places or range(len(self.columns)), rows, in_hours)
+        values, lost = zip(*encoded, strict=True)
         matrix = self._finite(_stack(values))
-        if any(unseen):
-            self._warn_unseen(unseen)
+        if any(lost):
+            self._warn_lost(lost)
         return matrix
 
     @cached_property
@@ -104,18 +107,31 @@ class Schema:
         return None if unnamed else [str(column.name) for column in self.columns]
 
     @cached_property
-    def _all_numeric(self) -> bool:
-        return all(column.kind == "numeric" for column in self.columns)
+    def _takes_matrix(self) -> bool:
+        """Whether any table of numbers is already encoded."""
+        return all(c.kind == "numeric" and not c.spelling.missing for c in self.columns)
 
     @cached_property
-    def _codes(self) -> list[dict[Level, int]]:
-        return [_number_levels(column.levels) for column in self.columns]
+    def _finders(self) -> list[LevelFinder | None]:
+        return [c.level_finder() if c.kind == "categorical" else None for c in self.columns]
+
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self.columns, self._finders)
+
+    @cached_property
+    def _pick_cells(self) -> Callable[[Any], Sequence[Any]] | None:
+        """A function from a dict to its cells in the model's order, if names can tell them."""
+        names = self._labels
+        if names is None or len(set(names)) < len(names):
+            return None
+        return itemgetter(*names) if len(names) > 1 else lambda row: [row[names[0]]]
 
     def _is_matrix(self, X: Any) -> bool:
         """Whether X needs no conversion. Asking this first saves most of the time of one row."""
         return (
             type(X) is np.ndarray
-            and self._all_numeric
+            and self._takes_matrix
             and X.shape[1:] == (len(self.columns),)
             and 0 < len(X) <= MAX_ROWS
             and X.dtype in READABLE
@@ -135,20 +151,67 @@ class Schema:
             )
         return places
 
-    def _encode_columns(self, source: Source, places: Sequence[int]) -> Iterator[tuple[Any, int]]:
-        """Each column's numbers, and how many of its rows hold an unseen level."""
-        rows = source.rows() if source.shape[0] <= _FEW_ROWS else ()
-        for column, codes, place in zip(self.columns, self._codes, places, strict=True):
-            values = [_plain_value(row[place], column.kind, codes) for row in rows]
-            if values and None not in values:
-                yield values, 0
-                continue
+    def _encode_dicts(self, rows: list[Any]) -> np.ndarray | None:
+        """The quick way for a service's requests. It gives None if they need more care."""
+        pick, encode = self._pick_cells, self._row_encoder.encode
+        if pick is None or not rows or any(type(row) is not dict for row in rows):
+            return None
+        try:
+            return self._from_rows([encode(pick(row)) for row in rows])
+        except KeyError:
+            return None
+
+    def _encode_rows(self, source: Source, places: list[int] | None) -> list[Row]:
+        """The rows of a small table, encoded cell by cell. A larger table gives an empty list."""
+        n_rows, width = source.shape
+        if n_rows > _FEW_ROWS or sparse.issparse(source.table):
+            return []
+        # A table of numbers has a quicker way, which also keeps float32 as it is.
+        if self._takes_matrix and (source.labels is None or n_rows * width > _FEW_CELLS):
+            return []
+        rows = source.rows()
+        if places is not None:
+            rows = [[row[place] for place in places] for row in rows]
+        return list(map(self._row_encoder.encode, rows))
+
+    def _from_rows(self, rows: list[Row]) -> np.ndarray | None:
+        """The matrix of rows in which every cell has its number."""
+        if any(None in row for row in rows):
+            return None
+        try:
+            matrix = np.array(rows, np.float64)
+        except OverflowError:
+            return None
+        return self._finite(matrix)
+
+    def _find_hours(self, source: Source) -> set[str]:
+        """The columns that `read_table` gave as hours, and that this model counts in seconds."""
+        if not (names := self._in_seconds) or not (spellings := source.spellings()):
+            return set()
+        return {name for name in names if spellings.get(name, PLAIN).time == "hours"}
+
+    @cached_property
+    def _in_seconds(self) -> list[str]:
+        return [c.name for c in self.columns if c.name and c.spelling.time == "seconds"]
+
+    def _encode_columns(
+        self, source: Source, places: Sequence[int], rows: list[Row], in_hours: set[str]
+    ) -> Iterator[Encoded]:
+        """Each column's numbers. Those that are complete in the ``rows`` are taken from there."""
+        for at, (column, place) in enumerate(zip(self.columns, places, strict=True)):
             with _naming_errors(column.name, place):
+                if rows and None not in (values := [row[at] for row in rows]):
+                    yield Encoded(np.array(values, np.float64))
+                    continue
                 vector = source.vector(place)
-                if column.kind == "categorical":
-                    yield to_codes(vector, codes)
-                else:
-                    yield to_numbers(vector, dates=column.kind == "datetime"), 0
+                if column.spelling.time == "ticks" and holds(vector, dates=False):
+                    vector = count_ticks(vector, _describe(column.name, place))
+                if (finder := self._finders[at]) is not None:
+                    yield to_codes(vector, finder)
+                    continue
+                if column.name in in_hours and _holds_numbers(vector):
+                    vector = np.round(np.asarray(vector) * 3600, 6)
+                yield to_numbers(vector, column.spelling, dates=column.kind == "datetime")
 
     def _finite(self, matrix: Matrix) -> Matrix:
         position = infinite_column(matrix)
@@ -159,13 +222,17 @@ class Schema:
             )
         return matrix
 
-    def _warn_unseen(self, counts: tuple[int, ...]) -> None:
-        places = listing(
-            f"{count} row(s) of {_describe(column.name, position)}"
-            for position, (column, count) in enumerate(zip(self.columns, counts, strict=True))
-            if count
-        )
-        warn(f"Categories unseen in training are treated as missing: {places}.")
+    def _warn_lost(self, counts: tuple[int, ...]) -> None:
+        for is_category, cells in (
+            (True, "Categories unseen in training"),
+            (False, "Cells that hold no number or date"),
+        ):
+            if places := listing(
+                f"{count} row(s) of {_describe(column.name, position)}"
+                for position, (column, count) in enumerate(zip(self.columns, counts, strict=True))
+                if count and (column.kind == "categorical") == is_category
+            ):
+                warn(f"{cells} are treated as missing: {places}.", DataWarning)
 
 
 def learn_schema(
@@ -191,6 +258,11 @@ def learn_schema(
         learnt = [_learn_column(source, position, mask, advice) for position in range(width)]
         columns, values = zip(*learnt, strict=True)
         matrix = _stack(values)
+    if spellings := source.spellings():
+        columns = tuple(
+            _adopt_spelling(column, spellings.get(column.name or "", PLAIN), matrix, position)
+            for position, column in enumerate(columns)
+        )
     schema = Schema(columns)
     return schema, schema._finite(matrix)  # noqa: SLF001
 
@@ -206,40 +278,57 @@ def _learn_column(
         elif mask is not None and mask[position]:
             kind = "categorical"
         else:
-            kind = "datetime" if holds_dates(vector) else "numeric"
+            kind = "datetime" if holds(vector, dates=True) else "numeric"
         if kind == "categorical":
             return _learn_category(name, vector)
     with _naming_errors(name, position, f" {advice}"):
-        return Column(name, kind), to_numbers(vector, dates=kind == "datetime")
+        values = to_numbers(vector, dates=kind == "datetime").values
+    spelling = PLAIN
+    if kind == "datetime":
+        spelling = Spelling(last_year=_find_last_year(values))
+    elif holds(vector, dates=False):
+        spelling = Spelling(time="seconds")
+    return Column(name, kind, spelling=spelling), values
 
 
 def _learn_category(name: str | None, vector: Vector) -> tuple[Column, np.ndarray]:
     factor = to_factor(vector)
     levels = find_levels(factor)
     check_limit("It", len(levels), "levels", MAX_LEVELS)
-    codes, _ = to_codes(factor, _number_levels(levels))
+    codes = to_codes(factor, LevelFinder(levels, exact=True)).values
     return Column(name, "categorical", levels, factor.ordered), codes
 
 
-def _number_levels(levels: tuple[Level, ...]) -> dict[Level, int]:
-    return {level: code for code, level in enumerate(levels)}
+def _find_last_year(seconds: np.ndarray) -> int:
+    ends = np.array([np.fmin.reduce(seconds), np.fmax.reduce(seconds)])
+    if np.isnan(ends).any():
+        return USUAL_LAST_YEAR
+    earliest, latest = ends.astype("M8[s]").astype("M8[Y]").astype(np.int64) + 1970
+    return last_year_for(int(earliest), int(latest))
 
 
-def _plain_value(cell: Any, kind: Kind, codes: dict[Level, int]) -> float | None:
-    """The number for a cell whose meaning is beyond doubt, and None for any other."""
-    held = type(cell)
-    if held is str:
-        return codes.get(cell)
-    if held in _PLAIN_TYPES or (held is int and abs(cell) < 2**64):
-        if cell != cell:
-            return math.nan
-        return cell if kind == "numeric" else codes.get(cell)
-    return math.nan if is_missing(cell) else None
+def _adopt_spelling(column: Column, spelling: Spelling, matrix: Matrix, position: int) -> Column:
+    """Give a column the rules by which `read_table` read it, where they still fit its values."""
+    if column.spelling.time:
+        spelling = spelling._replace(time=column.spelling.time, unit="")
+    if spelling.last_year == USUAL_LAST_YEAR:
+        spelling = spelling._replace(last_year=column.spelling.last_year)
+    if spelling.missing and column.kind != "categorical" and isinstance(matrix, np.ndarray):
+        markers = spelling.marker_numbers
+        markers = marker_instants(spelling) if column.kind == "datetime" else markers
+        if np.isin(matrix[:, position], markers).any():
+            # The user has put the marker back, as with fillna(-999), so it is a value now.
+            spelling = spelling._replace(missing=())
+    return replace(column, spelling=spelling)
 
 
-def _stack(columns: tuple[Any, ...]) -> np.ndarray:
-    """Arrays or lists of numbers side by side."""
-    dtypes = {getattr(column, "dtype", float) for column in columns}
+def _holds_numbers(vector: Vector) -> bool:
+    return type(vector) is np.ndarray and vector.dtype.kind in "fi"
+
+
+def _stack(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Arrays of numbers side by side."""
+    dtypes = {column.dtype for column in columns}
     return np.array(columns, float_type(*dtypes)).T
 
 

@@ -1,8 +1,8 @@
 """The user's table behind one interface, whichever library it comes from."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,9 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe
 from scipy import sparse
 
+from dendrum.encoding.attributes import read_spellings
 from dendrum.encoding.matrices import Matrix, as_array, canonical, readable
+from dendrum.encoding.spelling import Spelling
 from dendrum.encoding.vectors import Factor, Vector, from_array
 
 # Mixing any of these, Polars and Arrow choose a type that loses no more than float64 does.
@@ -29,6 +31,10 @@ class Source:
     def __init__(self, table: Any) -> None:
         self.table = table
         self.shape: tuple[int, ...] = tuple(table.shape)
+
+    def spellings(self) -> Mapping[str, Spelling]:
+        """How the file behind this table wrote its columns, if `read_table` read it."""
+        return {}
 
     def select(self, positions: Sequence[int]) -> "Source":
         """Some of a labelled table's columns, in the given order."""
@@ -61,8 +67,13 @@ class _Pandas(Source):
     """Read without Narwhals, which is too slow for one row and refuses repeated names."""
 
     def __init__(self, table: Any) -> None:
-        super().__init__(table)
-        self.labels = list(map(str, table.columns.tolist()))
+        self.table, self.shape = table, table.shape
+        names = table.columns
+        is_text = isinstance(names.dtype, get_pandas().StringDtype)
+        self.labels = list(map(str, _array_cells(names.array) if is_text else names.tolist()))
+
+    def spellings(self) -> Mapping[str, Spelling]:
+        return read_spellings(self.table.attrs)
 
     def select(self, positions: Sequence[int]) -> Source:
         return _Pandas(self.table.take(positions, axis=1))
@@ -79,12 +90,22 @@ class _Pandas(Source):
         return None
 
     def rows(self) -> Sequence[Sequence[Any]]:
-        if len(self.table) == 1:
-            # Three times as fast, but exact only if the columns have no type in common.
-            with suppress(TypeError, ValueError):
-                if (row := self.table.iloc[0]).dtype == object:
-                    return [row.tolist()]
-        return self.table.to_numpy(object).tolist()
+        # Each public way to a row takes longer than a forest's prediction, so this reads the
+        # blocks in which pandas keeps its columns. They are private, hence the slow way after it.
+        try:
+            manager = self.table._mgr  # noqa: SLF001
+            blocks = [(b.mgr_locs.as_array.tolist(), b.values) for b in manager.blocks]
+        except AttributeError:
+            return self.table.to_numpy(object).tolist()
+        columns: list[Any] = [None] * self.shape[1]
+        for places, values in blocks:
+            if type(values) is np.ndarray:
+                cells = values.tolist()
+            else:
+                cells = [_array_cells(values)] if values.ndim == 1 else list(map(list, values))
+            for place, column in zip(places, cells, strict=True):
+                columns[place] = column
+        return list(zip(*columns, strict=True))
 
     def column(self, position: int) -> Any:
         return self.table.iloc[:, position]
@@ -97,10 +118,10 @@ class _Pandas(Source):
         if isinstance(dtype, np.dtype | pandas.SparseDtype):
             return from_array(series.to_numpy())
         if isinstance(dtype, pandas.CategoricalDtype):
-            return Factor(series.array.codes, dtype.categories.tolist(), bool(dtype.ordered))
+            values = dtype.categories.tolist()
+            return Factor(series.array.codes, values, bool(dtype.ordered), declared=True)
         if isinstance(dtype, pandas.ArrowDtype):
-            arrow = get_pyarrow().table({"values": series.array})
-            return _Narwhals(nw.from_native(arrow)).vector(0)
+            return from_arrow(series.array)
         if isinstance(dtype, pandas.DatetimeTZDtype):
             return series.dt.tz_convert(None).to_numpy()
         if isinstance(dtype, pandas.PeriodDtype):
@@ -108,6 +129,8 @@ class _Pandas(Source):
         if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
             filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
             return np.ma.masked_array(filled, series.isna().to_numpy())
+        if _is_arrow_text(dtype):
+            return _arrow_factor(series.array.__arrow_array__().dictionary_encode())
         codes, values = series.factorize()
         return Factor(codes, values.tolist())
 
@@ -141,7 +164,10 @@ class _Narwhals(Source):
         return readable(self.table.to_numpy()) if mixable else None
 
     def rows(self) -> Sequence[Sequence[Any]]:
-        return self.table.rows()
+        # Polars cuts nanoseconds off here, so each timestamp is left to be read from its column.
+        return [
+            [... if type(cell) is datetime else cell for cell in row] for row in self.table.rows()
+        ]
 
     def column(self, position: int) -> Any:
         return self.table.get_column(self.labels[position]).to_native()
@@ -151,9 +177,9 @@ class _Narwhals(Source):
         dtype = series.dtype
         if dtype == nw.Categorical and series.implementation.is_pyarrow():
             # Unlike Narwhals' categories, Arrow's need not be text.
-            array = series.to_native().combine_chunks()
-            codes = array.indices.cast("int64").fill_null(-1).to_numpy()
-            return Factor(codes, array.dictionary.to_pylist(), array.type.ordered)
+            return _arrow_factor(series.to_native())._replace(declared=True)
+        if dtype == nw.String and series.implementation.is_pyarrow():
+            return _arrow_factor(series.to_native().dictionary_encode())
         if dtype in (nw.String, nw.Categorical, nw.Enum):
             return _text_factor(series)
         if dtype in (nw.Date, nw.Datetime, nw.Duration) or dtype.is_float():
@@ -170,16 +196,46 @@ def _is_plain_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
+def _is_arrow_text(dtype: Any) -> bool:
+    return isinstance(dtype, get_pandas().StringDtype) and dtype.storage != "python"
+
+
+def _array_cells(array: Any) -> list[Any]:
+    """The Python values of one of pandas' extension arrays. Its own `tolist` is slow."""
+    dtype = array.dtype
+    if _is_arrow_text(dtype):
+        return array.__arrow_array__().to_pylist()
+    if isinstance(dtype, get_pandas().CategoricalDtype):
+        levels = dtype.categories
+        if _is_arrow_text(levels.dtype):
+            text = levels.array.__arrow_array__()
+            return [None if code < 0 else text[code].as_py() for code in array.codes.tolist()]
+        return [None if code < 0 else levels[code] for code in array.codes.tolist()]
+    return array.tolist()
+
+
+def from_arrow(array: Any) -> Vector:
+    """The vector for an Arrow array of any type."""
+    return _Narwhals(nw.from_native(get_pyarrow().table({"values": array}))).vector(0)
+
+
+def _arrow_factor(chunks: Any) -> Factor:
+    array = chunks.combine_chunks()
+    codes = array.indices.cast("int64").fill_null(-1).to_numpy()
+    return Factor(codes, array.dictionary.to_pylist(), array.type.ordered)
+
+
 def _text_factor(series: Any) -> Factor:
-    ordered = series.dtype == nw.Enum
+    ordered, declared = series.dtype == nw.Enum, series.dtype != nw.String
     text = series.cast(nw.String)
     values = list(series.dtype.categories) if ordered else text.drop_nulls().unique().to_list()
     if not values:
-        return Factor(np.full(len(text), -1), [], ordered)
+        return Factor(np.full(len(text), -1), [], ordered, declared)
     codes = text.fill_null(values[0]).replace_strict(
         values, list(range(len(values))), return_dtype=nw.Int64
     )
-    return Factor(np.where(text.is_null().to_numpy(), -1, codes.to_numpy()), values, ordered)
+    codes = np.where(text.is_null().to_numpy(), -1, codes.to_numpy())
+    return Factor(codes, values, ordered, declared)
 
 
 def open_source(table: Any, name: str) -> Source:

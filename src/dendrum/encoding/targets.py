@@ -9,10 +9,11 @@ from scipy import sparse
 
 from dendrum._parameters import ParameterError, check_number
 from dendrum.encoding.cells import COMPLEX_MESSAGE, is_missing
+from dendrum.encoding.columns import to_numbers
 from dendrum.encoding.limits import MAX_CLASSES, MAX_TARGET, check_limit
 from dendrum.encoding.naming import listing
 from dendrum.encoding.sources import open_source
-from dendrum.encoding.vectors import from_array, to_factor, to_numbers
+from dendrum.encoding.vectors import from_array, to_factor
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -100,6 +101,12 @@ def _read_outputs(y: Any, n_rows: int) -> list[np.ndarray]:
         expected = "dense (y.toarray()): a sparse multilabel-indicator for y is not supported"
         raise ParameterError("y", expected, y)
     source = open_source(y, "y")
+    if fields := source.labels is None and source.table.dtype.names:
+        raise ValueError(
+            f"y is a structured array with the fields {listing(map(repr, fields))}. If those are "
+            "an event and its time, use RandomSurvivalForest. Otherwise pass one field, as in "
+            f"y[{fields[0]!r}], or a table with a column for each output."
+        )
     if len(source.shape) not in (1, 2) or source.shape[1:] == (0,):
         raise ValueError(
             f"y should be a 1d array, or a table with a column for each output, but has shape "
@@ -129,7 +136,7 @@ def _check_length(length: int, name: str, n_rows: int) -> None:
 
 def _numbers(values: np.ndarray, name: str) -> np.ndarray:
     try:
-        numbers = to_numbers(from_array(values)).astype(np.float64)
+        numbers = to_numbers(from_array(values)).values.astype(np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"Cannot use {name}. {error}.") from None
     _check_finite(numbers, name)
@@ -174,7 +181,7 @@ def _distinct(values: np.ndarray, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 def _distinct_objects(cells: list[Any], name: str) -> tuple[np.ndarray, np.ndarray]:
     try:
-        codes, values, _ = to_factor(cells)
+        codes, values, *_ = to_factor(cells)
     except TypeError as error:
         raise ValueError(f"Unknown label type in {name}. {error}.") from None
     _refuse_missing(np.array([is_missing(value) for value in values])[codes], name)

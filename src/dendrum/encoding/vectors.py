@@ -1,4 +1,4 @@
-"""One column's values, free of the library that held them, and their conversion to numbers."""
+"""One column's values, free of the library that held them."""
 
 from decimal import Decimal
 from numbers import Real
@@ -6,45 +6,41 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from dendrum.encoding.cells import (
-    COMPLEX_MESSAGE,
-    DATES,
-    DURATIONS,
-    Level,
-    is_missing,
-    to_instant,
-    to_level,
-    to_number,
-    to_seconds,
-)
+from dendrum.encoding.cells import COMPLEX_MESSAGE, DATES, DURATIONS, Level, is_missing, to_level
 
 Kind = Literal["numeric", "categorical", "datetime"]
 
 
 class Factor(NamedTuple):
-    """Values as positions in a list of distinct ones, with -1 for missing."""
+    """Values as positions in a list of distinct ones, with -1 for missing.
+
+    A ``declared`` factor, such as a pandas category, may list values that no row holds.
+    """
 
     codes: np.ndarray
     values: list[Any]
     ordered: bool = False
+    declared: bool = False
 
-    def counts(self) -> list[int]:
+    def counts(self) -> np.ndarray:
         """How many rows hold each value."""
-        return np.bincount(self.codes[self.codes >= 0], minlength=len(self.values)).tolist()
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), None, len(self.values) + 1)[1:]
 
     def present(self) -> list[Any]:
         """The values, with None in the place of those that no row holds."""
-        return [cell if n else None for cell, n in zip(self.values, self.counts(), strict=True)]
+        if not self.declared:
+            return self.values
+        pairs = zip(self.values, self.counts().tolist(), strict=True)
+        return [cell if count else None for cell, count in pairs]
 
-    def spread(self, numbers: Any, dtype: type) -> np.ndarray:
-        """From a number for each value to a number for each row."""
-        return np.array([*numbers, np.nan], dtype)[self.codes]
+    def spread(self, numbers: np.ndarray, dtype: type) -> np.ndarray:
+        """Turn a number for each value into a number for each row."""
+        # The code -1 picks the NaN at the end.
+        return np.append(numbers, np.nan).astype(dtype).take(self.codes)
 
 
 # An array, which may be masked, holds numbers or times. A list holds any Python values.
 Vector = np.ndarray | list[Any] | Factor
-
-_PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64})
 
 
 def from_array(values: np.ndarray) -> Vector:
@@ -71,32 +67,20 @@ def infer_kind(vector: Vector) -> Kind:
     return "categorical"
 
 
-def holds_dates(vector: Vector) -> bool:
-    """Whether the first value that is not missing is a date."""
+def holds(vector: Vector, *, dates: bool) -> bool:
+    """Whether the first value that is not missing is a date, or else a duration or time of day."""
     if isinstance(vector, np.ndarray):
-        return vector.dtype.kind == "M"
+        return vector.dtype.kind == ("M" if dates else "m")
     cells = vector.values if isinstance(vector, Factor) else vector
-    return isinstance(next((cell for cell in cells if not is_missing(cell)), None), DATES)
+    first = next((cell for cell in cells if not is_missing(cell)), None)
+    return isinstance(first, DATES if dates else DURATIONS)
 
 
-def to_numbers(vector: Vector, *, dates: bool = False) -> np.ndarray:
-    """Numbers of any real type, or seconds if ``dates``, with NaN for the missing ones."""
-    if isinstance(vector, Factor):
-        return vector.spread(to_numbers(vector.present(), dates=dates), np.float64)
-    convert = to_instant if dates else to_number
-    if isinstance(vector, list):
-        plain = not dates and _PLAIN_NUMBERS.issuperset(map(type, vector))
-        return np.array(vector if plain else [convert(cell) for cell in vector], np.float64)
-    numbers = np.asarray(vector)
-    if numbers.dtype.kind in "mM":
-        numbers = to_seconds(numbers)
-    if np.ma.is_masked(vector):
-        numbers = np.where(np.ma.getmask(vector), np.float32("nan"), numbers)
-    if dates != (vector.dtype.kind == "M"):
-        # An empty column may be of any type. In another, the first value raises the error.
-        for cell in vector[~np.isnan(numbers)][:1]:
-            convert(cell)
-    return numbers
+def without_markers(numbers: np.ndarray, markers: tuple[float, ...]) -> np.ndarray:
+    """Numbers with NaN in the place of those that mean "missing"."""
+    if not markers:
+        return numbers
+    return np.where(np.isin(numbers, markers), np.float32("nan"), numbers)
 
 
 def to_factor(vector: Vector) -> Factor:
@@ -112,7 +96,9 @@ def to_factor(vector: Vector) -> Factor:
         return Factor(codes, list(positions))
     values, codes = np.unique(np.asarray(vector), return_inverse=True)
     codes[np.ma.getmaskarray(vector)] = -1
-    return Factor(codes, list(values) if values.dtype.kind in "mM" else values.tolist())
+    cells = list(values) if values.dtype.kind in "mM" else values.tolist()
+    # The value under a mask is listed too, though no row may hold it.
+    return Factor(codes, cells, declared=np.ma.is_masked(vector))
 
 
 def find_levels(factor: Factor) -> tuple[Level, ...]:
@@ -122,15 +108,3 @@ def find_levels(factor: Factor) -> tuple[Level, ...]:
     if not factor.ordered:
         levels.sort(key=lambda level: (isinstance(level, str), level))
     return tuple(levels)
-
-
-def to_codes(vector: Vector, codes: dict[Level, int]) -> tuple[np.ndarray, int]:
-    """Each row's code, NaN if its level is missing or unknown, and how many rows are unknown."""
-    factor = to_factor(vector)
-    found, unknown = [], 0
-    for cell, count in zip(factor.values, factor.counts(), strict=True):
-        level = to_level(cell) if count else None
-        found.append(np.nan if level is None else codes.get(level, np.nan))
-        if level is not None and level not in codes:
-            unknown += count
-    return factor.spread(found, np.float32), unknown

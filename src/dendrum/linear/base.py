@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dendrum._fitted import Estimator, Record, atomic_fit, install
 from dendrum._parameters import ParameterError, check_flag, check_integer
+from dendrum.encoding.checks import check_alignment
 from dendrum.encoding.schema import Schema
 from dendrum.linear import inputs
 from dendrum.linear.lesson import Lesson, float_blocks
@@ -72,6 +73,8 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
         """
         self._check_parameters()
         schema, matrix = inputs.learn_numbers(X)
+        for finding in check_alignment(X, y=y, sample_weight=sample_weight):
+            finding.warn()
         classes, codes = inputs.read_labels(y, matrix.shape[0])
         lesson = inputs.plan_lesson(matrix, codes, len(classes), sample_weight)
         with atomic_fit(self):

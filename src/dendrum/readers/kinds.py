@@ -1,38 +1,33 @@
 """What a column is: its kind, whether it is worth learning from, and the task it sets."""
 
 import re
-from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dendrum.readers.cells import SAMPLE_SIZE, Cells, level_key
-from dendrum.readers.options import flag, kind_flag, quote
-from dendrum.readers.parsing import is_date_in_some_order
-from dendrum.readers.spelling import CLOCK, DASHES, MISSING, is_amount, is_date, is_month
+from dendrum.encoding.naming import is_id_name, name_words
+from dendrum.encoding.parsing import is_date_in_some_order
+from dendrum.encoding.spelling import DASHES, MISSING, is_amount, is_date, is_month
+from dendrum.encoding.text import SAMPLE_SIZE
+from dendrum.readers.columns import FileColumn
 
 ROW_INDEX = "saved row index"
 MOST_CLASSES = 20
 
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
 _COUNTER_NAME = re.compile(r"index|idx|level 0|row ?(names?|num|number)?")
-_ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$")
 # These also name measurements ("price index"), so they count only if no value repeats.
 _SERIAL_NAME = re.compile(
     r"^(index|idx|level 0|row ?(names?|num)?|order|serial|#|\.+1)$"
     r"|\b(no|nr|number|key|code|phone)\.?$|^(p|u|user|customer|cust|order|row|record|item)id$"
 )
-_DATE_NAME = re.compile(r"\b(date|day|time|timestamp|when|at)\b")
 _NOTE_NAME = re.compile(r"\b(comment|note|remark|description|text|message|review)s?$")
+_LEADING_NUMBER = re.compile(r"[-+<>~\u2264\u2265$€£(]? ?\.?\d")
 
 
-def _words(name: str) -> str:
-    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]|\.(?=[A-Za-z])", " ", name).lower()
-
-
-def find_kind(cells: Cells, stores_types: bool) -> str:
-    """Decide between numbers, dates and categories. A few strays don't change the answer."""
+def find_kind(cells: FileColumn, stores_types: bool) -> str:
+    """Decide between numbers, dates and categories. A few stray cells don't change the answer."""
     if cells.stores_numbers or cells.stores_dates:
         return "numeric" if cells.stores_numbers else "datetime"
     if pa.types.is_dictionary(cells.array.type):
@@ -50,8 +45,9 @@ def find_kind(cells: Cells, stores_types: bool) -> str:
         if 2 * sum(map(is_date_in_some_order, shaped)) >= len(shaped):
             return "datetime"
     # Where numbers have a type of their own, a few numbers stored as text are codes.
-    has_numbers = cells.spelling.unit or any(map(is_amount, sample))
-    if not has_numbers or (stores_types and len(sample) < SAMPLE_SIZE / 2):
+    has_numbers = cells.spelling.unit or cells.spelling.time or any(map(is_amount, sample))
+    is_stored_text = stores_types and not pa.types.is_time(cells.array.type)
+    if not has_numbers or (is_stored_text and len(sample) < SAMPLE_SIZE / 2):
         return "categorical"
     numbers, stray = cells.numbers
     if not stray.any():
@@ -65,10 +61,34 @@ def find_kind(cells: Cells, stores_types: bool) -> str:
     readable = numbers[~np.isnan(numbers)]
     are_rare = stray.sum() <= max(1, 0.05 * len(readable)) < len(readable)
     are_markers = len(pd.unique(readable)) > 15 * len(strays)
-    return "numeric" if are_rare or are_markers else "categorical"
+    return "numeric" if are_rare or are_markers or _are_measurements(cells) else "categorical"
 
 
-def missing_words(valued: list[Cells]) -> frozenset[str]:
+def _are_measurements(cells: FileColumn) -> bool:
+    """Whether cells that are too varied for categories are amounts, some with a note or a range.
+
+    As categories they would be ignored, as if they were identifiers.
+    """
+    numbers, stray = cells.numbers
+    n_numbers, n_strays = int(np.sum(~np.isnan(numbers))), int(stray.sum())
+    is_varied = len(cells.distinct) >= 10 and 2 * len(cells.distinct) > n_numbers + n_strays
+    if not is_varied or is_named_as_id(cells.name) or n_strays > n_numbers:
+        return False
+    strays = cells.text.filter(stray).unique()[:SAMPLE_SIZE].to_pylist()
+    return 4 * n_strays <= n_numbers or all(starts_with_number(cell.strip()) for cell in strays)
+
+
+def is_named_as_id(name: str) -> bool:
+    """Whether a name is like "customer_id" or "invoice no"."""
+    return is_id_name(name) or bool(_SERIAL_NAME.search(name_words(name)))
+
+
+def starts_with_number(cell: str) -> bool:
+    """Whether a cell is like "123456 p", "2100 - 2850" or "<5"."""
+    return bool(_LEADING_NUMBER.match(cell))
+
+
+def missing_words(valued: list[FileColumn]) -> frozenset[str]:
     """Decide which words mean "missing" among categories, from the columns of numbers and dates."""
     used = set().union(*(cells.markers for cells in valued))
     if used == {""}:
@@ -82,7 +102,7 @@ def is_whole(numbers: np.ndarray) -> bool:
     return bool(np.all((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)))
 
 
-def zero_padded(cells: Cells) -> str | None:
+def zero_padded(cells: FileColumn) -> str | None:
     """Return a cell like 007, if the column has one."""
     return next((cell for cell in cells.sample if re.fullmatch(r"0\d\d+", cell)), None)
 
@@ -97,9 +117,9 @@ def reason_to_ignore(values: pd.Series, kind: str) -> str | None:
     present = values.dropna()
     if present.empty:
         return "empty"
-    name = _words(str(values.name))
-    is_id, is_serial = _ID_NAME.search(name), _SERIAL_NAME.search(name)
-    if kind == "datetime" or (kind == "numeric" and np.any(present.to_numpy() % 1)):
+    name = name_words(str(values.name))
+    is_id, is_serial = is_id_name(str(values.name)), _SERIAL_NAME.search(name)
+    if values.dtype.kind in "mM" or (kind == "numeric" and np.any(present.to_numpy() % 1)):
         return None
     if kind == "numeric":
         numbers = present.to_numpy()
@@ -135,55 +155,3 @@ def find_task(values: pd.Series, kind: str) -> tuple[str, str]:
     if are_codes or (n_distinct == 2 and (len(present) > 2 or span == 1)):
         return "classification", f"it holds only {n_distinct} different whole numbers"
     return "regression", f"it holds {n_distinct:,} whole numbers that look like amounts"
-
-
-def doubts(cells: Cells, values: pd.Series, kind: str) -> Iterator[str]:
-    """Say what a user might not expect about the way in which a column was read."""
-    column = f"Column {quote(cells.name)}"
-    as_categories = kind_flag(cells.name, "categorical")
-    if kind == "numeric":
-        if cells.spelling.unit == CLOCK:
-            yield f"{column} is read as numbers, so that 1:30 is 1.5."
-        elif cells.spelling.unit:
-            yield f"{column} is read as numbers, without the {quote(cells.spelling.unit)}."
-        elif code := zero_padded(cells):
-            yield f"{column} is read as numbers. If {code} is a code, pass {as_categories}."
-        elif _may_be_serial_dates(cells.name, values):
-            yield f"{column} is read as numbers, though they may be a spreadsheet's dates."
-    if kind != "categorical" or pa.types.is_dictionary(cells.array.type):
-        return
-    if 2 * sum(map(is_amount, cells.sample)) >= len(cells.sample) > 0 and cells.numbers[1].any():
-        row = int(cells.numbers[1].argmax())
-        yield (
-            f"{column} is read as categories, because of cells such as {cells.show(row)}. "
-            f"If that means missing, pass {flag('missing', cells.cell(row))}."
-        )
-    seen: dict[object, str] = {}
-    for level in map(str, values.cat.categories[:1000]):
-        if (twin := seen.setdefault(level_key(level), level)) != level:
-            yield f"{column} has both {quote(twin)} and {quote(level)}, as separate categories."
-            break
-
-
-def _may_be_serial_dates(name: str, values: pd.Series) -> bool:
-    """Whether numbers could count days from 1900, as spreadsheets do."""
-    if _DATE_NAME.search(_words(name)):
-        return bool(20_000 < values.min() <= values.max() < 70_000)
-    # With no hint from the name, only the years 2000 to 2036, which few amounts stay within.
-    return bool(36_526 <= values.min() <= values.max() < 50_000) and values.nunique() >= 10
-
-
-def suspect_marker(frame: pd.DataFrame) -> Iterator[str]:
-    """Point out a number such as -999 that lies far below the rest of its columns."""
-    suspects: dict[int, list[str]] = {}
-    for name, column in frame.items():
-        if column.dtype.kind in "if" and (low := column.min()) <= -99 and low % 1 == 0:
-            rest = column[column > low]
-            if (column == low).sum() > 1 and rest.min() > low / 2:
-                suspects.setdefault(int(low), []).append(str(name))
-    for low, names in suspects.items():
-        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
-        yield (
-            f"{low} lies far below the other values of column {quote(names[0])}{more}. "
-            f"If it means missing, pass {flag('missing', str(low))}."
-        )

@@ -3,14 +3,29 @@
 import difflib
 import re
 import shlex
-import unicodedata
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from typing import NamedTuple
 
 from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer
+from dendrum.encoding.spelling import fold
+from dendrum.encoding.times import CLOCKS
 
 KINDS = ("numeric", "categorical", "datetime", "text")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+class Skipping(NamedTuple):
+    """The lines that the user leaves out, and whether the reader may leave out others too."""
+
+    ranges: tuple[range, ...] = ()
+    ragged: bool = False
+    guess: bool = True
+
+    def covers(self, line: int) -> bool:
+        """Whether a line is to be left out."""
+        return any(line in lines for lines in self.ranges)
 
 
 @dataclass
@@ -26,6 +41,10 @@ class Options:
     sheet: str | int | None = None
     missing: Sequence[str] = ()
     kinds: Mapping[str | int, str] = field(default_factory=dict)
+    skip_lines: str | int | Sequence[int] | None = None
+    quotes: bool | None = None
+    clock: str | None = None
+    last_year: int | None = None
 
     def __post_init__(self) -> None:
         if self.separator is not None:
@@ -40,12 +59,39 @@ class Options:
             check_choice("decimal", self.decimal, (".", ","))
         if self.date_order is not None:
             check_choice("date_order", self.date_order, ("dmy", "mdy"))
+        if self.quotes is not None:
+            self.quotes = check_flag("quotes", self.quotes)
+        if self.clock is not None:
+            check_choice("clock", self.clock, CLOCKS)
+        if (
+            self.last_year is not None
+            and not 100 <= check_integer("last_year", self.last_year, 0) < 10_000
+        ):
+            raise ParameterError("last_year", "a year of four digits", self.last_year)
+        self.skipping = _read_skip_lines(self.skip_lines)
         markers = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
         self.missing = tuple(str(marker).strip() for marker in markers)
         if not isinstance(self.kinds, Mapping):
             raise ParameterError("kinds", "a dict from column to kind", self.kinds)
         for kind in self.kinds.values():
             check_choice("kinds", kind, KINDS)
+
+
+def _read_skip_lines(value: str | int | Sequence[int] | None) -> Skipping:
+    """Read a list such as "2-3,57,900-", in which "ragged" and "none" may stand too."""
+    if value is None:
+        return Skipping()
+    items = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    words = [word.strip() for item in items for word in str(item).split(",")]
+    ranges = []
+    for word in words:
+        if match := re.fullmatch(r"([1-9]\d*)(?:(-)([1-9]\d*)?)?", word):
+            last = int(match[3] or (sys.maxsize - 1 if match[2] else match[1]))
+            ranges.append(range(int(match[1]), last + 1))
+        if not (ranges[-1] if match else word in ("ragged", "none")):
+            expected = "line numbers such as 2-3,57,900- or the word ragged or none"
+            raise ParameterError("skip_lines", expected, value)
+    return Skipping(tuple(ranges), "ragged" in words, "none" not in words)
 
 
 def flag(name: str, value: object) -> str:
@@ -82,18 +128,8 @@ def quote_some(names: Sequence[str], most: int) -> str:
     return ", ".join(map(quote, names[:most])) + more
 
 
-def tidy(text: str) -> str:
-    """Remove the differences that a reader can't see: kinds of space and of accent."""
-    return unicodedata.normalize("NFC", " ".join(text.split()))
-
-
-def fold(text: str) -> str:
-    """Return what all spellings of a word have in common."""
-    return unicodedata.normalize("NFKC", tidy(text)).casefold()
-
-
 def fold_name(name: str) -> str:
-    """Return what "Body Mass", "body_mass" and "bodyMass" have in common."""
+    """Return one form for names such as "Body Mass", "body_mass" and "bodyMass"."""
     return re.sub("[ _]", "", fold(name))
 
 

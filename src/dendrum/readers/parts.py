@@ -14,7 +14,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dendrum.readers.cells import Cells, settle_spelling
+from dendrum.encoding.attributes import write_spellings
+from dendrum.encoding.spelling import Spelling
+from dendrum.readers.columns import FileColumn
+from dendrum.readers.habits import spell_new_data
 from dendrum.readers.options import Options, quote
 from dendrum.readers.training import read_values
 
@@ -51,23 +54,25 @@ class Part(NamedTuple):
         """A random share of the rows, in their order."""
         table = self.read(columns)
         chosen = np.random.default_rng(self.rows.start).random(len(table)) < share
-        text = Cells(target, table[target], np.arange(0), "row").text.to_pandas()
+        text = FileColumn(target, table[target], np.arange(0), "row").text.to_pandas()
         if len(firsts := text.drop_duplicates().index) <= _MOST_TARGETS:
             chosen[firsts] = True
         return table.filter(chosen)
 
     def convert(
-        self, kinds: Mapping[str, Any], options: Options, habits: Mapping[str, Any]
+        self, kinds: Mapping[str, Any], options: Options, spellings: Mapping[str, Spelling]
     ) -> pd.DataFrame:
         """Some columns as training reads them. Each has a kind, or else a list of its labels."""
         table, lines = self.read(list(kinds)), np.arange(self.rows.start, self.rows.stop) + 1
-        columns = [Cells(name, table[name], lines, "row") for name in kinds]
+        columns = [FileColumn(name, table[name], lines, "row") for name in kinds]
         with _naming(self.path):
-            settle_spelling(columns, None, options, habits)
-            return pd.DataFrame({c.name: _convert(c, kinds[c.name]) for c in columns}, copy=False)
+            spell_new_data(columns, [spellings[name] for name in kinds], None, options, {})
+            frame = pd.DataFrame({c.name: _convert(c, kinds[c.name]) for c in columns}, copy=False)
+        write_spellings(frame.attrs, {name: spellings[name] for name in kinds})
+        return frame
 
 
-def _convert(cells: Cells, kind: Any) -> Any:
+def _convert(cells: FileColumn, kind: Any) -> Any:
     if not isinstance(kind, str):
         return cells.categories({"", "nan"}, kind)
     values = read_values(cells, kind, {""})

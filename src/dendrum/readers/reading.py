@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from dendrum.encoding.notices import DataWarning
 from dendrum.readers.kinds import is_row_index
 from dendrum.readers.options import Options
 from dendrum.readers.training import read_training
@@ -23,6 +24,10 @@ def read_table(
     sheet: str | int | None = None,
     missing: Sequence[str] = (),
     kinds: Mapping[str | int, str] | None = None,
+    skip_lines: str | int | Sequence[int] | None = None,
+    quotes: bool | None = None,
+    clock: str | None = None,
+    last_year: int | None = None,
 ) -> pd.DataFrame:
     r"""Read a table as the command line does: numbers, dates and categories, ready for a model.
 
@@ -51,14 +56,26 @@ def read_table(
         Cells that mean "missing", on top of the usual ones.
     kinds : dict, optional
         For some columns, by name or position (1 is the first, -1 the last): ``"numeric"``,
-        ``"categorical"``, ``"datetime"``, or ``"text"`` to leave the cells untouched.
+        ``"categorical"``, ``"datetime"``, or ``"text"`` to leave the cells untouched. In a column
+        that is declared numeric or datetime, cells of any other kind count as missing.
+    skip_lines : str or sequence of int, optional
+        Lines to leave out, counting from 1, such as ``"2-3,57,900-"``. The word ``"ragged"`` stands
+        for all lines with too few or too many cells, and ``"none"`` keeps the rows below the header
+        and at the end that would be skipped as notes.
+    quotes : bool, optional
+        False if the file never puts cells in quotes, so that a quote is an ordinary character.
+    clock : {"h:mm", "m:ss"}, optional
+        How to read a time with two parts, such as 53:29.
+    last_year : int, optional
+        The latest year that two digits can stand for. With 2030, 31 is 1931.
 
     Returns
     -------
     pandas.DataFrame
         Every column that has a name or a value; an unnamed row index becomes the frame's index.
         ``attrs["ignored"]`` gives the columns that a model should not learn from, such as
-        identifiers and free text, each with the reason.
+        identifiers and free text, each with the reason. A model that is fitted on the frame keeps
+        the file's rules, such as its ``missing`` markers, and applies them to new data.
 
     Examples
     --------
@@ -71,11 +88,12 @@ def read_table(
     [61.5, nan]
     """
     options = Options(
-        separator, header, skip, decimal, encoding, date_order, sheet, missing, kinds or {}
+        *(separator, header, skip, decimal, encoding, date_order, sheet, missing, kinds or {}),
+        *(skip_lines, quotes, clock, last_year),
     )
     table = read_training(path, options)
     for notice in table.notices:
-        warnings.warn(notice, stacklevel=2)
+        warnings.warn(notice, DataWarning, stacklevel=2)
     frame = table.frame
     index = [
         name for at, name in enumerate(frame) if name in table.ignored and is_row_index(name, at)

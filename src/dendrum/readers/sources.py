@@ -14,22 +14,14 @@ import numpy as np
 import pyarrow as pa
 
 from dendrum._parameters import ParameterError
-from dendrum.readers.layout import (
-    Expected,
-    Layout,
-    Notify,
-    Row,
-    find_layout,
-    find_separator,
-    is_total,
-    split,
-)
-from dendrum.readers.options import Options, find_column, flag, quote
+from dendrum.readers.layout import Expected, Layout, find_layout, find_separator, split
+from dendrum.readers.options import Options, Skipping, find_column, flag, quote
+from dendrum.readers.rows import Notify, Row, Rows, is_total, without_footer
 
 HEAD_ROWS = 100
 BLOCK_CELLS = 400_000
-
-Rows = Iterator[tuple[int, list[str]]]
+# The longest cell, in characters. It bounds what a quote that is never closed can swallow.
+MAX_CELL = 2**24
 
 
 class Block(NamedTuple):
@@ -39,7 +31,7 @@ class Block(NamedTuple):
     lines: np.ndarray
 
 
-class Source(NamedTuple):
+class OpenFile(NamedTuple):
     """An open file. It has at least one block, which may have no rows."""
 
     names: list[str]
@@ -50,27 +42,31 @@ class Source(NamedTuple):
 
 
 @contextmanager
-def open_source(
+def open_file(
     path: str | os.PathLike[str], options: Options, notify: Notify, expected: Expected | None = None
-) -> Iterator[Source]:
+) -> Iterator[OpenFile]:
     """Open a file by its extension."""
     suffix = Path(path).suffix.lower()
     try:
         if suffix in (".parquet", ".pq"):
-            _refuse(options, "Parquet", "separator", "encoding", "header", "skip", "sheet")
+            _refuse(options, "Parquet", "separator", "encoding", "quotes", "sheet")
+            _refuse(options, "Parquet", "header", "skip", "skip_lines")
             with open(path, "rb") as file:
                 yield _parquet_source(file)
         elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
-            _refuse(options, "a workbook", "separator", "encoding")
+            _refuse(options, "a workbook", "separator", "encoding", "quotes")
             yield _row_source(_sheet_rows(path, options, notify), options, notify, expected)
         else:
             _refuse(options, "a text file", "sheet")
-            with _open_text(path, suffix, options.encoding) as text:
+            with _open_text(path, suffix, options.encoding) as text, _long_cells():
                 lines = _decoded_lines(text, options.encoding)
+                if options.skipping.ranges:
+                    covers = options.skipping.covers
+                    lines = ("\n" if covers(n) else line for n, line in enumerate(lines, start=1))
                 head = list(islice(lines, (options.skip or 0) + HEAD_ROWS))
-                table = head[options.skip :]
-                separator = options.separator or find_separator(table, options.decimal, notify)
-                rows = _text_rows(chain(head, lines), separator, options.skip or 0, notify)
+                table = [line[: MAX_CELL // HEAD_ROWS] for line in head[options.skip :]]
+                separator = options.separator or find_separator(table, options, notify)
+                rows = _text_rows(chain(head, lines), separator, options, notify)
                 yield _row_source(rows, options, notify, expected)._replace(separator=separator)
     except (pa.ArrowException, csv.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise ValueError(f"Can't read {os.fspath(path)!r}: {error}") from error
@@ -80,6 +76,16 @@ def _refuse(options: Options, format_name: str, *names: str) -> None:
     for name in names:
         if (value := getattr(options, name)) is not None:
             raise ValueError(f"{flag(name, value)} doesn't apply to {format_name}.")
+
+
+@contextmanager
+def _long_cells() -> Iterator[None]:
+    """Raise the csv module's limit on a cell, which is global, while a file is open."""
+    before = csv.field_size_limit(MAX_CELL)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
 
 
 def _open_text(path: str | os.PathLike[str], suffix: str, encoding: str | None) -> TextIO:
@@ -97,12 +103,14 @@ def _decoded_lines(text: TextIO, encoding: str | None) -> Iterator[str]:
     except UnicodeError as error:
         raise ValueError(
             f"The file isn't {encoding or 'UTF-8'} text. Name its encoding, "
-            f"such as {flag('encoding', 'cp1252')}, or save it as UTF-8."
+            f"such as {flag('encoding', 'cp1252')} or {flag('encoding', 'utf-16')}, or save it as "
+            "UTF-8."
         ) from error
 
 
-def _text_rows(lines: Iterable[str], separator: str, skip: int, notify: Notify) -> Rows:
-    reader = split(islice(lines, skip, None), separator)
+def _text_rows(lines: Iterable[str], separator: str, options: Options, notify: Notify) -> Rows:
+    skip = options.skip or 0
+    reader = split(islice(lines, skip, None), separator, quotes=options.quotes is not False)
     line, spanned = skip + 1, False
     try:
         for cells in reader:
@@ -114,10 +122,26 @@ def _text_rows(lines: Iterable[str], separator: str, skip: int, notify: Notify) 
                 spanned = True
             line = following
     except csv.Error as error:
+        leave_out = f"{_also_skip(options, line)} to leave that line out"
+        if "field limit" in str(error) and skip + reader.line_num == line:
+            raise ValueError(
+                f"Line {line} has a cell longer than the limit of {MAX_CELL:,} characters. "
+                f"Shorten it, or pass {leave_out}."
+            ) from error
         raise ValueError(
             f'Line {line} has a quote (") that is not closed at the end of its cell ({error}). '
-            f"Mend it, or if {separator!r} isn't the separator, pass --separator (separator=)."
+            f"Mend it, or pass {leave_out}, or {flag('quotes', False)} if the file never puts "
+            f"cells in quotes. If {separator!r} isn't the separator, pass --separator (separator=)."
         ) from error
+
+
+def _also_skip(options: Options, lines: int | str) -> str:
+    """The option that leaves out these lines, as well as those that are left out already."""
+    given = options.skip_lines
+    if given is None:
+        return flag("skip_lines", lines)
+    listed = [given] if isinstance(given, str | int) else given
+    return flag("skip_lines", ",".join(map(str, [*listed, lines])))
 
 
 def _sheet_rows(path: str | os.PathLike[str], options: Options, notify: Notify) -> Rows:
@@ -144,10 +168,14 @@ def _sheet_rows(path: str | os.PathLike[str], options: Options, notify: Notify) 
         return str(value) if str(value).strip() else ""
 
     rows = enumerate(sheet.to_python(skip_empty_area=False), start=1)
-    return ((line, list(map(as_text, row))) for line, row in islice(rows, options.skip, None))
+    return (
+        (line, list(map(as_text, row)))
+        for line, row in islice(rows, options.skip, None)
+        if not options.skipping.covers(line)
+    )
 
 
-def _parquet_source(file: BinaryIO) -> Source:
+def _parquet_source(file: BinaryIO) -> OpenFile:
     from pyarrow.parquet import ParquetFile
 
     parquet = ParquetFile(file, buffer_size=1 << 16, pre_buffer=False)
@@ -163,29 +191,33 @@ def _parquet_source(file: BinaryIO) -> Source:
         if not done:
             yield Block([pa.array([], field.type) for field in schema], np.arange(0))
 
-    return Source(schema.names, True, blocks(), stores_types=True)
+    return OpenFile(schema.names, True, blocks(), stores_types=True)
 
 
-def _row_source(rows: Rows, options: Options, notify: Notify, expected: Expected | None) -> Source:
-    rows = _without_empty(rows, notify)
+def _row_source(
+    rows: Rows, options: Options, notify: Notify, expected: Expected | None
+) -> OpenFile:
+    rows = _without_empty(rows, options.skipping, notify)
     head = [Row(*row) for row in islice(rows, HEAD_ROWS)]
     if not head:
         raise ValueError(
             "The file is empty" + (" below the skipped lines." if options.skip else ".")
         )
     layout = find_layout(head, options, notify, expected)
-    data = chain(dropwhile(lambda row: row[0] < layout.first_line, head), rows)
-    return Source(layout.names, layout.header, _blocks(data, layout, notify))
+    data: Rows = chain(dropwhile(lambda row: row[0] < layout.first_line, head), rows)
+    if options.skipping.guess:
+        data = without_footer(data, layout.body, notify)
+    return OpenFile(layout.names, layout.header is not None, _blocks(data, layout, options, notify))
 
 
-def _without_empty(rows: Rows, notify: Notify) -> Rows:
+def _without_empty(rows: Rows, skipping: Skipping, notify: Notify) -> Rows:
     count = first = blank = 0
     for row in rows:
         if any(map(str.strip, row[1])):
             count += blank
             blank = 0
             yield row
-        else:
+        elif not skipping.covers(row[0]):
             first = first or row[0]
             # Bare line ends at the end of a file were never rows.
             count, blank = (count + 1, blank) if len(row[1]) > 1 else (count, blank + 1)
@@ -193,24 +225,41 @@ def _without_empty(rows: Rows, notify: Notify) -> Rows:
         notify(f"Skipped {count:,} empty row{'s' * (count > 1)}, from line {first} on.")
 
 
-def _blocks(rows: Rows, layout: Layout, notify: Notify) -> Iterator[Block]:
-    width = len(layout.names)
+def _blocks(rows: Rows, layout: Layout, options: Options, notify: Notify) -> Iterator[Block]:
+    width, skipping = len(layout.names), options.skipping
+    # Files that were joined end to end repeat their header. In one column, that may be a label.
+    header = layout.header.cells if layout.header and skipping.guess and width > 1 else None
+    ragged: list[int] = []
+    repeats: list[int] = []
     # One flat list: a list for each row would keep the garbage collector busy.
     cells: list[str] = []
     lines: list[int] = []
     for line, row in rows:
+        if row == header and layout.body.has_only_words(Row(line, row).tidied()):
+            repeats.append(line)
+            continue
+        if len(row) != width and skipping.ragged:
+            ragged.append(line)
+            continue
         if len(row) != width:
             raise ValueError(
                 f"Expected {width} cells but found {len(row)} on {Row(line, row)}. Mend that "
-                "line (a cell that holds the separator needs quotes), or pass --separator "
-                "(separator=) or --skip (skip=) if the table's layout was misjudged."
+                "line (a cell that holds the separator needs quotes), or pass "
+                f"{_also_skip(options, 'ragged')} to leave out all such lines. If the table's "
+                "layout was misjudged, pass --separator (separator=) or --skip (skip=)."
             )
         if len(cells) >= BLOCK_CELLS:
             yield _block(cells, lines, width)
             cells, lines = [], []
         cells += row
         lines.append(line)
-    if len(lines) > 1 and is_total(last := Row(lines[-1], cells[-width:]), cells[:-width]):
+    for skipped, reason in ((ragged, f"without {width} cells"), (repeats, "like the header")):
+        if count := len(skipped):
+            notify(
+                f"Skipped {count:,} line{'s' * (count > 1)} {reason}, from line {skipped[0]} on."
+            )
+    may_end_in_total = skipping.guess and len(lines) > 1
+    if may_end_in_total and is_total(last := Row(lines[-1], cells[-width:]), cells[:-width]):
         notify(f"Skipped {last}, which looks like a total.")
         del cells[-width:], lines[-1]
     yield _block(cells, lines, width)

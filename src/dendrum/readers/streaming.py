@@ -6,19 +6,29 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from dendrum.readers.cells import Cells, block_cells, settle_spelling
-from dendrum.readers.layout import Expected, Notify
+from dendrum.encoding.attributes import restore_spelling, spelling_of_format_1
+from dendrum.encoding.columns import Column
+from dendrum.encoding.spelling import DASHES, MISSING, Spelling
+from dendrum.readers.columns import FileColumn, file_columns
+from dendrum.readers.doubts import describe_strays
+from dendrum.readers.habits import spell_new_data
+from dendrum.readers.layout import Expected
 from dendrum.readers.options import Options, find_column, flag, fold_name, quote, quote_some
-from dendrum.readers.sources import open_source
-from dendrum.readers.spelling import DASHES, MISSING
+from dendrum.readers.rows import Notify
+from dendrum.readers.sources import open_file
 
-if TYPE_CHECKING:
-    from dendrum.encoding.schema import Column
+
+class _Strays(NamedTuple):
+    """The cells of a column that were no numbers or dates so far, and the first of them."""
+
+    kind: str
+    n_cells: int
+    first: str
 
 
 @dataclass
@@ -31,7 +41,8 @@ class Batch:
 
     features: pd.DataFrame
     lines: np.ndarray
-    _columns: list[Cells]
+    _columns: list[FileColumn]
+    _strays: dict[str, _Strays]
 
     @property
     def names(self) -> list[str]:
@@ -45,7 +56,7 @@ class Batch:
 
     def numbers(self, key: str | int) -> np.ndarray:
         """Return a column as numbers, with NaN for gaps."""
-        return self._find(key).read("numeric")
+        return _read_values(self._find(key), "numeric", self._strays)
 
     def labels(self, key: str | int, classes: Sequence[Any]) -> pd.Series:
         """Return a column spelt as the ``classes``. Other labels stay text, and gaps are NaN."""
@@ -53,49 +64,86 @@ class Batch:
         labels = cells.categories(MISSING | DASHES, np.asarray(classes, dtype=object).tolist())
         return pd.Series(labels, name=cells.name)
 
-    def _find(self, key: str | int) -> Cells:
+    def _find(self, key: str | int) -> FileColumn:
         return self._columns[find_column(self.names, key)]
 
 
 def read_batches(
     path: str | os.PathLike[str],
-    features: Sequence["Column"],
+    features: Sequence[Column],
     habits: Mapping[str, Any] | None = None,
     options: Options | None = None,
     notify: Notify = warnings.warn,
 ) -> Iterator[Batch]:
     """Yield a file's rows in order. A file with a header and no rows gives one empty batch.
 
-    ``features`` are the columns of the model's schema, and ``habits`` come from `read_training`.
+    ``features`` are the columns of the model's schema, with the rules for reading their cells.
+    ``habits`` come from `read_training`, and describe the layout of the training file.
     """
     habits, options = habits or {}, options or Options()
     wanted = [feature.name or f"x{index}" for index, feature in enumerate(features)]
     had_header = habits.get("header", features[0].name is not None)
-    with open_source(path, options, notify, Expected(wanted, had_header)) as source:
+    markers = tuple(
+        dict.fromkeys(cell for feature in features for cell in feature.spelling.missing)
+    )
+    strays: dict[str, _Strays] = {}
+    with open_file(path, options, notify, Expected(wanted, had_header, markers)) as source:
         # The first block settles all that is open, so that later ones can't be read otherwise.
         first = next(source.blocks)
         if not (source.header and (had_header or set(wanted) <= set(source.names))):
             if source.header:
                 notify("The model's columns have no names, so they are matched by position.")
-            names = _name_by_position(block_cells(source, first), wanted, habits)
+            names = _name_by_position(file_columns(source, first), wanted, habits)
             source = source._replace(names=names)
         source = source._replace(names=_respell(source.names, wanted))
-        settled = block_cells(source, first)
-        settle_spelling(settled, source.separator, options, habits)
+        settled = file_columns(source, first)
+        by_name = dict(zip(wanted, features, strict=True))
+        learnt = _learnt_spellings(source.names, by_name, markers, habits, options)
+        spell_new_data(settled, learnt, source.separator, options, habits)
         spellings = [cells.spelling for cells in settled]
         for block in chain([first], source.blocks):
-            columns = {cells.name: cells for cells in block_cells(source, block)}
+            columns = {cells.name: cells for cells in file_columns(source, block)}
             for cells, spelling in zip(columns.values(), spellings, strict=True):
-                cells.spelling = spelling
-            typed = {
-                name: _read_feature(columns[name], feature)
-                for name, feature in zip(wanted, features, strict=True)
-            }
-            yield Batch(pd.DataFrame(typed, copy=False), block.lines, list(columns.values()))
+                cells.spelling, cells.known = spelling, True
+            typed = {name: _read_feature(columns[name], by_name[name], strays) for name in wanted}
+            yield Batch(
+                pd.DataFrame(typed, copy=False), block.lines, list(columns.values()), strays
+            )
+    for name, found in strays.items():
+        notify(describe_strays(name, *found))
+
+
+def _learnt_spellings(
+    names: list[str],
+    features: Mapping[str, Column],
+    markers: tuple[str, ...],
+    habits: Mapping[str, Any],
+    options: Options,
+) -> list[Spelling]:
+    """The rules from training for each of a file's columns, whether it is a feature or not."""
+    spellings = []
+    for name in names:
+        if name in features:
+            spellings.append(features[name].spelling)
+        elif "units" in habits:
+            spellings.append(spelling_of_format_1(habits, name))
+        elif fold_name(name) == fold_name(habits.get("target") or ""):
+            spellings.append(restore_spelling(habits.get("target_spelling", {})))
+        else:
+            spellings.append(Spelling(missing=markers))
+    for key, kind in options.kinds.items():
+        position = find_column(names, key)
+        if names[position] in features and features[names[position]].kind != kind:
+            raise ValueError(
+                f"Column {quote(names[position])} is {features[names[position]].kind} in the "
+                f"model, so it can't be read as {kind}."
+            )
+        spellings[position] = spellings[position]._replace(drop_strays=True)
+    return spellings
 
 
 def _name_by_position(
-    columns: list[Cells], wanted: list[str], habits: Mapping[str, Any]
+    columns: list[FileColumn], wanted: list[str], habits: Mapping[str, Any]
 ) -> list[str]:
     """Name columns as in the training file, with or without its target, or as the features."""
     trained = habits.get("columns", wanted)
@@ -139,7 +187,16 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
     return names
 
 
-def _read_feature(cells: Cells, feature: "Column") -> Any:
+def _read_feature(cells: FileColumn, feature: Column, strays: dict[str, _Strays]) -> Any:
     if feature.kind == "categorical":
         return cells.categories(MISSING | DASHES, feature.levels)
-    return cells.read(feature.kind)
+    return _read_values(cells, feature.kind, strays)
+
+
+def _read_values(cells: FileColumn, kind: str, strays: dict[str, _Strays]) -> np.ndarray:
+    """Read numbers or dates, and add the cells that were lost to the count in ``strays``."""
+    values, stray = cells.read(kind), cells.strays(kind)
+    if stray.any():
+        found = strays.get(cells.name) or _Strays(kind, 0, cells.show(int(stray.argmax())))
+        strays[cells.name] = found._replace(n_cells=found.n_cells + int(stray.sum()))
+    return values

@@ -10,10 +10,13 @@ import pandas as pd
 import pyarrow as pa
 
 from dendrum._parameters import check_choice
-from dendrum.readers import kinds
-from dendrum.readers.cells import Cells, block_cells, settle_spelling
+from dendrum.encoding.attributes import describe_spelling, write_spellings
+from dendrum.encoding.spelling import Spelling, tidy
+from dendrum.readers import doubts, kinds
+from dendrum.readers.columns import FileColumn, file_columns
+from dendrum.readers.habits import settle_century, spell_training
 from dendrum.readers.options import Options, find_column, flag, kind_flag, quote
-from dendrum.readers.sources import Block, Source, open_source
+from dendrum.readers.sources import Block, OpenFile, open_file
 
 
 class Target(NamedTuple):
@@ -26,12 +29,14 @@ class Target(NamedTuple):
 
 
 @dataclass
-class Table:
+class TrainingTable:
     """A file's columns, and what was decided about them.
 
     Each column of ``frame`` is the target, or in ``features`` with its kind, or in ``ignored``
     with the reason. ``lines`` has each row's place in the file, which ``noun`` calls a line or a
-    row. ``habits`` is plain data to save with a model, so that new files are read in the same way.
+    row. ``habits`` is plain data on the file's layout and its target, to save in a model's notes.
+    ``spellings`` has each column's rules. The frame carries them too, and passes them on to the
+    schema of any model that is fitted on it.
     """
 
     frame: pd.DataFrame
@@ -39,6 +44,7 @@ class Table:
     noun: str
     notices: list[str]
     habits: dict[str, Any]
+    spellings: dict[str, Spelling]
     features: dict[str, str] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
     target: Target | None = None
@@ -54,32 +60,42 @@ def read_training(
     options: Options | None = None,
     target: str | int | None = None,
     task: str | None = None,
-) -> Table:
-    """Read a file. A column whose kind the options set is never ignored, unless as "text"."""
+    groups: str | int | None = None,
+) -> TrainingTable:
+    """Read a file. A column whose kind the options set is never ignored, unless as "text".
+
+    The column ``groups`` is read as labels, so that no two different cells become one value.
+    """
     options = options or Options()
     notices: list[str] = []
-    with open_source(path, options, notices.append) as source:
+    with open_file(path, options, notices.append) as source:
         columns = _read_columns(source, notices)
     names = [cells.name for cells in columns]
     forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
     target_name = None if target is None else _find_target(names, target, source.header)
-    habits = settle_spelling(columns, source.separator, options, None)
+    spell_training(columns, source.separator, options)
     found = {
         cells.name: forced.get(cells.name) or kinds.find_kind(cells, source.stores_types)
         for cells in columns
     }
+    if groups is not None:
+        column = columns[find_column(names, groups)]
+        if found[column.name] == "numeric" and not _are_plain_integers(column):
+            found[column.name] = "categorical"
     valued = [cells for cells in columns if found[cells.name] in ("numeric", "datetime")]
+    for cells in valued:
+        _finish_spelling(cells, found[cells.name], cells.name in forced, options)
     missing = {""} if source.stores_types else kinds.missing_words(valued)
-    habits |= {
+    spellings = {cells.name: _worth_keeping(cells.spelling, found[cells.name]) for cells in columns}
+    habits = {
+        "separator": source.separator,
         "columns": names,
         "header": source.header,
         "target": target_name,
-        "units": {c.name: c.spelling.unit for c in valued if c.spelling.unit},
-        "date_orders": {
-            c.name: c.spelling.date_order for c in valued if found[c.name] != "numeric"
-        },
+        "target_spelling": describe_spelling(spellings[target_name]) if target_name else {},
     }
-    table = Table(pd.DataFrame(), columns[0].lines, columns[0].noun, notices, habits)
+    first = columns[0]
+    table = TrainingTable(pd.DataFrame(), first.lines, first.noun, notices, habits, spellings)
     typed = {}
     for position, cells in enumerate(columns):
         name, kind = cells.name, found[cells.name]
@@ -92,10 +108,50 @@ def read_training(
             typed[name], table.features[name] = read_values(cells, kind, words), kind
         else:
             typed[name] = _read_feature(cells, kind, words, table, position)
+        if kind in ("numeric", "datetime") and name not in table.ignored:
+            notices.extend(doubts.reading_doubts(cells, kind, options))
     table.frame = pd.DataFrame(typed, copy=False)
+    write_spellings(table.frame.attrs, spellings)
     _keep_lone_counter(table)
-    notices.extend(kinds.suspect_marker(table.frame))
+    if options.decimal is None:
+        numeric = [cells for cells in valued if found[cells.name] == "numeric"]
+        notices.extend(doubts.decimal_doubts(numeric, source.separator))
+    notices.extend(doubts.suspect_marker(table.frame))
     return table
+
+
+def _are_plain_integers(cells: FileColumn) -> bool:
+    """Whether a column's cells are whole numbers that lose nothing as floats."""
+    numbers, stray = cells.numbers
+    is_exact = kinds.is_whole(numbers[~np.isnan(numbers)]) and not kinds.zero_padded(cells)
+    return is_exact and not stray.any()
+
+
+def _finish_spelling(cells: FileColumn, kind: str, is_forced: bool, options: Options) -> None:
+    """Settle the rules that depend on a column's kind."""
+    if kind == "datetime":
+        cells.known = is_forced
+        settle_century(cells, options)
+    # Whoever names the kind of a column accepts that cells of another kind are missing.
+    cells.spelling = cells.spelling._replace(drop_strays=is_forced)
+    if is_forced and cells.strays(kind).any():
+        values = cells.read(kind, may_retype=True)
+        if pd.isna(values).all():
+            raise ValueError(
+                f"Column {quote(cells.name)} has no {'numbers' if kind == 'numeric' else 'dates'} "
+                f"at all, only cells such as {cells.show(int(cells.strays(kind).argmax()))}. Pass "
+                f"{kind_flag(cells.name, 'categorical')} or {kind_flag(cells.name, 'text')}."
+            )
+
+
+def _worth_keeping(spelling: Spelling, kind: str) -> Spelling:
+    """A spelling less the rules that don't apply to a kind of column."""
+    if kind == "numeric":
+        clock = spelling.clock if spelling.holds_times else None
+        return spelling._replace(date_order=None, clock=clock)
+    if kind == "datetime":
+        return spelling._replace(decimal=None, unit="", time="", clock=None)
+    return Spelling(missing=spelling.missing)
 
 
 def _find_target(names: list[str], key: str | int, has_header: bool) -> str:
@@ -115,11 +171,11 @@ def _find_target(names: list[str], key: str | int, has_header: bool) -> str:
         ) from None
 
 
-def _read_columns(source: Source, notices: list[str]) -> list[Cells]:
+def _read_columns(source: OpenFile, notices: list[str]) -> list[FileColumn]:
     """Read all rows, and leave out the margins: columns with neither a name nor a value."""
     arrays, lines = zip(*source.blocks, strict=True)
     joined = [pa.chunked_array(parts) for parts in zip(*arrays, strict=True)]
-    columns = block_cells(source, Block(joined, np.concatenate(lines)))
+    columns = file_columns(source, Block(joined, np.concatenate(lines)))
     if not len(columns[0].lines):
         raise ValueError("The file has a header but no rows of data.")
     if source.header:
@@ -134,7 +190,7 @@ def _read_columns(source: Source, notices: list[str]) -> list[Cells]:
     return kept
 
 
-def read_values(cells: Cells, kind: str, missing: Collection[str]) -> pd.Series:
+def read_values(cells: FileColumn, kind: str, missing: Collection[str]) -> pd.Series:
     """Read a column as a kind. Among categories, the ``missing`` words are gaps."""
     values: Any
     if kind == "text":
@@ -148,7 +204,9 @@ def read_values(cells: Cells, kind: str, missing: Collection[str]) -> pd.Series:
         values = cells.categories(missing, (False, True) if cells.is_boolean else ())
     else:
         values = cells.read(kind, may_retype=True)
-        if kind == "numeric" and kinds.is_whole(values):
+        if kind == "numeric" and cells.stores_durations:
+            values = cells.array.to_pandas()
+        elif kind == "numeric" and kinds.is_whole(values):
             values = values.astype(np.int64)
         elif (
             kind == "numeric"
@@ -160,7 +218,7 @@ def read_values(cells: Cells, kind: str, missing: Collection[str]) -> pd.Series:
 
 
 def _read_feature(
-    cells: Cells, kind: str, missing: Collection[str], table: Table, position: int
+    cells: FileColumn, kind: str, missing: Collection[str], table: TrainingTable, position: int
 ) -> pd.Series:
     """Read a column, and enter it among the table's features or its ignored columns."""
     values = read_values(cells, kind, missing)
@@ -175,18 +233,20 @@ def _read_feature(
         reason = kinds.reason_to_ignore(values, kind)
     if reason is None:
         table.features[cells.name] = kind
-        table.notices.extend(kinds.doubts(cells, values, kind))
+        table.notices.extend(doubts.kind_doubts(cells, values, kind))
         return values
     table.ignored[cells.name] = reason
     if kind == "categorical":
+        if reason != kinds.ROW_INDEX and not kinds.is_named_as_id(cells.name):
+            table.notices.extend(doubts.ignoring_doubts(cells))
         return values.astype(values.cat.categories.dtype if values.notna().all() else object)
     # As numbers, identifiers would lose their leading zeros or their last digits.
     is_long = any(len(cell) > 15 and cell.isdigit() for cell in cells.sample)
     return read_values(cells, "text", ()) if is_long or kinds.zero_padded(cells) else values
 
 
-def _keep_lone_counter(table: Table) -> None:
-    """Take back a column that counts 1, 2, 3 if nothing else is left: it is the x of a series."""
+def _keep_lone_counter(table: TrainingTable) -> None:
+    """Use a column that counts 1, 2, 3 if no other is left, as in a plain series of values."""
     for position, name in enumerate(table.frame.columns):
         is_counter = table.ignored.get(name) == kinds.ROW_INDEX
         if is_counter and not table.features and not kinds.is_row_index(name, position):
@@ -195,7 +255,7 @@ def _keep_lone_counter(table: Table) -> None:
 
 
 def _read_target(
-    cells: Cells, kind: str, task: str | None, missing: Collection[str], notices: list[str]
+    cells: FileColumn, kind: str, task: str | None, missing: Collection[str], notices: list[str]
 ) -> Target:
     if task is not None:
         check_choice("task", task, ("classification", "regression"))
@@ -213,20 +273,25 @@ def _read_target(
     values = read_values(cells, "numeric" if task == "regression" else kind, missing)
     if values.isna().all():
         raise ValueError(f"The target {quote(name)} has no values.")
-    task, reason = (task, "as asked") if task else kinds.find_task(values, kind)
+    if values.dtype.kind == "m":
+        values = pd.Series(cells.read("numeric"), name=name)
+    if not task and kind == "numeric" and cells.spelling.time:
+        task, reason = "regression", "it holds times"
+    else:
+        task, reason = (task, "as asked") if task else kinds.find_task(values, kind)
     if task == "regression":
-        notices.extend(kinds.doubts(cells, values, "numeric"))
+        notices.extend(doubts.kind_doubts(cells, values, "numeric"))
     else:
         values = _as_labels(cells, values, missing, notices)
     return Target(name, values, task, reason)
 
 
 def _as_labels(
-    cells: Cells, values: pd.Series, missing: Collection[str], notices: list[str]
+    cells: FileColumn, values: pd.Series, missing: Collection[str], notices: list[str]
 ) -> pd.Series:
     """Spell the classes as the file does, so that predictions can be set beside it."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        notices.extend(kinds.doubts(cells, values, "categorical"))
+        notices.extend(doubts.kind_doubts(cells, values, "categorical"))
         if not cells.is_boolean or cells.array.type == pa.bool_():
             return values
         spelt = {cell.lower() == "true": cell for cell in reversed(cells.sample)}
@@ -237,7 +302,9 @@ def _as_labels(
     if is_plain and kinds.is_whole(values.dropna().to_numpy(float)):
         return values.astype("Int64" if values.isna().any() else np.int64)
     # Labels such as 0.5, 007, "3 stars" and None stay text.
-    values = read_values(cells, "categorical", {"nan", *missing, *cells.markers} - nones)
+    strays = cells.text.filter(cells.strays("numeric")).unique().to_pylist()
+    gaps = {"nan", *missing, *cells.markers, *map(tidy, strays)} - nones
+    values = read_values(cells, "categorical", gaps)
     if "None" in values.cat.categories:
         notices.append(f"'None' is a label. If it means missing, pass {flag('missing', 'None')}.")
     return values

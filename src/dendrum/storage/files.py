@@ -11,6 +11,7 @@ from dendrum._version import __version__
 from dendrum.storage.archive import FORMAT, read_archive, read_start, write_archive
 from dendrum.storage.checks import Fields, NewerFileError, require
 from dendrum.storage.layout import is_fitted
+from dendrum.storage.migrations import move_habits
 from dendrum.storage.values import from_json, to_json
 
 Path = str | os.PathLike[str]
@@ -123,9 +124,10 @@ def load_with_notes(path: Path) -> tuple[Any, dict[str, Any]]:
 
 def _restore(header: Fields, arrays: list[NDArray[Any]]) -> tuple[Any, dict[str, Any]]:
     unused, version = dict(enumerate(arrays)), header.integer("format")
-    model, notes = (
-        from_json(header.get(name, dict), unused, version) for name in ("model", "notes")
-    )
-    require(is_fitted(model), "it holds no fitted model")
+    notes = from_json(header.get("notes", dict), unused, version)
     require(isinstance(notes, dict), "its notes are garbled")
+    if version < 2:
+        move_habits(header.get("model", dict), notes)
+    model = from_json(header.get("model", dict), unused, version)
+    require(is_fitted(model), "it holds no fitted model")
     return model, notes

@@ -2,7 +2,10 @@
 
 from typing import Any
 
-from dendrum.storage.checks import State
+from dendrum.encoding.attributes import describe_spelling, spelling_of_format_1
+from dendrum.storage.checks import Fields, State
+
+_HABITS = {"separator", "decimal", "missing", "units", "date_orders"}
 
 
 def upgrade(state: State, parameters: dict[str, Any], version: int) -> State:
@@ -24,3 +27,16 @@ def draw_of_format_1(parameters: dict[str, Any], digest: Any) -> State:
     # A checksum of -1 marked a bag whose members came from different draws.
     is_mixed = isinstance(digest, dict) and digest.get("X") == -1
     return {"draw": rule, "digest": None if is_mixed else digest}
+
+
+def move_habits(model: State, notes: State) -> None:
+    """Put the rules of reading into a model's columns. Format 1 had them in the file's notes.
+
+    ``model`` is the JSON in the file, and ``notes`` are as ``dendrum fit`` or a user wrote them.
+    """
+    habits = notes.get("habits")
+    if not (isinstance(habits, dict) and habits.keys() >= _HABITS):
+        return
+    state = Fields(model).part("$model").part("state")
+    for column in state.list("columns", dict) if state.has("columns") else ():
+        column["spelling"] = describe_spelling(spelling_of_format_1(habits, column["name"]))

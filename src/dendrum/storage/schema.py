@@ -5,8 +5,10 @@ from typing import Any, get_args
 
 from numpy.typing import NDArray
 
+from dendrum.encoding.attributes import describe_spelling, restore_spelling
 from dendrum.encoding.cells import Level
 from dendrum.encoding.schema import Column, Schema
+from dendrum.encoding.spelling import PLAIN, Spelling
 from dendrum.encoding.vectors import Kind
 from dendrum.storage.checks import Fields, State, require
 
@@ -18,6 +20,8 @@ def describe_schema(schema: Schema) -> list[State]:
         entries.append({"name": column.name, "kind": column.kind})
         if column.kind == "categorical":
             entries[-1].update(levels=list(column.levels), ordered=column.ordered)
+        if column.kind == "categorical" or column.spelling != PLAIN:
+            entries[-1]["spelling"] = describe_spelling(column.spelling)
     return entries
 
 
@@ -31,6 +35,10 @@ def restore_schema(state: Fields) -> Schema:
             levels = tuple(fields.list("levels", Level))
             require(len(set(levels)) == len(levels), "a category repeats a level")
             column = replace(column, levels=levels, ordered=fields.get("ordered", bool))
+        if fields.has("spelling"):
+            column = replace(column, spelling=restore_spelling(fields.get("spelling", dict)))
+        elif column.kind == "categorical":
+            column = replace(column, spelling=Spelling(exact_levels=True))
         columns.append(column)
     require(len({column.name is None for column in columns}) == 1, "some columns are missing")
     return Schema(tuple(columns))

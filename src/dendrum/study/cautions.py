@@ -1,4 +1,7 @@
-"""Reasons not to take a score at its face value."""
+"""Reasons not to take a score at face value.
+
+The checks of the data are those that a fit in Python runs. The others need the score itself.
+"""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from dendrum.encoding.checks import Finding, check_features, check_repeats, names_subjects
 from dendrum.readers.kinds import ROW_INDEX
+from dendrum.study.dataset import Dataset
 from dendrum.study.fitting import Study
 from dendrum.study.outcome import METRIC_NAMES, Outcome
 from dendrum.study.words import count, listing, measure, named, percent
@@ -34,10 +39,35 @@ class Caution(NamedTuple):
 
 
 def find_cautions(study: Study) -> list[Caution]:
-    """All that applies, the serious first."""
+    """Every caution that applies, with the serious ones first."""
+    found = check_dataset(study.dataset)
     checks = (_leaks, _duplicates, _skew, _few_rows, _untested, _tuning)
-    found = [caution for check in checks for caution in check(study)]
+    found += [caution for check in checks for caution in check(study)]
     return sorted(found, key=lambda caution: not caution.serious)
+
+
+def check_dataset(dataset: Dataset) -> list[Caution]:
+    """The cautions that need no fit."""
+    return [
+        Caution(finding.title, f"{finding.problem} {finding.flag_remedy or finding.remedy}")
+        for finding in _findings(dataset)
+    ]
+
+
+def _findings(dataset: Dataset) -> Iterator[Finding]:
+    has_groups, table = dataset.groups is not None, dataset.table
+    yield from check_features(
+        dataset.X, *dataset.encoded, typed_by_user=False, has_groups=has_groups
+    )
+    # An identifier ties rows together even when the model doesn't see it.
+    for name, reason in table.ignored.items():
+        if (
+            reason in ("identifier", "dropped on request")
+            and names_subjects(name)
+            and not has_groups
+        ):
+            codes = table.frame[name].factorize()[0]
+            yield from check_repeats(name, codes[codes >= 0])
 
 
 def _leaks(study: Study) -> Iterator[Caution]:
@@ -50,15 +80,23 @@ def _leaks(study: Study) -> Iterator[Caution]:
         return
     truth, (schema, matrix) = study.held_out.take(rows), dataset.encoded
     columns = zip(schema.display_names, matrix[rows].T, strict=True)
-    if names := [named(name) for name, x in columns if _skill_alone(x, truth) >= _LEAK_SKILL]:
-        subject = f"{listing(names)} {'alone predicts' if len(names) == 1 else 'each predict'}"
-        yield Caution(
-            "Possible leak",
-            f"{subject} {named(dataset.target.name)} almost perfectly. A column that is worked "
-            "out from the answer, or known only afterwards, makes a model look far better than it "
-            "will be in use. If that is so here, leave it out with --drop.",
-            serious=True,
-        )
+    leaks = [name for name, x in columns if _skill_alone(x, truth) >= _LEAK_SKILL]
+    related = (
+        {one.column for one in _findings(dataset) if one.title == "Related rows"} if leaks else ()
+    )
+    for are_groups in (False, True):
+        if names := [named(name) for name in leaks if (name in related) == are_groups]:
+            subject = f"{listing(names)} {'alone predicts' if len(names) == 1 else 'each predict'}"
+            advice = (
+                "The model may only be recognising rows that belong together. Test it on new ones "
+                "with --groups."
+                if are_groups
+                else "A column that is worked out from the answer, or known only afterwards, makes "
+                "a model look far better than it will be in use. If that is so here, leave it out "
+                "with --drop."
+            )
+            text = f"{subject} {named(dataset.target.name)} almost perfectly. {advice}"
+            yield Caution("Possible leak", text, serious=True)
 
 
 def _skill_alone(column: np.ndarray, truth: Outcome) -> float:
@@ -77,7 +115,7 @@ def _skill_alone(column: np.ndarray, truth: Outcome) -> float:
 
 
 def _fingerprints(frame: pd.DataFrame, study: Study) -> np.ndarray:
-    """A hash of each row, less the columns that merely number the rows."""
+    """A hash of each row, without the columns that only number the rows."""
     ignored = study.dataset.table.ignored
     numbering = [name for name, why in ignored.items() if why in (ROW_INDEX, "identifier")]
     return pd.util.hash_pandas_object(frame.drop(columns=numbering), index=False).to_numpy()

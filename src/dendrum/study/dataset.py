@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dendrum.encoding.schema import Matrix, Schema, learn_schema
 from dendrum.encoding.targets import encode_labels
 from dendrum.readers.options import Options, quote
-from dendrum.readers.training import Table, Target, read_training
+from dendrum.readers.training import Target, TrainingTable, read_training
 
 
 class Roles(NamedTuple):
@@ -29,7 +29,7 @@ class Dataset:
     """A table less its rows with no target or no weight. ``dropped`` counts those by reason."""
 
     path: Path
-    table: Table
+    table: TrainingTable
     target: Target
     dropped: dict[str, int]
     weights_name: str | None = None
@@ -97,7 +97,7 @@ def read_dataset(path: Path, options: Options, roles: Roles) -> Dataset:
     """Read a file, and refuse it if there is nothing to learn."""
     if roles.weights is not None:
         options = replace(options, kinds={**options.kinds, roles.weights: "numeric"})
-    table = read_training(path, options, roles.target, roles.task)
+    table = read_training(path, options, roles.target, roles.task, roles.groups)
     assert table.target is not None
     weights = _set_aside(table, roles.weights, "weights")
     groups = _set_aside(table, roles.groups, "groups")
@@ -114,7 +114,7 @@ def read_dataset(path: Path, options: Options, roles: Roles) -> Dataset:
     return dataset
 
 
-def _set_aside(table: Table, key: str | None, role: str) -> str | None:
+def _set_aside(table: TrainingTable, key: str | None, role: str) -> str | None:
     if key is None:
         return None
     name = table.find(key)
@@ -125,13 +125,13 @@ def _set_aside(table: Table, key: str | None, role: str) -> str | None:
     return name
 
 
-def _drop(table: Table, unwanted: pd.Series) -> int:
+def _drop(table: TrainingTable, unwanted: pd.Series) -> int:
     if unwanted.any():
         table.frame, table.lines = table.frame[~unwanted], table.lines[~unwanted.to_numpy()]
     return int(unwanted.sum())
 
 
-def _require(table: Table, name: str, valid: pd.Series, expected: str) -> None:
+def _require(table: TrainingTable, name: str, valid: pd.Series, expected: str) -> None:
     if not valid.all():
         place = f"{table.noun} {table.lines[valid.to_numpy().argmin()]}"
         raise ValueError(f"Every row needs {expected}, but {quote(name)} has none on {place}.")

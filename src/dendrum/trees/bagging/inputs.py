@@ -14,9 +14,11 @@ from sklearn.exceptions import DataConversionWarning
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._fitted import record_of
+from dendrum.encoding.checks import check_alignment
 from dendrum.encoding.matrices import check_shape
 from dendrum.encoding.naming import match_columns
 from dendrum.encoding.notices import warn
+from dendrum.encoding.records import open_records
 from dendrum.encoding.sources import open_source
 from dendrum.encoding.targets import check_weights, encode_groups, encode_labels, encode_values
 from dendrum.trees.fitted.draw import Classes, Digest, digest_training
@@ -93,6 +95,8 @@ def _told_apart(names: list[str]) -> list[str]:
 def align(bag: Any, X: Any) -> RawTable:
     """New rows with the columns that a fitted bag knows, in its order."""
     record = record_of(bag)
+    if records := open_records(X, record.names):
+        X = records.to_frame()
     return RawTable(X).aligned(record.names, record.n_features)
 
 
@@ -129,4 +133,6 @@ def read_bag_data(bag: Any, table: RawTable, y: Any, sample_weight: Any, groups:
     if classes and np.asarray(y).ndim == 2:
         warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
     weights = check_weights(sample_weight, n_rows)
+    for finding in check_alignment(table.data, y=y, sample_weight=sample_weight, groups=groups):
+        finding.warn()
     return BagData(table, classes, targets, weights, encode_groups(groups, n_rows))

@@ -15,6 +15,7 @@ from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import kernel, trailing_zeros
 from dendrum._parameters import ParameterError
 from dendrum._threads import ordered_map, thread_count
+from dendrum.encoding.notices import DataWarning, warn
 from dendrum.engine.model.forest import Forest
 from dendrum.trees.estimators.random_forest import RandomForestRegressor
 from dendrum.trees.fitted.record import FittedTrees, LeafRows
@@ -23,6 +24,8 @@ from dendrum.trees.fitting.steps import Job
 from dendrum.trees.oob.conformal import find_records
 
 _ROWS_PER_TASK = 512
+# With fewer rows in a leaf, a prediction rests on a few neighbours, which show too little spread.
+_FEW_IN_A_LEAF = 3
 # Masses that add up to a quantile exactly, but for rounding, have reached it.
 _ALMOST = 1 - 1e-12
 
@@ -64,6 +67,14 @@ class QuantileForestRegressor(RandomForestRegressor):
         trees, leaves = self._record.trees, self._record.leaves
         if leaves is None:
             raise ValueError("Quantiles need the training rows, but these trees were assigned.")
+        n_leaves = (len(trees.nodes) + trees.n_trees) // 2
+        if (levels != 0.5).any() and len(leaves.rows) < _FEW_IN_A_LEAF * n_leaves:
+            warn(
+                f"The leaves hold only {len(leaves.rows) / n_leaves:.1f} rows on average, so a "
+                "band between quantiles may be far too narrow. Fit with min_samples_leaf=10 or "
+                "more, or use predict_interval, which is calibrated.",
+                DataWarning,
+            )
         values = _predict_quantiles(trees, leaves, matrix, levels.ravel(), self.n_jobs)
         outputs = values.shape[1:2] if values.shape[1] > 1 else ()
         return values.reshape(len(values), *outputs, *levels.shape)

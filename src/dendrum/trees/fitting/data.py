@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from dendrum._arrays import Floats, Ints
+from dendrum.encoding.checks import check_alignment, check_features, check_scales
 from dendrum.encoding.schema import Schema, learn_schema
 from dendrum.encoding.targets import check_weights, encode_groups, encode_labels, encode_values
 from dendrum.trees.fitted.draw import Classes
@@ -39,8 +40,13 @@ def read_data(
     sample_weight: Any = None,
     groups: Any = None,
     known: tuple[Schema, Classes] | None = None,
+    *,
+    is_whole: bool = True,
 ) -> Data:
-    """Read rows for a model, learning their schema and classes unless those are ``known``."""
+    """Read rows for a model, learning their schema and classes unless those are ``known``.
+
+    Likely mistakes get a warning, unless the rows are only one part of the table.
+    """
     if known is None:
         schema, matrix = learn_schema(X, model.categorical_features)
     else:
@@ -55,7 +61,16 @@ def read_data(
     else:
         targets = encode_values(y, n_rows)
     weights = check_weights(sample_weight, n_rows)
-    return Data(schema, classes, matrix, targets, weights, encode_groups(groups, n_rows))
+    data = Data(schema, classes, matrix, targets, weights, encode_groups(groups, n_rows))
+    findings = [*check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)]
+    if known is None and is_whole:
+        typed = not isinstance(model.categorical_features, str)
+        has_groups = groups is not None
+        findings += check_features(X, schema, matrix, typed_by_user=typed, has_groups=has_groups)
+        findings += () if classes else check_scales(y, targets)
+    for finding in findings:
+        finding.warn()
+    return data
 
 
 def _recode(codes: Ints, found: Classes, known: Classes) -> Ints:

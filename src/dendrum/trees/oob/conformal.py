@@ -13,6 +13,7 @@ import numpy as np
 
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum._parameters import check_number
+from dendrum.encoding.notices import DataWarning, warn
 from dendrum.engine.model.forest import NAN_BITS, Forest
 from dendrum.engine.predict.traversal import find_leaves
 from dendrum.trees.fitted.record import Calibration
@@ -74,6 +75,13 @@ def highest_score(calibration: Calibration | None, coverage: float) -> float:
 def predict_set(probabilities: Floats, calibration: Calibration | None, coverage: float) -> Bools:
     """The classes that are likely enough for each row. The most likely one always is."""
     least = -highest_score(calibration, coverage)
+    if least <= _ROUNDING and probabilities.shape[1] > 1:
+        warn(
+            f"With a coverage of {coverage}, every set holds every class, because too many "
+            "training rows got no vote for their own label. Some labels may be wrong. Ask for a "
+            "lower coverage, or fit with more trees or a larger min_samples_leaf.",
+            DataWarning,
+        )
     chosen = probabilities >= least - _ROUNDING
     chosen[np.arange(len(chosen)), probabilities.argmax(axis=1)] = True
     return chosen

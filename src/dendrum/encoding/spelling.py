@@ -1,8 +1,15 @@
-"""How people write missing values, numbers and dates."""
+"""How people write missing values, numbers and dates, and the rules that one column follows."""
 
+import math
 import re
+import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
+from contextlib import suppress
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from dendrum.encoding.times import parse_time, seconds_in, to_hours
 
 # Missing in any column. "None", "unknown" and "-" are often real categories, so they are not here.
 MISSING = frozenset(
@@ -33,9 +40,6 @@ _AMOUNT = re.compile(
     rf"[-+(\u2212]?({_SYMBOL}|{_CURRENCY}|) ?[-+(]?([.,]?\d(?:[\d.,']| \d)*(?:[eE][-+]?\d+)?)[-)]?"
     rf"( ?{_SYMBOL}| ?°[CF]?| [^\W\d][^\s\d]{{0,7}}|{_MEASURE})?\)?"
 )
-# The unit of a column of times of day, or of durations. They are read as hours.
-CLOCK = "h:mm"
-_CLOCK = re.compile(r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?(?: ?([AP])M)?", re.IGNORECASE)
 
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
@@ -51,14 +55,87 @@ _DATE = re.compile(
 _WHOLE_MONTH = re.compile(rf"(19|20)\d\d-(0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}", re.IGNORECASE)
 
 
-class Spelling(NamedTuple):
-    """How one column writes its values. None is "nothing tells"."""
+# As in POSIX, the two-digit years 69 to 99 are in the 1900s unless a column says otherwise.
+USUAL_LAST_YEAR = 2068
 
+
+class Spelling(NamedTuple):
+    """How one column writes its values. A model keeps this, to read new data in the same way.
+
+    The defaults describe a plain column of a data frame. None means that nothing has shown the
+    answer yet. The names of the fields are part of the model file's format.
+    """
+
+    # The decimal mark, "." or ",". The other mark then groups thousands.
     decimal: str | None = None
+    # What stands beside each number and is removed, such as "$" or "kg".
     unit: str = ""
+    # The unit in which the column counts times of day and durations, if it holds those. Ticks
+    # are whatever unit Parquet stored, which is how models of format 1 read durations.
+    time: Literal["", "hours", "seconds", "ticks"] = ""
+    # How to read a time with two parts: "h:mm" or "m:ss".
+    clock: str | None = None
+    # How to read 01/02/2024: "dmy" or "mdy".
     date_order: str | None = None
+    # A year of two digits is one of the hundred years up to this one.
+    last_year: int = USUAL_LAST_YEAR
+    # The cells that mean "missing" on top of the usual ones, such as "-999".
     missing: tuple[str, ...] = ()
-    booleans: bool = False  # Whether true and false count as 1 and 0, as in a data frame.
+    # Whether a cell that is no number or date counts as missing. Otherwise it is an error.
+    drop_strays: bool = False
+    # Whether a cell must equal a level exactly, as in models of format 1 fitted in Python.
+    exact_levels: bool = False
+
+    @property
+    def holds_times(self) -> bool:
+        """Whether the column counts time, so that text such as 1:30:00 has a value in it."""
+        return self.time in ("hours", "seconds") or seconds_in(self.unit) is not None
+
+    @property
+    def marker_numbers(self) -> tuple[float, ...]:
+        """The numbers that the ``missing`` markers stand for, so that -200 also covers -200.0."""
+        numbers = []
+        for marker in self.missing:
+            with suppress(ValueError), np.errstate(over="ignore"):
+                number = float(marker.replace(",", "."))
+                # A column of float32 holds -999.9 as the nearest number that it can.
+                numbers += [number, float(np.float32(number))] if number % 1 else [number]
+            if self.holds_times:
+                numbers.append(float(self.from_seconds(np.array(parse_time(marker, self.clock)))))
+        return tuple(filter(math.isfinite, numbers))
+
+    def from_seconds(self, seconds: np.ndarray) -> np.ndarray:
+        """Durations in the column's own unit."""
+        if self.time == "hours":
+            return to_hours(seconds)
+        return seconds / (seconds_in(self.unit) or 1)
+
+    def for_new_data(
+        self, decimal: str | None = None, date_order: str | None = None, clock: str | None = None
+    ) -> "Spelling":
+        """These rules, together with what the cells of a new table show.
+
+        A new table may have its own decimal mark. Its dates and times only fill in what training
+        left open, so that a row's value never depends on the other rows once that is known.
+        """
+        return self._replace(
+            decimal=decimal or self.decimal,
+            date_order=self.date_order or date_order,
+            clock=self.clock or clock,
+        )
+
+
+PLAIN = Spelling()
+
+
+def tidy(text: str) -> str:
+    """Remove the differences that a reader can't see: kinds of space and of accent."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def fold(text: str) -> str:
+    """Return text in a form that ignores letter case, spacing and the width of characters."""
+    return unicodedata.normalize("NFKC", tidy(text)).casefold()
 
 
 def is_amount(text: str) -> bool:
@@ -75,15 +152,6 @@ def is_date(text: str) -> bool:
 def is_month(text: str) -> bool:
     """Whether text has the shape of 2024-03 or March 2024."""
     return bool(_WHOLE_MONTH.fullmatch(text))
-
-
-def as_hours(text: str | None) -> float | None:
-    """Return 13.5 for 13:30 or 1:30 PM, and None for text of another shape."""
-    if not (match := _CLOCK.fullmatch(text or "")):
-        return None
-    hours, minutes, seconds, half = match.groups()
-    whole = int(hours) % 12 + 12 * (half in "Pp") if half else int(hours)
-    return whole + int(minutes) / 60 + float(seconds or 0) / 3600
 
 
 def needs_date_order(text: str) -> bool:
@@ -109,8 +177,6 @@ def find_decimal(sample: list[str]) -> str | None:
 
 def find_unit(sample: list[str]) -> str:
     """Return the one unit that stands beside a column's numbers, if there is one."""
-    if 2 * sum(as_hours(cell) is not None for cell in sample) > len(sample):
-        return CLOCK
     units = [(match[1] + (match[3] or "")) for match in map(_AMOUNT.fullmatch, sample) if match]
     named = {unit.strip() for unit in units} - {""}
     if len(named) != 1:
@@ -129,3 +195,14 @@ def find_date_order(values: Iterable[str]) -> str | None:
             if int(match[1]) > 12 or "." in match[2]:  # Nobody puts the month first with dots.
                 return "dmy"
     return None
+
+
+def last_year_for(earliest: int, latest: int) -> int:
+    """The `Spelling.last_year` for a column of these years, with room on both sides of them.
+
+    Births from 1962 to 1991 give 2026, so that new data may run from 1927 to 2026.
+    """
+    midway = (latest + earliest + 100) // 2
+    if midway < latest or not 1900 <= latest < 2200:
+        return min(max(latest, 1999), USUAL_LAST_YEAR)
+    return max(latest, min(midway, USUAL_LAST_YEAR))

@@ -9,7 +9,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dendrum.readers.spelling import CLOCK, NUMBER, WEEKDAY, Spelling, as_hours, is_date
+from dendrum.encoding.cells import to_instant
+from dendrum.encoding.spelling import NUMBER, WEEKDAY, Spelling, is_date, needs_date_order
+from dendrum.encoding.times import parse_time
 
 # Replacements that leave a date as `_date_formats` has it: no frills, and single spaces.
 _PLAIN_DATE = (
@@ -23,18 +25,30 @@ _PLAIN_DATE = (
     (r" \+", "+"),
     (r"(?i)\bsept\b", "sep"),
 )
-# A column with this many unreadable dates will be refused anyway.
-_MOST_FAILURES = 20
+_DATE_PARTS = r"(?i)^(\d+ \w+ \d|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]* \d)"
+# After this many cells that look like dates and aren't, the search for more formats stops.
+_MOST_FAILURES = 200
 
 
-def parse_numbers(text: pa.Array, style: Spelling) -> np.ndarray:
-    """Return each cell's number, or NaN."""
-    if style.unit == CLOCK:
-        return np.array(list(map(as_hours, text.to_pylist())), np.float64)
+def parse_numbers(text: pa.Array, style: Spelling, *, known: bool) -> np.ndarray:
+    """Return each cell's number, or NaN. `TextColumn` explains ``known``."""
+    if style.time == "hours" and not known:
+        numbers = np.full(len(text), np.nan)
+    else:
+        numbers = _parse_amounts(text, style, booleans=known)
+    if style.holds_times:
+        left = np.flatnonzero(np.isnan(numbers) & np.asarray(text.is_valid()))
+        seconds = [parse_time(cell, style.clock) for cell in text.take(left).to_pylist()]
+        numbers = numbers.copy()
+        numbers[left] = style.from_seconds(np.array(seconds, np.float64))
+    return numbers
+
+
+def _parse_amounts(text: pa.Array, style: Spelling, *, booleans: bool) -> np.ndarray:
     if style.decimal != ",":
         with suppress(pa.ArrowInvalid):
             return np.asarray(text.cast(pa.float64()))
-    for word, digit in (("true", "1"), ("false", "0")) if style.booleans else ():
+    for word, digit in (("true", "1"), ("false", "0")) if booleans else ():
         text = pc.replace_substring_regex(text, f"(?i)^{word}$", digit)
     if style.unit:
         text = pc.replace_substring_regex(text, f" ?{re.escape(style.unit)} ?", "")
@@ -45,8 +59,11 @@ def parse_numbers(text: pa.Array, style: Spelling) -> np.ndarray:
     return np.asarray(pc.replace_substring(text, ",", ".").cast(pa.float64()))
 
 
-def parse_dates(text: pa.Array, order: str | None) -> np.ndarray:
-    """Return each cell's date, or NaT."""
+def parse_dates(text: pa.Array, order: str | None, *, known: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cell's date or NaT, and a mask of the cells whose year has two digits.
+
+    A column that is ``known`` to hold dates also takes ISO 8601's compact forms, as 20240131.
+    """
 
     def parse(cells: pa.Array, form: str) -> np.ndarray:
         dates = pd.to_datetime(np.asarray(cells), format=form, errors="coerce", utc=True)
@@ -56,17 +73,40 @@ def parse_dates(text: pa.Array, order: str | None) -> np.ndarray:
     dates = parse(pc.if_else(is_iso, text, None), "ISO8601")
     left = np.flatnonzero(np.isnat(dates) & np.asarray(text.is_valid()))
     plain = _plain_dates(text.take(left))
+    # Only cells that start with the parts of a date are tried, so strays can't end the search.
+    unread = np.array(pc.match_substring_regex(plain, _DATE_PARTS))
     # A column may mix formats, so each turn reads all cells that are like the first unread one.
-    unread = np.ones(len(left), bool)
-    failures = 0
+    is_short, failures = np.zeros(len(text), bool), 0
     while unread.any() and failures < _MOST_FAILURES:
         first = int(unread.argmax())
         if form := _find_format(plain[first].as_py(), order):
             dates[left[unread]] = parse(plain.filter(unread), form)
+            is_short[left[unread]] = "%y" in form
         failures += bool(np.isnat(dates[left[first]]))
         unread &= np.isnat(dates[left])
         unread[first] = False
-    return dates
+    for place in left[np.isnat(dates[left])] if known else ():
+        with suppress(ValueError):
+            seconds = to_instant(datetime.fromisoformat(text[place].as_py()))
+            dates[place], is_short[place] = np.datetime64(round(seconds * 1e6), "us"), False
+    return dates, is_short & ~np.isnat(dates)
+
+
+def move_century(dates: np.ndarray, last_year: int) -> np.ndarray:
+    """Move each date by whole centuries, into the hundred years that end with ``last_year``."""
+    months = dates.astype("M8[M]")
+    years = np.where(np.isnat(dates), 0, months.astype(np.int64)) // 12 + 1970
+    shift = ((last_year - years) // 100 * 1200).astype("m8[M]")
+    return months + shift + (dates - months)
+
+
+def find_doubt(cell: str, *, dates: bool) -> str | None:
+    """Name the rule under which an unread cell would have a value, if there is such a rule."""
+    if dates:
+        is_real = needs_date_order(cell) and is_date_in_some_order(cell)
+        return "order of day and month" if is_real else None
+    is_number = re.fullmatch(f"{NUMBER['.']}|{NUMBER[',']}", cell) and re.search("[.,]", cell)
+    return "decimal mark" if is_number else None
 
 
 def _plain_dates(text: pa.Array) -> pa.Array:

@@ -1,0 +1,144 @@
+"""Notices about a column that was read in one way, and that a user might have meant in another."""
+
+import re
+from collections.abc import Hashable, Iterator
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dendrum.encoding.levels import level_key
+from dendrum.encoding.naming import name_words
+from dendrum.encoding.spelling import USUAL_LAST_YEAR, find_decimal, is_amount
+from dendrum.encoding.times import is_short_clock
+from dendrum.readers.columns import FileColumn
+from dendrum.readers.kinds import starts_with_number, zero_padded
+from dendrum.readers.options import Options, flag, kind_flag, quote
+
+_DATE_NAME = re.compile(r"\b(date|day|time|timestamp|when|at)\b")
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}([.,])\d{3}(?![\d.,])")
+
+
+def reading_doubts(column: FileColumn, kind: str, options: Options) -> Iterator[str]:
+    """Say which cells were lost, and which rules were guessed, in reading numbers or dates."""
+    name, spelling = f"Column {quote(column.name)}", column.spelling
+    if (stray := column.strays(kind)).any():
+        yield describe_strays(column.name, kind, int(stray.sum()), column.show(int(stray.argmax())))
+    if kind == "datetime":
+        if options.last_year is None and not column.stores_dates:
+            yield from _century_doubts(column)
+    elif spelling.time == "hours":
+        if not any(map(is_short_clock, column.sample)):
+            yield f"{name} is read as hours, so that 1:30:00 or 1h 30m is 1.5."
+        elif spelling.clock == "m:ss":
+            other = "" if options.clock else f" If that is wrong, pass {flag('clock', 'h:mm')}."
+            yield f"{name} is read as hours, with 30:00 as 30 minutes, or 0.5.{other}"
+        else:
+            other = f" For minutes and seconds, pass {flag('clock', 'm:ss')}." * (not options.clock)
+            yield f"{name} is read as hours, so that 1:30 is 1.5.{other}"
+    elif spelling.unit:
+        yield f"{name} is read as numbers, without the {quote(spelling.unit)}."
+
+
+def describe_strays(name: str, kind: str, count: int, first: str) -> str:
+    """The notice for cells that count as missing because they are no numbers, or no dates."""
+    noun = "number" if kind == "numeric" else "date"
+    if count == 1:
+        return f"Column {quote(name)} has 1 cell that is not a {noun}, and so is missing: {first}."
+    return (
+        f"Column {quote(name)} has {count:,} cells that are not {noun}s, and so are missing. "
+        f"The first is {first}."
+    )
+
+
+def kind_doubts(column: FileColumn, values: pd.Series, kind: str) -> Iterator[str]:
+    """Say where a column whose kind was guessed might be of another kind."""
+    name = f"Column {quote(column.name)}"
+    if kind == "numeric" and not (column.spelling.unit or column.spelling.time):
+        if code := zero_padded(column):
+            as_categories = kind_flag(column.name, "categorical")
+            yield f"{name} is read as numbers. If {code} is a code, pass {as_categories}."
+        elif _may_be_serial_dates(column.name, values):
+            yield f"{name} is read as numbers, though they may be a spreadsheet's dates."
+    if kind != "categorical" or pa.types.is_dictionary(column.array.type):
+        return
+    if 2 * sum(map(is_amount, column.sample)) >= len(column.sample) > 0:
+        yield from _numbers_among_words(column, "read as categories")
+    seen: dict[Hashable, str] = {}
+    for level in map(str, values.cat.categories[:1000]):
+        if (twin := seen.setdefault(level_key(level), level)) != level:
+            yield f"{name} has both {quote(twin)} and {quote(level)}, as separate categories."
+            break
+
+
+def ignoring_doubts(column: FileColumn) -> Iterator[str]:
+    """Point out an ignored column of text that might be one of measurements."""
+    if 2 * sum(map(starts_with_number, column.sample)) >= len(column.sample) > 0:
+        yield from _numbers_among_words(column, "ignored")
+
+
+def decimal_doubts(columns: list[FileColumn], separator: str | None) -> Iterator[str]:
+    """Point out numbers such as 1.200 in a file that nowhere shows its decimal mark."""
+    if separator is None or any(find_decimal(column.sample) for column in columns):
+        return
+    for column in columns:
+        grouped = [match for match in map(_GROUPED.search, column.sample) if match]
+        mark = column.spelling.decimal or "."
+        # Between commas, three decimals are common. They look like thousands only beside whole
+        # numbers, and with a zero at the end that a fraction would not need.
+        is_odd = len(grouped) < len(column.sample) and any(m[0][-1] == "0" for m in grouped)
+        if grouped and grouped[0][1] == mark and (separator != "," or is_odd):
+            cell, other = grouped[0][0], "," if mark == "." else "."
+            yield (
+                f"Column {quote(column.name)} has {cell}, which is read as a fraction. If it means "
+                f"{cell.replace(mark, '')}, pass {flag('decimal', other)}."
+            )
+            return
+
+
+def suspect_marker(frame: pd.DataFrame) -> Iterator[str]:
+    """Point out a number such as -999 that lies far below the rest of its columns."""
+    suspects: dict[int, list[str]] = {}
+    for name, column in frame.items():
+        if column.dtype.kind in "if" and (low := column.min()) <= -99 and low % 1 == 0:
+            rest = column[column > low]
+            if (column == low).sum() > 1 and rest.min() > low / 2:
+                suspects.setdefault(int(low), []).append(str(name))
+    for low, names in suspects.items():
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        yield (
+            f"{low} lies far below the other values of column {quote(names[0])}{more}. "
+            f"If it means missing, pass {flag('missing', str(low))}."
+        )
+
+
+def _numbers_among_words(column: FileColumn, fate: str) -> Iterator[str]:
+    numbers, stray = column.numbers
+    if not stray.any():
+        return
+    remedy = f" {kind_flag(column.name, 'numeric')} reads it as numbers, with those cells missing."
+    yield (
+        f"Column {quote(column.name)} is {fate}, because {stray.sum():,} of its cells are not "
+        f"plain numbers, such as {column.show(int(stray.argmax()))}."
+        + ("" if np.isnan(numbers).all() else remedy)
+    )
+
+
+def _century_doubts(column: FileColumn) -> Iterator[str]:
+    last_year = column.spelling.last_year
+    years = last_year - (last_year - column.short_years) % 100
+    if len(years) and (years.min() <= USUAL_LAST_YEAR - 100 or years.max() > date.today().year):
+        yield (
+            f"Column {quote(column.name)} has years of two digits, which are read as "
+            f"{years.min()} to {years.max()}. If that is wrong, name the latest possible year, "
+            f"as in {flag('last_year', date.today().year)}."
+        )
+
+
+def _may_be_serial_dates(name: str, values: pd.Series) -> bool:
+    """Whether numbers could count days from 1900, as spreadsheets do."""
+    if _DATE_NAME.search(name_words(name)):
+        return bool(20_000 < values.min() <= values.max() < 70_000)
+    # With no hint from the name, only the years 2000 to 2036, which few amounts stay within.
+    return bool(36_526 <= values.min() <= values.max() < 50_000) and values.nunique() >= 10

@@ -1,0 +1,115 @@
+"""Warnings about data that would mislead, and silence about data that wouldn't."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import dendrum
+from dendrum import DataWarning
+
+N = 300
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame({"x": RANDOM.random(N).round(4), "town": RANDOM.choice(list("abc"), N)})
+Y = pd.Series((X["x"] > 0.5).to_numpy(int))
+ROWS = np.arange(N)
+
+
+def warnings_of(call, *arguments, **keywords):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        call(*arguments, **keywords)
+    assert all(one.category is DataWarning and one.filename == __file__ for one in caught)
+    return " | ".join(str(one.message) for one in caught)
+
+
+def fit(X, y=Y, groups=None, **parameters):
+    return warnings_of(dendrum.RandomForestClassifier(2, **parameters).fit, X, y, groups=groups)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("v", X["x"].astype(str), "numbers as text.*to_numeric"),
+        ("v", [" " if i % 9 == 0 else f"{i % 40}" for i in ROWS], "numbers as text"),
+        ("v", pd.Series(ROWS % 50, dtype=object), "numbers as text or objects"),
+        ("v", [f"2024-{i % 12 + 1:02}-{i % 7 + 10}" for i in ROWS], "dates as text.*to_datetime"),
+        ("v", [f"row {i} says" for i in ROWS], "different value in almost every row.*Drop it"),
+        ("v", [f"k{i}" if i % 3 == 0 else None for i in ROWS], "different value"),
+        ("id", ROWS // 5, "60 values repeat.*groups"),
+        ("PatientID", [f"P{i % 100}" for i in ROWS], "groups"),
+        ("subject", ROWS % 30, "groups"),
+    ],
+)
+def test_a_misleading_column_is_named(name, values, message):
+    with pytest.warns(DataWarning, match=f"Column '{name}'.*{message}") as caught:
+        dendrum.DecisionTreeClassifier().fit(X.assign(**{name: values}), Y)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("zip", [f"{i % 40 * 500:05}" for i in ROWS]),
+        ("code", pd.Categorical((ROWS % 40).astype(str))),
+        ("rooms", (ROWS % 12).astype(str)),
+        ("level", [f"L{i % 100}" for i in ROWS]),
+        ("id", ROWS),
+        ("store_id", ROWS % 3),
+        ("paid", ROWS % 30),
+        ("patient_age", ROWS % 30),
+    ],
+)
+def test_an_ordinary_column_gets_no_warning(name, values):
+    assert not fit(X.assign(**{name: values}))
+
+
+def test_saying_what_is_meant_ends_the_warning():
+    codes = X.assign(v=(ROWS % 40).astype(str))
+    assert fit(pl.from_pandas(codes))
+    assert not fit(codes, categorical_features=["town", "v"])
+    assert not fit(X.assign(id=ROWS // 5), groups=ROWS // 5)
+
+
+@pytest.mark.parametrize("index", [ROWS, [f"r{i}" for i in ROWS]])
+@pytest.mark.parametrize(
+    "model", [dendrum.DecisionTreeClassifier(), dendrum.BaggingClassifier(), dendrum.Adaline()]
+)
+def test_rows_in_another_order(model, index):
+    features, y = X[["x"]].set_axis(index).sort_values("x"), Y.set_axis(index)
+    with pytest.warns(DataWarning, match=r"X and y hold the same labels.*y.loc\[X.index\]"):
+        model.fit(features, y)
+    assert not warnings_of(model.fit, features, y.loc[features.index])
+    assert not warnings_of(model.fit, features[::2], y[:150].set_axis(range(500, 650)))
+
+
+@pytest.mark.parametrize("model", [dendrum.RandomForestClassifier, dendrum.DecisionTreeRegressor])
+def test_events_and_times_are_sent_to_the_survival_forest(model):
+    y = np.array(list(zip(Y, X["x"], strict=True)), [("event", bool), ("time", float)])
+    with pytest.raises(ValueError, match=r"'event', 'time'.*RandomSurvivalForest"):
+        model().fit(X, y)
+
+
+def test_outputs_on_different_scales():
+    tree, y = dendrum.DecisionTreeRegressor(), pd.DataFrame({"rate": X["x"], "price": X["x"] * 1e5})
+    assert "'price' of y varies 1e+05 times as much as output 'rate'" in warnings_of(tree.fit, X, y)
+    assert not warnings_of(tree.fit, X, y.assign(price=X["x"] * 9 + 1e9, constant=1))
+
+
+def test_sets_that_hold_every_class():
+    y = np.where(ROWS % 15 == 0, (ROWS // 15 + 3) % 7, ROWS % 7)
+    features = (ROWS % 7 + RANDOM.random(N) / 2)[:, None]
+    forest = dendrum.RandomForestClassifier(40, oob_score=True).fit(features, y)
+    with pytest.warns(DataWarning, match="every set holds every class"):
+        assert forest.predict_set(features, 0.99).all()
+    assert not warnings_of(forest.predict_set, features, 0.7)
+
+
+def test_quantiles_from_tiny_leaves():
+    y, band = RANDOM.normal(size=N), [0.05, 0.95]
+    forest = dendrum.QuantileForestRegressor(5).fit(X, y)
+    assert "min_samples_leaf" in warnings_of(forest.predict, X, band)
+    assert not warnings_of(forest.predict, X)
+    assert not warnings_of(forest.set_params(min_samples_leaf=5).fit(X, y).predict, X, band)

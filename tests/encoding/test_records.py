@@ -1,0 +1,93 @@
+"""Rows given as dicts or Series, and the quick way for a few rows."""
+
+import warnings
+from datetime import datetime, timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from dendrum.encoding.columns import Column
+from dendrum.encoding.schema import Schema, learn_schema
+from dendrum.encoding.spelling import Spelling
+
+FRAME = pd.DataFrame(
+    {
+        "age": [30, 41, 52],
+        "mass": [61.5, None, 80.25],
+        "town": ["Ulm", "Bonn", None],
+        "size": pd.Categorical(["S", None, "L"]),
+        "code": pd.Categorical([7, 9, 7]),
+        "day": pd.to_datetime(["2024-01-31", None, "2020-02-29"]),
+        "wait": pd.to_timedelta([1, 2, None], unit="h"),
+        "count": pd.array([1, None, 3], "Int64"),
+    }
+)
+
+
+@pytest.mark.parametrize("names", [list(FRAME), ["age", "mass"], ["town"], ["day"]])
+def test_every_form_of_a_row_is_matched_by_name(names):
+    schema, matrix = learn_schema(FRAME[names])
+    frame = FRAME.iloc[:, ::-1]
+    records = frame.to_dict("records")
+    for X in (records, tuple(records), frame.to_dict("list"), dict(frame.items())):
+        assert_array_equal(schema.encode(X), matrix)
+    for row, record in enumerate(records):
+        for X in (record, frame.iloc[row], FRAME[names].iloc[row], frame.iloc[[row]]):
+            assert_array_equal(schema.encode(X), matrix[[row]])
+
+
+def test_keys_may_be_numbers():
+    schema, _ = learn_schema(pd.DataFrame({2020: [1], 2021: [2]}))
+    assert_array_equal(schema.encode({2021: 4, 2020: 3}), [[3, 4]])
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ({"age": 1, "Mass": 2}, "missing 1 column.*'mass'.*pass None"),
+        ([{"age": 1, "mass": 2}, {"age": 1}], "Row 1 of X is missing"),
+        ({"age": [1, 2], "mass": 2}, "lists of one length"),
+        ({"age": [], "mass": []}, "empty"),
+        ({"age": 1, "mass": np.inf}, "infinity in column 'mass'"),
+        ({"age": 10**400, "mass": 1}, "'age'.*too large"),
+        ({"age": "old", "mass": 1}, "'age'.*'old'"),
+        (pd.Series([1, 2]), "Reshape"),
+    ],
+)
+def test_wrong_rows(X, message):
+    with pytest.raises(ValueError, match=message):
+        learn_schema(FRAME[["age", "mass"]])[0].encode(X)
+
+
+def test_a_model_without_names_takes_no_dict():
+    with pytest.raises(ValueError, match="no names"):
+        learn_schema([[1, 2]])[0].encode({"a": 1, "b": 2})
+
+
+COLUMNS = [
+    Column("a", "numeric"),
+    Column("a", "numeric", spelling=Spelling(",", missing=("-999", "1.5"))),
+    Column("a", "numeric", spelling=Spelling(time="hours", drop_strays=True)),
+    Column("a", "categorical", (True, 20, "020", "Ulm"), spelling=Spelling(missing=("-999",))),
+    Column("a", "datetime", spelling=Spelling(missing=("2024-01-31",))),
+]
+CELLS = [None, np.nan, pd.NA, pd.NaT, True, 20, -999, 1.5, np.float32(0.1), np.inf, "", " ", "?"]
+CELLS += ["20", "-999", "1.5", "1.500", "ULM", "Kiel", "1:30", "2024-01-31", "2024-02-30"]
+CELLS += ["2024-03-01T12:00:00.25+02:00", datetime(2024, 1, 31), timedelta(minutes=20)]
+
+
+@given(st.sampled_from(COLUMNS), st.sampled_from(CELLS))
+def test_one_row_reads_as_it_does_among_many(column, cell):
+    def outcome(X):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                return repr(float(Schema((column,)).encode(X)[0, 0])), len(caught)
+            except ValueError as error:
+                return str(error)
+
+    assert outcome({"a": cell}) == outcome({"a": [cell] * 40})
