@@ -25,6 +25,8 @@ from benchmarks.measure import (
     times,
 )
 from benchmarks.tables import Table, load_tables, read_frame, table_parser
+from dendrum.encoding.checks import check_alignment, check_features
+from dendrum.encoding.schema import learn_schema
 
 # The first table is also the one for latency.
 USUAL = ("adult", "magic", "california_housing")
@@ -109,7 +111,7 @@ def latencies(contestants: list[tuple], rounds: int = 7) -> list[float]:
     return [1e6 * seconds for seconds in take_turns(timers, rounds)]
 
 
-def latency_rows(table: Table, frame, ours, theirs):
+def latency_rows(table: Table, ours, theirs):
     method = "predict_proba" if table.classify else "predict"
     session = onnx_session(theirs)
     peers = getattr(theirs, method), lambda X: session.run(None, {"X": X})
@@ -131,10 +133,35 @@ def latency_rows(table: Table, frame, ours, theirs):
         batches = draw(n_rows, n_calls)
         yield row(f"{n_rows:,}", getattr(ours, method), batches, batches)
 
-    on_frames = make_forest(DENDRUM, table.classify).fit(frame.iloc[:, :-1], frame.iloc[:, -1])
-    frames = [frame.iloc[[place], :-1] for place in random.integers(len(frame), size=1400)]
-    label = "1, as a data frame (peers: an array)"
-    yield row(label, getattr(on_frames, method), frames, draw(1, 7000))
+
+def form_row(name: str, frame, classify: bool) -> list[str]:
+    """One row in each form that `predict` takes, and the share of a fit spent on its frame."""
+    X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
+    schema, matrix = learn_schema(X)
+    on_matrix = make_forest(DENDRUM, classify).fit(matrix, y)
+    on_frames = make_forest(DENDRUM, classify)
+    fit_seconds = median_seconds(partial(on_frames.fit, X, y), 3)
+    places = np.random.default_rng(0).integers(len(X), size=1400)
+    array, *others = latencies(
+        [
+            (on_matrix.predict, [matrix[[place]] for place in places]),
+            (on_frames.predict, X.iloc[places].to_dict("records")),
+            (on_frames.predict, [X.iloc[place] for place in places]),
+            (on_frames.predict, [X.iloc[[place]] for place in places]),
+        ]
+    )
+
+    def check() -> list:
+        found = check_features(X, schema, matrix, typed_by_user=False, has_groups=False)
+        return [*check_alignment(X, y=y), *found]
+
+    shares = (median_seconds(step) / fit_seconds for step in (partial(learn_schema, X), check))
+    return [
+        name,
+        f"{array:,.0f}",
+        *(f"{time:,.0f} ({times(time / array)})" for time in others),
+        *(f"{share:.2%}" for share in shares),
+    ]
 
 
 def main() -> None:
@@ -161,7 +188,12 @@ def main() -> None:
     print_table(
         f"Microseconds a call, for 100 full-depth trees on {table.name}",
         ["Rows", "Dendrum", *peers, *(f"Faster than {peer}" for peer in peers)],
-        latency_rows(table, read_frame(table.name, options.folder), *first),
+        latency_rows(table, *first),
+    )
+    print_table(
+        "Microseconds to predict one row, by its form, and shares of a fit on the whole frame",
+        ["Table", "Array", "Dict", "Series", "Data frame", "Encoding", "Checks"],
+        (form_row(t.name, read_frame(t.name, options.folder), t.classify) for t in tables),
     )
 
 

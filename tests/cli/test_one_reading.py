@@ -131,6 +131,7 @@ def test_either_door_fits_and_both_predict(run, name, door, training, new, picks
         }
         if name in ("times of day", "durations"):
             forms["read_table"] = dendrum.read_table(new, **kind.options)
+            assert model.predict(forms["read_table"].iloc[-1])[0] == expected[-1]
         for form, X in forms.items():
             assert model.predict(X).tolist() == expected, form
     assert run(f"predict m {new} -q").frame["prediction"].tolist() == expected

@@ -7,17 +7,26 @@ import numpy as np
 from narwhals.dependencies import is_pandas_series
 from scipy.sparse import issparse
 
+from dendrum.encoding.attributes import read_spellings
 from dendrum.encoding.naming import are_positions, listing
+from dendrum.encoding.pandas_cells import array_cells, index_cells
 from dendrum.encoding.sources import Source, open_source
+from dendrum.encoding.spelling import Spelling
 from dendrum.encoding.vectors import Vector
+
+_LONG = 10_000
 
 
 class Records(Source):
     """The cells that a model needs, as a list for each of its columns."""
 
-    def __init__(self, labels: list[str], columns: list[list[Any]]) -> None:
-        self.labels, self.table = labels, columns
+    def __init__(self, labels: list[str], columns: list[list[Any]], attrs: Any = None) -> None:
+        self.labels, self.table, self._attrs = labels, columns, attrs or {}
         self.shape = len(columns[0]), len(columns)
+
+    def spellings(self) -> Mapping[str, Spelling]:
+        """The spellings that a Series has from its frame."""
+        return read_spellings(self._attrs)
 
     def matrix(self) -> None:
         """Nothing, since any cell may be of any type."""
@@ -39,8 +48,7 @@ class Records(Source):
 
 def as_dict(series: Any) -> dict[Any, Any]:
     """A pandas Series that holds one row, keyed by its index."""
-    values = series.array if series.dtype.kind in "mM" else series
-    row = dict(zip(series.index.tolist(), values.tolist(), strict=True))
+    row = dict(zip(index_cells(series.index), array_cells(series.array), strict=True))
     if len(row) < len(series):
         raise ValueError("X is a Series whose index repeats a name, so it can't be one row.")
     return row
@@ -50,13 +58,16 @@ def is_named_row(X: Any, names: list[str] | None) -> bool:
     """Whether X is a pandas Series with any of these names in its index. Others are 1D arrays."""
     if not is_pandas_series(X) or names is None or are_positions(names):
         return False
-    return not set(names).isdisjoint(map(str, X.index[: 100 * len(names)].tolist()))
+    # A long Series is a column, whose labels need not all be looked at.
+    index = X.index if len(X) <= _LONG else X.index[: _LONG + len(names)]
+    return not set(names).isdisjoint(map(str, index_cells(index)))
 
 
 def open_records(X: Any, names: list[str] | None) -> Records | None:
     """The columns called ``names``, or None if X is another kind of table."""
+    attrs = None
     if is_named_row(X, names):
-        X = as_dict(X)
+        X, attrs = as_dict(X), X.attrs
     is_list = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
     # One of SciPy's sparse formats is a dict.
     if not (is_list or isinstance(X, Mapping)) or issparse(X):
@@ -75,7 +86,7 @@ def open_records(X: Any, names: list[str] | None) -> Records | None:
     lengths = {len(value) if _is_column(value) else None for value in values}
     if len(lengths) > 1:
         raise ValueError("X is a dict, so its values must be single cells, or lists of one length.")
-    return Records(names, [_cells(value) for value in values])
+    return Records(names, [_cells(value) for value in values], attrs)
 
 
 def _pick(row: Any, names: list[str], subject: str) -> list[Any]:

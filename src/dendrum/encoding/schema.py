@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import get_pandas
 from scipy import sparse
 
 from dendrum.encoding.columns import (
@@ -29,17 +30,19 @@ from dendrum.encoding.matrices import (
 )
 from dendrum.encoding.naming import are_positions, categorical_mask, listing, match_columns
 from dendrum.encoding.notices import DataWarning, warn
-from dendrum.encoding.records import open_records
+from dendrum.encoding.pandas_cells import only_row
+from dendrum.encoding.records import as_dict, is_named_row, open_records
 from dendrum.encoding.rows import Row, RowEncoder
 from dendrum.encoding.sources import Source, open_source
 from dendrum.encoding.spelling import PLAIN, USUAL_LAST_YEAR, Spelling, last_year_for
-from dendrum.encoding.vectors import Vector, find_levels, holds, infer_kind, to_factor
+from dendrum.encoding.vectors import Factor, Vector, find_levels, holds, infer_kind, to_factor
 
 __all__ = ["Column", "Matrix", "Schema", "learn_schema"]
 
 # Up to this many rows, reading cell by cell beats asking a data frame for each of its columns.
 _FEW_ROWS = 32
 _FEW_CELLS = 500
+_NEED_CARE = frozenset({None, np.inf, -np.inf})
 
 
 @dataclass(frozen=True)
@@ -76,9 +79,7 @@ class Schema:
         """New rows as a matrix, with NaN for missing values and for levels not seen before."""
         if self._is_matrix(X):
             return self._finite(X)
-        if type(X) is dict and (matrix := self._encode_dicts([X])) is not None:
-            return matrix
-        if type(X) is list and (matrix := self._encode_dicts(X)) is not None:
+        if (matrix := self._encode_named_rows(X)) is not None:
             return matrix
         source = open_records(X, self._labels) or open_source(X, "X")
         places = self._locate(source)
@@ -151,15 +152,25 @@ class Schema:
             )
         return places
 
-    def _encode_dicts(self, rows: list[Any]) -> np.ndarray | None:
-        """The quick way for a service's requests. It gives None if they need more care."""
-        pick, encode = self._pick_cells, self._row_encoder.encode
-        if pick is None or not rows or any(type(row) is not dict for row in rows):
+    def _encode_named_rows(self, X: Any) -> np.ndarray | None:
+        """The quick way for a service's requests. It gives None for any X that needs more care."""
+        if (pick := self._pick_cells) is None:
             return None
+        if type(X) is not dict and (pandas := get_pandas()):
+            if self._in_seconds and getattr(X, "attrs", None):
+                return None
+            if isinstance(X, pandas.DataFrame):
+                X = only_row(X)
+            elif is_named_row(X, self._labels):
+                X = as_dict(X)
         try:
-            return self._from_rows([encode(pick(row)) for row in rows])
+            if type(X) is dict:
+                return self._from_rows([self._row_encoder.encode(pick(X))])
+            if type(X) is list and set(map(type, X)) == {dict}:
+                return self._from_rows([self._row_encoder.encode(pick(row)) for row in X])
         except KeyError:
-            return None
+            pass
+        return None
 
     def _encode_rows(self, source: Source, places: list[int] | None) -> list[Row]:
         """The rows of a small table, encoded cell by cell. A larger table gives an empty list."""
@@ -175,14 +186,13 @@ class Schema:
         return list(map(self._row_encoder.encode, rows))
 
     def _from_rows(self, rows: list[Row]) -> np.ndarray | None:
-        """The matrix of rows in which every cell has its number."""
-        if any(None in row for row in rows):
-            return None
+        """The matrix of some rows, or None unless every cell has a finite number or NaN."""
         try:
-            matrix = np.array(rows, np.float64)
+            if not all(map(_NEED_CARE.isdisjoint, rows)):
+                return None
+            return np.array(rows, np.float64)
         except OverflowError:
             return None
-        return self._finite(matrix)
 
     def _find_hours(self, source: Source) -> set[str]:
         """The columns that `read_table` gave as hours, and that this model counts in seconds."""
@@ -323,7 +333,7 @@ def _adopt_spelling(column: Column, spelling: Spelling, matrix: Matrix, position
 
 
 def _holds_numbers(vector: Vector) -> bool:
-    return type(vector) is np.ndarray and vector.dtype.kind in "fi"
+    return not isinstance(vector, Factor) and np.asarray(vector).dtype.kind in "fi"
 
 
 def _stack(columns: Sequence[np.ndarray]) -> np.ndarray:

@@ -8,11 +8,12 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe
+from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe, is_pandas_series
 from scipy import sparse
 
 from dendrum.encoding.attributes import read_spellings
 from dendrum.encoding.matrices import Matrix, as_array, canonical, readable
+from dendrum.encoding.pandas_cells import frame_rows, index_cells
 from dendrum.encoding.spelling import Spelling
 from dendrum.encoding.vectors import Factor, Vector, from_array
 
@@ -67,10 +68,8 @@ class _Pandas(Source):
     """Read without Narwhals, which is too slow for one row and refuses repeated names."""
 
     def __init__(self, table: Any) -> None:
-        self.table, self.shape = table, table.shape
-        names = table.columns
-        is_text = isinstance(names.dtype, get_pandas().StringDtype)
-        self.labels = list(map(str, _array_cells(names.array) if is_text else names.tolist()))
+        super().__init__(table)
+        self.labels = list(map(str, index_cells(table.columns)))
 
     def spellings(self) -> Mapping[str, Spelling]:
         return read_spellings(self.table.attrs)
@@ -90,22 +89,7 @@ class _Pandas(Source):
         return None
 
     def rows(self) -> Sequence[Sequence[Any]]:
-        # Each public way to a row takes longer than a forest's prediction, so this reads the
-        # blocks in which pandas keeps its columns. They are private, hence the slow way after it.
-        try:
-            manager = self.table._mgr  # noqa: SLF001
-            blocks = [(b.mgr_locs.as_array.tolist(), b.values) for b in manager.blocks]
-        except AttributeError:
-            return self.table.to_numpy(object).tolist()
-        columns: list[Any] = [None] * self.shape[1]
-        for places, values in blocks:
-            if type(values) is np.ndarray:
-                cells = values.tolist()
-            else:
-                cells = [_array_cells(values)] if values.ndim == 1 else list(map(list, values))
-            for place, column in zip(places, cells, strict=True):
-                columns[place] = column
-        return list(zip(*columns, strict=True))
+        return frame_rows(self.table)
 
     def column(self, position: int) -> Any:
         return self.table.iloc[:, position]
@@ -129,8 +113,8 @@ class _Pandas(Source):
         if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
             filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
             return np.ma.masked_array(filled, series.isna().to_numpy())
-        if _is_arrow_text(dtype):
-            return _arrow_factor(series.array.__arrow_array__().dictionary_encode())
+        if (factor := text_factor(series)) is not None:
+            return factor
         codes, values = series.factorize()
         return Factor(codes, values.tolist())
 
@@ -181,7 +165,7 @@ class _Narwhals(Source):
         if dtype == nw.String and series.implementation.is_pyarrow():
             return _arrow_factor(series.to_native().dictionary_encode())
         if dtype in (nw.String, nw.Categorical, nw.Enum):
-            return _text_factor(series)
+            return _narwhals_factor(series)
         if dtype in (nw.Date, nw.Datetime, nw.Duration) or dtype.is_float():
             return series.to_numpy()
         if dtype in (nw.Int128, nw.UInt128):
@@ -200,18 +184,10 @@ def _is_arrow_text(dtype: Any) -> bool:
     return isinstance(dtype, get_pandas().StringDtype) and dtype.storage != "python"
 
 
-def _array_cells(array: Any) -> list[Any]:
-    """The Python values of one of pandas' extension arrays. Its own `tolist` is slow."""
-    dtype = array.dtype
-    if _is_arrow_text(dtype):
-        return array.__arrow_array__().to_pylist()
-    if isinstance(dtype, get_pandas().CategoricalDtype):
-        levels = dtype.categories
-        if _is_arrow_text(levels.dtype):
-            text = levels.array.__arrow_array__()
-            return [None if code < 0 else text[code].as_py() for code in array.codes.tolist()]
-        return [None if code < 0 else levels[code] for code in array.codes.tolist()]
-    return array.tolist()
+def text_factor(values: Any) -> Factor | None:
+    """A pandas Series of text as a factor, without making an object for each row, or else None."""
+    is_text = is_pandas_series(values) and _is_arrow_text(values.dtype)
+    return _arrow_factor(values.array.__arrow_array__().dictionary_encode()) if is_text else None
 
 
 def from_arrow(array: Any) -> Vector:
@@ -221,11 +197,12 @@ def from_arrow(array: Any) -> Vector:
 
 def _arrow_factor(chunks: Any) -> Factor:
     array = chunks.combine_chunks()
-    codes = array.indices.cast("int64").fill_null(-1).to_numpy()
+    indices = array.indices
+    codes = (indices.cast("int64").fill_null(-1) if indices.null_count else indices).to_numpy()
     return Factor(codes, array.dictionary.to_pylist(), array.type.ordered)
 
 
-def _text_factor(series: Any) -> Factor:
+def _narwhals_factor(series: Any) -> Factor:
     ordered, declared = series.dtype == nw.Enum, series.dtype != nw.String
     text = series.cast(nw.String)
     values = list(series.dtype.categories) if ordered else text.drop_nulls().unique().to_list()

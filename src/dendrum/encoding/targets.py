@@ -12,12 +12,16 @@ from dendrum.encoding.cells import COMPLEX_MESSAGE, is_missing
 from dendrum.encoding.columns import to_numbers
 from dendrum.encoding.limits import MAX_CLASSES, MAX_TARGET, check_limit
 from dendrum.encoding.naming import listing
-from dendrum.encoding.sources import open_source
+from dendrum.encoding.sources import open_source, text_factor
 from dendrum.encoding.vectors import from_array, to_factor
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
     """The sorted classes of each output, and int32 codes of shape (rows, outputs)."""
+    if (factor := text_factor(y)) is not None and len(y) == n_rows and factor.codes.min() >= 0:
+        # Labels of text are few, so they are sorted without an object being made for each row.
+        classes, places = encode_labels(np.array(factor.values, object), len(factor.values))
+        return classes, places.take(factor.codes, axis=0)
     outputs = _read_outputs(y, n_rows)
     all_classes, codes = [], np.empty((n_rows, len(outputs)), np.int32)
     for output, labels in enumerate(outputs):
