@@ -22,6 +22,7 @@ from dendrum.cli.terminal import harmless, is_terminal, notify, write_output
 from dendrum.readers.options import quote
 from dendrum.study.words import count
 from dendrum.trees.estimators.base import TreeModel
+from dendrum.trees.fitted.record import decision_of
 from dendrum.trees.oob import conformal
 
 # What a spreadsheet would run: a sign that starts a formula, unless it starts a plain number.
@@ -105,7 +106,7 @@ def _predict(
         return [map(cells.get, model.predict(X).tolist())]
     # The label and the set both follow from the probabilities, so the trees are walked once.
     probabilities = model.predict_proba(X)
-    labels = np.array(list(cells.values()), dtype=object)[probabilities.argmax(axis=1)]
+    labels = np.array(list(cells.values()), dtype=object)[decision_of(model).choose(probabilities)]
     columns = [labels, *probabilities.T.tolist()]
     if coverage is not None:
         sets = conformal.predict_set(probabilities, record_of(model).calibration, coverage).tolist()

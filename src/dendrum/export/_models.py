@@ -16,6 +16,7 @@ from dendrum.linear.base import LinearClassifier
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.trees.estimators.base import TreeModel
 from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
+from dendrum.trees.fitted.record import decision_of
 from dendrum.trees.tuning.oob_search import OOBSearch
 
 
@@ -67,6 +68,17 @@ def refuse_quantiles(model: Any, form: str) -> None:
         raise ExportError(
             f"{form} averages trees, so it can't express a QuantileForestRegressor's quantiles. "
             "Use dendrum.save, or export a RandomForestRegressor for the mean."
+        )
+
+
+def refuse_decision(model: Any, form: str, *, has_labels: bool = False) -> None:
+    """An average of trees would silently drop a calibration, and its labels a threshold."""
+    decision = decision_of(model)
+    if decision.scaling is not None or (has_labels and decision.threshold is not None):
+        what = "calibrate=True" if decision.scaling is not None else "a threshold"
+        raise ExportError(
+            f"{form} only averages trees, so it can't express a forest with {what}. Use ONNX or "
+            "dendrum.save, which keep it, or fit without it."
         )
 
 

@@ -11,6 +11,7 @@ from dendrum._fitted import record_of
 from dendrum._version import __version__
 from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import LEAF, UNSEEN, Forest
+from dendrum.export._decisions import add_choice, add_scaling
 from dendrum.export._graph import IR_VERSION, OPSETS, Graph
 from dendrum.export._models import ExportError, describe, exportable, labels_of, refuse_quantiles
 from dendrum.linear.encoded import EncodedLinear
@@ -76,11 +77,12 @@ def _add_trees(graph: Graph, model: TreeModel) -> list[Any]:
         graph.add("Reshape", means, [-1, *shape], output="prediction")
         return [graph.declare("prediction", float, *shape)]
 
-    graph.add("Identity", means, output="probabilities")
+    decision = record_of(model).decision
+    means = graph.add("Identity", add_scaling(graph, means, decision), output="probabilities")
     winners, ends = [], np.cumsum(forest.n_classes)
     for start, stop in zip(ends - forest.n_classes, ends, strict=True):
         shares = graph.add("Slice", means, [start], [stop], [1])
-        winners.append(graph.add("Add", graph.add("ArgMax", shares, axis=1), start))
+        winners.append(graph.add("Add", add_choice(graph, shares, decision), start))
     places = graph.add("Reshape", graph.add("Concat", *winners, axis=1), [-1, *shape])
     graph.add("Gather", labels, places, output="prediction")
     return [

@@ -7,7 +7,13 @@ import numpy as np
 from dendrum._fitted import record_of
 from dendrum.engine.model.forest import LEAF
 from dendrum.engine.model.tree import Tree, unpack_tree
-from dendrum.export._models import ExportError, exportable, level_positions, levels_left
+from dendrum.export._models import (
+    ExportError,
+    exportable,
+    level_positions,
+    levels_left,
+    refuse_decision,
+)
 from dendrum.trees.estimators.base import TreeModel
 
 # Here shap's sums are off by 1e-6 of the target's range, and by all of it at about 65.
@@ -24,7 +30,7 @@ def to_shap(model: Any) -> dict[str, Any]:
     Parameters
     ----------
     model : tree, forest or OOBSearch
-        Fitted.
+        Fitted. A forest with ``calibrate=True`` is refused.
 
     Returns
     -------
@@ -44,6 +50,7 @@ def to_shap(model: Any) -> dict[str, Any]:
     [[20.0], [10.0], [30.0]]
     """
     model = exportable(model, "to_shap")
+    refuse_decision(model, "shap's form")
     return {
         "trees": [_describe_tree(model, index) for index in range(record_of(model).voter.n_trees)],
         "base_offset": 0.0,

@@ -14,6 +14,7 @@ from dendrum.export._models import (
     import_extra,
     level_positions,
     levels_left,
+    refuse_decision,
     refuse_quantiles,
 )
 
@@ -29,7 +30,7 @@ def to_treelite(model: Any) -> "treelite.Model":
     Parameters
     ----------
     model : tree, forest or OOBSearch
-        Fitted. A quantile forest is refused.
+        Fitted. A quantile forest is refused, as is a forest with ``calibrate`` or ``threshold``.
 
     Returns
     -------
@@ -47,6 +48,7 @@ def to_treelite(model: Any) -> "treelite.Model":
     """
     model = exportable(model, "to_treelite")
     refuse_quantiles(model, "Treelite")
+    refuse_decision(model, "Treelite", has_labels=True)
     forest, builder = record_of(model).voter, _start_model(model)
     # Treelite gives every output as many classes as the largest has.
     widths = np.maximum(forest.n_classes, 1)

@@ -10,8 +10,10 @@ from dendrum._arrays import Floats, Longs
 from dendrum.inspection._models import fitted
 from dendrum.trees.bagging.base import Bag
 from dendrum.trees.estimators.forest import BaseForest
+from dendrum.trees.fitted.record import decision_of
 from dendrum.trees.oob.replay import replay
-from dendrum.trees.oob.sums import OutOfBag, score_values
+from dendrum.trees.oob.scoring import score_predictions
+from dendrum.trees.oob.sums import OutOfBag
 
 
 def oob_curve(
@@ -29,7 +31,7 @@ def oob_curve(
     Returns
     -------
     ndarray of shape (n_estimators,)
-        Accuracy or R², unless the model's ``oob_score`` is a function. Each score is over the rows
+        Accuracy or R², unless the model's ``oob_score`` is a function or a scorer. Each score is over the rows
         that some tree so far has left out, and is NaN while there are none.
 
     Examples
@@ -44,10 +46,10 @@ def oob_curve(
     """
     model = fitted(forest, "oob_curve", BaseForest, Bag)
     oob, predictions, _ = replay(model, "oob_curve", X, y, sample_weight, groups)
-    scores = []
+    scores, decision = [], decision_of(model)
     for rows, values in predictions():
         oob.add_member(rows, values)
-        scores.append(oob.score(model.oob_score))
+        scores.append(oob.score(model.oob_score, decision))
     return np.array(scores, np.float64)
 
 
@@ -115,7 +117,8 @@ def diagnose(
     for rows, values in predictions():
         oob.add_member(rows, values)
         rows, values = rows[weights[rows] > 0], values[weights[rows] > 0]
-        member_scores.append(score_values(oob.targets[rows], values, oob.n_classes, weights[rows]))
+        truth = oob.targets[rows]
+        member_scores.append(score_predictions(True, truth, values, oob.classes, weights[rows]))
         ballot: Any = _winners(values, oob.n_classes) if classify else values
         tally.add_member(rows, _as_columns(ballot, oob.n_columns) if classify else values)
         if len(rows):

@@ -137,6 +137,4 @@ def is_model(source: Any, X: Any, *others: Any) -> bool:
 
 
 def _metric_name(model: Any) -> str:
-    if callable(model.oob_score):
-        return getattr(model.oob_score, "__name__", "score").replace("<lambda>", "score")
-    return "accuracy" if is_classifier(model) else "R²"
+    return scoring_name(model.oob_score, is_classifier(model))

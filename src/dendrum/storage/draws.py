@@ -3,9 +3,10 @@
 import numpy as np
 
 from dendrum.engine.sampling import Sampling
-from dendrum.storage.checks import Fields, NewerFileError, State, require, within
+from dendrum.storage.checks import Fields, NewerFileError, State, require
+from dendrum.storage.decisions import describe_calibration, restore_calibration
 from dendrum.trees.fitted.draw import WEIGHTINGS, Draw, DrawRule
-from dendrum.trees.fitted.record import Calibration, OobResults
+from dendrum.trees.fitted.record import OobResults
 
 _RULE = ("replace", "max_samples", "scheme", "class_weight", "weighting")
 _SAMPLING = ("n_rows", "n_units", "replace", "sizes", "draws", "units", "chances")
@@ -52,21 +53,16 @@ def describe_oob(oob: OobResults | None, for_pickle: bool) -> State:
         return {}
     state: State = {"oob_score": oob.score}
     if oob.calibration is not None:
-        scores, coverages, floor = oob.calibration
-        state["calibration"] = {"scores": scores, "coverages": coverages, "floor": floor}
+        state["calibration"] = describe_calibration(oob.calibration)
     return state | ({"oob_predictions": oob.predictions} if for_pickle else {})
 
 
-def restore_oob(state: Fields, n_outputs: int) -> OobResults | None:
-    """The reverse of `describe_oob`."""
+def restore_oob(state: Fields, n_outputs: int, n_classes: int = 0) -> OobResults | None:
+    """The reverse of `describe_oob`. ``n_classes`` are those of the first output."""
     calibration = None
     if state.has("calibration"):
         require(n_outputs == 1, "several outputs have a calibration")
-        fields = state.part("calibration")
-        scores = fields.array("scores", np.float64, None)
-        coverages = fields.finite("coverages", len(scores))
-        require(within(coverages, 0, 1), "a coverage is out of range")
-        calibration = Calibration(scores, coverages, fields.get("floor", float))
+        calibration = restore_calibration(state.part("calibration"), n_classes)
     elif not state.has("oob_score"):
         return None
     predictions = state.get("oob_predictions", np.ndarray | None) if state.pickled else None

@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from dendrum._fitted import record_of
 from dendrum.engine.model.forest import Forest
 from dendrum.storage.checks import Fields, State, require, within
+from dendrum.storage.decisions import describe_decision, restore_decision
 from dendrum.storage.draws import describe_draw, describe_oob, restore_draw, restore_oob
 from dendrum.storage.forests import describe_forest, restore_forest
 from dendrum.storage.layout import Layout
@@ -32,7 +33,7 @@ def describe_trees(record: FittedTrees, for_pickle: bool) -> State:
         starts, rows, weights, ranks, targets = record.leaves
         by_row = {"rows": rows, "weights": weights, "ranks": ranks, "targets": targets}
         state["leaves"] = {"sizes": np.diff(starts).astype(np.int32), **by_row}
-    return state | describe_oob(record.oob, for_pickle)
+    return state | describe_decision(record.decision) | describe_oob(record.oob, for_pickle)
 
 
 def restore_trees(state: Fields) -> FittedTrees:
@@ -54,9 +55,10 @@ def restore_trees(state: Fields) -> FittedTrees:
         state.integer("max_features"),
         hard_voting=hard_voting,
         draw=restore_draw(state) if is_forest else None,
-        oob=restore_oob(state, len(trees.n_classes)),
+        oob=restore_oob(state, len(trees.n_classes), trees.n_classes[0]),
         leaves=_restore_leaves(state.part("leaves"), trees) if state.has("leaves") else None,
         member_labels=labels,
+        decision=restore_decision(state, trees.n_classes),
     )
 
 

@@ -87,7 +87,7 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         max_features: float = 1.0,
         bootstrap: bool = True,
         bootstrap_features: bool = False,
-        oob_score: bool | Callable[..., float] = False,
+        oob_score: bool | str | Callable[..., float] = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -208,7 +208,7 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         assert draw.sampling is not None
         results, samplings = None, [draw.sampling] * len(self)
         if self.oob_score:
-            oob = OutOfBag(draw, data.targets, data.n_classes, data.weights)
+            oob = OutOfBag(draw, data.targets, data.n_classes, data.weights, data.classes)
             for rows, values in predict_left_out(self, data, draw):
                 oob.add_member(rows, values)
             oob.warn_if_incomplete()

@@ -84,7 +84,7 @@ class BaggingClassifier(ClassifierMixin, Bag):
         max_features: float = 1.0,
         bootstrap: bool = True,
         bootstrap_features: bool = False,
-        oob_score: bool | Callable[..., float] = False,
+        oob_score: bool | str | Callable[..., float] = False,
         warm_start: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,

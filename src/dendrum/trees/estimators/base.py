@@ -37,6 +37,8 @@ class TreeModel(MultiOutputMixin, Estimator[FittedTrees], metaclass=ABCMeta):
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row's most likely class, or its value in a regression.
 
+        A forest with a ``threshold`` predicts its second class wherever that is likely enough.
+
         Parameters
         ----------
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
@@ -99,7 +101,9 @@ class TreeClassifier(ClassifierMixin, TreeModel):
     def _shares(self, matrix: Any) -> Any:
         shares = predict(self._record.voter, matrix, n_jobs_of(self))
         n_classes = self._record.voter.n_classes
-        return shares if len(n_classes) == 1 else np.hsplit(shares, np.cumsum(n_classes[:-1]))
+        if len(n_classes) == 1:
+            return self._record.decision.probabilities(shares)
+        return np.hsplit(shares, np.cumsum(n_classes[:-1]))
 
     def _decide(self, matrix: Any) -> NDArray[Any]:
         n_rows = matrix.shape[0]
@@ -115,6 +119,8 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         return labels
 
     def _likeliest(self, matrix: Any) -> NDArray[Any]:
+        if not (decision := self._record.decision).is_plain:
+            return np.asarray(self.classes_)[decision.choose(self._shares(matrix))]
         if len(self._record.voter.n_classes) == 1:
             return np.asarray(self.classes_)[
                 predict_winners(self._record.voter, matrix, n_jobs_of(self))

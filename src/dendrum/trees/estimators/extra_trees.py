@@ -33,7 +33,7 @@ class ExtraTreesClassifier(ForestClassifier):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = False,
-        oob_score: bool | Callable[..., float] = False,
+        oob_score: bool | str | Callable[..., float] = False,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -45,6 +45,8 @@ class ExtraTreesClassifier(ForestClassifier):
         categorical_features: Any = "from_dtype",
         voting: str = "soft",
         sampling: str = "uniform",
+        calibrate: bool = False,
+        threshold: float | str | Callable[..., float] | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -76,7 +78,7 @@ class ExtraTreesRegressor(ForestRegressor):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = False,
-        oob_score: bool | Callable[..., float] = False,
+        oob_score: bool | str | Callable[..., float] = False,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,

@@ -25,6 +25,7 @@ from dendrum.trees.fitted.record import FittedTrees
 from dendrum.trees.fitted.tree_view import trace_paths
 from dendrum.trees.fitting import steps
 from dendrum.trees.oob import conformal
+from dendrum.trees.oob.decisions import check_decision
 
 
 class BaseForest(TreeModel):
@@ -56,7 +57,8 @@ class BaseForest(TreeModel):
         """
         if is_integer(self.n_estimators) and 0 < steps.count_kept(self) == self.n_estimators:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
-            if not self.oob_score:
+            asks = steps.decision_parameters(self) != (False, None)
+            if not (self.oob_score or asks) and self._record.decision.is_plain:
                 return self
         job = steps.prepare_forest(self, steps.read_forest_data(self, X, y, sample_weight, groups))
         return install(self, steps.finish_forest(self, job, *steps.grow_trees(self, job)))
@@ -117,6 +119,13 @@ class BaseForest(TreeModel):
     @estimators_.setter
     def estimators_(self, trees: Sequence[DecisionTree]) -> None:
         record = join_members(list(trees), self._tree_class)
+        if steps.learns_decision(self):
+            raise ValueError(
+                "A calibration or a tuned threshold is learnt from out-of-bag rows, which assigned "
+                "trees don't have. First set calibrate=False, and threshold to a number or None."
+            )
+        check_decision(*steps.decision_parameters(self), np.empty((0, 1)), record.classes)
+        record = replace(record, decision=steps.decide(self, None))
         # The seed stays for a warm start, but these trees no longer come from one draw.
         draw = self._record.draw if has_record(self) else None
         draw = Draw(draw.seed, rule=draw.rule) if draw else Draw(0)
@@ -152,7 +161,7 @@ class ForestClassifier(BaseForest, TreeClassifier):
 
     _tree_class = DecisionTreeClassifier
 
-    def predict_set(self, X: Any, coverage: float = 0.9) -> Bools:
+    def predict_set(self, X: Any, coverage: float = 0.9, *, by_class: bool = False) -> Bools:
         """The classes to allow for each row, so that the true one is usually among them.
 
         This needs a forest with one output, fitted with ``oob_score=True``.
@@ -163,12 +172,16 @@ class ForestClassifier(BaseForest, TreeClassifier):
             The rows.
         coverage : float, default=0.9
             The share of sets that should hold the true class, over rows like the training rows.
+        by_class : bool, default=False
+            Whether that share should hold among the rows of each true class. Otherwise it holds
+            over all rows, and a rare class is usually covered less often.
 
         Returns
         -------
         ndarray of bool, of shape (n_samples, n_classes)
         """
-        return conformal.predict_set(self.predict_proba(X), self._record.calibration, coverage)
+        probabilities = self.predict_proba(X)
+        return conformal.predict_set(probabilities, self._record.calibration, coverage, by_class)
 
 
 class ForestRegressor(RegressorMixin, BaseForest):
@@ -176,7 +189,7 @@ class ForestRegressor(RegressorMixin, BaseForest):
 
     _tree_class = DecisionTreeRegressor
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, method: str = "spread") -> Floats:
         """An interval for each row's target, which is wider where the trees disagree.
 
         This needs a forest with one output, fitted with ``oob_score=True``.
@@ -187,6 +200,10 @@ class ForestRegressor(RegressorMixin, BaseForest):
             The rows.
         coverage : float, default=0.9
             The share of intervals that should hold the target, over rows like the training rows.
+        method : {"spread", "quantile"}, default="spread"
+            "spread" reaches equally far on both sides of the prediction. "quantile" is skewed as
+            the errors are, so that it misses as often below as above, and it stays within the
+            range of the training targets. It suits counts, prices and durations.
 
         Returns
         -------
@@ -195,5 +212,5 @@ class ForestRegressor(RegressorMixin, BaseForest):
         """
         matrix, calibration = self._encode(X), self._record.calibration
         return conformal.predict_interval(
-            self._record.trees, matrix, calibration, coverage, self.n_jobs
+            self._record.trees, matrix, calibration, coverage, self.n_jobs, method
         )

@@ -29,9 +29,16 @@ class RandomForestClassifier(ForestClassifier):
         Average the trees' probabilities, or count one vote for each tree.
     class_weight : dict, list of dicts, "balanced" or "balanced_subsample", default=None
         As for a tree. "balanced_subsample" balances the classes within each tree's own draw.
-    oob_score : bool or callable, default=False
+    oob_score : bool, str or callable, default=False
         Whether to predict each training row with the trees that never drew it, and score that by
-        accuracy, or by the given ``metric(y_true, y_pred)``.
+        accuracy. A scikit-learn scorer or its name, such as "roc_auc", gives that score instead,
+        and gets probabilities if it needs them. A function ``metric(y_true, y_pred)`` gets labels.
+    calibrate : bool, default=False
+        Whether to correct the probabilities on the OOB rows, so that about 30% of the rows that
+        get 0.3 have the class. Labels follow the corrected probabilities.
+    threshold : float, str or callable, default=None
+        With two classes, predict ``classes_[1]`` where its probability is at least this. A scorer
+        or its name, such as "f1", picks the threshold that scores best on the OOB rows.
     n_jobs : int, default=None
         The threads to use: -1 for all cores, None for one unless joblib is set otherwise. The
         results have the same bits for any number.
@@ -49,6 +56,8 @@ class RandomForestClassifier(ForestClassifier):
         The trees, which ``len``, indexing and iteration reach too.
     estimators_samples_ : list of ndarray
         The rows that each tree drew.
+    threshold_ : float
+        The threshold in use, if ``threshold`` is set.
     oob_score_ : float
         The OOB score, if ``oob_score`` is set.
     oob_decision_function_ : ndarray of shape (n_samples, n_classes[, n_outputs])
@@ -77,7 +86,7 @@ class RandomForestClassifier(ForestClassifier):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,
-        oob_score: bool | Callable[..., float] = False,
+        oob_score: bool | str | Callable[..., float] = False,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -90,6 +99,8 @@ class RandomForestClassifier(ForestClassifier):
         split_search: str = "histogram",
         voting: str = "soft",
         sampling: str = "uniform",
+        calibrate: bool = False,
+        threshold: float | str | Callable[..., float] | None = None,
     ) -> None:
         self._keep(locals())
 
@@ -128,7 +139,7 @@ class RandomForestRegressor(ForestRegressor):
         max_leaf_nodes: int | None = None,
         min_impurity_decrease: float = 0.0,
         bootstrap: bool = True,
-        oob_score: bool | Callable[..., float] = False,
+        oob_score: bool | str | Callable[..., float] = False,
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,

@@ -11,22 +11,51 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum._fitted import Record
+from dendrum._fitted import Record, has_record, record_of
 from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.sampling import Sampling
+from dendrum.trees.fitted.decision import PLAIN, Decision
 from dendrum.trees.fitted.draw import Classes, Draw
 
 
-class Calibration(NamedTuple):
+class Quantiles(NamedTuple):
     """Allowing conformal scores up to ``scores[i]`` covers the share ``coverages[i]`` of new rows.
 
-    Both ascend, and have about 200 entries at most. ``floor`` is added to every spread.
+    Both ascend, and have about 200 entries at most.
+    """
+
+    scores: Floats
+    coverages: Floats
+
+
+class Tails(NamedTuple):
+    """How far targets lie below and above their predictions, for ``method="quantile"``.
+
+    The rows are split into bands by their prediction. Band ``i`` has its median prediction in
+    ``centres[i]``, and the quantiles of its signed errors in ``below[i]`` and ``above[i]``.
+    ``low`` and ``high`` are the least and the greatest target.
+    """
+
+    centres: Floats
+    below: list[Quantiles]
+    above: list[Quantiles]
+    low: float
+    high: float
+
+
+class Calibration(NamedTuple):
+    """What intervals and sets need. ``scores`` and ``coverages`` are the `Quantiles` of all rows.
+
+    ``floor`` is added to every spread. A classifier also has quantiles ``by_class``, and a
+    regression has ``tails``, unless it was saved in format 1.
     """
 
     scores: Floats
     coverages: Floats
     floor: float
+    by_class: list[Quantiles] | None = None
+    tails: Tails | None = None
 
 
 class OobResults(NamedTuple):
@@ -79,6 +108,8 @@ class FittedTrees(Record):
         The out-of-bag results, if the fit computed them.
     leaves
         The training rows in each leaf, which a quantile forest keeps.
+    decision
+        A classifier's calibration and threshold, which apply to the mean of the trees' votes.
     member_labels
         For a tree taken from a forest, the labels whose positions are its ``classes``.
     """
@@ -92,6 +123,7 @@ class FittedTrees(Record):
     oob: OobResults | None = None
     leaves: LeafRows | None = None
     member_labels: Classes | None = None
+    decision: Decision = PLAIN
 
     @cached_property
     def voter(self) -> Forest:
@@ -123,6 +155,7 @@ class FittedTrees(Record):
             found.update(classes_=self.classes[0], n_classes_=len(self.classes[0]))
         elif self.classes:
             found.update(classes_=list(self.classes), n_classes_=np.array(self.trees.n_classes))
+        found |= self.decision.attributes()
         return found | (self.oob.attributes(bool(self.classes)) if self.oob else {})
 
 
@@ -141,3 +174,8 @@ class FittedBag(Record):
     draw: Draw
     samplings: list[Sampling]
     oob: OobResults | None = None
+
+
+def decision_of(model: Any) -> Decision:
+    """Any model's calibration and threshold. Most kinds of model have neither."""
+    return getattr(record_of(model), "decision", PLAIN) if has_record(model) else PLAIN

@@ -11,6 +11,7 @@ from dendrum.encoding.notices import warn
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.sampling import Sampling
 from dendrum.trees.fitted.draw import Digest, Draw, DrawRule, Labelled
+from dendrum.trees.oob.scoring import check_scoring
 
 _FEW_ROWS = 5
 
@@ -33,8 +34,6 @@ def read_draw_rule(ensemble: Any, weighting: str = "multiply") -> DrawRule:
     check_flag("warm_start", ensemble.warm_start)
     if not isinstance(ensemble.verbose, np.bool_):
         check_integer("verbose", ensemble.verbose, 0)
-    if not (callable(ensemble.oob_score) or isinstance(ensemble.oob_score, bool | np.bool_)):
-        raise ParameterError("oob_score", "True, False or a function", ensemble.oob_score)
     rule = DrawRule(
         check_flag("bootstrap", ensemble.bootstrap),
         ensemble.max_samples,
@@ -57,6 +56,7 @@ def plan_draw(
     trees: Forest | None = None,
 ) -> Draw:
     """The draw of a fit. A warm start passes its ``previous`` draw, and a forest's ``trees``."""
+    check_scoring("oob_score", ensemble.oob_score, data.targets, data.classes)
     sampling = rule.plan(data)
     if ensemble.oob_score:
         require_rows_left_out(sampling, "oob_score")

@@ -23,6 +23,7 @@ from dendrum.engine.model.builder import join
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import plan_sampling
+from dendrum.trees.fitted.decision import PLAIN, Decision
 from dendrum.trees.fitted.draw import Draw, digest_training, weigh_rows
 from dendrum.trees.fitted.record import FittedTrees, OobResults
 from dendrum.trees.fitting.auto_trees import batches_until_settled
@@ -31,6 +32,7 @@ from dendrum.trees.fitting.draws import draw_seed, plan_draw, read_draw_rule, re
 from dendrum.trees.fitting.parameters import resolve_params
 from dendrum.trees.fitting.progress import Progress, progress_bar
 from dendrum.trees.oob.conformal import calibrate
+from dendrum.trees.oob.decisions import check_decision, fit_decision, is_tuned
 from dendrum.trees.oob.sums import OutOfBag
 
 MOST_ESTIMATORS = 2**31 - 1
@@ -61,7 +63,8 @@ class Job(NamedTuple):
 
     def start_out_of_bag(self) -> OutOfBag:
         """Empty sums for the OOB predictions of the trees."""
-        return OutOfBag(self.draw, self.data.targets, self.data.n_classes, self.data.weights)
+        data = self.data
+        return OutOfBag(self.draw, data.targets, data.n_classes, data.weights, data.classes)
 
 
 def bin_data(data: Data, weights: Floats | None, params: TreeParams, n_threads: int) -> BinnedData:
@@ -108,7 +111,28 @@ def check_size(model: Any) -> None:
 
 def needs_out_of_bag(model: Any) -> bool:
     """Whether a forest's parameters call for OOB predictions during the fit."""
-    return bool(model.oob_score) or model.n_estimators == "auto"
+    return bool(model.oob_score) or model.n_estimators == "auto" or learns_decision(model)
+
+
+def decision_parameters(model: Any) -> tuple[Any, Any]:
+    """A forest's ``calibrate`` and ``threshold``, which only classifiers have."""
+    return getattr(model, "calibrate", False), getattr(model, "threshold", None)
+
+
+def learns_decision(model: Any) -> bool:
+    """Whether a forest learns a calibration or a threshold from its OOB predictions."""
+    calibrated, threshold = decision_parameters(model)
+    return bool(calibrated) or is_tuned(threshold)
+
+
+def decide(model: Any, oob: OutOfBag | None) -> Decision:
+    """The calibration and the threshold that a forest's parameters ask for."""
+    calibrated, threshold = decision_parameters(model)
+    if not learns_decision(model):
+        return PLAIN if threshold is None else Decision(threshold=float(threshold))
+    assert oob is not None
+    held_out = oob.means(), oob.targets[:, 0], oob.classes[0], oob.weights
+    return fit_decision(*held_out, calibrate=calibrated, threshold=threshold)
 
 
 def read_forest_data(
@@ -127,6 +151,7 @@ def prepare_forest(model: Any, data: Data, binned: BinnedData | None = None) -> 
     rows of weight zero.
     """
     check_size(model)
+    check_decision(*decision_parameters(model), data.targets, data.classes)
     previous, rule = previous_fit(model), read_draw_rule(model)
     digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
     past = (previous.draw, previous.trees) if previous else (None, None)
@@ -139,13 +164,15 @@ def prepare_forest(model: Any, data: Data, binned: BinnedData | None = None) -> 
     )
     if model.n_estimators == "auto":
         require_rows_left_out(draw.sampling, "n_estimators='auto'")
+    if learns_decision(model):
+        require_rows_left_out(draw.sampling, "calibrate" if model.calibrate else "threshold")
     if previous and params.criterion != previous.trees.criterion:
         raise ValueError("With warm_start, criterion must be the same in every fit.")
     if draw.digest is None and needs_out_of_bag(model):
         raise ValueError(
             "With warm_start, oob_score and n_estimators='auto' need the same rows, weights, "
-            "groups and sampling parameters in every fit. Otherwise there is no telling "
-            "which rows the earlier trees have seen."
+            "groups and sampling parameters in every fit, as do calibrate and a tuned threshold. "
+            "Otherwise there is no telling which rows the earlier trees have seen."
         )
     n_threads = thread_count(model.n_jobs)
     if binned is None:
@@ -183,10 +210,11 @@ def grow_trees(
 
 def finish_forest(model: Any, job: Job, trees: Forest, oob: OutOfBag | None) -> FittedTrees:
     """The record of a grown forest. ``oob`` has the sums of all its trees, for ``oob_score``."""
-    results = None
+    results, decision = None, decide(model, oob)
     if model.oob_score and oob is not None:
         oob.warn_if_incomplete()
-        results = OobResults(oob.score(model.oob_score), oob.predictions(), calibrate(oob))
+        score = oob.score(model.oob_score, decision)
+        results = OobResults(score, oob.predictions(decision), calibrate(oob, decision))
     record = FittedTrees(
         job.data.schema,
         job.data.classes,
@@ -195,6 +223,7 @@ def finish_forest(model: Any, job: Job, trees: Forest, oob: OutOfBag | None) -> 
         hard_voting=votes_hard(model),
         draw=job.draw if job.draw.digest else replace(job.draw, sampling=None),
         oob=results,
+        decision=decision,
     )
     return model._complete(record, job)  # noqa: SLF001
 

@@ -70,7 +70,7 @@ def _start(
             "its out-of-bag rows aren't known. Fit it again."
         )
     require_rows_left_out(draw.sampling, purpose)
-    return OutOfBag(draw, data.targets, data.n_classes, data.weights)
+    return OutOfBag(draw, data.targets, data.n_classes, data.weights, data.classes)
 
 
 def _predict_by_tree(

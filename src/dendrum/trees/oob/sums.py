@@ -1,7 +1,6 @@
 """Out-of-bag (OOB) predictions: each row as seen by the members that never drew it."""
 
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,9 @@ from dendrum._arrays import Bools, Floats, Longs
 from dendrum.encoding.notices import warn
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.predict.traversal import accumulate
+from dendrum.trees.fitted.decision import PLAIN, Decision
 from dendrum.trees.fitted.draw import Draw
+from dendrum.trees.oob.scoring import Labels, Scoring, score_predictions, split_outputs
 
 # The (tree, row) pairs marked in-bag at a time, which bounds the memory on tall tables.
 _BATCH_CELLS = 2**25
@@ -32,6 +33,8 @@ class OutOfBag:
         The classes of each output, or 0 for each output of a regression.
     weights
         The user's sample weights. Class weights steer the fit but have no part in its score.
+    classes
+        The labels of each output, which a scorer may refer to. By default, their positions.
     """
 
     def __init__(
@@ -40,7 +43,9 @@ class OutOfBag:
         targets: NDArray[Any],
         n_classes: Sequence[int],
         weights: Floats | None = None,
+        classes: Labels = (),
     ) -> None:
+        self.classes = classes or [np.arange(size) for size in n_classes if size]
         self.draw = draw
         self.targets, self.n_classes, self.weights = targets, tuple(n_classes), weights
         self.n_columns = sum(n_classes) or len(n_classes)
@@ -82,10 +87,10 @@ class OutOfBag:
         """The rows that count in a score: those with a prediction and some weight."""
         return self.counts > 0 if self.weights is None else (self.counts > 0) & (self.weights > 0)
 
-    def means(self) -> Floats:
+    def means(self, decision: Decision = PLAIN) -> Floats:
         """The OOB predictions as rows by columns, NaN for a row that was never out of bag."""
         with np.errstate(invalid="ignore"):
-            return self._sums[:, : self.n_columns] / self.counts[:, None]
+            return decision.probabilities(self._sums[:, : self.n_columns] / self.counts[:, None])
 
     def spreads(self) -> Floats:
         """The standard deviation of each row's OOB predictions, in a single regression."""
@@ -94,24 +99,27 @@ class OutOfBag:
         variance = np.maximum(mean_square - ((mean - self._low) / self._span) ** 2, 0)
         return np.sqrt(variance * self.counts / np.maximum(self.counts - 1, 1)) * self._span
 
-    def predictions(self) -> Floats:
+    def predictions(self, decision: Decision = PLAIN) -> Floats:
         """`means` in the shape of ``oob_prediction_`` or ``oob_decision_function_``."""
-        means = self.means()
+        means = self.means(decision)
         if not any(self.n_classes):
-            return _drop_single_output(means)
+            return means[:, 0] if means.shape[1] == 1 else means
         if len(self.n_classes) == 1:
             return means
         shares = np.zeros((len(means), max(self.n_classes), len(self.n_classes)))
-        for output, part in enumerate(_by_output(means, self.n_classes)):
+        for output, part in enumerate(split_outputs(means, self.n_classes)):
             shares[:, : part.shape[1], output] = part
         shares[self.counts == 0] = np.nan
         return shares
 
-    def score(self, metric: Callable[..., float] | bool = True) -> float:
-        """Accuracy or R², or else ``metric(targets, predictions)``. NaN if no row counts."""
+    def score(self, scoring: Scoring = True, decision: Decision = PLAIN) -> float:
+        """Accuracy or R², or else what a metric or a scorer gives. NaN if no row counts."""
         rows = self.scored()
         weights = None if self.weights is None else self.weights[rows]
-        return score_values(self.targets[rows], self.means()[rows], self.n_classes, weights, metric)
+        values = self.means(decision)[rows]
+        return score_predictions(
+            scoring, self.targets[rows], values, self.classes, weights, decision
+        )
 
     def warn_if_incomplete(self) -> None:
         """Tell the user about rows that have no OOB prediction."""
@@ -121,48 +129,3 @@ class OutOfBag:
                 "drawn by every member. They are NaN and left out of the score. Use more "
                 "estimators or a smaller max_samples."
             )
-
-
-def score_values(
-    targets: NDArray[Any],
-    values: Floats,
-    n_classes: Sequence[int],
-    weights: Floats | None = None,
-    metric: Callable[..., float] | bool = True,
-) -> float:
-    """Score predicted columns against targets, by accuracy or R² unless ``metric`` is a function.
-
-    As in scikit-learn, that function sees classes as their positions in ``classes_``.
-    """
-    if len(targets) == 0:
-        return np.nan
-    if any(n_classes):
-        values = np.column_stack([part.argmax(axis=1) for part in _by_output(values, n_classes)])
-    if callable(metric):
-        pair = _drop_single_output(targets), _drop_single_output(values)
-        if weights is not None and "sample_weight" in inspect.signature(metric).parameters:
-            return metric(*pair, sample_weight=weights)
-        return metric(*pair)
-    # Only their proportions matter, and their sum might overflow.
-    weights = None if weights is None else weights / weights.max()
-    if any(n_classes):
-        return float(np.average((values == targets).all(axis=1), weights=weights))
-    outputs = zip(targets.T, values.T, strict=True)
-    return float(np.mean([_r_squared(*output, weights) for output in outputs]))
-
-
-def _r_squared(targets: Floats, values: Floats, weights: Floats | None) -> float:
-    span = np.ptp(targets)
-    if span == 0:
-        return float(np.allclose(values, targets, rtol=1e-12, atol=0))
-    errors = (targets - values) / span
-    deviations = (targets - np.average(targets, weights=weights)) / span
-    return 1 - np.average(errors**2, weights=weights) / np.average(deviations**2, weights=weights)
-
-
-def _by_output(values: Floats, n_classes: Sequence[int]) -> list[Floats]:
-    return np.split(values, np.cumsum(n_classes[:-1], dtype=int), axis=1)
-
-
-def _drop_single_output(values: NDArray[Any]) -> NDArray[Any]:
-    return values[:, 0] if values.shape[1] == 1 else values

@@ -11,13 +11,22 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum._fitted import Estimator, atomic_fit, install
+from dendrum._fitted import Estimator, atomic_fit, install, record_of
 from dendrum._parameters import ParameterError, is_integer
+from dendrum.encoding.notices import warn
+from dendrum.engine.predict.traversal import predict
 from dendrum.trees.estimators.forest import BaseForest
-from dendrum.trees.fitting.data import Data
+from dendrum.trees.fitting.data import Data, read_data
 from dendrum.trees.fitting.parameters import resolve_params
 from dendrum.trees.fitting.progress import progress_bar
 from dendrum.trees.fitting.steps import finish_forest, join_alike, prepare_forest, read_forest_data
+from dendrum.trees.oob.scoring import (
+    Scoring,
+    check_scoring,
+    is_scorer,
+    needs_probabilities,
+    score_predictions,
+)
 from dendrum.trees.tuning.successive_halving import Candidate, rank_candidates
 
 # Candidates that differ in these can't share their binned columns.
@@ -26,6 +35,8 @@ _BINNING_PARAMETERS = {"categorical_features", "class_weight", "split_search"}
 _PASTING: dict[str, list[Any]] = {"bootstrap": [False], "max_samples": [0.8]}
 # That leaves a row out of only a fifth of the trees, which is too little to judge a small fit by.
 _PASTING_TREES, _PASTING_ROWS = 100, 1000
+# Larger leaves are tried only if a tree has room for about this many.
+_FEWEST_LEAVES = 20
 
 
 def _delegate(name: str) -> Any:
@@ -49,12 +60,16 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
     ----------
     forest : forest
         Any Dendrum forest that leaves rows out of bag. It is copied, not changed. Its ``n_jobs``
-        and ``random_state`` are the search's. If its ``oob_score`` is a function, that is the
-        score to maximise. Otherwise it is accuracy or R².
+        and ``random_state`` are the search's.
     param_grid : dict or list of dicts, default=None
         The values to try for each parameter, as for scikit-learn's ``GridSearchCV``. By default,
         a few of ``max_features`` and ``min_samples_leaf``, the forest's own among them. With
         1,000 rows and 100 trees or more, it also tries pasting in place of a plain bootstrap.
+        A score of probabilities adds larger leaves, which often win there.
+    scoring : str or callable, default=None
+        The scikit-learn scorer to maximise, or its name, such as "roc_auc" or "neg_log_loss". By
+        default it is the forest's ``oob_score``, if that is a scorer or a function, and otherwise
+        accuracy or R².
 
     Attributes
     ----------
@@ -79,9 +94,10 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
 
     __metadata_request__fit = {"groups": False}  # noqa: RUF012
 
-    def __init__(self, forest: Any, param_grid: Any = None) -> None:
+    def __init__(self, forest: Any, param_grid: Any = None, *, scoring: Any = None) -> None:
         self.forest = forest
         self.param_grid = param_grid
+        self.scoring = scoring
 
     def fit(self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None) -> Self:
         """Run the search. The arguments are those of the forest's own ``fit``."""
@@ -106,15 +122,15 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
         from sklearn.model_selection import ParameterGrid
 
         data = read(clone(self.forest))
-        grid = self.param_grid
-        grid = ParameterGrid(_default_grid(self.forest, data) if grid is None else grid)
+        grid, scoring = self.param_grid, self._check_scoring(data)
+        grid = ParameterGrid(_default_grid(self.forest, data, scoring) if grid is None else grid)
         if len(grid) == 0:
             raise ParameterError("param_grid", "None or a grid with a candidate", self.param_grid)
         tuned = {name for params in grid for name in params}
         candidates: list[Candidate] = []
         for params in grid:
             model = clone(self.forest).set_params(**params)
-            model.oob_score = model.oob_score or True
+            model.oob_score = self.scoring or model.oob_score or True
             first = candidates[0].job if candidates else None
             binned = first.binned if first and tuned.isdisjoint(_BINNING_PARAMETERS) else None
             own_data = read(model) if "categorical_features" in tuned else data
@@ -125,6 +141,22 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
             candidates.append(Candidate(params, model, job))
         return candidates
 
+    def _check_scoring(self, data: Data) -> Scoring:
+        """The score to maximise."""
+        if self.scoring is not None and not is_scorer(self.scoring):
+            expected = "None, a scorer's name, or a scorer such as make_scorer returns"
+            raise ParameterError("scoring", expected, self.scoring)
+        scoring = self.forest.oob_score if self.scoring is None else self.scoring
+        if is_scorer(scoring):
+            name = "oob_score" if self.scoring is None else "scoring"
+            check_scoring(name, scoring, data.targets, data.classes)
+        elif (title := getattr(scoring, "__name__", "")).endswith(("_error", "_loss", "_deviance")):
+            warn(
+                f"The search maximises oob_score, but a lower {title} is better. Pass a scorer "
+                "such as scoring='neg_mean_absolute_error' or 'neg_log_loss' instead."
+            )
+        return scoring
+
     predict = _delegate("predict")
     predict_proba = _delegate("predict_proba")
     predict_log_proba = _delegate("predict_log_proba")
@@ -132,9 +164,22 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
     predict_set = _delegate("predict_set")
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The best forest's accuracy or R² on these rows."""
+        """The best forest's score on these rows: by ``scoring``, or else accuracy or R²."""
         check_is_fitted(self)
-        return self.best_estimator_.score(X, y, sample_weight)
+        best = self.best_estimator_
+        if self.scoring is None:
+            return best.score(X, y, sample_weight)
+        record = record_of(best)
+        data = read_data(best, X, y, sample_weight, known=(record.schema, record.classes))
+        values = record.decision.probabilities(predict(record.voter, data.matrix, best.n_jobs))
+        return score_predictions(
+            self.scoring, data.targets, values, data.classes, data.weights, record.decision
+        )
+
+    @property
+    def threshold_(self) -> float:
+        """The best forest's threshold, if it has one."""
+        return self.best_estimator_.threshold_
 
     @property
     def classes_(self) -> Any:
@@ -155,7 +200,7 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
         return deepcopy(get_tags(self.forest))
 
 
-def _default_grid(forest: BaseForest, data: Data) -> list[dict[str, list[Any]]]:
+def _default_grid(forest: BaseForest, data: Data, scoring: Scoring) -> list[dict[str, list[Any]]]:
     """Values around the usual ones. The forest's own come first, so that they win a tie."""
     n_rows, n_features = data.matrix.shape
     root = math.sqrt(n_features)
@@ -166,7 +211,10 @@ def _default_grid(forest: BaseForest, data: Data) -> list[dict[str, list[Any]]]:
     counts = [min(max(round(guess), 1), n_features) for guess in guesses]
     own = resolve_params(forest, data).max_features
     features = [forest.max_features, *sorted(set(counts) - {own})]
-    leaves = [forest.min_samples_leaf, *sorted({1, 3, 10} - {forest.min_samples_leaf})]
+    sizes = {1, 3, 10}
+    if needs_probabilities(scoring, data.targets, data.classes):
+        sizes |= {size for size in (20, 40) if size * _FEWEST_LEAVES <= n_rows}
+    leaves = [forest.min_samples_leaf, *sorted(sizes - {forest.min_samples_leaf})]
     draws_as_usual = forest.bootstrap and forest.max_samples is None
     enough_trees = is_integer(forest.n_estimators) and forest.n_estimators >= _PASTING_TREES
     if not (draws_as_usual and enough_trees and n_rows >= _PASTING_ROWS):

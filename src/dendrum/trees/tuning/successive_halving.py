@@ -17,7 +17,7 @@ from dendrum.engine.model.forest import Forest
 from dendrum.trees.estimators.forest import BaseForest
 from dendrum.trees.fitting.auto_trees import STEP, batches_until_settled
 from dendrum.trees.fitting.progress import Progress
-from dendrum.trees.fitting.steps import Job, votes_hard
+from dendrum.trees.fitting.steps import Job, decide, votes_hard
 
 # The trees that every candidate has after each round, and the share of them that then goes on.
 # The first round only gives each line its first point. The last ends with "auto"'s first batch.
@@ -75,9 +75,10 @@ class Candidate:
         return float(self.oob.counts.mean() / self.n_trees)
 
     def _take_score(self) -> None:
-        self.n_trees, self.score = self.oob.n_members, self.oob.score(self.model.oob_score)
-        counts = self.oob.counts[self.oob.scored()]
+        self.n_trees, counts = self.oob.n_members, self.oob.counts[self.oob.scored()]
         if len(counts):
+            # A candidate is judged as it would predict, with its calibration and threshold.
+            self.score = self.oob.score(self.model.oob_score, decide(self.model, self.oob))
             self.noise = float(np.mean(1 / counts))
             if math.isfinite(self.score):
                 self._scores[self.noise] = self.score

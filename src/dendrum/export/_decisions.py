@@ -1,0 +1,21 @@
+"""A classifier's calibration and threshold as ONNX operators."""
+
+from dendrum.export._graph import Graph
+from dendrum.trees.fitted.decision import Decision
+
+
+def add_scaling(graph: Graph, votes: str, decision: Decision) -> str:
+    """The operators of `Decision.probabilities`."""
+    if decision.scaling is None:
+        return votes
+    slope, offset, biases = decision.scaling
+    logs = graph.add("Log", graph.add("Add", votes, offset))
+    return graph.add("Softmax", graph.add("Add", graph.add("Mul", logs, slope), biases), axis=1)
+
+
+def add_choice(graph: Graph, probabilities: str, decision: Decision) -> str:
+    """The operators of `Decision.choose`, whose result here is a column."""
+    if decision.threshold is None:
+        return graph.add("ArgMax", probabilities, axis=1)
+    second = graph.add("Gather", probabilities, [1], axis=1)
+    return graph.whole_numbers(graph.add("GreaterOrEqual", second, decision.threshold))

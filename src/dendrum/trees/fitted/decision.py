@@ -1,0 +1,58 @@
+"""How a classifier turns its trees' votes into probabilities, and those into labels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrum._arrays import Floats, Longs
+
+
+class Scaling(NamedTuple):
+    """Temperature scaling with a bias for each class.
+
+    The calibrated probabilities are ``softmax(slope * log(votes + offset) + biases)``. The offset
+    gives a class without votes a small probability. With two classes, this is Platt scaling of
+    the log odds, and it keeps the rows in the same order.
+    """
+
+    slope: float
+    offset: float
+    biases: Floats
+
+    def apply(self, votes: Floats) -> Floats:
+        """The calibrated probabilities, as rows by classes."""
+        logits = self.slope * np.log(votes + self.offset) + self.biases
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+
+class Decision(NamedTuple):
+    """What ``calibrate`` and ``threshold`` add to a classifier. ``Decision()`` adds nothing.
+
+    With a ``threshold``, the second of two classes is chosen if its probability is at least that.
+    """
+
+    scaling: Scaling | None = None
+    threshold: float | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the votes are the probabilities, and the likeliest class is the label."""
+        return self.scaling is None and self.threshold is None
+
+    def probabilities(self, votes: Floats) -> Floats:
+        """The probabilities for the trees' mean votes."""
+        return votes if self.scaling is None else self.scaling.apply(votes)
+
+    def choose(self, probabilities: Floats) -> Longs:
+        """Each row's class, as a position in ``classes_``."""
+        if self.threshold is None:
+            return probabilities.argmax(axis=1)
+        return (probabilities[:, 1] >= self.threshold).astype(np.int64)
+
+    def attributes(self) -> dict[str, float]:
+        """The public attributes that follow from it."""
+        return {} if self.threshold is None else {"threshold_": self.threshold}
+
+
+PLAIN = Decision()

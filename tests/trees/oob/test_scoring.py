@@ -1,0 +1,95 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from sklearn import metrics
+from sklearn.datasets import load_diabetes, load_iris, make_classification
+
+from dendrum import BaggingClassifier, OOBSearch, RandomForestClassifier, RandomForestRegressor
+
+X, CODES = make_classification(300, 6, flip_y=0.2, weights=[0.7], random_state=0)
+Y = np.array(["no", "yes"])[CODES]
+WEIGHTS = np.random.default_rng(0).uniform(0.5, 2, 300)
+
+
+def forest(oob_score=True, **parameters):
+    return RandomForestClassifier(40, oob_score=oob_score, random_state=0, **parameters)
+
+
+@pytest.mark.parametrize(
+    ("scoring", "expected"),
+    [
+        ("roc_auc", metrics.roc_auc_score),
+        ("average_precision", metrics.average_precision_score),
+        ("neg_log_loss", lambda y, p, **w: -metrics.log_loss(y, p, **w)),
+        ("neg_brier_score", lambda y, p, **w: -metrics.brier_score_loss(y, p, **w)),
+        ("f1", lambda y, p, **w: metrics.f1_score(y, p > 0.5, **w)),
+        ("adjusted_rand_score", lambda y, p, **w: metrics.adjusted_rand_score(y, p > 0.5)),
+        (metrics.get_scorer("roc_auc"), metrics.roc_auc_score),
+        (
+            metrics.make_scorer(metrics.recall_score, pos_label="no"),
+            lambda y, p, **w: metrics.recall_score(y, p > 0.5, pos_label=0, **w),
+        ),
+        (lambda model, X, y: model.predict_proba(X)[:, 1].sum(), lambda y, p, **w: p.sum()),
+    ],
+)
+def test_a_scorer_gets_what_it_needs(scoring, expected):
+    model = forest(scoring).fit(X, Y, WEIGHTS)
+    chances = model.oob_decision_function_[:, 1]
+    assert model.oob_score_ == pytest.approx(expected(CODES, chances, sample_weight=WEIGHTS))
+
+
+def test_the_label_1_is_positive_as_in_scikit_learn():
+    model = forest("f1").fit(X, CODES + 1)
+    predicted = model.oob_decision_function_.argmax(axis=1) + 1
+    assert model.oob_score_ == metrics.f1_score(CODES + 1, predicted)
+
+
+def test_bags_regressions_and_several_outputs_take_scorers():
+    bag = BaggingClassifier(n_estimators=30, oob_score="roc_auc", random_state=0).fit(X, Y)
+    assert bag.oob_score_ == metrics.roc_auc_score(Y, bag.oob_decision_function_[:, 1])
+
+    rows, amounts = load_diabetes(return_X_y=True)
+    model = RandomForestRegressor(40, oob_score="neg_mean_absolute_error", random_state=0)
+    model.fit(rows, amounts)
+    assert model.oob_score_ == pytest.approx(-abs(model.oob_prediction_ - amounts).mean())
+
+    both = np.c_[CODES, X[:, 0] > 0]
+    model = forest("roc_auc").fit(X, both)
+    assert model.oob_score_ == metrics.roc_auc_score(both, model.oob_decision_function_[:, 1])
+
+
+def test_a_class_without_scored_rows_does_not_stop_the_log_loss():
+    rows, labels = load_iris(return_X_y=True)
+    model = forest("neg_log_loss", min_samples_leaf=5).fit(rows, labels, labels > 0)
+    shares = model.oob_decision_function_[50:]
+    expected = metrics.log_loss(labels[50:], shares, labels=[0, 1, 2])
+    assert model.oob_score_ == pytest.approx(-expected)
+
+
+@pytest.mark.parametrize("metric", [metrics.roc_auc_score, partial(metrics.roc_auc_score)])
+def test_a_metric_of_probabilities_still_gets_labels_and_warns(metric):
+    with pytest.warns(UserWarning, match="oob_score='roc_auc'"):
+        model = forest(metric).fit(X, Y)
+    assert model.oob_score_ == metric(CODES, model.oob_decision_function_.argmax(axis=1))
+
+
+def test_a_search_maximises_its_scoring():
+    grid = {"min_samples_leaf": [1, 10]}
+    search = OOBSearch(forest(), grid, scoring="neg_log_loss").fit(X, Y)
+    alone = [forest("neg_log_loss", min_samples_leaf=size).fit(X, Y) for size in (1, 10)]
+    assert search.results_["oob_score"] == [model.oob_score_ for model in alone]
+    assert search.best_score_ == max(search.results_["oob_score"])
+    assert search.score(X, Y) == pytest.approx(-metrics.log_loss(Y, search.predict_proba(X)))
+
+
+def test_a_search_judges_each_candidate_with_its_threshold():
+    search = OOBSearch(forest(), {"threshold": [0.99, 0.4]}, scoring="f1").fit(X, Y)
+    assert search.threshold_ == 0.4
+    assert search.best_score_ == search.best_estimator_.oob_score_
+
+
+def test_a_search_warns_of_maximising_an_error():
+    model = RandomForestRegressor(30, oob_score=metrics.mean_absolute_error, random_state=0)
+    with pytest.warns(UserWarning, match="lower mean_absolute_error is better"):
+        OOBSearch(model, {"max_depth": [1]}).fit(X, X[:, 0])
