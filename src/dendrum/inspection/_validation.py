@@ -31,8 +31,8 @@ def oob_curve(
     Returns
     -------
     ndarray of shape (n_estimators,)
-        Accuracy or R², unless the model's ``oob_score`` is a function or a scorer. Each score is over the rows
-        that some tree so far has left out, and is NaN while there are none.
+        Accuracy or R², unless the model's ``oob_score`` is a function or a scorer. Each score is
+        over the rows that some tree so far has left out, and is NaN while there are none.
 
     Examples
     --------

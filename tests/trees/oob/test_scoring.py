@@ -87,9 +87,3 @@ def test_a_search_judges_each_candidate_with_its_threshold():
     search = OOBSearch(forest(), {"threshold": [0.99, 0.4]}, scoring="f1").fit(X, Y)
     assert search.threshold_ == 0.4
     assert search.best_score_ == search.best_estimator_.oob_score_
-
-
-def test_a_search_warns_of_maximising_an_error():
-    model = RandomForestRegressor(30, oob_score=metrics.mean_absolute_error, random_state=0)
-    with pytest.warns(UserWarning, match="lower mean_absolute_error is better"):
-        OOBSearch(model, {"max_depth": [1]}).fit(X, X[:, 0])

@@ -6,7 +6,8 @@ from dendrum import RandomForestClassifier, RandomForestRegressor
 from dendrum.engine.sampling import plan_sampling
 from dendrum.trees.fitted.draw import Draw
 from dendrum.trees.oob import sums
-from dendrum.trees.oob.sums import OutOfBag, score_values
+from dendrum.trees.oob.scoring import score_predictions
+from dendrum.trees.oob.sums import OutOfBag
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.random((60, 3))
@@ -63,21 +64,21 @@ def test_class_weights_do_not_weigh_the_score():
 @pytest.mark.parametrize("scale", [1e-170, 1, 1e150])
 def test_r_squared_at_any_scale(scale):
     expected = r2_score(X, X**2, sample_weight=WEIGHTS)
-    assert score_values(X * scale, X**2 * scale, (0, 0, 0), WEIGHTS) == pytest.approx(expected)
+    assert score_predictions(True, X * scale, X**2 * scale, [], WEIGHTS) == pytest.approx(expected)
 
 
 def test_degenerate_scores():
     same = np.full((3, 1), 0.1)
-    assert score_values(same, same * 3 / 3, (0,)) == 1
-    assert score_values(same, same + 1, (0,)) == 0
-    assert np.isnan(score_values(same[:0], same[:0], (0,)))
+    assert score_predictions(True, same, same * 3 / 3, []) == 1
+    assert score_predictions(True, same, same + 1, []) == 0
+    assert np.isnan(score_predictions(True, same[:0], same[:0], []))
 
 
 def test_a_metric_gets_weights_only_if_it_takes_them():
-    arguments = X[:, :1], X[:, 1:2], (0,), WEIGHTS
+    arguments = X[:, :1], X[:, 1:2], [], WEIGHTS
     expected = mean_absolute_error(X[:, 0], X[:, 1], sample_weight=WEIGHTS)
-    assert score_values(*arguments, mean_absolute_error) == expected
-    assert score_values(*arguments, lambda y, predicted: y.ndim + predicted.ndim) == 2
+    assert score_predictions(mean_absolute_error, *arguments) == expected
+    assert score_predictions(lambda y, predicted: y.ndim + predicted.ndim, *arguments) == 2
 
 
 def test_huge_weights_give_the_same_score():

@@ -102,7 +102,8 @@ def test_a_verbose_forest_gives_the_search_one_progress_bar(capsys):
 
 def test_a_callable_oob_score_is_maximised():
     forest = RandomForestRegressor(30, oob_score=mean_squared_error, random_state=0)
-    search = OOBSearch(forest, {"min_samples_leaf": [10, 30, 400]}).fit(X, X[:, 0])
+    with pytest.warns(UserWarning, match="lower mean_squared_error is better"):
+        search = OOBSearch(forest, {"min_samples_leaf": [10, 30, 400]}).fit(X, X[:, 0])
     assert search.best_params_ == {"min_samples_leaf": 400}
 
 

@@ -169,7 +169,8 @@ def _sets_by_class(probabilities: Floats, calibration: Calibration, coverage: fl
             f"With a coverage of {coverage} by class, every set holds {always} of the "
             f"{len(least)} classes: too few training rows have them, or too many of those got no "
             "vote for their own label. Ask for a lower coverage, or fit with more trees or a "
-            "larger min_samples_leaf."
+            "larger min_samples_leaf.",
+            DataWarning,
         )
     chosen = probabilities >= least - _ROUNDING
     # Always adding the likeliest class would cover a common class far more often than asked.
