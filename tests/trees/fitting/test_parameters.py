@@ -32,7 +32,7 @@ WRONG = {
     "max_leaf_nodes": [1, 2.5],
     "min_impurity_decrease": [-1, np.inf],
     "bootstrap": ["yes"],
-    "oob_score": ["accuracy"],
+    "oob_score": ["acuracy"],
     "n_jobs": [0, 1.5],
     "random_state": [-1, "seed"],
     "verbose": [-1],
