@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from dendrum.linear.adaline import Adaline
     from dendrum.linear.perceptron import Perceptron
     from dendrum.readers import read_table
+    from dendrum.report.writing import write_report
     from dendrum.storage import load, save
     from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
     from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -44,6 +45,7 @@ __all__ = [
     "load",
     "read_table",
     "save",
+    "write_report",
 ]
 
 # Names load on first use, so that `dendrum --help` waits for neither Numba nor scikit-learn.
@@ -64,6 +66,7 @@ _HOMES = {
     "load": "storage",
     "read_table": "readers",
     "save": "storage",
+    "write_report": "report.writing",
 }
 _PUBLIC_MODULES = ("dask", "export", "inspection", "plot", "storage")
 

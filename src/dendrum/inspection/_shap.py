@@ -1,18 +1,19 @@
 """Each feature's contribution to each prediction."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 
-from dendrum._arrays import Floats, Longs
+from dendrum._arrays import Longs
 from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
-from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import LEAF
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import NarrowTree, by_rows
+from dendrum.inspection._shap_values import ShapValues
 from dendrum.inspection._shapley import explain
 from dendrum.trees.estimators.base import TreeModel, n_jobs_of
 
@@ -21,47 +22,6 @@ _TILE_CELLS = 2**20
 _FEW_ROWS = 128
 # Ctrl-C waits for the tasks in progress.
 _MOST_ROWS = 2**11
-
-
-@dataclass(frozen=True, eq=False)
-class ShapValues:
-    """What `shap_values` finds: ``base_values + values.sum(axis=1)`` is the prediction.
-
-    The last axis has the classes, or the outputs of a regression, and is left out if a regression
-    has only one. The classes of several outputs lie side by side.
-
-    Attributes
-    ----------
-    values : ndarray of shape (n_samples, n_features) or (n_samples, n_features, n_classes)
-        How far each feature moves each row's prediction.
-    base_values : ndarray of shape (n_samples,) or (n_samples, n_classes)
-        What the trees predict on average over their training rows. It is the same in every row.
-    data : ndarray or sparse matrix of shape (n_samples, n_features)
-        The rows as numbers, with codes for categories and seconds for dates.
-    feature_names : list of str
-        The column names, or "x0", "x1" and so on.
-    output_names : list
-        What the last axis holds: labels, the positions of a regression's outputs, or pairs of an
-        output's position and a label.
-    """
-
-    values: Floats
-    base_values: Floats
-    data: Any
-    feature_names: list[str]
-    output_names: list[Any]
-    _schema: Schema = field(repr=False)
-    _classify: bool = field(repr=False)
-
-
-def schema_of(found: ShapValues) -> Schema:
-    """The columns of the model that was explained."""
-    return found._schema  # noqa: SLF001
-
-
-def explains_classes(found: ShapValues) -> bool:
-    """Whether the model that was explained is a classifier."""
-    return found._classify  # noqa: SLF001
 
 
 def shap_values(forest: Any, X: Any) -> ShapValues:
@@ -90,7 +50,8 @@ def shap_values(forest: Any, X: Any) -> ShapValues:
     ([6.0], [[5.0, -1.0]])
     """
     model = fitted(forest, "shap_values", TreeModel)
-    return explain_matrix(model, by_rows(record_of(model).schema.encode(X)))
+    found = explain_matrix(model, by_rows(record_of(model).schema.encode(X)))
+    return replace(found, _index=X.index) if is_pandas_dataframe(X) else found
 
 
 def explain_matrix(model: TreeModel, matrix: Any) -> ShapValues:

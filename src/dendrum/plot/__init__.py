@@ -3,7 +3,9 @@
 Each plot takes ``ax=``, returns its axes and never calls ``show()``.
 """
 
+from dendrum.plot._calibration import calibration
 from dendrum.plot._confusion import confusion
+from dendrum.plot._dependence import partial_dependence
 from dendrum.plot._learning import learning_curve, training_animation
 from dendrum.plot._out_of_bag import importance, oob_curve
 from dendrum.plot._regions import decision_regions
@@ -11,11 +13,13 @@ from dendrum.plot._shap import shap
 from dendrum.plot._tree import tree
 
 __all__ = [
+    "calibration",
     "confusion",
     "decision_regions",
     "importance",
     "learning_curve",
     "oob_curve",
+    "partial_dependence",
     "shap",
     "training_animation",
     "tree",

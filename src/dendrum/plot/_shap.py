@@ -16,7 +16,8 @@ from dendrum.inspection import ShapValues
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import by_rows
 from dendrum.inspection._rules import show_value
-from dendrum.inspection._shap import explain_matrix, explains_classes, schema_of
+from dendrum.inspection._shap import explain_matrix
+from dendrum.inspection._shap_values import explains_classes, find_output, schema_of
 from dendrum.plot import _style
 from dendrum.plot._out_of_bag import is_model
 from dendrum.trees.estimators.base import TreeModel
@@ -77,9 +78,7 @@ def shap(
         found = explain_matrix(model, matrix)
     if not isinstance(found, ShapValues):
         raise TypeError(f"Pass a model or shap_values' result, not a {type(found).__name__}.")
-    if output is not None and output not in found.output_names:
-        raise ParameterError("output", f"None or one of {found.output_names[:20]}", output)
-    column = None if output is None else found.output_names.index(output)
+    column = find_output(found.output_names, output)
     if row is not None or len(found.values) == 1:
         row = _check_row(0 if row is None else row, len(found.values))
         return _waterfall(found, row, column, top, ax)

@@ -1,0 +1,212 @@
+"""Partial dependence (Friedman, 2001): the average prediction as one column is varied.
+
+The model is only asked to predict copies of the user's own table. So any model works, pipelines
+too, and the curve is always that of its real predictions.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from dendrum._arrays import Floats, Longs
+from dendrum._fitted import has_record, record_of
+from dendrum._parameters import ParameterError, check_integer, is_integer
+from dendrum.encoding.matrices import as_array, check_shape
+from dendrum.encoding.naming import listing, match_columns
+from dendrum.encoding.schema import Column, learn_schema
+from dendrum.encoding.targets import check_weights
+from dendrum.inspection._cells import decode
+
+# A few extreme values would otherwise squeeze the rest of the curve into a corner.
+_TAIL = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class PartialDependence:
+    """What `partial_dependence` finds.
+
+    Attributes
+    ----------
+    grid : ndarray of shape (n_values,)
+        The values that were tried: numbers or dates in ascending order, or a category's labels.
+        If the column has gaps, the last one is missing: NaN, NaT or None.
+    average : ndarray of shape (n_values,) or (n_values, n_classes)
+        The average prediction at each. The last axis has the probabilities of the classes, or the
+        outputs of a regression, and is left out if a regression has only one.
+    feature_name : str
+        The column's name, or "x0", "x1" and so on.
+    output_names : list
+        What the last axis holds, as in `ShapValues`.
+    """
+
+    grid: NDArray[Any]
+    average: Floats
+    feature_name: str
+    output_names: list[Any]
+    _classify: bool = field(repr=False)
+
+
+def has_classes(found: PartialDependence) -> bool:
+    """Whether the averages are the probabilities of classes."""
+    return found._classify  # noqa: SLF001
+
+
+def partial_dependence(
+    model: Any, X: Any, feature: str | int, *, resolution: int = 20, sample_weight: Any = None
+) -> PartialDependence:
+    """Give every row the same value of one column, and average the predictions, value by value.
+
+    Only values that occur in ``X`` are tried, so integers stay integers and dates stay dates.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted classifier or regressor, or a pipeline that ends in one. Of a classifier that
+        gives no probabilities, the share of the rows predicted as each class is found.
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The rows to average over. Each is predicted once for every value.
+    feature : str or int
+        The column's name, or its position in ``X``.
+    resolution : int, default=20
+        The most values to try, not counting "missing". If the column has more, they are its
+        quantiles from 2% to 98%, or a category's commonest levels.
+    sample_weight : array-like of shape (n_samples,), optional
+        How much each row counts in the average.
+
+    Returns
+    -------
+    PartialDependence
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from dendrum import DecisionTreeRegressor
+    >>> X = pd.DataFrame({"town": ["Ayr", "Ayr", "Rye", "Rye"], "rooms": [1, 2, 1, 2]})
+    >>> tree = DecisionTreeRegressor().fit(X, [100, 120, 200, 220])
+    >>> found = partial_dependence(tree, X, "town")
+    >>> found.grid.tolist(), found.average.tolist()
+    (['Ayr', 'Rye'], [110.0, 210.0])
+    """
+    check_is_fitted(model)
+    resolution = check_integer("resolution", resolution, 2)
+    model, table = getattr(model, "best_estimator_", model), _as_table(X)
+    weights = check_weights(sample_weight, table.shape[0])
+    names = _column_names(model, table)
+    position = _find_feature(feature, names)
+    column, cells = _read_column(model, table, position)
+    rows = _choose_rows(cells, column, resolution)
+    predictions = (_predict(model, _spread(table, position, row)) for row in rows)
+    average = np.array([np.average(values, axis=0, weights=weights) for values in predictions])
+    grid, outputs = decode(cells[rows], column), _output_names(model, average)
+    return PartialDependence(grid, average, names[position], outputs, is_classifier(model))
+
+
+def _as_table(X: Any) -> Any:
+    """A pandas data frame, an array or a CSC matrix, in which a column can be replaced."""
+    if sparse.issparse(X):
+        X = sparse.csc_array(X)
+    elif isinstance(X, dict) or (isinstance(X, list) and X and isinstance(X[0], dict)):
+        import pandas as pd
+
+        X = pd.DataFrame(X)
+    elif not is_pandas_dataframe(X):
+        frame = nw.from_native(X, pass_through=True)
+        X = frame.to_pandas() if isinstance(frame, nw.DataFrame) else as_array(X, "X")
+    check_shape(X.shape)
+    return X
+
+
+def _column_names(model: Any, table: Any) -> list[str]:
+    if is_pandas_dataframe(table):
+        return list(map(str, table.columns))
+    known = getattr(model, "feature_names_in_", ())
+    return list(known) if len(known) == table.shape[1] else [f"x{i}" for i in range(table.shape[1])]
+
+
+def _find_feature(feature: Any, names: list[str]) -> int:
+    if is_integer(feature) and 0 <= feature < len(names):
+        return int(feature)
+    if isinstance(feature, str) and names.count(feature) == 1:
+        return names.index(feature)
+    expected = f"the position or the name of one column of X ({listing(map(repr, names))})"
+    raise ParameterError("feature", expected, feature)
+
+
+def _read_column(model: Any, table: Any, position: int) -> tuple[Column, Floats]:
+    """One column, encoded as the model does it, or else as a Dendrum model would."""
+    is_frame = is_pandas_dataframe(table)
+    schema = getattr(record_of(model), "schema", None) if has_record(model) else None
+    if schema is None:
+        alone = table.iloc[:, [position]] if is_frame else table[:, [position]]
+        has_text = not is_frame and alone.dtype.kind in "OUS" and _has_text(alone)
+        (schema, matrix), position = learn_schema(alone, [0] if has_text else "from_dtype"), 0
+    else:
+        matrix = schema.encode(table)
+        if is_frame and schema.names is not None:
+            labels = _column_names(model, table)
+            places = match_columns(schema.display_names, labels) or list(range(len(labels)))
+            if position not in places:
+                raise ValueError(f"The model wasn't fitted on the column {labels[position]!r}.")
+            position = places.index(position)
+    cells = matrix[:, [position]]
+    cells = cells.toarray() if sparse.issparse(cells) else cells
+    return schema.columns[position], np.asarray(cells, np.float64).ravel()
+
+
+def _has_text(array: NDArray[Any]) -> bool:
+    return any(isinstance(cell, str | bytes) for cell in array.flat)
+
+
+def _choose_rows(cells: Floats, column: Column, resolution: int) -> Longs:
+    """For each value to try, a row that has it. A row with a gap, if any, comes last."""
+    distinct, rows, counts = np.unique(cells, return_index=True, return_counts=True)
+    present = ~np.isnan(distinct)
+    gap, rows, counts = rows[~present], rows[present], counts[present]
+    if len(rows) <= resolution:
+        return np.r_[rows, gap]
+    if column.kind == "categorical":
+        return np.r_[rows[np.sort(np.argsort(-counts, kind="stable")[:resolution])], gap]
+    shares = np.linspace(_TAIL, 1 - _TAIL, resolution)
+    chosen = np.unique(np.searchsorted(counts.cumsum(), shares * counts.sum()))
+    # Quantiles coincide in a column that is nearly always 0, so its other values fill the grid.
+    spare = np.linspace(0, 1 - _TAIL, resolution - len(chosen)) * (len(rows) - 1)
+    return np.r_[rows[np.union1d(chosen, spare.astype(np.int64))], gap]
+
+
+def _spread(table: Any, position: int, row: int) -> Any:
+    """A copy of the table in which every row has this row's value in one column."""
+    everywhere = np.full(table.shape[0], row)
+    if sparse.issparse(table):
+        same = table[:, [position]].tocsr()[everywhere]
+        return sparse.hstack([table[:, :position], same, table[:, position + 1 :]], "csr")
+    if is_pandas_dataframe(table):
+        copy = table.copy(deep=False)
+        copy.isetitem(position, table.iloc[everywhere, position].set_axis(table.index))
+    else:
+        copy = table.copy()
+        copy[:, position] = table[everywhere, position]
+    return copy
+
+
+def _predict(model: Any, table: Any) -> Floats:
+    if not is_classifier(model):
+        return np.asarray(model.predict(table), np.float64)
+    if not hasattr(model, "predict_proba"):
+        return (model.predict(table)[:, None] == model.classes_).astype(np.float64)
+    shares = model.predict_proba(table)
+    return np.hstack(shares) if isinstance(shares, list) else shares
+
+
+def _output_names(model: Any, average: Floats) -> list[Any]:
+    if not is_classifier(model):
+        return list(range(average[0].size))
+    if not isinstance(model.classes_, list):
+        return model.classes_.tolist()
+    return [(at, label) for at, labels in enumerate(model.classes_) for label in labels.tolist()]

@@ -1,0 +1,54 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.calibration import calibration_curve
+
+import dendrum
+from dendrum import inspection, plot
+
+RANDOM = np.random.default_rng(0)
+X = pd.DataFrame({"x": RANDOM.random(300), "$a$": RANDOM.choice(["$b$", "c"], 300)})
+X.loc[:20, "x"] = np.nan
+Y = np.where(RANDOM.random(300) < X["x"].fillna(0.5), "yes", "no")
+
+
+@pytest.fixture(scope="module")
+def forest():
+    return dendrum.RandomForestClassifier(40, oob_score=True, random_state=0).fit(X, Y)
+
+
+def test_a_curve_with_a_line_for_missing_values(forest):
+    found = inspection.partial_dependence(forest, X, "x")
+    ax = plot.partial_dependence(found)
+    assert_allclose(ax.lines[0].get_xydata(), np.c_[found.grid, found.average[:, 1]][:-1])
+    assert ax.lines[1].get_ydata()[0] == found.average[-1, 1]
+    assert ax.get_ylabel() == "Average probability of yes"
+
+
+def test_levels_stay_text(forest):
+    ax = plot.partial_dependence(forest, X, "$a$", output="no")
+    assert [label.get_text() for label in ax.get_yticklabels()] == [r"\$b\$", "c"]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Average probability of no", r"\$a\$")
+
+
+def test_training_rows_are_shown_out_of_bag(forest):
+    ax = plot.calibration(forest, X, Y, bins=7)
+    true, said = calibration_curve(Y == "yes", forest.oob_decision_function_[:, 1], n_bins=7)
+    assert_allclose(ax.lines[0].get_xydata(), np.c_[said, true], atol=0.05)
+    assert ax.get_xlabel() == "Out-of-bag probability of yes"
+    with pytest.raises(ValueError, match="training rows"):
+        plot.calibration(dendrum.RandomForestClassifier(3).fit(X, Y), X, Y)
+
+
+def test_new_rows_and_plain_probabilities(forest):
+    new = X.assign(x=X["x"] + 0.01)
+    ax = plot.calibration(forest, new, Y, bins=7)
+    true, said = calibration_curve(Y == "yes", forest.predict_proba(new)[:, 1], n_bins=7)
+    assert_allclose(ax.lines[0].get_xydata(), np.c_[said, true])
+
+    shares = [[0.5, 0.3, 0.2], [0.5, 0.3, 0.2], [0.0, 0.1, 0.9]]
+    ax = plot.calibration(list("abc"), shares, sample_weight=[3, 1, 1])
+    assert_allclose(ax.lines[0].get_xydata(), [[0.5, 0.75], [0.9, 1]])
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        plot.calibration([0, 1], [0.5, 2])
