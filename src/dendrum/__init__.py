@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from dendrum.readers import read_table
     from dendrum.report.writing import write_report
     from dendrum.storage import load, save
+    from dendrum.trees.auto.estimators import AutoForestClassifier, AutoForestRegressor
     from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
     from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
     from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Adaline",
+    "AutoForestClassifier",
+    "AutoForestRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
     "DataWarning",
@@ -51,6 +54,8 @@ __all__ = [
 # Names load on first use, so that `dendrum --help` waits for neither Numba nor scikit-learn.
 _HOMES = {
     "Adaline": "linear.adaline",
+    "AutoForestClassifier": "trees.auto.estimators",
+    "AutoForestRegressor": "trees.auto.estimators",
     "BaggingClassifier": "trees.bagging",
     "BaggingRegressor": "trees.bagging",
     "DataWarning": "encoding.notices",

@@ -79,6 +79,10 @@ def fit_models():
             "search": dendrum.OOBSearch(
                 dendrum.RandomForestClassifier(**oob), {"max_depth": range(1, 4)}
             ).fit(X, flags),
+            "auto_classifier": dendrum.AutoForestClassifier(threshold=0.4, random_state=0).fit(
+                X[:24], flags[:24]
+            ),
+            "auto_regressor": dendrum.AutoForestRegressor(random_state=0).fit(X[:24], values[:24]),
             "perceptron": dendrum.Perceptron(epochs=4, keep="average", record=True).fit(
                 numbers, words
             ),
@@ -135,4 +139,5 @@ KINDS = (
     *("tree_classifier", "tree_regressor", "forest_classifier", "forest_regressor"),
     *("extra_trees_classifier", "extra_trees_regressor", "quantile_forest", "search"),
     *("bagging_classifier", "bagging_regressor", "perceptron", "adaline", "encoded_linear"),
+    *("auto_classifier", "auto_regressor"),
 )

@@ -14,6 +14,7 @@ from dendrum.engine.model.forest import UNSEEN
 from dendrum.engine.model.tree import Tree
 from dendrum.linear.base import LinearClassifier
 from dendrum.linear.encoded import EncodedLinear
+from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.estimators.base import TreeModel
 from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
 from dendrum.trees.fitted.record import decision_of
@@ -48,15 +49,24 @@ def to_matrix(model: Any, X: Any) -> Floats:
     >>> to_matrix(DecisionTreeRegressor().fit(X, [1, 2, 3]), X).tolist()
     [[1.5, 1.0], [2.5, 0.0], [nan, 1.0]]
     """
-    matrix = record_of(exportable(model, "to_matrix", linear=True)).schema.encode(X)
+    matrix = record_of(exportable(model, "to_matrix", every_kind=True)).schema.encode(X)
     return np.array(matrix.toarray() if issparse(matrix) else matrix, np.float64, order="C")
 
 
-def exportable(model: Any, export: str, *, linear: bool = False) -> Any:
-    """The fitted model to export, which for a search is its winner."""
-    kinds = (TreeModel, OOBSearch, *((LinearClassifier, EncodedLinear) if linear else ()))
+def exportable(model: Any, export: str, *, every_kind: bool = False) -> Any:
+    """The fitted model to export, which for a search is its winner.
+
+    Most exports take only trees and forests, and not ``every_kind`` of model.
+    """
+    if isinstance(model, AutoForest) and not every_kind:
+        raise ExportError(
+            f"{export} only averages trees, so it can't express an AutoForest's added columns and "
+            "blend. Use to_onnx or dendrum.save, and dendrum.inspection.shap_values to explain it."
+        )
+    others = (AutoForest, LinearClassifier, EncodedLinear) if every_kind else ()
+    kinds = (TreeModel, OOBSearch, *others)
     if not isinstance(model, kinds):
-        takes = "trees, forests and linear models" if linear else "trees and forests"
+        takes = "trees, forests and linear models" if every_kind else "trees and forests"
         raise ExportError(f"{export} takes Dendrum's {takes}, not a {type(model).__name__}.")
     check_is_fitted(model)
     return model.best_estimator_ if isinstance(model, OOBSearch) else model
@@ -106,7 +116,9 @@ def describe(model: Any) -> dict[str, Any]:
 
 def labels_of(model: Any) -> list[Any]:
     """The classes of each output. A regression has none."""
-    return record_of(model).classes if isinstance(model, TreeModel) else [model.classes_]
+    return (
+        record_of(model).classes if isinstance(model, TreeModel | AutoForest) else [model.classes_]
+    )
 
 
 def level_positions(model: TreeModel, index: int) -> dict[int, Floats]:

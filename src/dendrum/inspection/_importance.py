@@ -6,18 +6,23 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from scipy import sparse
+from sklearn.base import is_classifier
 
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
+from dendrum.inspection._auto_importance import shuffled_falls
 from dendrum.inspection._detours import Truth, tree_losses
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._validation import first_columns
+from dendrum.trees.auto.estimators import AutoForest
+from dendrum.trees.auto.held_out import recover_draws
 from dendrum.trees.bagging.base import Bag
 from dendrum.trees.bagging.inputs import RawTable
 from dendrum.trees.bagging.members import each_member, member_method, predict_member
 from dendrum.trees.estimators.forest import BaseForest
+from dendrum.trees.fitting.data import read_data
 from dendrum.trees.fitting.draws import draw_seed
 from dendrum.trees.oob.replay import replay
 from dendrum.trees.oob.sums import OutOfBag
@@ -61,9 +66,12 @@ def oob_importance(
     score is R², or the probability given to the true class. The latter is a fully grown tree's
     accuracy, and still moves where a rare class never wins a leaf.
 
+    An AutoForest is scored as a whole, on five shuffles of up to 2,000 rows each, and its added
+    columns are computed from the shuffled ones. Its ``importances`` have a column for each shuffle.
+
     Parameters
     ----------
-    forest : forest or bagging model
+    forest : forest, AutoForest or bagging model
         Fitted, with or without ``oob_score``.
     X, y, sample_weight, groups
         What it was fitted with. Anything else is refused.
@@ -84,8 +92,27 @@ def oob_importance(
     >>> abs(oob_importance(forest, X, y).importances_mean).round(1).tolist()
     [0.5, 0.0]
     """
-    model = fitted(forest, "oob_importance", BaseForest, Bag)
-    oob, _, table = replay(model, "oob_importance", X, y, sample_weight, groups)
+    model = fitted(forest, "oob_importance", BaseForest, AutoForest, Bag)
+    measure = _falls_of_blend if isinstance(model, AutoForest) else _falls_of_members
+    falls = measure(model, random_state, X, y, sample_weight, groups)
+    if falls.size == 0:
+        raise ValueError("No member left two rows out, so oob_importance has nothing to shuffle.")
+    names = list(getattr(model, "feature_names_in_", (f"x{i}" for i in range(len(falls)))))
+    metric = "probability of the true class" if is_classifier(model) else "R²"
+    return Importance(falls.mean(axis=1), falls.std(axis=1), falls, names, metric)
+
+
+def _falls_of_blend(model: AutoForest, random_state: Any, X: Any, *labels: Any) -> Floats:
+    record, (y, sample_weight, groups) = record_of(model), labels
+    data = read_data(model, X, y, sample_weight, groups, (record.schema, record.classes))
+    record = recover_draws(record, data)
+    seed = record.draw.seed if random_state is None else draw_seed(random_state)
+    truth = _truth(OutOfBag(record.draw, data.targets, data.n_classes, data.weights))
+    return shuffled_falls(record, by_rows(data.matrix), truth, seed, model.n_jobs)
+
+
+def _falls_of_members(model: Any, random_state: Any, X: Any, *labels: Any) -> Floats:
+    oob, _, table = replay(model, "oob_importance", X, *labels)
     seed = oob.draw.seed if random_state is None else draw_seed(random_state)
     truth, is_bag = _truth(oob), isinstance(model, Bag)
     table = table if is_bag else by_rows(table)
@@ -105,12 +132,7 @@ def oob_importance(
         measured = each_member(model, measure, table)
     else:
         measured = ordered_map(measure, range(len(model)), thread_count(model.n_jobs))
-    falls = np.array([member for member in measured if member is not None]).T
-    if falls.size == 0:
-        raise ValueError("No member left two rows out, so oob_importance has nothing to shuffle.")
-    names = list(getattr(model, "feature_names_in_", (f"x{i}" for i in range(len(falls)))))
-    metric = "probability of the true class" if truth.classify else "R²"
-    return Importance(falls.mean(axis=1), falls.std(axis=1), falls, names, metric)
+    return np.array([member for member in measured if member is not None]).T
 
 
 def _truth(oob: OutOfBag) -> Truth:

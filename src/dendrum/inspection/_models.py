@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.bagging.base import Bag
 from dendrum.trees.estimators.base import TreeModel
 from dendrum.trees.estimators.decision_tree import DecisionTree
@@ -13,6 +14,7 @@ from dendrum.trees.tuning.oob_search import OOBSearch
 
 _KINDS: dict[type, str] = {
     BaseForest: "forest",
+    AutoForest: "AutoForest",
     Bag: "bagging model",
     DecisionTree: "single tree",
     TreeModel: "tree or forest",

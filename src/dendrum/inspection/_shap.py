@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 
-from dendrum._arrays import Longs
+from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
-from dendrum.engine.model.forest import LEAF
+from dendrum.engine.model.forest import LEAF, Forest
+from dendrum.inspection._auto_shap import explain_auto
+from dendrum.inspection._calibrated import explain_scaling
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._shap_values import ShapValues
 from dendrum.inspection._shapley import explain
+from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.estimators.base import TreeModel, n_jobs_of
 
 # The contributions that one task works out, unless a few rows alone have more.
@@ -28,11 +31,15 @@ def shap_values(forest: Any, X: Any) -> ShapValues:
     """Split each prediction among the features, by exact path-dependent TreeSHAP.
 
     A classifier's probabilities are explained, or its shares of the votes if voting is hard. A
-    quantile forest's mean is explained, not its median.
+    quantile forest's mean is explained, not its median. With a calibration, the values of the
+    votes are carried through it, and add up to the calibrated probabilities.
+
+    An AutoForest's added columns get no values of their own. Each is a sum with a part from every
+    feature, and its value is shared out among the features by those parts.
 
     Parameters
     ----------
-    forest : tree or forest
+    forest : tree, forest or AutoForest
         Fitted.
     X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
         The rows to explain.
@@ -49,15 +56,29 @@ def shap_values(forest: Any, X: Any) -> ShapValues:
     >>> found.base_values.tolist(), found.values.round(9).tolist()
     ([6.0], [[5.0, -1.0]])
     """
-    model = fitted(forest, "shap_values", TreeModel)
+    model = fitted(forest, "shap_values", TreeModel, AutoForest)
     found = explain_matrix(model, by_rows(record_of(model).schema.encode(X)))
     return replace(found, _index=X.index) if is_pandas_dataframe(X) else found
 
 
-def explain_matrix(model: TreeModel, matrix: Any) -> ShapValues:
+def explain_matrix(model: TreeModel | AutoForest, matrix: Any) -> ShapValues:
     """`shap_values` of rows that are already encoded."""
-    record = record_of(model)
-    voter, n_rows = record.voter, matrix.shape[0]
+    if isinstance(model, AutoForest):
+        values, base = explain_auto(record_of(model), matrix, explain_forest, model.n_jobs)
+    else:
+        values, base = explain_forest(record_of(model).voter, matrix, n_jobs_of(model))
+        values, base = explain_scaling(record_of(model).decision.scaling, values, base)
+    schema, classify = record_of(model).schema, bool(record_of(model).classes)
+    base_values, outputs = np.tile(base, (len(values), 1)), _output_names(model, len(base))
+    if not classify and len(base) == 1:
+        values, base_values = values[:, :, 0], base_values[:, 0]
+    names = list(schema.display_names)
+    return ShapValues(values, base_values, matrix, names, outputs, schema, classify)
+
+
+def explain_forest(voter: Forest, matrix: Any, n_jobs: int | None) -> tuple[Floats, Floats]:
+    """The contributions as rows by features by the forest's columns, and the base they add to."""
+    n_rows = matrix.shape[0]
     values = np.zeros((n_rows, voter.n_features, voter.n_columns))
     bases = np.zeros((voter.n_trees, voter.n_columns))
     # What one of two classes gains, the other loses.
@@ -72,29 +93,25 @@ def explain_matrix(model: TreeModel, matrix: Any) -> ShapValues:
         if len(tree.features) == 0:
             return tile, tree.features, 0.0
         # Shifting all values changes no contribution, and keeps a large mean from blurring them.
-        shifted = nodes.values if record.classes else nodes.values - bases[index]
+        shifted = nodes.values if any(voter.n_classes) else nodes.values - bases[index]
         nodes = nodes._replace(values=np.ascontiguousarray(shifted[:, columns]))
         cells = tree.read(matrix, np.arange(tile.start, tile.stop))
         return tile, tree.features, explain(nodes, cells).transpose(2, 0, 1)
 
     tasks = itertools.product(range(0, n_rows, tile_size), range(voter.n_trees))
-    for tile, features, part in ordered_map(explain_tile, tasks, thread_count(n_jobs_of(model))):
+    for tile, features, part in ordered_map(explain_tile, tasks, thread_count(n_jobs)):
         values[tile, features, columns] += part
     values /= voter.n_trees
     if voter.n_classes == (2,):
         values[:, :, 0] -= values[:, :, 1]
-    base_values = np.tile(bases.mean(axis=0), (n_rows, 1))
-    if voter.n_classes == (0,):
-        values, base_values = values[:, :, 0], base_values[:, 0]
-    names = list(record.schema.display_names), _output_names(model)
-    return ShapValues(values, base_values, matrix, *names, record.schema, bool(record.classes))
+    return values, bases.mean(axis=0)
 
 
-def _output_names(model: TreeModel) -> list[Any]:
+def _output_names(model: TreeModel | AutoForest, n_columns: int) -> list[Any]:
     classes = [labels.tolist() for labels in record_of(model).labels]
     if len(classes) == 1:
         return classes[0]
     pairs: list[Any] = [
         (output, label) for output, labels in enumerate(classes) for label in labels
     ]
-    return pairs if classes else list(range(record_of(model).voter.n_columns))
+    return pairs if classes else list(range(n_columns))

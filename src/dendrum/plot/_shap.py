@@ -20,6 +20,7 @@ from dendrum.inspection._shap import explain_matrix
 from dendrum.inspection._shap_values import explains_classes, find_output, schema_of
 from dendrum.plot import _style
 from dendrum.plot._out_of_bag import is_model
+from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.estimators.base import TreeModel
 
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("value", [_style.BLUE, _style.PINK, _style.ORANGE])
@@ -71,7 +72,7 @@ def shap(
     """
     top, found = check_integer("top", top, 1), forest
     if is_model(forest, X):
-        model = fitted(forest, "plot.shap", TreeModel)
+        model = fitted(forest, "plot.shap", TreeModel, AutoForest)
         matrix = by_rows(record_of(model).schema.encode(X))
         if row is not None:
             matrix, row = matrix[[_check_row(row, matrix.shape[0])]], 0

@@ -12,9 +12,10 @@ from dendrum.linear.adaline import Adaline
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.linear.perceptron import Perceptron
 from dendrum.storage.checks import Fields, NewerFileError, State
-from dendrum.storage.kinds import bagging, linear, search, trees
+from dendrum.storage.kinds import auto, bagging, linear, search, trees
 from dendrum.storage.layout import Layout, is_fitted
 from dendrum.storage.migrations import upgrade
+from dendrum.trees.auto.estimators import AutoForestClassifier, AutoForestRegressor
 from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
 from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
@@ -31,6 +32,8 @@ MODELS: dict[type, Layout] = {
     ExtraTreesClassifier: trees.TREES,
     ExtraTreesRegressor: trees.TREES,
     QuantileForestRegressor: trees.TREES,
+    AutoForestClassifier: auto.AUTO,
+    AutoForestRegressor: auto.AUTO,
     BaggingClassifier: bagging.BAG,
     BaggingRegressor: bagging.BAG,
     OOBSearch: search.SEARCH,

@@ -1,0 +1,95 @@
+"""AutoForest's SHAP values, with those of its added columns shared out among the user's own.
+
+An added column is a sum with one *part* from each of the user's columns. Each of those gets its
+part times the model's slope along the added column, which is exact where the model is linear.
+What remains of the added column's value is shared in proportion to the squares of the parts.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dendrum._arrays import Floats
+from dendrum.encoding.matrices import Matrix
+from dendrum.engine.model.forest import Forest
+from dendrum.engine.predict.traversal import predict
+from dendrum.inspection._calibrated import explain_scaling
+from dendrum.trees.auto.added import widen
+from dendrum.trees.auto.record import FittedAuto, Line
+
+# Gives a forest's values for a matrix, as rows by features by columns, and its base.
+Explainer = Callable[[Forest, Matrix, int | None], tuple[Floats, Floats]]
+
+_BLOCK_CELLS = 2**22
+
+
+def explain_auto(
+    record: FittedAuto, matrix: Matrix, explain: Explainer, n_jobs: int | None
+) -> tuple[Floats, Floats]:
+    """Contributions as rows by the user's features by columns, and the base that they add to."""
+    (n_rows, n_features), added = matrix.shape, record.added
+    values = np.zeros((n_rows, n_features, record.n_columns))
+    width = max(values[0].size, len(added.terms.features) * added.n_columns // 4)
+    size = max(_BLOCK_CELLS // width, 128)
+    for start in range(0, n_rows, size):
+        rows = slice(start, start + size)
+        values[rows], base = _explain_blend(record, matrix[rows], explain, n_jobs)
+    if record.line is None:
+        return explain_scaling(record.decision.scaling, values, base)
+    return _explain_clipping(record.line, values, base)
+
+
+def _explain_blend(
+    record: FittedAuto, matrix: Matrix, explain: Explainer, n_jobs: int | None
+) -> tuple[Floats, Floats]:
+    n_features, added = matrix.shape[1], record.added.values(matrix)
+    wide, bases = widen(matrix, added), []
+    values = np.zeros((*wide.shape, record.n_columns))
+    for member in record.members:
+        own, base = explain(member.trees, member.read(matrix, wide), n_jobs)
+        values[:, : own.shape[1]] += member.weight * own
+        bases.append(base[None])
+    base = record.blend(bases, np.zeros((1, added.shape[1])))[0]
+    values, to_share = values[:, :n_features], values[:, n_features:]
+    if added.size == 0:
+        return values, base
+
+    (features, usual_shares), parts = record.added.sources(), record.added.parts(matrix)
+    squares = (parts**2).sum(axis=1)
+    slopes = _slopes(record, matrix, added, np.sqrt(squares), n_jobs)
+    remainders = to_share - slopes * added[:, :, None]
+    if record.line is not None:
+        slopes[:, 0] += record.line.slope
+    # In a row with no part at all, such as an empty one, the coefficients decide.
+    is_empty = squares[:, None] == 0
+    shares = np.where(is_empty, usual_shares, parts**2 / np.where(is_empty, 1, squares[:, None]))
+    values[:, features] += np.einsum("rfa,rac->rfc", parts, slopes)
+    values[:, features] += np.einsum("rfa,rac->rfc", shares, remainders)
+    return values, base
+
+
+def _slopes(
+    record: FittedAuto, matrix: Matrix, added: Floats, steps: Floats, n_jobs: int | None
+) -> Floats:
+    """How fast the forests' blend rises along each added column, over a step to either side."""
+    slopes = np.zeros((*added.shape, record.n_columns))
+    members = [one for one in record.members if one.trees.n_features > matrix.shape[1]]
+    for column in range(added.shape[1]):
+        for sign in (-1, 1):
+            moved = added.copy()
+            moved[:, column] += sign * steps[:, column]
+            wide = widen(matrix, moved)
+            for member in members:
+                found = predict(member.trees, wide, n_jobs) - member.center
+                slopes[:, column] += sign * member.weight * found
+    return slopes / (2 * np.where(steps, steps, np.inf))[:, :, None]
+
+
+def _explain_clipping(line: Line, values: Floats, base: Floats) -> tuple[Floats, Floats]:
+    """Shrink the contributions of a row whose blend is cut off at the end of the targets' range."""
+    rises = values.sum(axis=1)
+    kept_base = np.clip(base, line.low, line.high)
+    kept = np.clip(base + rises, line.low, line.high)
+    is_cut = ((kept != base + rises) | (kept_base != base)) & (rises != 0)
+    factors = np.where(is_cut, (kept - kept_base) / np.where(is_cut, rises, 1), 1)
+    return values * factors[:, None], kept_base

@@ -1,0 +1,1 @@
+"""AutoForest: a few different forests, blended and calibrated on their out-of-bag predictions."""

@@ -1,0 +1,31 @@
+"""The weights with which the members' out-of-bag predictions best add up to the targets."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from dendrum._arrays import Floats
+
+# A weight that differs from its prior by 1 costs as much as this many rows' squared errors.
+_PULL = 5.0
+
+
+def fit_weights(parts: list[Floats], targets: Floats, weights: Floats, priors: Floats) -> Floats:
+    """Non-negative least squares, pulled towards ``priors`` so that a small table can't mislead it.
+
+    Each part predicts ``targets``, as rows by columns, and all are centred. Rows that have no
+    weight or some NaN don't count.
+    """
+    rows = (weights > 0) & ~np.isnan([part[:, 0] for part in parts]).any(axis=0)
+    scale = np.abs(targets[rows]).max(initial=0)
+    if scale == 0:
+        return priors
+    shares = weights[rows] / weights[rows].sum()
+    stack = np.array([part[rows] for part in (*parts, targets)])
+    stack = (stack / scale * np.sqrt(shares)[:, None]).reshape(len(stack), -1)
+    # Unlike BLAS, `einsum` adds in the same order on any number of threads.
+    products = np.einsum("in,jn->ij", stack, stack)
+    gram, moments = products[:-1, :-1], products[:-1, -1]
+    error = priors @ gram @ priors - 2 * priors @ moments + products[-1, -1]
+    pull = max(_PULL * error * np.square(shares).sum(), 1e-10 * np.trace(products))
+    root = np.linalg.cholesky(gram + pull * np.eye(len(gram)))
+    return nnls(root.T, np.linalg.solve(root, moments + pull * priors))[0]
