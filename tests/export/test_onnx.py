@@ -11,7 +11,7 @@ from sklearn.ensemble import RandomForestRegressor as ForeignForest
 from sklearn.exceptions import NotFittedError
 
 import dendrum
-from dendrum.export import _onnx, to_matrix, to_onnx, to_shap, to_treelite
+from dendrum.export import _ensembles, to_matrix, to_onnx, to_shap, to_treelite
 from dendrum.linear.encoded import EncodedLinear
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -133,7 +133,7 @@ def test_labels_that_onnx_has_no_type_for_are_refused(labels):
 
 
 def test_a_forest_beyond_the_size_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(_onnx, "_MOST_BYTES", 100)
+    monkeypatch.setattr(_ensembles, "_MOST_BYTES", 100)
     with pytest.raises(ValueError, match="2 GB"):
         to_onnx(dendrum.DecisionTreeRegressor().fit(np.arange(9)[:, None], range(9)))
 
