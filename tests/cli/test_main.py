@@ -1,10 +1,10 @@
+import logging
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import numba
 import pytest
 
 import dendrum
@@ -89,12 +89,11 @@ def test_names_cannot_steer_the_terminal(run):
     assert "\x1b" not in result.out + result.err
 
 
-def test_compiling_is_announced_once_and_only_when_it_happens(capsys):
-    first, second = numba.njit(lambda: 1), numba.njit(lambda: 2)
-    for expected in (1, 0):
-        with reporting(quiet=False):
-            first(), second()
-        assert capsys.readouterr().err.count("Compiling") == expected
+@pytest.mark.parametrize(("quiet", "expected"), [(False, "Note: Compiling.\n"), (True, "")])
+def test_the_wait_for_the_compiler_is_a_notice(capsys, quiet, expected):
+    with reporting(quiet):
+        logging.getLogger("dendrum").warning("Compiling.")
+    assert capsys.readouterr().err == expected
 
 
 def test_an_interrupt_leaves_no_file(run, monkeypatch):

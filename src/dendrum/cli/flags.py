@@ -24,6 +24,7 @@ _EXAMPLES = {
     "evaluate": ("penguins.dendrum test.csv",),
     "compare": ("penguins.csv --target species",),
     "export": ("penguins.dendrum -o penguins.onnx",),
+    "compile": ("",),
 }
 KIND_FLAGS = {
     "drop": "leave this column out",
@@ -61,7 +62,9 @@ class _Command(_Parser):
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """Read the command line, or exit with help or with what is wrong."""
-    examples = "".join(f"\n  dendrum {name} {lines[0]}" for name, lines in _EXAMPLES.items())
+    examples = "".join(
+        f"\n  dendrum {name} {lines[0]}".rstrip() for name, lines in _EXAMPLES.items()
+    )
     parser = _Parser(
         prog="dendrum",
         description="From a table to a tested model, a report and predictions.",
@@ -77,12 +80,13 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         ("evaluate", "MODEL DATA", _evaluate),
         ("compare", "DATA --target COLUMN", _compare),
         ("export", "MODEL -o FILE.onnx", _export),
+        ("compile", "", _compile),
     ):
         command = commands.add_parser(
             name,
             help=declare.__doc__,
             description=declare.__doc__,
-            usage=f"dendrum {name} {usage} [options]",
+            usage=f"dendrum {name} {usage}".rstrip() + " [options]",
             epilog="examples:" + "".join(f"\n  dendrum {name} {line}" for line in _EXAMPLES[name]),
         )
         declare(command)
@@ -147,6 +151,10 @@ def _export(command: _Parser) -> None:
     _model_file(command)
     add = command.add_argument
     add("-o", "--output", type=Path, required=True, metavar="FILE.onnx", help="write here")
+
+
+def _compile(command: _Parser) -> None:
+    """Compile everything now, so that no later run waits."""
 
 
 def _model_file(command: _Parser) -> None:

@@ -3,6 +3,7 @@
 import errno
 import io
 import json
+import logging
 import math
 import os
 import re
@@ -128,28 +129,32 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
         notify(str(message), "Warning")
 
 
+class _LogNotices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notify(record.getMessage())
+
+
+@contextmanager
+def _showing_log(quiet: bool) -> Iterator[None]:
+    """The library logs only that it is compiling, which counts as progress."""
+    logger = logging.getLogger("dendrum")
+    handler = logging.NullHandler() if quiet else _LogNotices()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
 @contextmanager
 def reporting(quiet: bool) -> Iterator[None]:
-    """Turn the library's warnings into notices, and explain the wait for the compiler."""
-    from numba.core import event
-
-    class Announcer(event.Listener):
-        is_due = not quiet
-
-        def on_start(self, _: Any) -> None:
-            if self.is_due:
-                self.is_due = False
-                notify("Compiling for this computer. Later runs of this kind won't have to wait.")
-
-        def on_end(self, _: Any) -> None:
-            pass
-
+    """Turn the library's warnings, and what it logs, into notices."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks is no reason to lose a fit.
         sys.stdout.reconfigure(errors="backslashreplace")
     with (
         warnings.catch_warnings(),
-        event.install_listener("numba:compile", Announcer()),
+        _showing_log(quiet),
         redirect_stderr(cast(TextIO, _SideChannel(sys.stderr))),  # For progress bars.
     ):
         warnings.showwarning = _show_warning
