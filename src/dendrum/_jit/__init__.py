@@ -60,15 +60,6 @@ def inline(function: Function) -> Function:
     return function
 
 
-def inline_sum(function: Function) -> Function:
-    """Like `inline`, but the function's sums may be regrouped to use vector instructions.
-
-    The compiler settles the grouping, so a machine gives the same bits on every run.
-    """
-    _implement(function, lambda *_: function, fastmath={"reassoc"})
-    return function
-
-
 def by_type(declaration: Function) -> Any:
     """Declare an inline function whose body depends on the class of its first argument.
 
@@ -147,7 +138,7 @@ def _addressable(context: Any, builder: Any, kind: types.Type, value: Any) -> An
     return address
 
 
-def _implement(function: Callable[..., Any], choose: Callable[..., Any], **extra: Any) -> None:
+def _implement(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
     # Calls that pass tuples of arrays copy hundreds of words unless LLVM inlines them.
-    options: Any = {**_OPTIONS, "forceinline": True, **extra}
+    options: Any = {**_OPTIONS, "forceinline": True}
     overload(function, jit_options=options, strict=False)(wraps(function)(choose))

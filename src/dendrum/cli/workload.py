@@ -26,17 +26,18 @@ _N_ROWS = 200
 
 
 def run_common() -> None:
-    """Use each kind of tree and forest with its default criterion, on dense tables."""
+    """Use each kind of model with its default criterion, on dense tables."""
     with _scratch_folder() as folder:
         for model in _tree_models():
             for X in _dense_tables():
                 _fit_and_use(model, X, folder)
+        _fit_linear_models(_dense_tables()[0])
         for target in ("label", "amount"):
             _run_commands(folder, target)
 
 
 def run_rare() -> None:
-    """Use the other criteria, sparse tables, and the Perceptron and Adaline."""
+    """Use the other criteria, and sparse tables."""
     sparse = csr_array(_dense_tables()[0])
     with _scratch_folder() as folder:
         for model in _tree_models():
@@ -44,9 +45,7 @@ def run_rare() -> None:
             for criterion in [model.criterion, *others]:
                 for X in [*_dense_tables(), sparse]:
                     _fit_and_use(model.set_params(criterion=criterion), X, folder)
-        for linear in (dendrum.Perceptron(epochs=2), dendrum.Adaline(epochs=2, batch_size=8)):
-            for X in (_dense_tables()[0], sparse):
-                linear.fit(X, _frame()["label"]).predict(X)
+        _fit_linear_models(sparse)
 
 
 def _tree_models() -> list[Any]:
@@ -91,6 +90,11 @@ def _fit_and_use(model: Any, X: Any, folder: Path) -> None:
         inspection.shap_values(each, X[:2])
     if getattr(model, "oob_score", False):
         inspection.oob_importance(model, X, y, random_state=0)
+
+
+def _fit_linear_models(X: Any) -> None:
+    for model in (dendrum.Perceptron(epochs=2), dendrum.Adaline(epochs=2, batch_size=8)):
+        model.fit(X, _frame()["label"]).predict(X)
 
 
 def _run_commands(folder: Path, target: str) -> None:

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from dendrum._jit import by_type, inline_sum
+from dendrum._jit import by_type, inline
+from dendrum.engine.simd import lanes
 
 Floats = NDArray[np.float64]
 
@@ -46,10 +47,16 @@ def _frozen(array: NDArray[Any]) -> NDArray[Any]:
     return view
 
 
-@inline_sum
+@inline
 def _dense_net_input(x: Floats, unit: Floats) -> float:
-    total = unit[-1]
-    for feature in range(len(x)):
+    # We fix the order of the sum. Left to the compiler, it would differ between processors.
+    total, n_in_lanes = unit[-1], len(x) - len(x) % lanes.LANES
+    if n_in_lanes:
+        sums = lanes.load(x, 0) * lanes.load(unit, 0)
+        for first in range(lanes.LANES, n_in_lanes, lanes.LANES):
+            sums += lanes.load(x, first) * lanes.load(unit, first)
+        total += lanes.total(sums)
+    for feature in range(n_in_lanes, len(x)):
         total += x[feature] * unit[feature]
     return total
 
