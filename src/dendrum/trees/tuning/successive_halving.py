@@ -15,9 +15,11 @@ import numpy as np
 
 from dendrum.engine.model.forest import Forest
 from dendrum.trees.estimators.forest import BaseForest
+from dendrum.trees.fitted.decision import Scaling
 from dendrum.trees.fitting.auto_trees import STEP, batches_until_settled
 from dendrum.trees.fitting.progress import Progress
 from dendrum.trees.fitting.steps import Job, decide, votes_hard
+from dendrum.trees.oob.scoring import needs_probabilities
 
 # The trees that every candidate has after each round, and the share of them that then goes on.
 # The first round only gives each line its first point. The last ends with "auto"'s first batch.
@@ -25,6 +27,8 @@ _ROUNDS = ((6, 1), (12, 1 / 2), (STEP, 1 / 3))
 _FINALISTS = 2
 # The line is fitted to this many of the latest scores.
 _POINTS = 3
+# The share of the votes that smoothing spreads evenly over the classes.
+_SMOOTHING = 0.05
 
 
 class Candidate:
@@ -37,6 +41,10 @@ class Candidate:
         self.n_trees, self.score, self.noise = 0, np.nan, np.nan
         self.final_size: Any = math.inf if model.n_estimators == "auto" else model.n_estimators
         self._scores: dict[float, float] = {}
+        self._steady_score, self._is_finished, data = np.nan, False, job.data
+        self.judges_probabilities = len(data.classes) == 1 and needs_probabilities(
+            model.oob_score, data.targets, data.classes
+        )
 
     def grow_to(self, n_trees: int, progress: Progress) -> None:
         """Add trees up to this number, or to the forest's final size if that is less."""
@@ -55,6 +63,7 @@ class Candidate:
                 self.grow_to(trees.stop, progress)
         else:
             self.grow_to(self.model.n_estimators, progress)
+        self._is_finished = True
 
     def drop_out(self) -> None:
         """Free the memory of a candidate that has lost."""
@@ -67,7 +76,8 @@ class Candidate:
         if len(points) > 1:
             noises, scores = (points - points.mean(axis=0)).T
             slope = noises @ scores / (noises @ noises)
-        expected = self.score + slope * (noise - self.noise)
+        start = self.score if self._is_finished else self._steady_score
+        expected = start + slope * (noise - self.noise)
         return -math.inf if math.isnan(expected) else expected
 
     def share_left_out(self) -> float:
@@ -75,13 +85,21 @@ class Candidate:
         return float(self.oob.counts.mean() / self.n_trees)
 
     def _take_score(self) -> None:
-        self.n_trees, counts = self.oob.n_members, self.oob.counts[self.oob.scored()]
-        if len(counts):
-            # A candidate is judged as it would predict, with its calibration and threshold.
-            self.score = self.oob.score(self.model.oob_score, decide(self.model, self.oob))
-            self.noise = float(np.mean(1 / counts))
-            if math.isfinite(self.score):
-                self._scores[self.noise] = self.score
+        oob, scoring = self.oob, self.model.oob_score
+        self.n_trees, counts = oob.n_members, oob.counts[oob.scored()]
+        if len(counts) == 0:
+            return
+        # A candidate is judged as it would predict, with its calibration and threshold.
+        decision = decide(self.model, oob)
+        self.score = self._steady_score = oob.score(scoring, decision)
+        if self.judges_probabilities and decision.scaling is None:
+            # Among a few trees, a row's class often gets no vote at all. The log loss of such rows
+            # is huge and far from linear in the noise, so the line uses smoothed probabilities.
+            smoothing = Scaling(1.0, _SMOOTHING / max(oob.n_classes), np.zeros(oob.n_columns))
+            self._steady_score = oob.score(scoring, decision._replace(scaling=smoothing))
+        self.noise = float(np.mean(1 / counts))
+        if math.isfinite(self._steady_score):
+            self._scores[self.noise] = self._steady_score
 
 
 def rank_candidates(candidates: list[Candidate], progress: Progress) -> list[Candidate]:
@@ -116,4 +134,7 @@ def _losers(running: list[Candidate], share: float) -> list[Candidate]:
     staying = set()
     for rivals in by_draw.values():
         staying.update(rivals[: max(math.ceil(len(rivals) * share), fewest)])
+    if running[0].judges_probabilities:
+        # The lines of these scores are less sure, so the best score as it stands goes on too.
+        staying.add(max(running, key=lambda one: np.nan_to_num(one.score, nan=-np.inf)))
     return [one for one in ranking if one not in staying]
