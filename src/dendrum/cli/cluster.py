@@ -22,16 +22,18 @@ import pandas as pd
 from dendrum._threads import thread_count
 from dendrum.cli.files import check_outputs, reading_options
 from dendrum.cli.terminal import notify
-from dendrum.cli.training import announce, read_data
+from dendrum.cli.training import announce, read_data, read_roles
 from dendrum.dask import _load
 from dendrum.readers import parts
 from dendrum.readers.kinds import is_whole
 from dendrum.readers.options import Options, find_column
-from dendrum.study.dataset import Dataset, Roles, read_dataset
+from dendrum.study.dataset import Dataset, read_dataset
 from dendrum.study.fitting import OutOfBagStudy, Study, run_study
+from dendrum.study.metric import choose_metric
 from dendrum.study.outcome import Outcome
 from dendrum.study.recipe import Recipe
 from dendrum.study.words import count
+from dendrum.trees.fitted.record import decision_of
 
 # The most cells that are read here, whether they are all of a table or a sample.
 MOST_CELLS = 20_000_000
@@ -74,10 +76,11 @@ def study_on_cluster(flags: Namespace, recipe: Recipe) -> Study:
         with _open_cluster(flags) as client:
             return run_study(dataset, replace(recipe, client=client))
 
-    if flags.report:
+    if flags.report or flags.time:
+        flag = "--report" if flags.report else "--time"
         raise ValueError(
-            f"--report needs the whole table here, so it takes at most {MOST_CELLS:,} cells and no "
-            "--memory-budget. Make the report from some of the files."
+            f"{flag} needs the whole table here, so it takes at most {MOST_CELLS:,} cells and no "
+            "--memory-budget. Use it on some of the files."
         )
     share = min(_SAMPLE_ROWS, MOST_CELLS / len(names)) / n_rows
     with _open_cluster(flags) as client:
@@ -119,7 +122,7 @@ def _open_cluster(flags: Namespace) -> Iterator[Any]:
 
 def _read_together(tables: list[Any], flags: Namespace) -> Dataset:
     """Rows from several files, read just as one file of them would be."""
-    roles = Roles(flags.target, flags.task, flags.weights, flags.groups)
+    roles = read_roles(flags)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.parquet")
         parts.write_together(tables, path)
@@ -141,8 +144,9 @@ def _study_parts(
 ) -> Study:
     n_rows = sum(len(part.rows) for part in found)
     roles = sample.weights_name, sample.groups_name
-    dataset = _Sampled(sample.path, sample.table, sample.target, {}, *roles, n_rows)
+    dataset = _Sampled(sample.path, sample.table, sample.target, {}, *roles, n_rows=n_rows)
     announce(dataset, flags)
+    choose_metric(recipe.metric, sample.targets, sample.classes)
     forest = recipe.build(sample.classify).set_params(oob_score=True, verbose=int(recipe.verbose))
     arguments = _lazy_arguments(sample, found, reading_options(flags))
     with warnings.catch_warnings():
@@ -165,7 +169,8 @@ def _study_parts(
         )
     weights = np.ones(len(data.targets)) if data.weights is None else data.weights
     kind: Any = "probabilities" if sample.classify else "amounts"
-    held_out = Outcome(kind, summary.oob.means(), data.targets[:, 0], weights, data.groups)
+    values = summary.oob.means(decision_of(forest))
+    held_out = Outcome(kind, values, data.targets[:, 0], weights, data.groups).decided_by(forest)
     study = OutOfBagStudy(dataset, recipe, forest, held_out, {})
     if not len(study.scored):
         raise ValueError("Every tree drew every row, so none is left to test on. Raise --trees.")

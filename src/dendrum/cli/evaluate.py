@@ -12,6 +12,7 @@ from dendrum.cli.scores import scores, show_scores
 from dendrum.cli.terminal import notify, show, show_json
 from dendrum.readers.options import find_column, quote
 from dendrum.readers.streaming import Batch
+from dendrum.study.metric import choose_metric
 from dendrum.study.outcome import Floats, Outcome
 from dendrum.study.words import count, listing
 
@@ -34,7 +35,10 @@ def run(flags: Namespace) -> None:
             parts.append((_predict(saved, batch.features[kept]), targets[kept], weights[kept]))
     if not parts:
         raise ValueError(f"There is no row to score: none has a value of {quote(target)} to count.")
-    outcome = _join(parts, saved, list(codes))
+    outcome = _join(parts, saved, list(codes)).decided_by(saved.model)
+    metric = choose_metric(flags.metric, outcome.targets, list(codes))
+    if not metric.suits(outcome):
+        raise ValueError(f"--metric {metric.name} needs probabilities, and this model gives none.")
 
     if n_dropped:
         notify(f"Dropped {count(n_dropped, 'row')} with no target.")
@@ -43,10 +47,10 @@ def run(flags: Namespace) -> None:
     if flags.json:
         task = "classification" if saved.classify else "regression"
         rows = {"rows": len(outcome.targets), "dropped_rows": n_dropped}
-        show_json({"task": task, "target": target, **rows, **scores(outcome)})
+        show_json({"task": task, "target": target, **rows, **scores(outcome, metric)})
     else:
         show(f"Predicted {quote(target)} for {count(len(outcome.targets), 'row')}.")
-        show_scores(outcome, list(codes), "")
+        show_scores(outcome, list(codes), "", metric)
 
 
 def _read_targets(batch: Batch, target: str, codes: dict[Any, int]) -> Floats:
@@ -94,4 +98,5 @@ def _join(parts: list[Any], saved: SavedModel, labels: list[Any]) -> Outcome:
     if is_new.any():
         rows = count(int(is_new.sum()), "such row")
         notify(f"The model never saw {new}, so it is wrong on {rows}.")
-    return Outcome("scores", values, targets.astype(np.intp), weights)
+    kind: Any = "probabilities" if hasattr(saved.model, "predict_proba") else "scores"
+    return Outcome(kind, values, targets.astype(np.intp), weights)

@@ -4,12 +4,13 @@ from argparse import Namespace
 
 from dendrum._files import atomic_write
 from dendrum.cli.files import check_outputs, check_suffix, checksum
-from dendrum.cli.scores import scores, show_scores
+from dendrum.cli.ranges import training_ranges
+from dendrum.cli.scores import scores, show_periods, show_scores
 from dendrum.cli.terminal import notify, show, show_json
 from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_fact
 from dendrum.readers.parts import is_pattern
 from dendrum.study.cautions import find_cautions
-from dendrum.study.fitting import Study, run_study
+from dendrum.study.fitting import Study, TimeStudy, run_study
 from dendrum.study.recipe import FORESTS, PARAMETERS, Recipe
 
 
@@ -31,11 +32,15 @@ def run(flags: Namespace) -> None:
         from dendrum.storage import save
 
         notes = {"habits": study.dataset.table.habits, "checksum": checksum(flags.data)}
-        save(study.model, flags.output, notes=notes)
+        save(study.model, flags.output, notes=notes | {"ranges": training_ranges(study)})
     cautions = find_cautions(study) if study.dataset.is_whole else []
     if not flags.json:
         show_fact("Model", study.description)
-        show_scores(study.outcome, study.dataset.classes, study.validation.capitalize())
+        show_scores(
+            study.outcome, study.dataset.classes, study.validation.capitalize(), study.metric
+        )
+        if isinstance(study, TimeStudy):
+            show_periods(study.periods, study.metric)
     for caution in cautions:
         notify(caution.text, caution.title)
     if flags.report:
@@ -58,7 +63,8 @@ def run(flags: Namespace) -> None:
 def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
     is_forest = recipe.name in FORESTS
     idle = [FLAGS[name] for name in recipe.parameters if name not in PARAMETERS[recipe.name]]
-    idle += ["tune"] * (recipe.tune and not is_forest) + ["folds"] * bool(flags.folds and is_forest)
+    idle += ["tune"] * (recipe.tune and not is_forest)
+    idle += ["folds"] * bool(flags.folds and is_forest and not flags.time)
     cluster = [name for name in ("scheduler", "workers") if getattr(flags, name) is not None]
     idle += cluster * (not is_forest)
     if cluster and recipe.tune:
@@ -74,11 +80,19 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
 
 
 def _summary(study: Study) -> dict[str, object]:
-    return {
+    summary = {
         **decisions(study.dataset),
         "model": study.recipe.name,
         "parameters": study.parameters,
         "seed": study.recipe.seed,
         "validation": study.validation,
-        **scores(study.outcome),
+        **scores(study.outcome, study.metric),
     }
+    if hasattr(study.model, "threshold_"):
+        summary["threshold"] = study.model.threshold_
+    if isinstance(study, TimeStudy):
+        summary["periods"] = [
+            {"start": start, "end": end, "rows": len(one.targets), "score": study.metric.score(one)}
+            for start, end, one in study.periods
+        ]
+    return summary

@@ -15,6 +15,8 @@ _EXAMPLES = {
     "fit": (
         "penguins.csv --target species -o penguins.dendrum --report penguins.html",
         "houses.xlsx --target price --drop address --categorical zip --tune",
+        "churn.csv --target churn --tune --metric roc_auc --calibrate --threshold f1",
+        "sales.csv --target units --time date",
         "iris.data --target -1 --model perceptron",
     ),
     "predict": (
@@ -122,6 +124,9 @@ def _predict(command: _Parser) -> None:
         metavar="SHARE",
         help="add an interval, or a set of classes, that is right for this share of rows",
     )
+    add("--by-class", action="store_true", help="make the sets right that often for each class")
+    meaning = "spread (default) is symmetric; quantile is skewed, and keeps to the target's range"
+    add("--interval", choices=("spread", "quantile"), help=meaning)
     _jobs(command)
     _reading(command)
 
@@ -133,6 +138,7 @@ def _evaluate(command: _Parser) -> None:
     add = command.add_argument
     add("--target", metavar="COLUMN", help="the answers (default: as in training)")
     add("--weights", metavar="COLUMN", help="how much each row counts")
+    _metric(command)
     _json(command)
     _jobs(command)
     _reading(command)
@@ -190,6 +196,13 @@ def _training_data(command: _Parser) -> None:
         add(f"--{name}", action="append", default=[], metavar="COLUMN", help=meaning)
     add("--weights", metavar="COLUMN", help="how much each row counts")
     add("--groups", metavar="COLUMN", help="test related rows together, such as a patient's")
+    add("--time", metavar="COLUMN", help="test on later rows than the model learns from")
+    _metric(command)
+
+
+def _metric(command: _Parser) -> None:
+    meaning = "the score to go by: roc_auc, f1, mae or any scikit-learn scorer"
+    command.add_argument("--metric", metavar="NAME", help=meaning)
 
 
 def _settings(command: _Parser) -> None:
@@ -206,8 +219,12 @@ def _settings(command: _Parser) -> None:
         ("--epochs", "N", "a linear model's passes over the rows (default: 50)"),
     ):
         group.add_argument(flag, type=_number_or_word, metavar=metavar, help=meaning)
+    meaning = "correct a forest's probabilities on its out-of-bag rows"
+    group.add_argument("--calibrate", action="store_const", const=True, help=meaning)
+    meaning = "predict the second of two classes from this probability, or tune it, as with f1"
+    group.add_argument("--threshold", type=_number_or_word, metavar="VALUE|METRIC", help=meaning)
     folds = _checked(int, lambda number: number >= 2, "a whole number of at least 2")
-    group.add_argument("--folds", type=folds, metavar="N", help="in cross-validation (default: 5)")
+    group.add_argument("--folds", type=folds, metavar="N", help="folds, or periods (default: 5)")
     seed = _checked(int, lambda number: 0 <= number < 2**63, "a whole number from 0 to 2**63 - 1")
     group.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
     _jobs(group)

@@ -36,8 +36,7 @@ def run(flags: Namespace) -> None:
     check_outputs([flags.output], [flags.model_file, flags.data])
     check_suffix(flags.output, "CSV", ".csv")
     saved = SavedModel(flags)
-    if flags.coverage is not None:
-        _check_coverage(saved, flags.coverage)
+    _check_coverage(saved, flags)
     as_text = _on_screen if flags.output is None and is_terminal() else spreadsheet_text
     names, n_rows = _column_names(saved, flags.coverage), 0
     step = max(_OUTPUT_CELLS // len(names), 1)
@@ -50,7 +49,7 @@ def run(flags: Namespace) -> None:
             for start in range(0, len(batch.lines), step):
                 rows = slice(start, start + step)
                 carried = [map(as_text, column.iloc[rows].tolist()) for column in ids]
-                predicted = _predict(saved, batch.features.iloc[rows], flags.coverage, as_text)
+                predicted = _predict(saved, batch.features.iloc[rows], flags, as_text)
                 write(zip(*carried, *predicted, strict=True))
             n_rows += len(batch.lines)
     if flags.output and not flags.quiet:
@@ -67,14 +66,24 @@ def _on_screen(text: str) -> str:
     return harmless(spreadsheet_text(text))
 
 
-def _check_coverage(saved: SavedModel, coverage: float) -> None:
+def _check_coverage(saved: SavedModel, flags: Namespace) -> None:
+    if flags.by_class and not saved.classify:
+        raise ValueError("--by-class is for sets of classes, and this model is a regression.")
+    if flags.interval and saved.classify:
+        raise ValueError("--interval is for a regression, and this model predicts classes.")
+    if flags.coverage is None:
+        if flags.by_class or flags.interval:
+            flag = "--by-class" if flags.by_class else "--interval"
+            raise ValueError(f"{flag} needs a --coverage, such as 0.9.")
+        return
     calibration = record_of(saved.model).calibration if isinstance(saved.model, TreeModel) else None
     if calibration is None:
         raise ValueError(
             "--coverage needs a forest with out-of-bag scores, as `dendrum fit --model forest` "
             "and `--model extra-trees` make."
         )
-    conformal.highest_score(calibration, coverage)
+    conformal.highest_score(calibration, flags.coverage)
+    conformal.check_kept(calibration, by_class=flags.by_class, method=flags.interval or "spread")
 
 
 def _column_names(saved: SavedModel, coverage: float | None) -> list[str]:
@@ -94,12 +103,16 @@ def _header(ids: list[str], names: list[str]) -> list[str]:
 
 
 def _predict(
-    saved: SavedModel, X: pd.DataFrame, coverage: float | None, as_text: Callable[[str], str]
+    saved: SavedModel, X: pd.DataFrame, flags: Namespace, as_text: Callable[[str], str]
 ) -> list[Any]:
     """The columns that `_column_names` names."""
-    model = saved.model
+    model, coverage, method = saved.model, flags.coverage, flags.interval or "spread"
     if not saved.classify:
-        ends = [] if coverage is None else model.predict_interval(X, coverage).T.tolist()
+        ends = (
+            []
+            if coverage is None
+            else model.predict_interval(X, coverage, method=method).T.tolist()
+        )
         return [model.predict(X).tolist(), *ends]
     cells = {label: as_text(str(label)) for label in saved.classes}
     if not hasattr(model, "predict_proba"):
@@ -109,7 +122,8 @@ def _predict(
     labels = np.array(list(cells.values()), dtype=object)[decision_of(model).choose(probabilities)]
     columns = [labels, *probabilities.T.tolist()]
     if coverage is not None:
-        sets = conformal.predict_set(probabilities, record_of(model).calibration, coverage).tolist()
+        calibration = record_of(model).calibration
+        sets = conformal.predict_set(probabilities, calibration, coverage, flags.by_class).tolist()
         columns.append([as_text("|".join(map(str, compress(cells, row)))) for row in sets])
     return columns
 

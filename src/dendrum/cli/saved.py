@@ -10,6 +10,7 @@ import pandas as pd
 
 from dendrum._fitted import record_of
 from dendrum.cli.files import reading_options
+from dendrum.cli.ranges import RangeWatch
 from dendrum.cli.terminal import notify
 from dendrum.encoding.schema import Column
 from dendrum.readers.options import quote
@@ -27,6 +28,7 @@ class SavedModel:
         self.model = getattr(model, "best_estimator_", model)
         self.habits: dict[str, Any] = notes.get("habits", {})
         self.checksum: str | None = notes.get("checksum")
+        self._ranges: dict[str, Any] = notes.get("ranges", {})
         if getattr(self.model, "n_outputs_", 1) > 1:
             raise ValueError("This model predicts several columns at once. Use it from Python.")
         if hasattr(self.model, "n_jobs"):
@@ -42,12 +44,14 @@ class SavedModel:
         """Yield the data in order, and then say, once, what the model could make nothing of."""
         columns, options = _columns(self.model), reading_options(self._flags)
         unseen, filled, n_rows = Counter[str](), 0, 0
+        watch = RangeWatch(self._ranges)
         for batch in read_batches(self._flags.data, columns, self.habits, options, notify):
             frame, names = batch.features, batch.features.columns
             filled, n_rows = filled + frame.count().to_numpy(), n_rows + len(frame)
             for column, name in zip(columns, names, strict=True):
                 if column.levels:
                     unseen[name] += _forget_unseen(frame, name, set(column.levels))
+            watch.add(frame)
             if columns[0].name is None:
                 frame.columns = pd.RangeIndex(len(columns))
             yield batch
@@ -55,6 +59,8 @@ class SavedModel:
             notify(f"Categories unseen in training count as missing: {listing(places, 10)}.")
         if n_rows > 1 and (empty := [quote(name) for name in names[filled == 0]]):
             notify(f"All {count(n_rows, 'row')} lack a value of {listing(empty, 10)}.")
+        for notice in watch.notices():
+            notify(notice)
 
 
 def _columns(model: Any) -> Sequence[Column]:

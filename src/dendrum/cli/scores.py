@@ -1,29 +1,48 @@
 """A model's scores beside the baseline's, as ``fit`` and ``evaluate`` print them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from dendrum.cli.terminal import show, show_table
+from dendrum.study.metric import Metric
 from dendrum.study.outcome import METRIC_NAMES, Outcome
+from dendrum.study.periods import Period
 from dendrum.study.words import amount, measure, named
 
 
-def scores(outcome: Outcome) -> dict[str, Any]:
-    """The scores, for ``--json``."""
+def scores(outcome: Outcome, metric: Metric) -> dict[str, Any]:
+    """The scores, for ``--json``. Only accuracy and R² have a confidence interval."""
+    score = metric.score(outcome)
     return {
-        "metric": outcome.metric,
-        "score": outcome.score,
-        "interval": outcome.interval,
-        "baseline": outcome.baseline.score,
-        "metrics": outcome.metrics,
+        "metric": metric.name,
+        "score": score,
+        "interval": outcome.interval if metric.name == outcome.metric else None,
+        "baseline": metric.score(outcome.baseline),
+        "metrics": outcome.metrics | {metric.name: score},
     }
 
 
-def show_scores(outcome: Outcome, classes: Sequence[Any], heading: str) -> None:
-    """Print a table of the scores, and what the baseline is."""
+def show_periods(periods: Sequence[Period], metric: Metric) -> None:
+    """Print the score of each period that ``--time`` tested."""
     rows = [
-        [METRIC_NAMES[name], measure(name, value), measure(name, outcome.baseline.metrics[name])]
-        for name, value in outcome.metrics.items()
+        [
+            start if start == end else f"{start} to {end}",
+            f"{len(outcome.targets):,}",
+            measure(metric.name, metric.score(outcome)),
+        ]
+        for start, end, outcome in periods
+    ]
+    show()
+    show_table([["Period", "Rows", metric.title], *rows])
+
+
+def show_scores(outcome: Outcome, classes: Sequence[Any], heading: str, metric: Metric) -> None:
+    """Print a table of the scores, and what the baseline is."""
+    shown = [replace(metric, name=name) for name in outcome.metrics | {metric.name: None}]
+    rows = [
+        [one.title, *(measure(one.name, one.score(each)) for each in (outcome, outcome.baseline))]
+        for one in shown
     ]
     low, high = (measure(outcome.metric, end) for end in outcome.interval)
     guess = named(classes[outcome.guess]) if outcome.classify else amount(outcome.guess)

@@ -27,13 +27,18 @@ def read_recipe(flags: Namespace) -> Recipe:
         n_folds=flags.folds or Recipe.n_folds,
         tune=getattr(flags, "tune", False),
         verbose=not flags.quiet,
+        metric=flags.metric,
     )
 
 
 def read_data(flags: Namespace) -> Dataset:
     """Read the data, and say how before the long work starts."""
-    roles = Roles(flags.target, flags.task, flags.weights, flags.groups)
-    return announce(read_dataset(flags.data, reading_options(flags), roles), flags)
+    return announce(read_dataset(flags.data, reading_options(flags), read_roles(flags)), flags)
+
+
+def read_roles(flags: Namespace) -> Roles:
+    """The parts that the flags give to columns."""
+    return Roles(flags.target, flags.task, flags.weights, flags.groups, flags.time)
 
 
 def announce(dataset: Dataset, flags: Namespace) -> Dataset:
@@ -54,6 +59,7 @@ def decisions(dataset: Dataset) -> dict[str, Any]:
         "task": dataset.target.task,
         "target": dataset.target.name,
         **({"classes": dataset.classes} if dataset.classify else {}),
+        **({"time": dataset.time_name} if dataset.time_name else {}),
         "rows": len(dataset),
         "dropped_rows": sum(dataset.dropped.values()),
         "features": dataset.table.features,
@@ -76,6 +82,8 @@ def _show_decisions(dataset: Dataset) -> None:
     show_fact("Target", target.name)
     show_fact("Task", f"{target.task} ({target.reason})")
     show_fact("Rows", f"{len(dataset):,}" + (f" (dropped {listing(dropped)})" if dropped else ""))
+    if dataset.time_name:
+        show_fact("Time", f"{dataset.time_name} (tested on later rows than it learns from)")
     for kind in ("numeric", "categorical", "datetime"):
         if names := [name for name, found in table.features.items() if found == kind]:
             show_fact(kind.capitalize(), listing(names, _MOST_NAMES))

@@ -5,12 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum._fitted import record_of
 from dendrum.encoding.schema import Column
-from dendrum.linear.encoded import EncodedLinear
 from dendrum.report.charts import Axis, Chart, date_axis, number_axis, share_axis, snug_axis
 from dendrum.report.errors import focus_class
 from dendrum.study.fitting import Study
+from dendrum.study.folds import column_use
 from dendrum.study.outcome import Floats, Outcome
 
 _SHUFFLED_ROWS = 4000
@@ -56,16 +55,21 @@ class Effect(NamedTuple):
     n_levels: int
 
 
-def importance(study: Study, random: np.random.Generator) -> Importance:
+def importance(
+    study: Study,
+    random: np.random.Generator,
+    n_columns: int = _MOST_CANDIDATES,
+    n_rows: int = _SHUFFLED_ROWS,
+) -> Importance:
     """Shuffle each column, and see how much worse the held-out predictions get."""
-    sample = random.permutation(study.scored)[:_SHUFFLED_ROWS]
-    n_shuffles = min(_SHUFFLED_ROWS // len(sample), _MOST_SHUFFLES)
+    sample = random.permutation(study.scored)[:n_rows]
+    n_shuffles = min(n_rows // len(sample), _MOST_SHUFFLES)
     rows = np.tile(sample, n_shuffles)
     (schema, matrix), test, before = study.dataset.encoded, study.tester(rows), study.held_out
     altered, tiled, sampled = matrix[rows], before.take(rows), before.take(sample)
     unshuffled = _errors(tiled)
     found = []
-    for position in _candidates(study.model):
+    for position in _candidates(study.model, n_columns):
         kept = altered[:, position].copy()
         altered[:, position] = random.permutation(kept)
         after = replace(tiled, values=test(altered))
@@ -79,17 +83,11 @@ def importance(study: Study, random: np.random.Generator) -> Importance:
     return Importance(shares, len(sample), sampled.score)
 
 
-def _candidates(model: Any) -> list[int]:
+def _candidates(model: Any, most: int) -> list[int]:
     """The columns worth the time: in a wide table, those that the model's insides favour."""
-    if model.n_features_in_ <= _MOST_CANDIDATES:
+    if model.n_features_in_ <= most:
         return list(range(model.n_features_in_))
-    if isinstance(model, EncodedLinear):
-        use = np.maximum.reduceat(
-            abs(model.estimator_.coef_).max(axis=0), record_of(model).starts()[:-1]
-        )
-    else:
-        use = model.feature_importances_
-    return np.argsort(-use, kind="stable")[:_MOST_CANDIDATES].tolist()
+    return np.argsort(-column_use(model), kind="stable")[:most].tolist()
 
 
 def _answers(outcome: Outcome) -> Floats:

@@ -148,8 +148,9 @@ def worst_misses(study: Study, columns: list[str]) -> list[Miss]:
     """The largest errors or the most confident mistakes, with an ID and the given columns."""
     outcome, table, labels = study.outcome, study.dataset.table, study.dataset.classes
     if outcome.classify:
-        sizes = outcome.values.max(axis=1)
-        badness = sizes - outcome.values[np.arange(len(sizes)), outcome.targets]
+        rows = np.arange(len(outcome.targets))
+        sizes = outcome.values[rows, outcome.predicted]
+        badness = sizes - outcome.values[rows, outcome.targets]
     else:
         sizes = outcome.predicted - outcome.targets
         badness = abs(sizes)

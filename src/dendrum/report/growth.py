@@ -1,15 +1,15 @@
 """How the score grew with more trees or more rows, and how often a forest's intervals hold."""
 
-from copy import copy
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from dendrum._arrays import Bools, Floats
 from dendrum._fitted import record_of
 from dendrum.report.charts import Chart, number_axis, share_axis
-from dendrum.study.fitting import FoldStudy, Study
-from dendrum.study.folds import fit_rows, predict_values
+from dendrum.study.fitting import FoldStudy, Study, TimeStudy
+from dendrum.study.folds import fit_copy, predict_values
 from dendrum.trees.oob import conformal
 from dendrum.trees.oob.sums import OutOfBag
 
@@ -54,9 +54,19 @@ def oob_growth(study: Study, random: np.random.Generator) -> tuple[Curve | None,
     scores = {}
     for size in np.unique(steps.round().astype(int)).tolist():
         oob.add_trees(record.voter.select(oob.n_members, size), dataset.encoded[1], forest.n_jobs)
-        scores[size] = oob.score()
+        scores[size] = oob.score(decision=record.decision)
     curve = _curve(study, "Trees", scores, half, len(study.scored))
-    return curve, [] if dataset.classify else _coverages(study, oob, random)
+    if dataset.classify:
+        return curve, []
+    return curve, _coverages(study, oob.spreads(), _draw_lots(study, random) < 0.5)
+
+
+def later_coverages(study: TimeStudy) -> list[Coverage]:
+    """Set the intervals' width on the earlier of the tested rows, and try them on the later."""
+    if np.isnan(study.spreads).all():
+        return []
+    times = study.dataset.times_in(str(study.dataset.time_name))
+    return _coverages(study, study.spreads, times < np.median(times[study.scored]))
 
 
 def learning_growth(study: FoldStudy, random: np.random.Generator) -> Curve | None:
@@ -72,7 +82,7 @@ def learning_growth(study: FoldStudy, random: np.random.Generator) -> Curve | No
             continue
         values = study.held_out.values.copy()
         for fold, kept in enumerate(subsets):
-            model = fit_rows(dataset, study.recipe, kept)
+            model = fit_copy(study.model, dataset, kept)
             values[folds == fold] = predict_values(model, dataset.encoded[1][folds == fold])
         size = round(np.sum(subsets) / n_folds)
         scores[size] = replace(study.held_out, values=values).take(tested).score
@@ -100,21 +110,20 @@ def _curve(
     return Curve(chart, scores[half], values[-1], n_rows)
 
 
-def _coverages(study: Study, oob: OutOfBag, random: np.random.Generator) -> list[Coverage]:
+def _coverages(study: Study, spreads: Floats, is_first_half: Bools) -> list[Coverage]:
     """Set the intervals' width on half of the rows, and try them on the other half."""
-    is_first_half = _draw_lots(study, random) < 0.5
-    tested = oob.scored() & ~is_first_half
-    first_half = copy(oob)
-    first_half.weights = study.held_out.weights * is_first_half
-    calibration = conformal.calibrate(first_half)
-    if calibration is None or not tested.any():
+    held_out, tested = study.held_out, study.scored[~is_first_half[study.scored]]
+    calibration = conformal.calibrate_intervals(
+        held_out.values[:, 0], spreads, held_out.targets, held_out.weights * is_first_half
+    )
+    if len(tested) == 0:
         return []
-    outcome, results = study.held_out.take(tested), []
+    outcome, results = held_out.take(tested), []
     errors = abs(outcome.predicted - outcome.targets)
     for promised in _COVERAGES:
         if promised <= calibration.coverages.max(initial=0):
             score = conformal.highest_score(calibration, promised)
-            reaches = score * (oob.spreads()[tested] + calibration.floor)
+            reaches = score * (spreads[tested] + calibration.floor)
             achieved = outcome.mean(errors <= reaches)
             # Both halves bring their luck, and any of several coverages may be the unlucky one.
             falls_short = promised - achieved > 2 * outcome.margin(errors <= reaches)

@@ -10,11 +10,14 @@ from markupsafe import Markup, escape
 from dendrum._version import __version__
 from dendrum.readers.options import without_keywords
 from dendrum.report import columns, errors, growth
+from dendrum.report.thresholds import threshold_table
 from dendrum.report.verdict import judge
 from dendrum.study import words
-from dendrum.study.cautions import Caution
-from dendrum.study.fitting import FoldStudy, Study
+from dendrum.study.cautions import DRIFT, Caution
+from dendrum.study.fitting import FoldStudy, Study, TimeStudy
 from dendrum.study.outcome import METRIC_NAMES
+from dendrum.study.recipe import FORESTS
+from dendrum.trees.fitted.record import decision_of
 
 
 def render_report(study: Study, cautions: list[Caution]) -> str:
@@ -28,11 +31,13 @@ def render_report(study: Study, cautions: list[Caution]) -> str:
 
 
 def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
-    outcome, dataset = study.outcome, study.dataset
+    outcome, dataset, decision = study.outcome, study.dataset, decision_of(study.model)
     random = np.random.default_rng(study.recipe.seed)
     importance = columns.importance(study, random)
     leading = columns.leading(importance)
-    if isinstance(study, FoldStudy):
+    if isinstance(study, TimeStudy):
+        curve, coverages = None, growth.later_coverages(study)
+    elif isinstance(study, FoldStudy):
         curve, coverages = growth.learning_growth(study, random), list[growth.Coverage]()
     else:
         curve, coverages = growth.oob_growth(study, random)
@@ -41,7 +46,11 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
         "study": study,
         "dataset": dataset,
         "outcome": outcome,
-        "is_forest": not isinstance(study, FoldStudy),
+        "is_forest": study.recipe.name in FORESTS,
+        "periods": study.periods if isinstance(study, TimeStudy) else [],
+        "drifts": any(caution.title == DRIFT for caution in cautions),
+        "thresholds": threshold_table(outcome, decision.threshold),
+        "is_calibrated": decision.scaling is not None,
         "focus": None if focus is None else dataset.classes[focus],
         "verdict": judge(study, importance, cautions),
         "confusion": errors.confusion(study) if outcome.classify else None,

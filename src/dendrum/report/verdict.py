@@ -1,11 +1,12 @@
 """The report's opening lines: how good the model is, in words that need no statistics."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from dendrum.report.columns import Importance
 from dendrum.report.errors import focus_class
 from dendrum.study.cautions import Caution
-from dendrum.study.fitting import Study
+from dendrum.study.fitting import Study, TimeStudy
 from dendrum.study.words import amount, listing, named, percent
 
 # The share of the baseline's mistakes, or of its squared error, that each headline needs avoided.
@@ -39,7 +40,8 @@ def judge(study: Study, importance: Importance, cautions: list[Caution]) -> Verd
 
 
 def _grade(study: Study) -> tuple[str, str]:
-    outcome = study.outcome
+    # A threshold gives up accuracy on purpose, which makes the model no worse.
+    outcome = replace(study.outcome, thresholds=None)
     ranks_well = outcome.metrics.get("roc_auc", 0) >= _GOOD_RANKING and outcome.n_independent >= 100
     if ranks_well and not outcome.skill >= _GRADES[-2][0]:
         return "fair", "The model spots the likelier cases, but gains little accuracy over a guess."
@@ -54,10 +56,19 @@ def _grade(study: Study) -> tuple[str, str]:
     return "poor", "The model is no better than a simple guess."
 
 
+def _test(study: Study) -> str:
+    later = isinstance(study, TimeStudy)
+    return (
+        "On rows later than those it learnt from"
+        if later
+        else "On rows that it had not learnt from"
+    )
+
+
 def _classes(study: Study) -> list[str]:
     outcome, labels = study.outcome, study.dataset.classes
     sentences = [
-        f"On rows that it had not learnt from, it was right {percent(outcome.score)} of the time.",
+        f"{_test(study)}, it was right {percent(outcome.score)} of the time.",
         f"Always answering {named(labels[outcome.guess])} would be right "
         f"{percent(outcome.baseline.score)} of the time.",
     ]
@@ -71,8 +82,7 @@ def _classes(study: Study) -> list[str]:
 def _amounts(study: Study) -> list[str]:
     outcome = study.outcome
     return [
-        "On rows that it had not learnt from, its predictions were off by "
-        f"{amount(outcome.metrics['mae'])} on average.",
+        f"{_test(study)}, its predictions were off by {amount(outcome.metrics['mae'])} on average.",
         f"Always answering the mean, {amount(outcome.guess)}, would be off by "
         f"{amount(outcome.baseline.metrics['mae'])}.",
     ]

@@ -4,6 +4,7 @@ The checks of the data are those that a fit in Python runs. The others need the 
 """
 
 import math
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -13,9 +14,13 @@ import pandas as pd
 from dendrum.encoding.checks import Finding, check_features, check_repeats, names_subjects
 from dendrum.readers.kinds import ROW_INDEX
 from dendrum.study.dataset import Dataset
-from dendrum.study.fitting import Study
+from dendrum.study.drift import find_drift
+from dendrum.study.fitting import Study, TimeStudy
 from dendrum.study.outcome import METRIC_NAMES, Outcome
 from dendrum.study.words import count, listing, measure, named, percent
+from dendrum.trees.oob.decisions import is_tuned
+
+DRIFT = "Worse on later rows"
 
 _FEW_ROWS = 100
 _ENOUGH_TO_SCORE = 30
@@ -41,7 +46,7 @@ class Caution(NamedTuple):
 def find_cautions(study: Study) -> list[Caution]:
     """Every caution that applies, with the serious ones first."""
     found = check_dataset(study.dataset)
-    checks = (_leaks, _duplicates, _skew, _few_rows, _untested, _tuning)
+    checks = (_leaks, _drift, _duplicates, _skew, _few_rows, _untested, _tuning)
     found += [caution for check in checks for caution in check(study)]
     return sorted(found, key=lambda caution: not caution.serious)
 
@@ -112,6 +117,23 @@ def _skill_alone(column: np.ndarray, truth: Outcome) -> float:
         # A handful of rare rows can line up by chance.
         return 1 - loss / trivial if trivial >= _FEW_OF_A_CLASS else 0
     return 1 - np.mean((guesses - targets) ** 2) / targets.var() if targets.var() else 0
+
+
+def _drift(study: Study) -> Iterator[Caution]:
+    if drift := find_drift(study):
+        metric = study.metric
+        usual, later = (
+            measure(metric.name, metric.score(one)) for one in (study.outcome, drift.outcome)
+        )
+        yield Caution(
+            DRIFT,
+            f"The model leans on the date {named(drift.column)}. {metric.title} is {usual} when "
+            f"rows of all dates are mixed, but {later} on the latest "
+            f"{count(len(drift.outcome.targets), 'row')} (from {drift.start}) for a model that "
+            "learnt only from earlier ones. If you will predict later rows, expect the second "
+            f"score, and pass --time {shlex.quote(drift.column)} to test in that way throughout.",
+            serious=True,
+        )
 
 
 def _fingerprints(frame: pd.DataFrame, study: Study) -> np.ndarray:
@@ -189,7 +211,8 @@ def _few_rows(study: Study) -> Iterator[Caution]:
 
 
 def _untested(study: Study) -> Iterator[Caution]:
-    if missed := len(study.dataset) - len(study.scored):
+    missed = len(study.dataset) - len(study.scored)
+    if missed and not isinstance(study, TimeStudy):
         yield Caution(
             "Untested rows",
             f"Every tree learnt from {count(missed, 'row')}, which the score therefore leaves out. "
@@ -198,7 +221,14 @@ def _untested(study: Study) -> Iterator[Caution]:
 
 
 def _tuning(study: Study) -> Iterator[Caution]:
-    if study.tuned:
+    if isinstance(study, TimeStudy):
+        if study.tuned:
+            yield Caution(
+                "Tuned on mixed dates",
+                "The settings were chosen by their out-of-bag score, which mixes rows of all "
+                "dates. Other settings may suit later rows better.",
+            )
+    elif study.tuned or is_tuned(study.recipe.parameters.get("threshold")):
         yield Caution(
             "Tuned on this score",
             "The settings were chosen because they scored best, so the score is a little hopeful.",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dendrum.encoding.schema import Matrix, Schema, learn_schema
 from dendrum.encoding.targets import encode_labels
-from dendrum.readers.options import Options, quote
+from dendrum.readers.options import Options, kind_flag, quote
 from dendrum.readers.training import Target, TrainingTable, read_training
 
 
@@ -22,6 +22,7 @@ class Roles(NamedTuple):
     task: str | None = None
     weights: str | None = None
     groups: str | None = None
+    time: str | None = None
 
 
 @dataclass
@@ -34,6 +35,7 @@ class Dataset:
     dropped: dict[str, int]
     weights_name: str | None = None
     groups_name: str | None = None
+    time_name: str | None = None
     # Of a table that stays on a cluster, only a sample is here.
     is_whole = True
 
@@ -70,6 +72,14 @@ class Dataset:
         name = self.groups_name
         return None if name is None else self.table.frame[name].factorize(sort=True)[0]
 
+    def times_in(self, name: str) -> NDArray[np.float64]:
+        """Each row's place in time by a column of dates or numbers."""
+        return as_numbers(self.table.frame[name])
+
+    def apart_from(self, tested: NDArray[Any], rows: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """Some rows, less those that share a group with a ``tested`` one."""
+        return rows if self.groups is None else rows & ~np.isin(self.groups, self.groups[tested])
+
     @property
     def classes(self) -> list[Any]:
         """The labels, in a model's order. A regression has none."""
@@ -93,12 +103,22 @@ class Dataset:
         return classes[0].tolist(), codes[:, 0]
 
 
+def as_numbers(values: pd.Series) -> NDArray[np.float64]:
+    """A column of numbers or dates as floats. A date is seconds since 1970, and a gap is NaN."""
+    if values.dtype.kind == "M":
+        values = values - pd.Timestamp(0, unit="s", tz=values.dt.tz)
+    if values.dtype.kind == "m":
+        values = values.dt.total_seconds()
+    return values.to_numpy(np.float64, na_value=np.nan)
+
+
 def read_dataset(path: Path, options: Options, roles: Roles) -> Dataset:
     """Read a file, and refuse it if there is nothing to learn."""
     if roles.weights is not None:
         options = replace(options, kinds={**options.kinds, roles.weights: "numeric"})
     table = read_training(path, options, roles.target, roles.task, roles.groups)
     assert table.target is not None
+    time = None if roles.time is None else _find_time(table, roles.time, path, options)
     weights = _set_aside(table, roles.weights, "weights")
     groups = _set_aside(table, roles.groups, "groups")
 
@@ -106,10 +126,12 @@ def read_dataset(path: Path, options: Options, roles: Roles) -> Dataset:
     if weights is not None:
         _require(table, weights, table.frame[weights] >= 0, "a weight of 0 or more")
         dropped["weight zero"] = _drop(table, table.frame[weights] == 0)
+    if time is not None:
+        dropped["no time"] = _drop(table, table.frame[time].isna())
     if groups is not None:
         _require(table, groups, table.frame[groups].notna(), "a group")
     dropped = {reason: count for reason, count in dropped.items() if count}
-    dataset = Dataset(path, table, table.target, dropped, weights, groups)
+    dataset = Dataset(path, table, table.target, dropped, weights, groups, time)
     _check_learnable(dataset, roles)
     return dataset
 
@@ -123,6 +145,34 @@ def _set_aside(table: TrainingTable, key: str | None, role: str) -> str | None:
     table.features.pop(name, None)
     table.ignored[name] = f"used as {role}"
     return name
+
+
+def _find_time(table: TrainingTable, key: str, path: Path, options: Options) -> str:
+    """The column that orders the rows. It stays a feature, if it is one."""
+    name = table.find(key)
+    if name == table.habits["target"]:
+        raise ValueError(f"The target {quote(name)} can't also be the --time.")
+    if table.ignored.get(name) == "dropped on request":
+        # A dropped column was left as text.
+        kinds = {other: kind for other, kind in options.kinds.items() if table.find(other) != name}
+        table.frame[name] = read_training(path, replace(options, kinds=kinds)).frame[name]
+    values = table.frame[name]
+    if values.nunique() > 1 and values.dtype.kind not in "iufMm":
+        raise ValueError(
+            f"--time needs dates or numbers, but {quote(name)} was read as text, such as "
+            f"{quote(str(values.dropna().iloc[0]))}. If it holds dates or numbers, say so with "
+            f"{kind_flag(name, 'datetime')} or {kind_flag(name, 'numeric')}."
+        )
+    if (n_times := values[table.frame[table.habits["target"]].notna()].nunique()) < 2:
+        raise ValueError(_too_few_times(name, n_times))
+    return name
+
+
+def _too_few_times(name: str, n_times: int) -> str:
+    return (
+        f"The --time column {quote(name)} has {'only one value' if n_times else 'no values'}, so "
+        "there are no later rows to test on. Name another column, or leave out --time."
+    )
 
 
 def _drop(table: TrainingTable, unwanted: pd.Series) -> int:
@@ -156,5 +206,7 @@ def _check_learnable(dataset: Dataset, roles: Roles) -> None:
             f"The target {target} has {len(dataset.classes):,} labels in {len(dataset):,} rows, "
             "like a name or an ID. Choose another, or insist with --task classification."
         )
+    if dataset.time_name is not None and table.frame[dataset.time_name].nunique() < 2:
+        raise ValueError(_too_few_times(dataset.time_name, 1))
     if dataset.groups is not None and dataset.groups.max() == 0:
         raise ValueError("All rows are in one group, so --groups leaves none to test the model on.")

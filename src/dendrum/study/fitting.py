@@ -14,10 +14,13 @@ import dendrum
 from dendrum._fitted import record_of
 from dendrum.study.dataset import Dataset
 from dendrum.study.folds import deal_folds, empty_outcome, predict_values, run_folds
+from dendrum.study.metric import Metric, choose_metric
 from dendrum.study.outcome import Floats, Outcome
+from dendrum.study.periods import Period, calibrate_on, describe_time, read_spreads
 from dendrum.study.recipe import FORESTS, TITLES, Recipe
-from dendrum.study.words import count
+from dendrum.study.words import amount, count, named
 from dendrum.trees.fitting.progress import progress_bar
+from dendrum.trees.oob.decisions import is_tuned
 from dendrum.trees.oob.replay import oob_predictor
 
 Rows = NDArray[np.intp]
@@ -46,6 +49,11 @@ class Study(ABC):
         """The outcome of those rows."""
         return self.held_out.take(self.scored)
 
+    @cached_property
+    def metric(self) -> Metric:
+        """The score that the user asked for, or else accuracy or R²."""
+        return choose_metric(self.recipe.metric, self.held_out.targets, self.dataset.classes)
+
     @property
     def parameters(self) -> dict[str, Any]:
         """The settings that the user or the search chose, and the size of a forest."""
@@ -55,11 +63,16 @@ class Study(ABC):
     @property
     def description(self) -> str:
         """The model in a few words."""
-        settings = [
-            count(value, "tree") if name == "n_estimators" else f"{name.replace('_', '-')} {value}"
-            for name, value in self.parameters.items()
-        ]
+        settings = [self._describe(name, value) for name, value in self.parameters.items()]
         return ", ".join([TITLES[self.recipe.name], *settings]) + " (tuned)" * bool(self.tuned)
+
+    def _describe(self, name: str, value: Any) -> str:
+        if name == "n_estimators":
+            return count(value, "tree")
+        if name == "threshold":
+            label, reason = named(self.dataset.classes[1]), f" (best {value})" * is_tuned(value)
+            return f"threshold {amount(self.model.threshold_)} for {label}{reason}"
+        return "calibrated" if name == "calibrate" else f"{name.replace('_', '-')} {value}"
 
     @property
     @abstractmethod
@@ -110,10 +123,44 @@ class FoldStudy(Study):
         return test
 
 
+@dataclass
+class TimeStudy(FoldStudy):
+    """Any model, tested on each of the later periods by a copy that learnt from the earlier rows.
+
+    ``spreads`` has the doubt of each such prediction by a regression forest, and otherwise NaN.
+    """
+
+    spreads: Floats
+
+    @property
+    def validation(self) -> str:
+        """The name of the test."""
+        return "later rows"
+
+    @property
+    def periods(self) -> list[Period]:
+        """The tested periods, from the earliest."""
+        name, found = str(self.dataset.time_name), []
+        for fold in range(len(self.fold_models)):
+            times = self.dataset.times_in(name)[self.folds == fold]
+            ends = (describe_time(self.dataset, name, end) for end in (times.min(), times.max()))
+            found.append(Period(next(ends), next(ends), self.held_out.take(self.folds == fold)))
+        return found
+
+
 def run_study(dataset: Dataset, recipe: Recipe) -> Study:
     """Fit a model and test it."""
-    study = _study_forest if recipe.name in FORESTS else _study_by_folds
-    return study(dataset, recipe)
+    metric = choose_metric(recipe.metric, dataset.targets, dataset.classes)
+    if not metric.suits(empty_outcome(dataset, recipe)):
+        raise ValueError(
+            f"--metric {metric.name} needs probabilities, which --model {recipe.name} doesn't give."
+        )
+    if recipe.name not in FORESTS:
+        return _study_by_folds(dataset, recipe, _fit_plain(dataset, recipe), {})
+    study = _study_forest(dataset, recipe)
+    if dataset.time_name is None:
+        return study
+    return _study_by_folds(dataset, recipe, study.model, study.tuned)
 
 
 def _study_forest(dataset: Dataset, recipe: Recipe) -> Study:
@@ -124,7 +171,7 @@ def _study_forest(dataset: Dataset, recipe: Recipe) -> Study:
         forest, tuned = _fit_forest(forest, dataset, recipe)
     forest.verbose = 0
     values = forest.oob_decision_function_ if dataset.classify else forest.oob_prediction_[:, None]
-    held_out = replace(empty_outcome(dataset, recipe), values=values)
+    held_out = replace(empty_outcome(dataset, recipe), values=values).decided_by(forest)
     study = OutOfBagStudy(dataset, recipe, forest, held_out, tuned)
     if not len(study.scored):
         raise ValueError("Every tree drew every row, so none is left to test on. Raise --trees.")
@@ -135,23 +182,37 @@ def _fit_forest(forest: Any, dataset: Dataset, recipe: Recipe) -> tuple[Any, dic
     """The fitted forest, and the parameters that tuning chose. All growing starts here."""
     extra = {"sample_weight": dataset.weights, "groups": dataset.groups}
     if recipe.tune:
-        search = dendrum.OOBSearch(forest).fit(dataset.X, dataset.y, **extra)
+        scoring = (
+            recipe.metric and choose_metric(recipe.metric, dataset.targets, dataset.classes).scorer
+        )
+        search = dendrum.OOBSearch(forest, scoring=scoring).fit(dataset.X, dataset.y, **extra)
         return search.best_estimator_, search.best_params_
     if recipe.client is not None:
         return dendrum.dask.fit(forest, dataset.X, dataset.y, recipe.client, **extra), {}
     return forest.fit(dataset.X, dataset.y, **extra), {}
 
 
-def _study_by_folds(dataset: Dataset, recipe: Recipe) -> Study:
+def _fit_plain(dataset: Dataset, recipe: Recipe) -> Any:
     with warnings.catch_warnings():
         # On real data it nearly always does, and the averaged weights are made for that.
         warnings.filterwarnings("ignore", "The Perceptron still made mistakes")
-        model = recipe.build(dataset.classify).fit(dataset.X, dataset.y, dataset.weights)
+        return recipe.build(dataset.classify).fit(dataset.X, dataset.y, dataset.weights)
+
+
+def _study_by_folds(dataset: Dataset, recipe: Recipe, model: Any, tuned: dict[str, Any]) -> Study:
     folds, held_out, models = deal_folds(dataset, recipe), empty_outcome(dataset, recipe), []
+    spreads = np.full(len(dataset), np.nan)
     with progress_bar(recipe.verbose, int(folds.max()) + 1, "Testing on folds") as advance:
-        for fold in run_folds(dataset, recipe, folds):
-            held_out.values[fold.rows] = fold.values
+        for fold in run_folds(dataset, model, folds):
+            fold.enter(held_out)
             models.append(fold.model)
+            if hasattr(model, "predict_interval"):
+                spreads[fold.rows] = read_spreads(fold.model, dataset.X.iloc[fold.rows])
             if advance:
                 advance(1)
-    return FoldStudy(dataset, recipe, model, held_out, {}, folds, models)
+    if dataset.time_name is None:
+        return FoldStudy(dataset, recipe, model, held_out, tuned, folds, models)
+    if recipe.name in FORESTS:
+        # Out-of-bag rows have neighbours in time among the training rows, and new rows won't.
+        calibrate_on(model, held_out, spreads)
+    return TimeStudy(dataset, recipe, model, held_out, tuned, folds, models, spreads)

@@ -1,4 +1,7 @@
-"""Cross-validation: each fold of rows is predicted by a model fitted to the others."""
+"""Cross-validation: each fold of rows is predicted by a model fitted to the others.
+
+In a table with a time column the folds are periods, and a model learns only from earlier rows.
+"""
 
 import time
 import warnings
@@ -7,15 +10,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import has_fit_parameter
 
 from dendrum._fitted import record_of
+from dendrum.encoding.notices import DataWarning
 from dendrum.engine.predict.traversal import predict
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.study.dataset import Dataset
 from dendrum.study.outcome import Floats, Outcome
+from dendrum.study.periods import deal_periods
 from dendrum.study.recipe import LINEAR, Recipe
 from dendrum.trees.estimators.base import n_jobs_of
+from dendrum.trees.fitted.record import decision_of
 
 
 class Fold(NamedTuple):
@@ -24,11 +32,21 @@ class Fold(NamedTuple):
     model: Any
     rows: NDArray[np.intp]
     values: Floats
-    seconds: float
+    seconds: float = 0.0
+
+    def enter(self, outcome: Outcome) -> None:
+        """Write the answers into the outcome of all rows."""
+        outcome.values[self.rows] = self.values
+        if (threshold := decision_of(self.model).threshold) is not None:
+            if outcome.thresholds is None:
+                outcome.thresholds = np.full(len(outcome.targets), np.nan)
+            outcome.thresholds[self.rows] = threshold
 
 
 def deal_folds(dataset: Dataset, recipe: Recipe) -> NDArray[np.intp]:
     """Each row's fold. Groups stay whole; without them, each class is spread evenly."""
+    if dataset.time_name is not None:
+        return deal_periods(dataset.times_in(dataset.time_name), recipe.n_folds)
     random = np.random.default_rng(recipe.seed)
     if dataset.groups is not None:
         return random.permutation(dataset.groups.max() + 1)[dataset.groups] % recipe.n_folds
@@ -38,27 +56,59 @@ def deal_folds(dataset: Dataset, recipe: Recipe) -> NDArray[np.intp]:
     return np.argsort(order) % recipe.n_folds
 
 
-def run_folds(dataset: Dataset, recipe: Recipe, folds: NDArray[np.intp]) -> Iterator[Fold]:
-    """Fit and test on each fold in turn."""
-    _, matrix = dataset.encoded
+def run_folds(dataset: Dataset, template: Any, folds: NDArray[np.intp]) -> Iterator[Fold]:
+    """Fit a copy of the ``template`` for each fold in turn, and test it."""
     for fold in range(folds.max() + 1):
         start, rows = time.perf_counter(), np.flatnonzero(folds == fold)
-        model = fit_rows(dataset, recipe, folds != fold)
-        yield Fold(model, rows, predict_values(model, matrix[rows]), time.perf_counter() - start)
+        model = fit_copy(template, dataset, training_rows(dataset, folds, fold))
+        yield read_fold(model, dataset, rows)._replace(seconds=time.perf_counter() - start)
 
 
-def fit_rows(dataset: Dataset, recipe: Recipe, kept: NDArray[np.bool_]) -> Any:
+def training_rows(dataset: Dataset, folds: NDArray[np.intp], fold: int) -> NDArray[np.bool_]:
+    """The rows that the model of a fold may learn from."""
+    if dataset.time_name is None:
+        return folds != fold
+    rows = dataset.apart_from(folds == fold, folds < fold)
+    if not rows.any():
+        raise ValueError(
+            "With --time and --groups, a period is predicted from the earlier rows of other "
+            "groups, and there are none. To predict the future of the same groups, leave out "
+            "--groups."
+        )
+    return rows
+
+
+def fit_copy(template: Any, dataset: Dataset, kept: NDArray[np.bool_]) -> Any:
     """Fit to some rows. The others get a weight of zero, so all such models share one coding."""
+    model = clone(template)
     weights = kept * (1.0 if dataset.weights is None else dataset.weights)
+    takes_groups = dataset.groups is not None and has_fit_parameter(model, "groups")
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        return recipe.build(dataset.classify).fit(dataset.X, dataset.y, weights)
+        for category in (ConvergenceWarning, DataWarning):
+            warnings.simplefilter("ignore", category)
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+        groups = {"groups": dataset.groups} if takes_groups else {}
+        return model.fit(dataset.X, dataset.y, sample_weight=weights, **groups)
+
+
+def read_fold(model: Any, dataset: Dataset, rows: NDArray[np.intp]) -> Fold:
+    """What a model says of some rows."""
+    return Fold(model, rows, predict_values(model, dataset.encoded[1][rows]))
+
+
+def column_use(model: Any) -> Floats:
+    """How much a model's insides favour each column: a quick and rough importance."""
+    if isinstance(model, EncodedLinear):
+        weights = abs(model.estimator_.coef_).max(axis=0)
+        return np.maximum.reduceat(weights, record_of(model).starts()[:-1])
+    return model.feature_importances_
 
 
 def predict_values(model: Any, matrix: Any) -> Floats:
     """A model's answers for encoded rows, as the ``values`` of an `Outcome`."""
     if not isinstance(model, EncodedLinear):
-        return predict(record_of(model).voter, matrix, n_jobs_of(model))
+        votes = predict(record_of(model).voter, matrix, n_jobs_of(model))
+        return decision_of(model).probabilities(votes)
     scores = model.estimator_.decision_function(record_of(model).expand(matrix))
     return np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
 

@@ -28,7 +28,8 @@ class Outcome:
 
     ``values`` has a column of probabilities or scores for each class, or one column of amounts.
     ``targets`` has the true amounts, or the positions of the true classes, which are past the
-    last column for classes that the model doesn't know.
+    last column for classes that the model doesn't know. ``thresholds`` has, for each row, the
+    probability at which the model that predicted it chooses the second of two classes.
     """
 
     kind: Literal["probabilities", "scores", "amounts"]
@@ -36,6 +37,7 @@ class Outcome:
     targets: NDArray[Any]
     weights: Floats
     groups: NDArray[Any] | None = None
+    thresholds: Floats | None = None
 
     def take(self, rows: NDArray[Any]) -> Self:
         """The outcome of some of the rows."""
@@ -45,6 +47,16 @@ class Outcome:
             targets=self.targets[rows],
             weights=self.weights[rows],
             groups=None if self.groups is None else self.groups[rows],
+            thresholds=None if self.thresholds is None else self.thresholds[rows],
+        )
+
+    def decided_by(self, model: Any) -> Self:
+        """The outcome with a model's threshold, if it has one."""
+        threshold = getattr(model, "threshold_", None)
+        return (
+            self
+            if threshold is None
+            else replace(self, thresholds=np.full(len(self.targets), threshold))
         )
 
     @property
@@ -60,6 +72,8 @@ class Outcome:
     @cached_property
     def predicted(self) -> NDArray[Any]:
         """Each row's prediction, in the form of ``targets``."""
+        if self.thresholds is not None:
+            return (self.values[:, 1] >= self.thresholds).astype(np.intp)
         return self.values.argmax(axis=1) if self.classify else self.values[:, 0]
 
     @cached_property
@@ -76,7 +90,8 @@ class Outcome:
     def baseline(self) -> "Outcome":
         """The outcome of always giving that answer."""
         answer = self.class_weights / self.weights.sum() if self.classify else self.guess
-        return replace(self, values=np.broadcast_to(answer, (len(self.targets), np.size(answer))))
+        values = np.broadcast_to(answer, (len(self.targets), np.size(answer)))
+        return replace(self, values=values, thresholds=None)
 
     @cached_property
     def losses(self) -> Floats:

@@ -17,8 +17,9 @@ LINEAR = ("perceptron", "adaline")
 
 _STEMS = {"forest": "RandomForest", "extra-trees": "ExtraTrees", "tree": "DecisionTree"}
 _OF_TREES = ("criterion", "max_depth", "min_samples_leaf", "max_features", "class_weight")
+_OF_DECISIONS = ("calibrate", "threshold")
 PARAMETERS = {
-    **dict.fromkeys(FORESTS, ("n_estimators", "max_samples", *_OF_TREES)),
+    **dict.fromkeys(FORESTS, ("n_estimators", "max_samples", *_OF_TREES, *_OF_DECISIONS)),
     **dict.fromkeys(LINEAR, ("eta", "epochs")),
     "tree": _OF_TREES,
 }
@@ -37,6 +38,8 @@ class Recipe:
     verbose: bool = False
     # The Dask client whose workers grow a forest's trees, if any.
     client: Any = None
+    # The name of the score to show and to tune for. By default it is accuracy or R².
+    metric: str | None = None
 
     def build(self, classify: bool) -> Any:
         """An unfitted model that takes the table as it is."""
@@ -44,8 +47,10 @@ class Recipe:
         given["random_state"] = self.seed
         if self.name in LINEAR:
             return self._build_linear(classify, given)
-        if "class_weight" in given and not classify:
-            raise ValueError("--class-weight needs classes, and this task is regression.")
+        for name in ("class_weight", *_OF_DECISIONS):
+            if name in given and not classify:
+                flag = name.replace("_", "-")
+                raise ValueError(f"--{flag} needs classes, and this task is regression.")
         if self.name in FORESTS:
             given |= {"bootstrap": True, "n_jobs": self.n_jobs}
         task = "Classifier" if classify else "Regressor"

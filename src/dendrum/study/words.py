@@ -30,7 +30,8 @@ def measure(metric: str, value: float) -> str:
     """A score in the form that its metric usually has."""
     if metric.endswith("accuracy"):
         return percent(value)
-    is_ratio = metric in ("r2", "roc_auc") and math.isfinite(value)
+    has_units = metric in ("mae", "rmse") or metric.endswith(("_error", "_deviance"))
+    is_ratio = not has_units and math.isfinite(value)
     return f"{value:z.3f}" if is_ratio else amount(value)
 
 

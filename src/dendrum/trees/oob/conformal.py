@@ -115,11 +115,15 @@ def _score_for(quantiles: Quantiles, coverage: float) -> float:
     return float(quantiles.scores[place]) if place < len(quantiles.scores) else math.inf
 
 
-def _saved_without(option: str) -> ValueError:
-    return ValueError(
-        f"This model was saved by an earlier version of Dendrum, which didn't keep what {option} "
-        "needs. Fit it again, or go without that option."
-    )
+def check_kept(calibration: Calibration, *, by_class: bool = False, method: str = "spread") -> None:
+    """Refuse an option for which a model of format 1 has no quantiles."""
+    lacks_classes = by_class and calibration.by_class is None
+    if lacks_classes or (method == "quantile" and calibration.tails is None):
+        raise ValueError(
+            "This model was saved by an earlier version of Dendrum, which didn't keep what "
+            f"{'sets by class' if lacks_classes else 'quantile intervals'} need. Fit it again, or "
+            "go without that option."
+        )
 
 
 def highest_score(calibration: Calibration | None, coverage: float) -> float:
@@ -161,8 +165,8 @@ def predict_set(
 
 
 def _sets_by_class(probabilities: Floats, calibration: Calibration, coverage: float) -> Bools:
-    if calibration.by_class is None:
-        raise _saved_without("coverage by class")
+    check_kept(calibration, by_class=True)
+    assert calibration.by_class is not None
     least = -np.array([_score_for(quantiles, coverage) for quantiles in calibration.by_class])
     if len(least) > 1 and (always := np.count_nonzero(least <= _ROUNDING)):
         warn(
@@ -224,8 +228,8 @@ def _interval_rule(
     floor, tails = calibration.floor, calibration.tails
     if method == "spread":
         return lambda means, spreads: means + score * floor * (spreads + 1) * [-1, 1]
-    if tails is None:
-        raise _saved_without("the quantile method")
+    check_kept(calibration, method=method)
+    assert tails is not None
     # Each end may miss half of the rows that the interval may miss.
     sides = [
         np.array([_score_for(band, (1 + coverage) / 2) for band in side])

@@ -96,6 +96,6 @@ def oob_predictor(record: FittedTrees, rows: Longs, n_jobs: int | None) -> Calla
     def predict(matrix: Any) -> Floats:
         sums = np.zeros((len(rows), trees.n_columns))
         accumulate(trees, matrix, sums, n_jobs, skip=in_bag)
-        return sums / n_voters
+        return record.decision.probabilities(sums / n_voters)
 
     return predict

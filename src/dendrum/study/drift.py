@@ -1,0 +1,74 @@
+"""The check on the latest rows, for a model that leans on a date but was tested without --time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrum.study.fitting import Study, TimeStudy
+from dendrum.study.folds import column_use, empty_outcome, fit_copy, read_fold
+from dendrum.study.outcome import Outcome
+from dendrum.study.periods import deal_periods, describe_time
+
+_LATEST_SHARE = 0.2
+_FEWEST_LATEST = 20
+# Other columns can stand in for a date, so even a small use of it may hide a large drift.
+_LEAST_USE = 0.002
+# The check warns if the error grows by one of these factors, and by the share beside it of the
+# baseline's error. The second pair is for models so good that a small fall doubles their errors.
+_LARGE_RISES = ((1.2, 0.1), (2.0, 0.03))
+
+
+class Drift(NamedTuple):
+    """How the rows from ``start`` onwards fared with a model of the earlier rows alone."""
+
+    column: str
+    start: str
+    outcome: Outcome
+
+
+def find_drift(study: Study) -> Drift | None:
+    """Refit without the latest rows by the date that matters most. None if they score as well."""
+    dataset, name = study.dataset, _leading_date(study)
+    if name is None:
+        return None
+    times = dataset.times_in(name)
+    dated = ~np.isnan(times)
+    latest = np.zeros(len(dataset), bool)
+    latest[dated] = deal_periods(times[dated], 1, _LATEST_SHARE) == 0
+    rows = np.intersect1d(np.flatnonzero(latest), study.scored)
+    earlier = dataset.apart_from(rows, dated & ~latest)
+    if min(len(rows), np.count_nonzero(earlier)) < _FEWEST_LATEST:
+        return None
+    held_out = empty_outcome(dataset, study.recipe)
+    held_out.kind = study.held_out.kind
+    read_fold(fit_copy(study.model, dataset, earlier), dataset, rows).enter(held_out)
+    later = held_out.take(rows)
+    if not _is_much_worse(later, study.held_out.take(rows), study.outcome):
+        return None
+    return Drift(name, describe_time(dataset, name, times[rows].min()), later)
+
+
+def _leading_date(study: Study) -> str | None:
+    if isinstance(study, TimeStudy):
+        return None
+    frame = study.dataset.X
+    dates = [
+        at for at, kind in enumerate(study.dataset.table.features.values()) if kind == "datetime"
+    ]
+    dates = [at for at in dates if frame.iloc[:, at].nunique() > 1]
+    if not dates:
+        return None
+    use = column_use(study.model)
+    best = max(dates, key=lambda at: use[at])
+    return frame.columns[best] if use[best] > _LEAST_USE * use.sum() else None
+
+
+def _is_much_worse(later: Outcome, usual: Outcome, whole: Outcome) -> bool:
+    """Compare two tests of the same rows, so that rows which are merely harder don't count."""
+    after, before = later.mean(later.losses), usual.mean(usual.losses)
+    scale = later.mean(later.baseline.losses) or whole.mean(whole.baseline.losses)
+    is_large = any(
+        after >= factor * before and after - before >= share * scale
+        for factor, share in _LARGE_RISES
+    )
+    return is_large and after - before > later.margin(later.losses - usual.losses)
