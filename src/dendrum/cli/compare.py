@@ -78,7 +78,7 @@ def _show_results(results: list[dict[str, Any]], metric: Metric, folds: str) -> 
         [
             TITLES.get(result["model"], "Baseline"),
             measure(metric.name, result["score"]),
-            f"± {measure(metric.name, result['spread'])}",
+            "" if np.isnan(result["spread"]) else f"± {measure(metric.name, result['spread'])}",
             f"{result['seconds']:.3f} s",
         ]
         for result in results

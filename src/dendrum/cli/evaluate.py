@@ -47,10 +47,12 @@ def run(flags: Namespace) -> None:
     if flags.json:
         task = "classification" if saved.classify else "regression"
         rows = {"rows": len(outcome.targets), "dropped_rows": n_dropped}
-        show_json({"task": task, "target": target, **rows, **scores(outcome, metric)})
+        show_json(
+            {"task": task, "target": target, **rows, **scores(outcome, metric, outcome.interval)}
+        )
     else:
         show(f"Predicted {quote(target)} for {count(len(outcome.targets), 'row')}.")
-        show_scores(outcome, list(codes), "", metric)
+        show_scores(outcome, list(codes), "", metric, outcome.interval)
 
 
 def _read_targets(batch: Batch, target: str, codes: dict[Any, int]) -> Floats:

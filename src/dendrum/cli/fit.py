@@ -37,7 +37,11 @@ def run(flags: Namespace) -> None:
     if not flags.json:
         show_fact("Model", study.description)
         show_scores(
-            study.outcome, study.dataset.classes, study.validation.capitalize(), study.metric
+            study.outcome,
+            study.dataset.classes,
+            study.validation.capitalize(),
+            study.metric,
+            study.interval,
         )
         if isinstance(study, TimeStudy):
             show_periods(study.periods, study.metric)
@@ -86,7 +90,7 @@ def _summary(study: Study) -> dict[str, object]:
         "parameters": study.parameters,
         "seed": study.recipe.seed,
         "validation": study.validation,
-        **scores(study.outcome, study.metric),
+        **scores(study.outcome, study.metric, study.interval),
     }
     if hasattr(study.model, "threshold_"):
         summary["threshold"] = study.model.threshold_

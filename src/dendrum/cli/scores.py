@@ -11,13 +11,13 @@ from dendrum.study.periods import Period
 from dendrum.study.words import amount, measure, named
 
 
-def scores(outcome: Outcome, metric: Metric) -> dict[str, Any]:
+def scores(outcome: Outcome, metric: Metric, interval: tuple[float, float]) -> dict[str, Any]:
     """The scores, for ``--json``. Only accuracy and R² have a confidence interval."""
     score = metric.score(outcome)
     return {
         "metric": metric.name,
         "score": score,
-        "interval": outcome.interval if metric.name == outcome.metric else None,
+        "interval": interval if metric.name == outcome.metric else None,
         "baseline": metric.score(outcome.baseline),
         "metrics": outcome.metrics | {metric.name: score},
     }
@@ -37,14 +37,20 @@ def show_periods(periods: Sequence[Period], metric: Metric) -> None:
     show_table([["Period", "Rows", metric.title], *rows])
 
 
-def show_scores(outcome: Outcome, classes: Sequence[Any], heading: str, metric: Metric) -> None:
+def show_scores(
+    outcome: Outcome,
+    classes: Sequence[Any],
+    heading: str,
+    metric: Metric,
+    interval: tuple[float, float],
+) -> None:
     """Print a table of the scores, and what the baseline is."""
     shown = [replace(metric, name=name) for name in outcome.metrics | {metric.name: None}]
     rows = [
         [one.title, *(measure(one.name, one.score(each)) for each in (outcome, outcome.baseline))]
         for one in shown
     ]
-    low, high = (measure(outcome.metric, end) for end in outcome.interval)
+    low, high = (measure(outcome.metric, end) for end in interval)
     guess = named(classes[outcome.guess]) if outcome.classify else amount(outcome.guess)
     show()
     show_table([[heading, "Model", "Baseline"], *rows])

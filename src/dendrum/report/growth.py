@@ -82,7 +82,7 @@ def learning_growth(study: FoldStudy, random: np.random.Generator) -> Curve | No
             continue
         values = study.held_out.values.copy()
         for fold, kept in enumerate(subsets):
-            model = fit_copy(study.model, dataset, kept)
+            model = fit_copy(study.recipe.build(dataset.classify), dataset, kept)
             values[folds == fold] = predict_values(model, dataset.encoded[1][folds == fold])
         size = round(np.sum(subsets) / n_folds)
         scores[size] = replace(study.held_out, values=values).take(tested).score

@@ -1,6 +1,7 @@
 """The report as one HTML page, with no script and nothing to fetch."""
 
 import re
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,12 +21,16 @@ from dendrum.study.recipe import FORESTS
 from dendrum.trees.fitted.record import decision_of
 
 
-def render_report(study: Study, cautions: list[Caution]) -> str:
-    """The page for a fitted model. The same data and seed give the same page."""
+def render_report(study: Study, cautions: list[Caution], *, in_python: bool = False) -> str:
+    """The page for a fitted model. The same data and seed give the same page.
+
+    Its advice names flags, or parameters for a model that was fitted ``in_python``.
+    """
     loader = PackageLoader("dendrum.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"amount": words.amount, "percent": words.percent, "prose": _prose}
     pages.globals |= {"count": words.count, "measure": words.measure, "names": METRIC_NAMES}
+    pages.globals["option"] = partial(_option, in_python)
     page = pages.get_template("report.html").render(_findings(study, cautions))
     return re.sub(r"\n\s+", "\n", page).lstrip()
 
@@ -66,6 +71,12 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
         "notices": [without_keywords(notice) for notice in dataset.table.notices],
         "version": __version__,
     }
+
+
+def _option(in_python: bool, name: str, value: object = True) -> Markup:
+    """A parameter, or its flag."""
+    flag = f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
+    return Markup("<code>{}</code>").format(f"{name}={value!r}" if in_python else flag)
 
 
 def _prose(sentence: str) -> Markup:

@@ -47,7 +47,12 @@ _NAMES: dict[Any, str] = {
 }
 _MOST_SPARSE_CELLS = 50_000_000
 # What the cautions should say in the place of the command line's flags.
-_FLAGS = {" with --drop": "", "--groups": "groups=", "--trees": "trees"}
+_FLAGS = {
+    " with --drop": "",
+    "--groups": "groups=",
+    "--trees": "trees",
+    "pass --time": "use the command line's --time",
+}
 
 
 def write_report(
@@ -99,7 +104,8 @@ def write_report(
             study = _test_out_of_bag(model, dataset, recipe, tuned)
         else:
             study = _test_by_folds(model, dataset, recipe, tuned)
-        file.write(render_report(study, _cautions(study)).encode(errors="replace"))
+        page = render_report(study, _cautions(study), in_python=True)
+        file.write(page.encode(errors="replace"))
 
 
 @dataclass(frozen=True)
@@ -209,7 +215,8 @@ def _add(cells: dict[str, Any], name: str, values: Any) -> str | None:
 
 
 def _test_out_of_bag(model: Any, dataset: Dataset, recipe: Recipe, tuned: dict[str, Any]) -> Study:
-    study = OutOfBagStudy(dataset, recipe, model, empty_outcome(dataset, recipe), tuned)
+    held_out = empty_outcome(dataset, recipe).decided_by(model)
+    study = OutOfBagStudy(dataset, recipe, model, held_out, tuned)
     counted = np.flatnonzero(study.held_out.weights)
     # A row that every tree drew gets NaN.
     with np.errstate(invalid="ignore"):
@@ -221,8 +228,8 @@ def _test_out_of_bag(model: Any, dataset: Dataset, recipe: Recipe, tuned: dict[s
 
 def _test_by_folds(model: Any, dataset: Dataset, recipe: Recipe, tuned: dict[str, Any]) -> Study:
     folds, held_out, models = deal_folds(dataset, recipe), empty_outcome(dataset, recipe), []
-    for fold in run_folds(dataset, recipe, folds):
-        held_out.values[fold.rows] = fold.values
+    for fold in run_folds(dataset, recipe.build(dataset.classify), folds):
+        fold.enter(held_out)
         models.append(fold.model)
     held_out.values[held_out.weights == 0] = np.nan
     model = models[0] if isinstance(model, LinearClassifier) else model

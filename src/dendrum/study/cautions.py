@@ -130,7 +130,7 @@ def _drift(study: Study) -> Iterator[Caution]:
             f"The model leans on the date {named(drift.column)}. {metric.title} is {usual} when "
             f"rows of all dates are mixed, but {later} on the latest "
             f"{count(len(drift.outcome.targets), 'row')} (from {drift.start}) for a model that "
-            "learnt only from earlier ones. If you will predict later rows, expect the second "
+            "learnt only from earlier ones. If you will predict later rows, go by the second "
             f"score, and pass --time {shlex.quote(drift.column)} to test in that way throughout.",
             serious=True,
         )

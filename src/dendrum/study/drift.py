@@ -40,8 +40,8 @@ def find_drift(study: Study) -> Drift | None:
     if min(len(rows), np.count_nonzero(earlier)) < _FEWEST_LATEST:
         return None
     held_out = empty_outcome(dataset, study.recipe)
-    held_out.kind = study.held_out.kind
-    read_fold(fit_copy(study.model, dataset, earlier), dataset, rows).enter(held_out)
+    template = study.recipe.build(dataset.classify).set_params(**study.tuned)
+    read_fold(fit_copy(template, dataset, earlier), dataset, rows).enter(held_out)
     later = held_out.take(rows)
     if not _is_much_worse(later, study.held_out.take(rows), study.outcome):
         return None

@@ -22,6 +22,7 @@ from dendrum.study.words import amount, count, named
 from dendrum.trees.fitting.progress import progress_bar
 from dendrum.trees.oob.decisions import is_tuned
 from dendrum.trees.oob.replay import oob_predictor
+from dendrum.trees.oob.scoring import scoring_name
 
 Rows = NDArray[np.intp]
 
@@ -55,6 +56,11 @@ class Study(ABC):
         return choose_metric(self.recipe.metric, self.held_out.targets, self.dataset.classes)
 
     @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% confidence interval of accuracy or R²."""
+        return self.outcome.interval
+
+    @property
     def parameters(self) -> dict[str, Any]:
         """The settings that the user or the search chose, and the size of a forest."""
         size = {"n_estimators": len(self.model)} if self.recipe.name in FORESTS else {}
@@ -70,7 +76,10 @@ class Study(ABC):
         if name == "n_estimators":
             return count(value, "tree")
         if name == "threshold":
-            label, reason = named(self.dataset.classes[1]), f" (best {value})" * is_tuned(value)
+            label, reason = (
+                named(self.dataset.classes[1]),
+                f" (best {scoring_name(value, True)})" if is_tuned(value) else "",
+            )
             return f"threshold {amount(self.model.threshold_)} for {label}{reason}"
         return "calibrated" if name == "calibrate" else f"{name.replace('_', '-')} {value}"
 
@@ -136,6 +145,13 @@ class TimeStudy(FoldStudy):
     def validation(self) -> str:
         """The name of the test."""
         return "later rows"
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The confidence interval, allowing that the rows of a period share their luck."""
+        by_period = replace(self.outcome, groups=self.folds[self.scored])
+        lows, highs = zip(self.outcome.interval, by_period.interval, strict=True)
+        return min(lows), max(highs)
 
     @property
     def periods(self) -> list[Period]:

@@ -103,3 +103,41 @@ def test_intervals_need_oob_rows_and_one_output(oob_score, y):
     forest = RandomForestRegressor(30, oob_score=oob_score, random_state=0).fit(X[:50], y[:50])
     with pytest.raises(ValueError, match="oob_score=True, on one output"):
         forest.predict_interval(NEW)
+
+
+def test_sets_by_class_cover_a_rare_class_as_often_as_a_common_one():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(12_000, 3))
+    y = (random.random(12_000) < 1 / (1 + np.exp(2 - 1.5 * X[:, 0]))).astype(int)
+    forest = RandomForestClassifier(min_samples_leaf=10, oob_score=True, random_state=0)
+    forest.fit(X[:5000], y[:5000])
+    X, y = X[5000:], y[5000:]
+    overall, by_class = (forest.predict_set(X, 0.85, by_class=flag) for flag in (False, True))
+    assert overall[y == 1, 1].mean() < 0.7
+    assert [by_class[y == c, c].mean() for c in (0, 1)] == pytest.approx([0.85, 0.85], abs=0.045)
+    assert by_class.any(axis=1).all()
+
+
+def test_a_class_with_too_few_rows_is_in_every_set():
+    X, y = np.arange(200)[:, None], np.r_[[0] * 100, [1] * 97, [2] * 3]
+    forest = RandomForestClassifier(40, oob_score=True, random_state=0).fit(X, y)
+    with pytest.warns(UserWarning, match="every set holds 1 of the 3 classes"):
+        assert forest.predict_set(X, by_class=True)[:, 2].all()
+
+
+def test_quantile_intervals_miss_on_both_sides_and_keep_to_the_range():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(8000, 3))
+    y = np.exp(0.5 * X[:, 0] + random.normal(size=8000))
+    forest = RandomForestRegressor(50, oob_score=True, random_state=0).fit(X[:3000], y[:3000])
+    lower, upper = forest.predict_interval(X[3000:], 0.8, method="quantile").T
+    assert [np.mean(y[3000:] < lower), np.mean(y[3000:] > upper)] == pytest.approx(
+        [0.1] * 2, abs=0.03
+    )
+    assert y[:3000].min() <= lower.min() < upper.max() <= y[:3000].max()
+    assert forest.predict_interval(X[3000:], 0.8)[:, 0].min() < 0
+    # No band has the rows for this coverage, so only the range is left.
+    widest = forest.predict_interval(X[:5], 0.999, method="quantile")
+    assert (widest == [y[:3000].min(), y[:3000].max()]).all()
+    with pytest.raises(ValueError, match="'spread', 'quantile'"):
+        forest.predict_interval(X, method="skewed")

@@ -1,0 +1,117 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import r2_score
+
+import dendrum
+from dendrum.study.periods import deal_periods
+
+FIT = "fit sales.csv --target sales --trees 30 -q"
+
+
+def write_sales(drift=1.0, name="sales.csv"):
+    """Two rows a day, shuffled. With drift, the level rises in a way that no other column shows."""
+    random = np.random.default_rng(0)
+    day = random.permutation(800) // 2
+    frame = pd.DataFrame({"day": pd.Timestamp("2020-01-01") + pd.to_timedelta(day, "D")})
+    frame[["price", "noise"]] = random.normal(size=(800, 2)).round(3)
+    frame["shop"] = random.choice(list("abc"), 800)
+    frame["sales"] = (frame.price + drift * day / 25 + random.normal(0, 0.3, 800)).round(3)
+    frame.to_csv(name, index=False)
+    return frame
+
+
+@pytest.mark.parametrize(
+    ("times", "n_periods", "expected"),
+    [
+        ([7, 6, 5, 4, 3, 2, 1, 0], 2, [1, 1, 0, 0, -1, -1, -1, -1]),
+        ([1, 1, 1, 1, 1, 2], 5, [-1, -1, -1, -1, -1, 0]),
+        ([1, 2, 2, 2, 2, 2], 5, [-1, 0, 0, 0, 0, 0]),
+        ([1, 1, 2, 2, 3, 3], 10**12, [-1, -1, 0, 0, 1, 1]),
+    ],
+)
+def test_periods_keep_equal_times_together(times, n_periods, expected):
+    assert deal_periods(np.array(times, float), n_periods).tolist() == expected
+
+
+def test_each_period_is_predicted_from_earlier_rows_alone(run):
+    frame = write_sales()
+    result = run(f"{FIT} --time day --folds 2 --json").json
+    assert (result["validation"], result["time"], result["warnings"]) == ("later rows", "day", [])
+    X = frame.drop(columns="sales")
+    for period in result["periods"]:
+        tested = frame.day.between(period["start"], period["end"])
+        forest = dendrum.RandomForestRegressor(30, random_state=0)
+        forest.fit(X, frame.sales, sample_weight=frame.day < period["start"])
+        assert period["rows"] == tested.sum() == 200
+        expected = r2_score(frame.sales[tested], forest.predict(X[tested]))
+        assert period["score"] == pytest.approx(expected)
+    compared = run("compare sales.csv --target sales --trees 30 --time day --folds 2 --json").json
+    assert compared["models"][-1]["score"] == pytest.approx(result["score"])
+
+
+def test_intervals_set_in_time_hold_for_the_next_rows(run):
+    frame = write_sales()
+    is_past = frame.day < frame.day.quantile(0.9)
+    frame[is_past].to_csv("sales.csv", index=False)
+    frame[~is_past].to_csv("next.csv", index=False)
+    covered = []
+    for flags in ("", "--time day --report r.html"):
+        run(f"{FIT} -o m {flags}")
+        ends = run("predict m next.csv --coverage 0.9").frame
+        truth = frame.sales[~is_past].to_numpy()
+        covered.append(np.mean((ends.lower <= truth) & (truth <= ends.upper)))
+    assert covered[0] < 0.7 < 0.78 < covered[1]
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "Does it hold up over time?" in page
+    assert "tried on the later half" in page
+
+
+@pytest.mark.parametrize("drift", [0, 1])
+def test_a_model_that_fails_on_the_latest_rows_is_not_vouched_for(run, drift):
+    write_sales(drift)
+    result = run(f"{FIT} --report r.html --json").json
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert len(result["warnings"]) == drift == ("Not for later rows." in page)
+    for warning in result["warnings"]:
+        assert f"{result['score']:.3f}" in warning
+        assert "latest 160 rows" in warning
+        assert "--time day" in warning
+
+
+@pytest.mark.parametrize("flags", ["--threshold f1 --calibrate", "--model adaline", "--drop day"])
+def test_classes_and_other_models_are_tested_in_time(run, flags):
+    frame = write_sales(0)
+    frame.assign(sales=frame.sales > 0).to_csv("sales.csv", index=False)
+    result = run(
+        f"fit sales.csv --target sales --time day --folds 2 --report r.html --json {flags}"
+    )
+    assert result.json["score"] > 0.8
+    assert ("day" in result.json["features"]) == (flags != "--drop day")
+
+
+def test_rows_outside_the_training_range_are_told_only_where_it_matters(run):
+    frame = write_sales(0)
+    run(f"{FIT} -o m")
+    for column, told in (("price", True), ("noise", False)):
+        frame.assign(**{column: frame[column] + 100 * (frame.index < 200)}).to_csv("new.csv")
+        notices = run("predict m new.csv").err
+        assert (f"In 200 rows (25%), '{column}' is outside" in notices) == told
+    assert "outside" not in run("predict m sales.csv").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--time year", "only one value"),
+        ("--time shop", "needs dates or numbers"),
+        ("--time sales", "can't also be the --time"),
+        ("--time dey", "Did you mean 'day'"),
+        ("--time day --groups shop", "leave out --groups"),
+    ],
+)
+def test_a_time_that_orders_nothing_is_refused(run, flags, message):
+    write_sales().assign(year=2020).to_csv("sales.csv", index=False)
+    assert message in run(f"fit sales.csv --target sales -q {flags}").error
