@@ -17,7 +17,6 @@ from dendrum.study.fitting import Study
 from dendrum.study.recipe import LINEAR
 from dendrum.study.words import amount, count, moment, percent
 
-_COLUMNS_TRIED, _ROWS_TRIED = 10, 2000
 # A column matters if it has this share of the importance.
 _MATTERS = 0.02
 # Of rows like the training rows, about 2 in as many as there were fall outside by chance.
@@ -33,7 +32,7 @@ def training_ranges(study: Study) -> dict[str, Any]:
         return {}
     random = np.random.default_rng(study.recipe.seed)
     ends = {}
-    for column in importance(study, random, _COLUMNS_TRIED, _ROWS_TRIED).columns:
+    for column in importance(study, random, quick=True).columns:
         values = dataset.X.iloc[:, column.position]
         if column.is_clear and column.share >= _MATTERS and values.dtype.kind in "iufM":
             numbers = as_numbers(values)

@@ -15,6 +15,8 @@ from dendrum.study.outcome import Floats, Outcome
 _SHUFFLED_ROWS = 4000
 _MOST_SHUFFLES = 10
 _MOST_CANDIDATES = 40
+# The columns and rows that are enough to find the few columns that matter most.
+_QUICK = 10, 2000
 EFFECT_ROWS = 500
 _MOST_EFFECTS = 6
 _MOST_POINTS = 15
@@ -55,13 +57,9 @@ class Effect(NamedTuple):
     n_levels: int
 
 
-def importance(
-    study: Study,
-    random: np.random.Generator,
-    n_columns: int = _MOST_CANDIDATES,
-    n_rows: int = _SHUFFLED_ROWS,
-) -> Importance:
+def importance(study: Study, random: np.random.Generator, *, quick: bool = False) -> Importance:
     """Shuffle each column, and see how much worse the held-out predictions get."""
+    n_columns, n_rows = _QUICK if quick else (_MOST_CANDIDATES, _SHUFFLED_ROWS)
     sample = random.permutation(study.scored)[:n_rows]
     n_shuffles = min(n_rows // len(sample), _MOST_SHUFFLES)
     rows = np.tile(sample, n_shuffles)

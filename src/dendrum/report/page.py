@@ -52,6 +52,7 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
         "dataset": dataset,
         "outcome": outcome,
         "is_forest": study.recipe.name in FORESTS,
+        "is_out_of_bag": not isinstance(study, FoldStudy),
         "periods": study.periods if isinstance(study, TimeStudy) else [],
         "drifts": any(caution.title == DRIFT for caution in cautions),
         "thresholds": threshold_table(outcome, decision.threshold),

@@ -14,8 +14,10 @@ _FEWEST_LATEST = 20
 # Other columns can stand in for a date, so even a small use of it may hide a large drift.
 _LEAST_USE = 0.002
 # The check warns if the error grows by one of these factors, and by the share beside it of the
-# baseline's error. The second pair is for models so good that a small fall doubles their errors.
-_LARGE_RISES = ((1.2, 0.1), (2.0, 0.03))
+# baseline's error. The second pair is for models so good that a small fall triples their errors.
+_LARGE_RISES = ((1.25, 0.1), (3.0, 0.03))
+# The rise must be three standard errors, since a false alarm overturns the report's verdict.
+_MARGINS = 1.5
 
 
 class Drift(NamedTuple):
@@ -71,4 +73,4 @@ def _is_much_worse(later: Outcome, usual: Outcome, whole: Outcome) -> bool:
         after >= factor * before and after - before >= share * scale
         for factor, share in _LARGE_RISES
     )
-    return is_large and after - before > later.margin(later.losses - usual.losses)
+    return is_large and after - before > _MARGINS * later.margin(later.losses - usual.losses)

@@ -129,7 +129,8 @@ def test_quantile_intervals_miss_on_both_sides_and_keep_to_the_range():
     random = np.random.default_rng(0)
     X = random.normal(size=(8000, 3))
     y = np.exp(0.5 * X[:, 0] + random.normal(size=8000))
-    forest = RandomForestRegressor(50, oob_score=True, random_state=0).fit(X[:3000], y[:3000])
+    forest = RandomForestRegressor(min_samples_leaf=5, oob_score=True, random_state=0)
+    forest.fit(X[:3000], y[:3000])
     lower, upper = forest.predict_interval(X[3000:], 0.8, method="quantile").T
     assert [np.mean(y[3000:] < lower), np.mean(y[3000:] > upper)] == pytest.approx(
         [0.1] * 2, abs=0.03
