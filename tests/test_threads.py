@@ -1,4 +1,5 @@
 import itertools
+import multiprocessing
 import threading
 
 import joblib
@@ -15,6 +16,18 @@ def test_n_jobs_reads_as_in_joblib():
     assert thread_count(-10_000) == 1
     with joblib.parallel_config(n_jobs=5):
         assert (thread_count(None), thread_count(2)) == (5, 2)
+
+
+def test_threads_are_counted_for_this_machine_whatever_the_backend(monkeypatch):
+    class Cluster(joblib.parallel.ThreadingBackend):
+        def effective_n_jobs(self, n_jobs):
+            return 500
+
+    with joblib.parallel_config(Cluster(), n_jobs=-1):
+        assert (thread_count(2), thread_count(None)) == (2, joblib.cpu_count())
+    # The workers of a multiprocessing pool are daemons, which joblib gives one job.
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    assert thread_count(4) == 4
 
 
 @pytest.mark.parametrize("n_jobs", [0, 1.5, "2"])

@@ -5,7 +5,8 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from joblib import effective_n_jobs
+from joblib import cpu_count
+from joblib.parallel import get_active_backend
 
 from dendrum._parameters import ParameterError, is_integer
 
@@ -14,10 +15,15 @@ Result = TypeVar("Result")
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """The threads that ``n_jobs`` asks for, read as joblib does, `parallel_config` included."""
+    """The threads that ``n_jobs`` asks for. None is 1, unless `joblib.parallel_config` sets it.
+
+    joblib's ``effective_n_jobs`` counts its backend's workers, which may be a whole cluster, or
+    just one inside another process pool. These threads are always our own and on this machine.
+    """
     if n_jobs is not None and (not is_integer(n_jobs) or n_jobs == 0):
         raise ParameterError("n_jobs", "None or an int other than 0", n_jobs)
-    return int(effective_n_jobs(n_jobs))
+    wanted = int((get_active_backend()[1] or 1) if n_jobs is None else n_jobs)
+    return wanted if wanted > 0 else max(cpu_count() + 1 + wanted, 1)
 
 
 def ordered_map(

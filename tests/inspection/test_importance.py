@@ -15,11 +15,12 @@ from dendrum import (
 from dendrum.inspection import _detours, oob_importance
 
 
-def by_predicting(forest, X, y, weights, loss, seed):
+def by_predicting(forest, X, y, weights, loss, seed, groups=None):
     """Shuffle each column of each tree's rows as `oob_importance` does, and predict again."""
     falls = np.zeros((X.shape[1], len(forest)))
     for index, (tree, drawn) in enumerate(zip(forest, forest.estimators_samples_, strict=True)):
-        rows = np.setdiff1d(np.flatnonzero(weights), drawn)
+        seen = drawn if groups is None else np.flatnonzero(np.isin(groups, groups[drawn]))
+        rows = np.setdiff1d(np.flatnonzero(weights), seen)
         np.random.default_rng([seed, index]).shuffle(rows)
         own = X.iloc[rows]
         for feature, name in enumerate(X):
@@ -40,7 +41,7 @@ def test_regression_equals_predicting_again(mixed, weights, n_outputs):
         return ((tree.predict(rows).reshape(targets.shape) - targets) ** 2 / variance).mean(axis=1)
 
     found = oob_importance(forest, X, y, sample_weight=weights, groups=groups, random_state=7)
-    expected = by_predicting(forest, X, y, weights, loss, 7)
+    expected = by_predicting(forest, X, y, weights, loss, 7, groups)
     assert_allclose(found.importances, expected, atol=1e-12)
     assert_allclose(found.importances_mean, expected.mean(axis=1), atol=1e-12)
     assert_allclose(found.importances_std, expected.std(axis=1), atol=1e-12)

@@ -197,7 +197,7 @@ class _Sample:
     def grow(self, trees: range) -> tuple[Forest, list[Bools]]:
         """Some trees, and for each the watched rows that it drew."""
         sampling, seed = self.training.sampling, self.training.seed
-        drawn = [(sampling.counts(seed, t)[self.twins] > 0) & (self.twins >= 0) for t in trees]
+        drawn = [~sampling.left_out(seed, t)[self.twins] & (self.twins >= 0) for t in trees]
         return grow_forest(self.training, self.settings, trees, n_threads=1), drawn
 
 
@@ -226,9 +226,9 @@ class _Pasting:
         self._watched = keys if self._scoring else keys[:0]
         self.job = job._replace(draw=replace(job.draw, sampling=cast(Sampling, self), digest=None))
 
-    def counts(self, seed: int, index: int) -> Bools:
-        """Which watched rows a tree drew. `OutOfBag` asks once for each tree."""
-        return self._drawn.pop(index)
+    def left_out(self, seed: int, index: int) -> Bools:
+        """Which watched rows a tree left out. `OutOfBag` asks once for each tree."""
+        return ~self._drawn.pop(index)
 
     def batches(self, trees: range) -> Generator[Forest, None, None]:
         """Grow a range of trees, and yield them in order."""

@@ -5,19 +5,37 @@ unit
 stratum
     Units with a number of draws of their own: one class, or else all the units. Units are
     numbered stratum by stratum.
+
+Weights must act on the draw, since a leaf of one class predicts the same whatever its rows weigh.
+But drawing by weight alone would put a heavy row in every tree, and leave no tree to test it on.
+So a weighted draw has three steps:
+
+1. Draw evenly, as if there were no weights. That leaves out every row equally often.
+2. Of the rows drawn, keep those above the typical weight. Keep a lighter one with a chance in
+   proportion to its weight.
+3. Share the draws out again among the rows kept, so that a row's expected count is in proportion
+   to its weight.
+
+A saved model finds its out-of-bag rows by drawing again, so no step here may ever change.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import kernel
 from dendrum._parameters import ParameterError, check_choice, is_fraction, is_integer
-from dendrum.engine.randomness import ROWS, Stream, random_below, start_stream
+from dendrum.engine.randomness import ROWS, Stream, random_below, random_fraction, start_stream
 
 SCHEMES = ("uniform", "stratified", "balanced")
 MOST_DRAWS = 2**31 - 1
+# The share of the rows that a bootstrap draws, 1 - 1/e.
+_IN_BAG = 0.632
+# A row this much lighter than another is never drawn beside it. Any less might underflow.
+_LIGHTEST = 1e-100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +54,12 @@ class Sampling:
         The unit of each row, or ``n_units`` if it has none. None if each row is its own.
     chances
         How likely each unit is to be drawn, relative to the others. None if all are alike.
+    weights
+        Each row's weight, for a weighted draw. The largest is 1. None for an even draw.
+    thinning
+        The typical weight of step 2, as a multiple of the mean weight.
+    balanced_labels
+        Each row's classes, if each member weighs the classes of its own even draw equally.
     """
 
     n_rows: int
@@ -45,6 +69,9 @@ class Sampling:
     draws: Longs
     units: Ints | None = None
     chances: Floats | None = None
+    weights: Floats | None = None
+    thinning: float = 1.0
+    balanced_labels: Ints | None = None
 
     @property
     def leaves_rows_out(self) -> bool:
@@ -57,14 +84,47 @@ class Sampling:
 
     def counts(self, seed: int, index: int) -> Ints:
         """How often member ``index`` draws each row."""
-        counts = np.zeros(self.n_units + 1, np.int32)
+        counts, stream = np.zeros(self.n_units + 1, np.int32), np.empty(1, np.uint64)
         if self.chances is not None:
             self._draw_by_chances(self.chances, np.random.default_rng([seed, index]), counts)
         elif self.leaves_rows_out:
-            _draw(seed, index, self.replace, self.sizes, self.draws, np.empty(1, np.uint64), counts)
+            _draw(seed, index, self.replace, self.sizes, self.draws, stream, counts)
         else:
             counts[:-1] = 1
-        return counts[:-1] if self.units is None else counts[self.units]
+        counts = self._by_row(counts)
+        if self.weights is not None:
+            lots = np.empty(self.n_units + 1)
+            _draw_fractions(stream, lots)
+            # The rows of a group share a lot, so that they are kept together where they can be.
+            weights = _balance(self.weights, self.balanced_labels, counts)
+            _resample(weights, self.thinning, self._by_row(lots), lots[-1], counts)
+        return counts
+
+    def left_out(self, seed: int, index: int) -> Bools:
+        """Which rows are out of bag for member ``index``: it drew nothing of their unit."""
+        counts = self.counts(seed, index)
+        if self.weights is None or self.units is None:
+            return counts == 0
+        return (np.bincount(self.units, counts) == 0)[self.units]
+
+    def weighted(self, weights: Floats | None, labels: Ints | None, balance: bool) -> "Sampling":
+        """The weighted form of an even plan. ``labels`` has a column of classes for each output.
+
+        With ``balance``, each member also gives its classes equal weight.
+        """
+        weights = np.ones(self.n_rows) if weights is None else weights
+        kept = weights > 0
+        if np.ptp(weights[kept]) == 0 and not balance:
+            return self
+        weights = np.maximum(weights / weights.max(), _LIGHTEST) * kept
+        if labels is None:
+            return replace(self, weights=weights)
+        balanced = labels if balance else None
+        thinning = _thinning(_balance(weights, balanced, kept)[kept], labels[kept])
+        return replace(self, weights=weights, thinning=thinning, balanced_labels=balanced)
+
+    def _by_row(self, by_unit: NDArray[Any]) -> NDArray[Any]:
+        return by_unit[:-1] if self.units is None else by_unit[self.units]
 
     def _draw_by_chances(self, chances: Floats, random: np.random.Generator, counts: Ints) -> None:
         for stop, size, draws in zip(self.sizes.cumsum(), self.sizes, self.draws, strict=True):
@@ -92,6 +152,68 @@ def _draw(
                 counts[first + unit] = taken
                 wanted -= taken
         first += size
+
+
+@kernel
+def _draw_fractions(stream: Stream, lots: Floats) -> None:
+    for unit in range(len(lots)):
+        lots[unit] = random_fraction(stream)
+
+
+@kernel
+def _resample(weights: Floats, thinning: float, lots: Floats, offset: float, counts: Ints) -> None:
+    """Steps 2 and 3 of a weighted draw, which change ``counts`` but not their sum.
+
+    ``lots`` and ``offset`` are uniform random numbers. The lots are used up as scratch.
+    """
+    n_draws, total, heaviest = 0, 0.0, 0.0
+    for row in range(len(counts)):
+        n_draws += counts[row]
+        total += counts[row] * weights[row]
+        heaviest = max(heaviest, (counts[row] > 0) * weights[row])
+    typical = min(thinning * total / n_draws, heaviest)
+
+    # A light row that is kept stands for those that are not, so it counts as a typical one.
+    n_kept, total = 0, 0.0
+    for row in range(len(counts)):
+        kept = (counts[row] > 0) & (lots[row] * typical <= weights[row])
+        lots[row] = kept * counts[row] * max(weights[row], typical)
+        n_kept += kept
+        total += lots[row]
+
+    # Rounding the running total, not each share, keeps the sum. Every row kept gets a draw.
+    due, n_given, n_spare = offset, 0, n_draws - n_kept
+    for row in range(len(counts)):
+        due += lots[row] / total * n_draws
+        kept = lots[row] > 0
+        extra = kept * min(max(int(due) - n_given - 1, 0), n_spare)
+        counts[row] = kept + extra
+        n_given += kept + extra
+        n_spare -= extra
+
+
+def _balance(weights: Floats, labels: Ints | None, counts: NDArray[Any]) -> Floats:
+    """The weights, each divided by the count of its row's class if there are ``labels``."""
+    if labels is None:
+        # An unpickled array may be read-only, which would compile the kernel again.
+        return weights if weights.flags.writeable else weights.copy()
+    for codes in labels.T:
+        weights = weights / np.maximum(np.bincount(codes, counts), 1)[codes]
+    return weights
+
+
+def _thinning(weights: Floats, labels: Ints) -> float:
+    """The root mean square of the classes' mean weights, over the mean weight.
+
+    A heavy class can be in only 63% of the trees, where a draw by weight alone would have it in
+    all. Keeping fewer rows of the light classes, by up to that share, makes up for it. Weights
+    that vary only within the classes give 1.
+    """
+    spreads = []
+    for codes in labels.T:
+        means = np.bincount(codes, weights / weights.mean()) / np.maximum(np.bincount(codes), 1)
+        spreads.append(np.sqrt(np.mean(means[codes] ** 2)))
+    return float(min(max(spreads), 1 / _IN_BAG))
 
 
 def plan_sampling(

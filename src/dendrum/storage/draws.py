@@ -9,7 +9,8 @@ from dendrum.trees.fitted.draw import WEIGHTINGS, Draw, DrawRule
 from dendrum.trees.fitted.record import OobResults
 
 _RULE = ("replace", "max_samples", "scheme", "class_weight", "weighting")
-_SAMPLING = ("n_rows", "n_units", "replace", "sizes", "draws", "units", "chances")
+_SAMPLING: tuple[str, ...] = ("n_rows", "n_units", "replace", "sizes", "draws", "units", "chances")
+_SAMPLING += ("weights", "thinning", "balanced_labels")
 
 
 def describe_draw(draw: Draw, for_pickle: bool) -> State:

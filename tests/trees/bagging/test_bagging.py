@@ -68,7 +68,7 @@ def test_predictions_and_oob_equal_members_fitted_by_hand(bootstrap):
     bag.set_params(random_state=0).fit(X, y, weights)
     each = []
     for _, rows, features in members(bag):
-        model = LinearRegression().fit(X[rows][:, features], y[rows], weights[rows])
+        model = LinearRegression().fit(X[rows][:, features], y[rows])
         each.append(np.ma.array(model.predict(X[:, features])))
         each[-1][rows] = np.ma.masked
     oob = np.ma.stack(each).mean(axis=0).filled(np.nan)
@@ -107,12 +107,13 @@ def test_members_that_miss_a_class():
     np.testing.assert_allclose(bag.decision_function(IRIS), expected)
 
 
-def test_weights_multiply_the_counts_and_leave_the_draw_alone():
+def test_members_get_the_counts_of_a_weighted_draw_or_else_the_weights():
     weights = np.linspace(0.001, 0.02, 80)
-    bag = BaggingRegressor(WeightRecorder(), max_samples=0.5, random_state=0)
-    plain = bag.fit(X, Y).estimators_samples_
-    for member, rows in zip(bag.fit(X, Y, weights), plain, strict=True):
-        assert (member.note_ == np.bincount(rows, minlength=80) * weights).all()
+    bag = BaggingRegressor(WeightRecorder(), max_samples=0.5, random_state=0).fit(X, Y, weights)
+    for member, rows, _ in members(bag):
+        assert (member.note_ == np.bincount(rows, minlength=80)).all()
+    bag.set_params(bootstrap=False, max_samples=None).fit(X, Y, weights)
+    assert all((member.note_ == weights).all() for member in bag)
 
 
 def test_members_without_weights_get_weighted_draws():

@@ -25,6 +25,7 @@ from dendrum import (
     RandomForestRegressor,
 )
 from dendrum.engine.grow import training
+from dendrum.engine.sampling import Sampling
 
 X, LABELS = make_classification(400, 8, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
 VALUES = X[:, 0] * X[:, 1] + LABELS
@@ -39,14 +40,28 @@ def fingerprint(forest):
 
 
 @pytest.mark.parametrize("kind", FORESTS)
-def test_threads_give_the_same_bits(kind):
+def test_threads_give_the_same_bits(kind, monkeypatch):
+    # A fit this small would stay on one thread.
+    monkeypatch.setattr(training, "_SMALL_FIT_CELLS", 0)
+    threads, counts = set(), Sampling.counts
+
+    def count_in_company(*arguments):
+        if threading.current_thread().name not in (*threads, "MainThread"):
+            threads.add(threading.current_thread().name)
+            everyone.wait(30)
+        return counts(*arguments)
+
+    monkeypatch.setattr(Sampling, "counts", count_in_company)
     frame = pd.DataFrame(np.where(X > 2, np.nan, X)).add_prefix("x")
     frame["letter"] = list("abcde") * 80
     many = pd.concat([frame] * 20)
     results = []
     for n_jobs in (1, 3):
+        threads.clear()
+        everyone = threading.Barrier(n_jobs)
         forest = kind(30, bootstrap=True, oob_score=True, n_jobs=n_jobs, random_state=0)
         forest.fit(frame, LABELS, np.linspace(0, 1, 400))
+        assert len(threads) == n_jobs
         predicted = getattr(forest, "predict_proba", forest.predict)(many)
         results.append((fingerprint(forest), predicted.tobytes(), forest.oob_score_))
     assert results[0] == results[1]
@@ -137,10 +152,11 @@ def test_sampling_and_balancing_shape_each_tree():
     for scheme, counts in [("stratified", [360, 40]), ("balanced", [40, 40])]:
         forest = RandomForestClassifier(3, sampling=scheme, random_state=0).fit(X, y)
         assert all(np.bincount(y[rows]).tolist() == counts for rows in forest.estimators_samples_)
-    for bootstrap, weights in [(True, None), (False, np.arange(1, 401))]:
-        forest = RandomForestClassifier(3, class_weight="balanced_subsample", bootstrap=bootstrap)
-        for tree in forest.set_params(random_state=0).fit(X, y, weights):
-            assert_allclose(tree.tree_.value[0], 0.5)
+    forest = RandomForestClassifier(30, class_weight="balanced_subsample", random_state=0)
+    shares = [tree.tree_.value[0, 0, 0] for tree in forest.fit(X, y)]
+    assert np.mean(shares) == pytest.approx(0.5, abs=0.02)
+    for tree in forest.set_params(bootstrap=False).fit(X, y, np.arange(1, 401)):
+        assert_allclose(tree.tree_.value[0], 0.5)
 
 
 @pytest.mark.parametrize("make_state", [int, np.random.RandomState, np.random.default_rng])

@@ -36,7 +36,7 @@ def test_estimator_checks(estimator, check):
 
 
 @pytest.mark.parametrize("weights", [np.ones(150), np.arange(150) % 4 / 7])
-@pytest.mark.parametrize("options", [{}, {"min_samples_leaf": 8}, {"monotonic_cst": [1, 0, 0]}])
+@pytest.mark.parametrize("options", [{}, {"min_samples_leaf": 8}, {"criterion": "absolute_error"}])
 def test_quantiles_follow_the_definition(weights, options):
     forest = QuantileForestRegressor(7, random_state=0, **options).fit(X, Y, weights)
     assert (forest.predict(NEW, LEVELS) == by_definition(forest, X, Y, weights, NEW)).all()
@@ -90,3 +90,8 @@ def test_leaves_without_their_rows_are_refused():
 def test_bad_quantiles(quantiles):
     with pytest.raises(ValueError, match="'quantiles'"):
         QuantileForestRegressor(1).fit(X, Y).predict(NEW, quantiles)
+
+
+def test_monotonic_constraints_are_refused():
+    with pytest.raises(ValueError, match=r"monotonic_cst.*quantiles wouldn't follow"):
+        QuantileForestRegressor(monotonic_cst=[1]).fit(X[:, :1], Y)

@@ -50,13 +50,14 @@ class _Recipe(NamedTuple):
     params: dict[str, Any]
 
     def fit(self, index: int) -> tuple[Any, Longs]:
-        table, _, targets, weights, _ = self.data
+        table, targets = self.data.table, self.data.targets
         random = np.random.default_rng([self.draw.seed, index, 1])
         features = np.sort(random.choice(table.shape[1], self.n_features, self.bootstrap_features))
         member = seeded_copy(self.estimator, random)
         y = targets[:, 0] if targets.shape[1] == 1 else targets
         if takes(self.estimator, "sample_weight"):
             # Counts as weights copy no rows, and show the member every class.
+            weights = self.draw.member_weights(self.data)
             counts = self.draw.counts(index) * (1.0 if weights is None else weights)
             member.fit(table.take(features=features), y, sample_weight=counts, **self.params)
         else:
@@ -117,8 +118,8 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         y : array-like
             The targets. Members of a classifier see positions in ``classes_``.
         sample_weight : array-like of shape (rows,), optional
-            Multiplies the draw counts. If the estimator takes no weights, rows are drawn in
-            proportion to them instead. Rows of weight zero are never drawn.
+            How much each row counts. Members draw heavy rows more often and light rows less often,
+            but leave every row out at times. Rows of weight zero are never drawn.
         groups : array-like of shape (rows,), optional
             Rows with the same label are drawn together, or left out together.
         **fit_params
@@ -154,8 +155,9 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
             return install(self, self._make_record(data, draw, previous))
 
     def _plan_draw(self, data: BagData, previous: FittedBag | None) -> Draw:
-        by_chances = data.weights is not None and not takes(template_of(self), "sample_weight")
-        rule = read_draw_rule(self, "chances" if by_chances else "multiply")
+        rule = read_draw_rule(self)
+        if not (rule.replace or data.weights is None or takes(template_of(self), "sample_weight")):
+            rule = rule._replace(weighting="chances")
         draw = plan_draw(self, rule, data, data.digest(), previous.draw if previous else None)
         if draw.sampling and draw.sampling.chances is not None and not rule.replace:
             warn(

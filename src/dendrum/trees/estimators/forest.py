@@ -12,6 +12,7 @@ from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._fitted import has_record, install, record_of
 from dendrum._parameters import is_integer
 from dendrum.encoding.notices import warn
+from dendrum.engine.params import TreeParams
 from dendrum.engine.predict.traversal import find_leaves
 from dendrum.trees.estimators.base import TreeClassifier, TreeModel
 from dendrum.trees.estimators.decision_tree import (
@@ -46,7 +47,8 @@ class BaseForest(TreeModel):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their labels or values.
         sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts once drawn. Rows of weight zero are never drawn.
+            How much each row counts. Trees draw heavy rows more often and light rows less often,
+            but leave every row out at times. Rows of weight zero are never drawn.
         groups : array-like of shape (n_samples,), default=None
             Each row's group, such as its patient. Trees then draw whole groups, so that a row's
             relatives can't flatter its out-of-bag prediction.
@@ -62,6 +64,9 @@ class BaseForest(TreeModel):
                 return self
         job = steps.prepare_forest(self, steps.read_forest_data(self, X, y, sample_weight, groups))
         return install(self, steps.finish_forest(self, job, *steps.grow_trees(self, job)))
+
+    def _check_params(self, params: TreeParams) -> None:
+        """Refuse what this kind of forest can't do. Every way to fit calls this."""
 
     def _complete(self, record: FittedTrees, job: steps.Job) -> FittedTrees:
         """Add what this kind of forest keeps beside its trees. Every way to fit calls this."""

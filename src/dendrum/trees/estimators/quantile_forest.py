@@ -17,6 +17,7 @@ from dendrum._parameters import ParameterError
 from dendrum._threads import ordered_map, thread_count
 from dendrum.encoding.notices import DataWarning, warn
 from dendrum.engine.model.forest import Forest
+from dendrum.engine.params import TreeParams
 from dendrum.trees.estimators.random_forest import RandomForestRegressor
 from dendrum.trees.fitted.record import FittedTrees, LeafRows
 from dendrum.trees.fitting.data import Data
@@ -34,7 +35,8 @@ class QuantileForestRegressor(RandomForestRegressor):
     """A random forest that predicts any quantile of the target, and by default the median.
 
     It has the parameters and attributes of `RandomForestRegressor`, and grows the same trees.
-    Its out-of-bag results and `predict_interval` are about the forest's mean.
+    Its out-of-bag results and `predict_interval` are about the forest's mean. It refuses
+    ``monotonic_cst``, which can't constrain quantiles.
 
     Examples
     --------
@@ -78,6 +80,14 @@ class QuantileForestRegressor(RandomForestRegressor):
         values = _predict_quantiles(trees, leaves, matrix, levels.ravel(), self.n_jobs)
         outputs = values.shape[1:2] if values.shape[1] > 1 else ()
         return values.reshape(len(values), *outputs, *levels.shape)
+
+    def _check_params(self, params: TreeParams) -> None:
+        if params.monotonic is not None:
+            raise ValueError(
+                "monotonic_cst constrains the means of a tree's leaves, so a quantile forest's "
+                "quantiles wouldn't follow it. Set monotonic_cst=None, or use "
+                "RandomForestRegressor and its predict_interval."
+            )
 
     def _complete(self, record: FittedTrees, job: Job) -> FittedTrees:
         return replace(record, leaves=_fill_leaves(record.trees, job.data, job.n_threads))

@@ -21,7 +21,7 @@ Classes = list[NDArray[Any]]
 # A checksum for each argument of ``fit``.
 Digest = dict[str, int]
 
-WEIGHTINGS = ("multiply", "chances")
+WEIGHTINGS = ("resample", "multiply", "chances")
 # A larger table is digested by evenly spaced rows and columns, which keeps the cost low.
 _DIGEST_CELLS, _BLOCK_CELLS = 2**20, 2**15
 _CHECKED_TREES = 5
@@ -43,15 +43,23 @@ class Labelled(Protocol):
 class DrawRule(NamedTuple):
     """The parameters of a draw, as they were at the fit.
 
-    ``weighting`` says how weights act. With "multiply", they multiply the counts of an even draw.
-    With "chances", each draw takes a row with a probability in proportion to its weight.
+    ``weighting`` says how weights act:
+
+    "resample"
+        They act on the draw, as `dendrum.engine.sampling` describes, and members get plain
+        counts. If every member gets all the rows, there is no draw, and they multiply instead.
+    "multiply"
+        They multiply the counts of an even draw. Models of format 1 were fitted this way.
+    "chances"
+        Each draw takes a row with a probability in proportion to its weight. This is for pasting
+        an estimator that takes no weights, where no row may repeat.
     """
 
     replace: bool
     max_samples: float | None = None
     scheme: str = "uniform"
     class_weight: Any = None
-    weighting: str = "multiply"
+    weighting: str = "resample"
 
     @property
     def balances_each_tree(self) -> bool:
@@ -65,7 +73,7 @@ class DrawRule(NamedTuple):
     def plan(self, data: Labelled) -> Sampling:
         """Check the rule against the data, and plan the draw."""
         weights = self.row_weights(data)
-        return plan_sampling(
+        sampling = plan_sampling(
             len(data.targets),
             replace=self.replace,
             max_samples=self.max_samples,
@@ -75,6 +83,14 @@ class DrawRule(NamedTuple):
             scheme=self.scheme,
             chances=weights if self.weighting == "chances" else None,
         )
+        if not self.resamples(sampling):
+            return sampling
+        labels = data.targets if data.classes else None
+        return sampling.weighted(weights, labels, self.balances_each_tree)
+
+    def resamples(self, sampling: Sampling) -> bool:
+        """Whether the draw takes care of the weights, so that members need only its counts."""
+        return self.weighting == "resample" and sampling.leaves_rows_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +128,18 @@ class Draw:
 
     def left_out(self, index: int) -> Bools:
         """Which rows are out of bag for member ``index``."""
-        return self.counts(index) == 0
+        assert self.sampling is not None
+        return self.sampling.left_out(self.seed, index)
+
+    def member_weights(self, data: Labelled) -> Floats | None:
+        """The weights that multiply the `counts`, or None if the draw has taken care of them."""
+        assert self.rule is not None
+        assert self.sampling is not None
+        if self.rule.resamples(self.sampling):
+            return None
+        return weigh_rows(
+            data, "balanced" if self.rule.balances_each_tree else self.rule.class_weight
+        )
 
     def recover(self, data: Labelled, trees: Forest | None = None) -> "Draw | None":
         """The draw with its plan, given the training data. None if it isn't that of the trees."""

@@ -28,7 +28,7 @@ def draw_seed(random_state: Any) -> int:
     raise ParameterError("random_state", expected, random_state)
 
 
-def read_draw_rule(ensemble: Any, weighting: str = "multiply") -> DrawRule:
+def read_draw_rule(ensemble: Any) -> DrawRule:
     """Check the parameters that every ensemble has, and copy those that decide its draw."""
     check_choice("voting", getattr(ensemble, "voting", "soft"), ("soft", "hard"))
     check_flag("warm_start", ensemble.warm_start)
@@ -39,7 +39,6 @@ def read_draw_rule(ensemble: Any, weighting: str = "multiply") -> DrawRule:
         ensemble.max_samples,
         getattr(ensemble, "sampling", "uniform"),
         deepcopy(getattr(ensemble, "class_weight", None)),
-        weighting,
     )
     takes_all_rows = not rule.replace and rule.max_samples is None and rule.scheme != "balanced"
     if rule.balances_each_tree and takes_all_rows:
@@ -57,6 +56,10 @@ def plan_draw(
 ) -> Draw:
     """The draw of a fit. A warm start passes its ``previous`` draw, and a forest's ``trees``."""
     check_scoring("oob_score", ensemble.oob_score, data.targets, data.classes)
+    past = previous.rule if previous and previous.digest == digest else None
+    if past and past.replace == rule.replace:
+        # A model that was saved with another way of weighting goes on with it.
+        rule = rule._replace(weighting=past.weighting)
     sampling = rule.plan(data)
     if ensemble.oob_score:
         require_rows_left_out(sampling, "oob_score")

@@ -157,11 +157,8 @@ def prepare_forest(model: Any, data: Data, binned: BinnedData | None = None) -> 
     past = (previous.draw, previous.trees) if previous else (None, None)
     draw = plan_draw(model, rule, data, digest, *past)
     weights = rule.row_weights(data)
-    params = replace(
-        resolve_params(model, data, weights),
-        balance_each_tree=rule.balances_each_tree,
-        scatter_rare_levels=True,
-    )
+    params = replace(resolve_params(model, data, weights), scatter_rare_levels=True)
+    model._check_params(params)  # noqa: SLF001
     if model.n_estimators == "auto":
         require_rows_left_out(draw.sampling, "n_estimators='auto'")
     if learns_decision(model):
@@ -177,7 +174,7 @@ def prepare_forest(model: Any, data: Data, binned: BinnedData | None = None) -> 
     n_threads = thread_count(model.n_jobs)
     if binned is None:
         binned = bin_data(data, weights, params, n_threads)
-    return Job(data, binned, weights, params, draw, n_threads)
+    return Job(data, binned, draw.member_weights(data), params, draw, n_threads)
 
 
 def grow_trees(
