@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import dendrum
 from dendrum.encoding.columns import Column
 from dendrum.encoding.schema import Schema, learn_schema
 from dendrum.encoding.spelling import Spelling
@@ -91,3 +92,22 @@ def test_one_row_reads_as_it_does_among_many(column, cell):
                 return str(error)
 
     assert outcome({"a": cell}) == outcome({"a": [cell] * 40})
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (dendrum.RandomForestClassifier(20, oob_score=True), "predict_proba"),
+        (dendrum.RandomForestRegressor(20, oob_score=True), "predict_interval"),
+        (dendrum.DecisionTreeClassifier(), "apply"),
+        (dendrum.BaggingClassifier(max_features=1), "predict_proba"),
+        (dendrum.Adaline(), "decision_function"),
+    ],
+)
+def test_models_take_named_rows(model, method):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)), columns=["a", "b"])
+    call = getattr(model.fit(X, (X["a"] > 0).astype(int)), method)
+    records = X[["b", "a"]].to_dict("records")
+    np.testing.assert_allclose(call(records[:3]), call(X[:3]))
+    for row in (records[0], X.iloc[0]):
+        np.testing.assert_allclose(call(row), call(X[:1]))
