@@ -1,6 +1,8 @@
+import _thread
 import itertools
 import multiprocessing
 import threading
+import time
 
 import joblib
 import pytest
@@ -84,3 +86,17 @@ def test_leaving_early_interrupts_running_calls_and_ends_the_threads(leave):
     assert set(stopped) == {True}
     assert len(stopped) < 10
     assert not any(thread.is_alive() for thread in threads)
+
+
+def test_ctrl_c_is_seen_where_it_does_not_end_a_wait_as_on_windows():
+    stop, stopped_in_time = threading.Event(), []
+
+    def work(_):
+        time.sleep(0.05)
+        # This raises Python's flag for Ctrl-C, but sends no signal that would wake the caller.
+        _thread.interrupt_main()
+        stopped_in_time.append(stop.wait(20))
+
+    with pytest.raises(KeyboardInterrupt):
+        list(ordered_map(work, [0], 1, stop.set))
+    assert stopped_in_time == [True]

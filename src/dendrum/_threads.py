@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -48,12 +49,20 @@ def ordered_map(
         for item in items:
             running.append(pool.submit(function, item))
             if len(running) > 2 * n_threads:
-                yield running.popleft().result()
+                yield _result(running.popleft())
         while running:
-            yield running.popleft().result()
+            yield _result(running.popleft())
     except BaseException:
         if interrupt is not None:
             interrupt()
         raise
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _result(future: Future[Result]) -> Result:
+    # On Windows, Ctrl-C doesn't end a wait for a lock. Python sees it between the short waits.
+    while not future.done():
+        with suppress(TimeoutError):
+            future.exception(timeout=0.1)
+    return future.result()
