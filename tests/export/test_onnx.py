@@ -48,6 +48,19 @@ def test_a_code_that_is_no_level_is_missing(table, code):
     np.testing.assert_array_equal(run(model, matrix)["prediction"], expected)
 
 
+@pytest.mark.parametrize("y", [[0, 1, 2, 2], [2, 2, 1, 0], [0, 0, 0, 1], [5, 5, 5, 5]])
+@pytest.mark.parametrize("bootstrap", [False, True])
+def test_no_root_has_children_of_one_number_which_older_runtimes_misread(y, bootstrap):
+    # These give trees of one leaf, and roots with a leaf on one side and a branch on the other.
+    X = np.arange(4.0)[:, None]
+    model = dendrum.RandomForestRegressor(8, bootstrap=bootstrap, random_state=0).fit(X, y)
+    [ensemble] = [node for node in to_onnx(model).graph.node if node.op_type == "TreeEnsemble"]
+    lists = {attribute.name: attribute.ints for attribute in ensemble.attribute}
+    for root in lists["tree_roots"]:
+        assert lists["nodes_truenodeids"][root] != lists["nodes_falsenodeids"][root]
+    np.testing.assert_array_equal(run(model, X)["prediction"], model.predict(X))
+
+
 def test_missingness_as_the_signal():
     y = np.linspace(0, 1, 200)
     X = np.where(y < 0.2, np.nan, y)[:, None]
@@ -141,5 +154,5 @@ def test_a_forest_beyond_the_size_limit_is_refused(monkeypatch):
 @pytest.mark.parametrize(("export", "package"), [(to_onnx, "onnx"), (to_treelite, "treelite")])
 def test_a_missing_extra_says_how_to_install_it(monkeypatch, export, package):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(ImportError, match=r"pip install .dendrum\[export\]"):
+    with pytest.raises(ImportError, match=f"pip install {package}"):
         export(dendrum.DecisionTreeRegressor().fit([[0], [1]], [0, 1]))

@@ -12,6 +12,10 @@ from dendrum.export._models import ExportError
 
 # Protocol Buffers hold no more than this, and a branch with its leaf takes about this much.
 _MOST_BYTES, _BRANCH_BYTES = 2**31, 45
+# ONNX Runtime up to 1.23 takes a root for a leaf if its children have the same number, even when
+# one is a leaf and the other a branch. With two unused leaves in front, a tree's first leaf always
+# has a higher number than its second branch.
+_SPARE_LEAVES = 2
 
 
 def sum_trees(graph: Graph, forest: Forest, schema: Schema, source: str = "X") -> str:
@@ -104,32 +108,36 @@ def look_up(graph: Graph, tables: dict[int, Floats], unknown: float) -> str:
 def _ensemble(graph: Graph, forest: Forest, features: Longs, rows: Longs) -> dict[str, Any]:
     """TreeEnsemble's attributes. It numbers branches and leaves apart, across all the trees."""
     feature, threshold, missing_left = forest.routing()
-    sizes, leaf = np.diff(forest.node_starts), feature == LEAF
-    tree = np.repeat(np.arange(forest.n_trees), sizes)
-    # A root must be a branch, so a tree that is one leaf gets one that leads there either way.
-    lone = sizes[tree] == 1
-    branch = ~leaf | lone
-    branch_numbers = branch.cumsum() - 1
-    numbers = np.where(leaf, leaf.cumsum() - 1, branch_numbers)
+    # A root must be a branch, so a tree that is one leaf becomes a branch with that leaf twice.
+    sizes = np.diff(forest.node_starts)
+    copies = np.repeat(np.where(sizes == 1, 3, 1), sizes)
+    nodes, rows = np.repeat(np.arange(len(feature)), copies), rows.repeat(copies[feature == LEAF])
+    sizes = np.maximum(sizes, 3)
+    roots, tree = sizes.cumsum() - sizes, np.repeat(np.arange(forest.n_trees), sizes)
+    leaf = feature[nodes] == LEAF
+    weights = np.zeros(len(nodes))
+    weights[leaf] = rows
+    leaf[roots] = False
+    branches = nodes[~leaf]
+    branch_numbers = (~leaf).cumsum() - 1
+    numbers = np.where(leaf, _SPARE_LEAVES + leaf.cumsum() - 1, branch_numbers)
     # The children of a tree's k-th branch are its nodes 2k + 1 and 2k + 2.
-    first = forest.node_starts[tree]
-    left = np.where(lone, first, first + 2 * (branch_numbers - branch_numbers[first]) + 1)[branch]
-    right = left + ~lone[branch]
+    left = (roots[tree] + 2 * (branch_numbers - branch_numbers[roots[tree]]) + 1)[~leaf]
     integers = {
-        "tree_roots": branch_numbers[forest.node_starts[:-1]],
-        "nodes_featureids": features[tree[branch], feature[branch]],
-        "nodes_missing_value_tracks_true": missing_left[branch],
+        "tree_roots": branch_numbers[roots],
+        "nodes_featureids": features[tree[~leaf], feature[branches]],
+        "nodes_missing_value_tracks_true": missing_left[branches],
         "nodes_truenodeids": numbers[left],
         "nodes_trueleafs": leaf[left],
-        "nodes_falsenodeids": numbers[right],
-        "nodes_falseleafs": leaf[right],
-        "leaf_targetids": tree[leaf],
+        "nodes_falsenodeids": numbers[left + 1],
+        "nodes_falseleafs": leaf[left + 1],
+        "leaf_targetids": np.pad(tree[leaf], (_SPARE_LEAVES, 0)),
     }
     return {
         **{name: array.astype(np.int64).tolist() for name, array in integers.items()},
         "n_targets": forest.n_trees,
         # Mode 0 is "at most".
         "nodes_modes": graph.tensor(np.zeros(len(left), np.uint8)),
-        "nodes_splits": graph.tensor(threshold[branch]),
-        "leaf_weights": graph.tensor(rows.astype(float)),
+        "nodes_splits": graph.tensor(threshold[branches]),
+        "leaf_weights": graph.tensor(np.pad(weights[leaf], (_SPARE_LEAVES, 0))),
     }

@@ -97,7 +97,7 @@ def import_extra(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError as error:
-        message = f'This export needs {name}. Install it with: pip install "dendrum[export]"'
+        message = f"This export needs {name}. Install it with: pip install {name}"
         raise ImportError(message, name=name) from error
 
 
