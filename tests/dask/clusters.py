@@ -1,4 +1,4 @@
-"""Clusters of separate processes that listen on loopback alone."""
+"""Clusters that listen on loopback alone."""
 
 import os
 import signal
@@ -14,12 +14,13 @@ WORKER_BYTES = 800e6
 
 
 @contextmanager
-def start_cluster(**settings):
+def start_cluster(n_workers=2, memory_limit=WORKER_BYTES, **settings):
     with (
         LocalCluster(
-            n_workers=2,
+            n_workers=n_workers,
             threads_per_worker=1,
-            memory_limit=WORKER_BYTES,
+            memory_limit=memory_limit,
+            protocol="tcp://",
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
@@ -32,7 +33,7 @@ def start_cluster(**settings):
 
 def kill_workers(client, count):
     for process in list(client.run(os.getpid).values())[:count]:
-        os.kill(process, signal.SIGKILL)
+        os.kill(process, signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
 
 
 def make_frame(n_rows, seed=0):

@@ -5,7 +5,7 @@ import time
 import dask.array as da
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client
 from sklearn.base import clone
 
 import dendrum
@@ -118,14 +118,23 @@ def test_an_unreachable_scheduler_is_named(monkeypatch):
 
 def test_a_cluster_without_workers_and_a_closed_client_are_named(monkeypatch):
     monkeypatch.setattr(_cluster, "WORKER_SECONDS", 0.1)
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with LocalCluster(n_workers=0, host="127.0.0.1", **quiet) as cluster:
+    with start_cluster(0) as client:
         with pytest.raises(ConnectionError, match="has no workers"):
-            fit(RandomForestClassifier(), X, y, cluster)
-        closed = Client(cluster, set_as_default=False)
+            fit(RandomForestClassifier(), X, y, client.cluster)
+        closed = Client(client.cluster, set_as_default=False)
         closed.close()
         with pytest.raises(ConnectionError, match="closed"):
             fit(RandomForestClassifier(), X, y, closed)
+
+
+def test_an_adaptive_cluster_without_workers_starts_some(monkeypatch):
+    # Its worker comes later than any other cluster's would have to.
+    monkeypatch.setattr(_cluster, "WORKER_SECONDS", 0.01)
+    local = RandomForestClassifier(4, random_state=0).fit(X, y)
+    # A worker in this process starts sooner, but Dask would count all the tests' memory as its own.
+    with start_cluster(0, processes=False, memory_limit=0) as client:
+        client.cluster.adapt(minimum=0, maximum=1, interval="100ms", wait_count=100)
+        assert_same_trees(fit(clone(local), X, y, client), local)
 
 
 def test_workers_that_dask_has_paused_are_not_awaited_for_ever(client, monkeypatch):
@@ -168,5 +177,5 @@ def test_wrong_arguments_are_named(client):
 
 def test_a_missing_extra_says_how_to_install_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(ImportError, match=r"pip install 'dendrum\[dask\]'"):
+    with pytest.raises(ImportError, match=r'pip install "dask\['):
         fit(RandomForestClassifier(), X, y)

@@ -1,3 +1,6 @@
+import time
+
+import cloudpickle
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -6,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 
 from dendrum import Adaline, BaggingRegressor, RandomForestClassifier, RandomForestRegressor
 from dendrum.dask import _predicting, predict, predict_proba
-from tests.dask.clusters import cut, make_frame
+from tests.dask.clusters import cut, kill_workers, make_frame
 
 X, y = make_frame(200)
 X.index = X.index * 2
@@ -30,6 +33,16 @@ def test_a_frame_keeps_its_index_and_may_have_empty_partitions(
     pd.testing.assert_series_equal(labels.result(), expected)
     expected = pd.DataFrame(forest.predict_proba(X), X.index, forest.classes_)
     pd.testing.assert_frame_equal(shares.result(), expected)
+
+
+def test_a_large_model_outlives_the_workers_that_held_it(client, forest, monkeypatch):
+    monkeypatch.setattr(_predicting, "_MOST_GRAPH_BYTES", 0)
+    with client.as_current():
+        lazy = predict(forest, cut(X, [50]))
+    while not any(client.has_what().values()):
+        time.sleep(0.05)
+    kill_workers(client, 2)
+    assert client.compute(lazy).result().tolist() == forest.predict(X).tolist()
 
 
 @pytest.mark.parametrize(
@@ -70,7 +83,10 @@ def test_nothing_is_computed_until_asked_and_a_later_fit_changes_nothing():
 
 
 def test_the_graph_holds_the_model_once():
-    forest, size = RandomForestClassifier(100).fit(X, y), _predicting._pickled_bytes
+    def size(value):
+        return len(cloudpickle.dumps(value))
+
+    forest = RandomForestClassifier(100).fit(X, y)
     graph = predict(forest, cut(X, list(range(20, 200, 20)))).optimize().dask
     assert sum(size(task) > size(forest._record.trees) for task in graph.values()) == 1
 

@@ -119,6 +119,7 @@ def _load(name: str) -> ModuleType:
         import_module("distributed")
     except ImportError as error:
         raise ImportError(
-            "Working on a cluster needs Dask. Install it with: pip install 'dendrum[dask]'"
+            "Working on a cluster needs Dask. Install it with: "
+            'pip install "dask[array,dataframe,distributed]"'
         ) from error
     return import_module(f"{__name__}.{name}")

@@ -101,7 +101,12 @@ def find_workers(client: Client) -> dict[str, Worker]:
     """The workers by address, once there is at least one."""
     try:
         while not (workers := client.run(_describe_worker, on_error="return")):
-            client.wait_for_workers(1, timeout=WORKER_SECONDS)
+            # An adaptive cluster starts workers only for a task, and may queue long for them.
+            task = client.submit(int, pure=False)
+            try:
+                task.exception(timeout=None if _is_adaptive(client) else WORKER_SECONDS)
+            finally:
+                task.release()
     except TimeoutError:
         raise ConnectionError(
             f"The Dask scheduler at {client.scheduler.address} has no workers. Start some, and "
@@ -118,6 +123,12 @@ def find_workers(client: Client) -> dict[str, Worker]:
                 "Install the same version everywhere."
             )
     return alive
+
+
+def _is_adaptive(client: Client) -> bool:
+    # Dask has no public name for this, and a client that was given an address can't know.
+    adaptive = getattr(client.cluster, "_adaptive", None)
+    return getattr(adaptive, "periodic_callback", None) is not None
 
 
 def _describe_worker(dask_worker: Any) -> Worker:
@@ -169,7 +180,8 @@ def _await_result(future: Future) -> Any:
         if future.done():
             return future.result()
         states = list(future.client.run(_activity, on_error="return").values())
-        is_stalled = not states or ("paused" in states and "busy" not in states)
+        is_deserted = not states and not _is_adaptive(future.client)
+        is_stalled = is_deserted or ("paused" in states and "busy" not in states)
         n_stalls = n_stalls + 1 if is_stalled else 0
     if not states:
         raise ConnectionError("The Dask cluster has lost all its workers, and none has come back.")

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +10,7 @@ import cloudpickle
 import dask.array as da
 import numpy as np
 import pandas as pd
-from dask import delayed
+from dask import config, delayed
 from dask.delayed import Delayed
 from sklearn.utils.validation import check_is_fitted
 
@@ -109,13 +110,8 @@ def _send(model: Any) -> Delayed:
         oob = record.oob and record.oob._replace(predictions=None)
         install(model, replace(record, draw=Draw(record.draw.seed), oob=oob))
     client = current_client()
-    if client is not None and _pickled_bytes(model) > _MOST_GRAPH_BYTES:
-        [model] = client.scatter([model], hash=False)
+    if client is not None and len(pickled := cloudpickle.dumps(model)) > _MOST_GRAPH_BYTES:
+        # Scattered data would die with its worker, but the scheduler can run a task again.
+        with config.set({"distributed.admin.large-graph-warning-threshold": sys.maxsize}):
+            model = client.submit(pickle.loads, pickled, pure=False)
     return delayed(model, pure=False, traverse=False)
-
-
-def _pickled_bytes(model: Any) -> int:
-    # Arrays are only counted, not copied.
-    arrays: list[pickle.PickleBuffer] = []
-    rest = cloudpickle.dumps(model, protocol=5, buffer_callback=arrays.append)
-    return len(rest) + sum(memoryview(array).nbytes for array in arrays)
