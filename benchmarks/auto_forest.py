@@ -2,7 +2,8 @@
 
 Every model has its default parameters and the same splits. Dendrum, LightGBM and CatBoost are
 told which columns are categories, and scikit-learn gets their ordinal codes. Without a FOLDER the
-tables are those of `HELD_OUT`, which had no part in choosing AutoForest's recipe.
+tables are those of `HELD_OUT`, which had no part in choosing AutoForest's recipe. Times are CPU
+time on one thread.
 """
 
 import time
@@ -16,8 +17,9 @@ from typing import NamedTuple
 import joblib
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
-from benchmarks.measure import describe_setup, geometric_mean, print_table, take_turns
+from benchmarks.measure import describe_setup, geometric_mean, print_table
 from benchmarks.tables import Table, read_frame, table_parser, to_table
 
 # Each table's R package, its target, and the columns that name a row or give the target away.
@@ -53,7 +55,7 @@ HELD_OUT = {
 REFERENCE, DEFAULT = "scikit-learn", "default forest"
 OURS = (DEFAULT, "effort=1", "effort=2")
 MODELS = (*OURS, "LightGBM", "CatBoost")
-METRICS = ("RMSE", "wrong labels", "log loss")
+METRICS = ("RMSE", "wrong labels", "log loss", "time")
 # A forest gives some true classes a probability of 0, whose log loss would be infinite.
 LEAST_PROBABILITY = 1e-3
 
@@ -134,42 +136,53 @@ def errors_of(predicted: np.ndarray, test: Table, classes=None) -> dict[str, flo
     return {"wrong labels": float(wrong.mean()), "log loss": float(-np.log(given).mean())}
 
 
-def measure_errors(model: str, split: Split) -> dict[str, float]:
-    """The test errors. For AutoForest, also its OOB score less its test score."""
+def measure(model: str, split: Split) -> dict[str, float]:
+    """The test errors and the CPU time of the fit. For AutoForest, its OOB less its test score."""
     train, test = split.train, split.test
-    fitted = make_model(model, split).fit(split.features(train, model), train.y)
+    estimator, X = make_model(model, split), split.features(train, model)
+    start = time.process_time()
+    estimator.fit(X, train.y)
+    found = {"time": time.process_time() - start}
     X = split.features(test, model)
     if train.classify:
-        errors = errors_of(fitted.predict_proba(X), test, fitted.classes_)
+        found |= errors_of(estimator.predict_proba(X), test, estimator.classes_)
     else:
-        errors = errors_of(fitted.predict(X), test)
+        found |= errors_of(estimator.predict(X), test)
     if model.startswith("effort"):
-        errors["gap"] = fitted.oob_score_ - fitted.score(X, test.y)
-    return errors
+        found["gap"] = estimator.oob_score_ - estimator.score(X, test.y)
+    return found
 
 
-def error_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
-    remembered = joblib.Memory(options.cache, verbose=0).cache(measure_errors)
+def ratio(ours: pd.DataFrame, theirs: pd.DataFrame, metric: str, n_tested: int) -> float:
+    """One model's error or time over another's, on the splits that both ran on."""
+    ours, theirs = ours[metric], theirs[metric][: len(ours)]
+    if metric == "time":
+        # The first fit of a kind also loads its code.
+        return ours.median() / theirs.median()
+    # Half an error on both sides keeps a table with no wrong label from dividing by 0.
+    floor = 0.5 / n_tested if metric == "wrong labels" else 0
+    return (ours.sum() + floor) / (theirs.sum() + floor)
+
+
+def result_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
+    remembered = joblib.Memory(options.cache, verbose=0).cache(measure)
     ratios, gaps = defaultdict(list), defaultdict(list)
     for name, splits in tables.items():
         found = {
             model: pd.DataFrame(
-                (measure_errors if model in OURS else remembered)(model, split)
+                (measure if model in OURS else remembered)(model, split)
                 for split in splits[: options.catboost_splits if model == "CatBoost" else None]
             )
             for model in (REFERENCE, *options.models)
         }
         reference = found.pop(REFERENCE)
-        for metric in reference:
-            for model, errors in found.items():
-                # Half an error on both sides keeps a table with no wrong label from dividing by 0.
-                floor = 0.5 / len(splits[0].test.y) if metric == "wrong labels" else 0
-                theirs = reference[metric][: len(errors)].sum() + floor
-                ratios[metric, model].append((errors[metric].sum() + floor) / theirs)
+        for metric in (metric for metric in METRICS if metric in reference):
+            for model, own in found.items():
+                ratios[metric, model].append(ratio(own, reference, metric, len(splits[0].test.y)))
             cells = [f"{ratios[metric, model][-1]:.3f}" for model in found]
             yield [name, metric, f"{reference[metric].mean():.4g}", *cells]
-        for model, errors in found.items():
-            gaps[model] += [errors["gap"].mean()] if "gap" in errors else []
+        for model, own in found.items():
+            gaps[model] += [own["gap"].mean()] if "gap" in own else []
     for metric in METRICS:
         if counted := ratios[metric, options.models[0]]:
             means = [f"{geometric_mean(ratios[metric, model]):.3f}" for model in options.models]
@@ -179,29 +192,11 @@ def error_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
         yield [label, "OOB less test score", "", *cells]
 
 
-def fit_seconds(model: str, split: Split, _round: int) -> float:
-    estimator, X = make_model(model, split), split.features(split.train, model)
-    start = time.perf_counter()
-    estimator.fit(X, split.train.y)
-    return time.perf_counter() - start
-
-
-def time_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
-    ratios = []
-    for name, (split, *_) in tables.items():
-        timers = [partial(fit_seconds, model, split) for model in (REFERENCE, *options.models)]
-        reference, *others = take_turns(timers, rounds=3)
-        ratios.append(np.divide(others, reference))
-        yield [name, f"{reference:.3f} s", *(f"{ratio:.2f}" for ratio in ratios[-1])]
-    yield ["**geometric mean**", "", *(f"{geometric_mean(r):.2f}" for r in np.transpose(ratios))]
-
-
 def main() -> None:
     parser = table_parser(__doc__, max_rows=3000)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
-    parser.add_argument("--time", action="store_true", help="time the fits, on one thread")
     parser.add_argument("--catboost-splits", type=int, default=1, help="as it is the slowest")
-    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' errors")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Categories unseen")
 
@@ -211,14 +206,10 @@ def main() -> None:
     tables = {
         name: make_splits(name, read(name), options.max_rows) for name in options.tables or on_offer
     }
-    peers = [model.lower() for model in options.models if model not in OURS]
-    print(describe_setup(REFERENCE, *peers))
-    if options.time:
-        header = ["table", REFERENCE, *options.models]
-        print_table("Time to fit, relative to scikit-learn's", header, time_rows(tables, options))
-    else:
-        header = ["table", "error", REFERENCE, *options.models]
-        print_table("Test errors, relative to scikit-learn's", header, error_rows(tables, options))
+    print(describe_setup(REFERENCE, *(m.lower() for m in options.models if m not in OURS)))
+    header = ["table", "measure", REFERENCE, *options.models]
+    with threadpool_limits(1):
+        print_table("Relative to scikit-learn's forest", header, result_rows(tables, options))
 
 
 if __name__ == "__main__":
