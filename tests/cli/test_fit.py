@@ -102,7 +102,7 @@ def test_a_table_with_nothing_to_learn_is_refused(run, text, cause):
 def test_compare_tests_all_models_on_the_same_folds_as_fit(run):
     result = run("compare penguins.csv --target sex --trees 10 --folds 3 --json").json
     models = {entry["model"]: entry for entry in result["models"]}
-    assert set(models) == {"baseline", *MODELS}
+    assert set(models) == {"baseline", "auto", *MODELS}
     assert models["baseline"]["score"] < 0.55 < 0.8 < models["forest"]["score"]
     alone = run("fit penguins.csv --target sex --model tree --folds 3 --json").json
     assert models["tree"]["score"] == alone["score"]

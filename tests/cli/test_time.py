@@ -49,7 +49,8 @@ def test_each_period_is_predicted_from_earlier_rows_alone(run):
         expected = r2_score(frame.sales[tested], forest.predict(X[tested]))
         assert period["score"] == pytest.approx(expected)
     compared = run("compare sales.csv --target sales --trees 30 --time day --folds 2 --json").json
-    assert compared["models"][-1]["score"] == pytest.approx(result["score"])
+    scores = {model["model"]: model["score"] for model in compared["models"]}
+    assert scores["forest"] == pytest.approx(result["score"])
 
 
 def test_intervals_set_in_time_hold_for_the_next_rows(run):

@@ -11,7 +11,7 @@ from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_
 from dendrum.readers.parts import is_pattern
 from dendrum.study.cautions import find_cautions
 from dendrum.study.fitting import Study, TimeStudy, run_study
-from dendrum.study.recipe import FORESTS, PARAMETERS, Recipe
+from dendrum.study.recipe import FORESTS, OUT_OF_BAG, PARAMETERS, Recipe
 
 
 def run(flags: Namespace) -> None:
@@ -68,7 +68,7 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
     is_forest = recipe.name in FORESTS
     idle = [FLAGS[name] for name in recipe.parameters if name not in PARAMETERS[recipe.name]]
     idle += ["tune"] * (recipe.tune and not is_forest)
-    idle += ["folds"] * bool(flags.folds and is_forest and not flags.time)
+    idle += ["folds"] * bool(flags.folds and recipe.name in OUT_OF_BAG and not flags.time)
     cluster = [name for name in ("scheduler", "workers") if getattr(flags, name) is not None]
     idle += cluster * (not is_forest)
     if cluster and recipe.tune:

@@ -16,6 +16,7 @@ _EXAMPLES = {
         "penguins.csv --target species -o penguins.dendrum --report penguins.html",
         "houses.xlsx --target price --drop address --categorical zip --tune",
         "churn.csv --target churn --tune --metric roc_auc --calibrate --threshold f1",
+        "houses.xlsx --target price --model auto --effort 2",
         "sales.csv --target units --time date",
         "iris.data --target -1 --model perceptron",
     ),
@@ -100,8 +101,9 @@ def _fit(command: _Parser) -> None:
     """Train a model, and say how well it does on unseen rows."""
     _training_data(command)
     add = command.add_argument
-    models = ("forest", "extra-trees", "tree", "perceptron", "adaline")
-    add("--model", choices=models, default="forest", help="the kind of model (default: forest)")
+    models = ("forest", "auto", "extra-trees", "tree", "perceptron", "adaline")
+    meaning = "the kind of model (default: forest); auto is the most accurate"
+    add("--model", choices=models, default="forest", help=meaning)
     add("-o", "--output", type=Path, metavar="MODEL", help="save the model here")
     add("--report", type=Path, metavar="FILE.html", help="write a report here")
     add("--tune", action="store_true", help="search for a forest's best settings")
@@ -215,6 +217,7 @@ def _settings(command: _Parser) -> None:
         ("--max-samples", "N", "rows drawn for each tree of a forest: a count or a share"),
         ("--criterion", "NAME", "gini, entropy; squared_error, absolute_error, poisson"),
         ("--class-weight", "balanced", "make rare classes count as much as common ones"),
+        ("--effort", "N", "for --model auto: 2 is slower and more accurate (default: 1)"),
         ("--eta", "RATE", "a linear model's learning rate"),
         ("--epochs", "N", "a linear model's passes over the rows (default: 50)"),
     ):

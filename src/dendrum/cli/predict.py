@@ -21,6 +21,7 @@ from dendrum.cli.saved import SavedModel
 from dendrum.cli.terminal import harmless, is_terminal, notify, write_output
 from dendrum.readers.options import quote
 from dendrum.study.words import count
+from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.estimators.base import TreeModel
 from dendrum.trees.fitted.record import decision_of
 from dendrum.trees.oob import conformal
@@ -76,11 +77,12 @@ def _check_coverage(saved: SavedModel, flags: Namespace) -> None:
             flag = "--by-class" if flags.by_class else "--interval"
             raise ValueError(f"{flag} needs a --coverage, such as 0.9.")
         return
-    calibration = record_of(saved.model).calibration if isinstance(saved.model, TreeModel) else None
+    has_trees = isinstance(saved.model, TreeModel | AutoForest)
+    calibration = record_of(saved.model).calibration if has_trees else None
     if calibration is None:
         raise ValueError(
-            "--coverage needs a forest with out-of-bag scores, as `dendrum fit --model forest` "
-            "and `--model extra-trees` make."
+            "--coverage needs a forest with out-of-bag scores, as `dendrum fit` makes with "
+            "--model forest, auto or extra-trees."
         )
     conformal.highest_score(calibration, flags.coverage)
     conformal.check_kept(calibration, by_class=flags.by_class, method=flags.interval or "spread")

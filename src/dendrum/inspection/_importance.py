@@ -17,12 +17,11 @@ from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._validation import first_columns
 from dendrum.trees.auto.estimators import AutoForest
-from dendrum.trees.auto.held_out import recover_draws
+from dendrum.trees.auto.held_out import replay_auto
 from dendrum.trees.bagging.base import Bag
 from dendrum.trees.bagging.inputs import RawTable
 from dendrum.trees.bagging.members import each_member, member_method, predict_member
 from dendrum.trees.estimators.forest import BaseForest
-from dendrum.trees.fitting.data import read_data
 from dendrum.trees.fitting.draws import draw_seed
 from dendrum.trees.oob.replay import replay
 from dendrum.trees.oob.sums import OutOfBag
@@ -103,9 +102,7 @@ def oob_importance(
 
 
 def _falls_of_blend(model: AutoForest, random_state: Any, X: Any, *labels: Any) -> Floats:
-    record, (y, sample_weight, groups) = record_of(model), labels
-    data = read_data(model, X, y, sample_weight, groups, (record.schema, record.classes))
-    record = recover_draws(record, data)
+    record, data = replay_auto(model, X, *labels)
     seed = record.draw.seed if random_state is None else draw_seed(random_state)
     truth = _truth(OutOfBag(record.draw, data.targets, data.n_classes, data.weights))
     return shuffled_falls(record, by_rows(data.matrix), truth, seed, model.n_jobs)

@@ -10,6 +10,7 @@ from dendrum._fitted import record_of
 from dendrum.report.charts import Chart, number_axis, share_axis
 from dendrum.study.fitting import FoldStudy, Study, TimeStudy
 from dendrum.study.folds import fit_copy, predict_values
+from dendrum.trees.auto.held_out import oob_spreads
 from dendrum.trees.oob import conformal
 from dendrum.trees.oob.sums import OutOfBag
 
@@ -59,6 +60,15 @@ def oob_growth(study: Study, random: np.random.Generator) -> tuple[Curve | None,
     if dataset.classify:
         return curve, []
     return curve, _coverages(study, oob.spreads(), _draw_lots(study, random) < 0.5)
+
+
+def auto_coverages(study: Study, random: np.random.Generator) -> list[Coverage]:
+    """The coverage of an AutoForest's intervals. It has no curve, as its size isn't a choice."""
+    model, dataset = study.model, study.dataset
+    if dataset.classify:
+        return []
+    spreads = oob_spreads(record_of(model), dataset.encoded[1], dataset.targets, model.n_jobs)
+    return _coverages(study, spreads, _draw_lots(study, random) < 0.5)
 
 
 def later_coverages(study: TimeStudy) -> list[Coverage]:

@@ -17,7 +17,7 @@ from dendrum.study import words
 from dendrum.study.cautions import DRIFT, Caution
 from dendrum.study.fitting import FoldStudy, Study, TimeStudy
 from dendrum.study.outcome import METRIC_NAMES
-from dendrum.study.recipe import FORESTS
+from dendrum.study.recipe import OUT_OF_BAG
 from dendrum.trees.fitted.record import decision_of
 
 
@@ -44,6 +44,8 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
         curve, coverages = None, growth.later_coverages(study)
     elif isinstance(study, FoldStudy):
         curve, coverages = growth.learning_growth(study, random), list[growth.Coverage]()
+    elif study.recipe.name == "auto":
+        curve, coverages = None, growth.auto_coverages(study, random)
     else:
         curve, coverages = growth.oob_growth(study, random)
     focus = errors.focus_class(outcome)
@@ -51,7 +53,7 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
         "study": study,
         "dataset": dataset,
         "outcome": outcome,
-        "is_forest": study.recipe.name in FORESTS,
+        "is_forest": study.recipe.name in OUT_OF_BAG,
         "is_out_of_bag": not isinstance(study, FoldStudy),
         "periods": study.periods if isinstance(study, TimeStudy) else [],
         "drifts": any(caution.title == DRIFT for caution in cautions),

@@ -31,6 +31,8 @@ from dendrum.study.dataset import Dataset
 from dendrum.study.fitting import FoldStudy, OutOfBagStudy, Study
 from dendrum.study.folds import deal_folds, empty_outcome, run_folds
 from dendrum.study.recipe import FORESTS, PARAMETERS, Recipe
+from dendrum.trees.auto.estimators import AutoForest
+from dendrum.trees.auto.held_out import replay_auto
 from dendrum.trees.estimators.decision_tree import DecisionTree
 from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
@@ -41,6 +43,7 @@ from dendrum.trees.oob.replay import replay
 _NAMES: dict[Any, str] = {
     RandomForestClassifier | RandomForestRegressor: "forest",
     ExtraTreesClassifier | ExtraTreesRegressor: "extra-trees",
+    AutoForest: "auto",
     DecisionTree: "tree",
     Perceptron: "perceptron",
     Adaline: "adaline",
@@ -71,7 +74,7 @@ def write_report(
 
     Parameters
     ----------
-    model : tree, forest, OOBSearch, Perceptron or Adaline
+    model : tree, forest, AutoForest, OOBSearch, Perceptron or Adaline
         Fitted, with one output. It isn't changed.
     X, y, sample_weight, groups
         What the model was fitted with.
@@ -96,12 +99,10 @@ def write_report(
     # Opened first, so that a wrong path fails before the work is done.
     with atomic_write(Path(path)) as file:
         dataset, encoded = _read_dataset(model, X, y, sample_weight, groups)
-        if recipe.name in FORESTS and (model.bootstrap or model.max_samples is not None):
-            draw = replay(model, "write_report", X, y, sample_weight, groups).oob.draw
-            model = install(copy(model), replace(record_of(model), draw=draw))
+        if record := _with_draws(model, recipe, X, y, sample_weight, groups):
             # These very trees are tested, so the rows must keep the codes that they know.
             dataset.encoded = encoded
-            study = _test_out_of_bag(model, dataset, recipe, tuned)
+            study = _test_out_of_bag(install(copy(model), record), dataset, recipe, tuned)
         else:
             study = _test_by_folds(model, dataset, recipe, tuned)
         page = render_report(study, _cautions(study), in_python=True)
@@ -212,6 +213,15 @@ def _add(cells: dict[str, Any], name: str, values: Any) -> str | None:
         name += "'"
     cells[name] = values
     return name
+
+
+def _with_draws(model: Any, recipe: Recipe, X: Any, *labels: Any) -> Any:
+    """The model's record, able to tell each tree's out-of-bag rows. None if there are none."""
+    if recipe.name == "auto":
+        return replay_auto(model, X, *labels)[0]
+    if recipe.name in FORESTS and (model.bootstrap or model.max_samples is not None):
+        return replace(record_of(model), draw=replay(model, "write_report", X, *labels).oob.draw)
+    return None
 
 
 def _test_out_of_bag(model: Any, dataset: Dataset, recipe: Recipe, tuned: dict[str, Any]) -> Study:

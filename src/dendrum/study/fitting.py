@@ -17,8 +17,9 @@ from dendrum.study.folds import deal_folds, empty_outcome, predict_values, run_f
 from dendrum.study.metric import Metric, choose_metric
 from dendrum.study.outcome import Floats, Outcome
 from dendrum.study.periods import Period, calibrate_on, describe_time, read_spreads
-from dendrum.study.recipe import FORESTS, TITLES, Recipe
+from dendrum.study.recipe import FORESTS, OUT_OF_BAG, TITLES, Recipe
 from dendrum.study.words import amount, count, named
+from dendrum.trees.auto import held_out as auto_held_out
 from dendrum.trees.fitting.progress import progress_bar
 from dendrum.trees.oob.decisions import is_tuned
 from dendrum.trees.oob.replay import oob_predictor
@@ -94,7 +95,7 @@ class Study(ABC):
 
 
 class OutOfBagStudy(Study):
-    """A forest, tested by the trees that didn't draw each row."""
+    """A forest or an AutoForest, tested by the trees that didn't draw each row."""
 
     @property
     def validation(self) -> str:
@@ -103,7 +104,8 @@ class OutOfBagStudy(Study):
 
     def tester(self, rows: Rows) -> Callable[[Any], Floats]:
         """A function that predicts altered copies of these rows, by what never learnt from them."""
-        return oob_predictor(record_of(self.model), rows, self.model.n_jobs)
+        predictor = auto_held_out.oob_predictor if self.recipe.name == "auto" else oob_predictor
+        return predictor(record_of(self.model), rows, self.model.n_jobs)
 
 
 @dataclass
@@ -171,7 +173,7 @@ def run_study(dataset: Dataset, recipe: Recipe) -> Study:
         raise ValueError(
             f"--metric {metric.name} needs probabilities, which --model {recipe.name} doesn't give."
         )
-    if recipe.name not in FORESTS:
+    if recipe.name not in OUT_OF_BAG:
         return _study_by_folds(dataset, recipe, _fit_plain(dataset, recipe), {})
     study = _study_forest(dataset, recipe)
     if dataset.time_name is None:
@@ -228,7 +230,7 @@ def _study_by_folds(dataset: Dataset, recipe: Recipe, model: Any, tuned: dict[st
                 advance(1)
     if dataset.time_name is None:
         return FoldStudy(dataset, recipe, model, held_out, tuned, folds, models)
-    if recipe.name in FORESTS:
+    if recipe.name in OUT_OF_BAG:
         # Out-of-bag rows have neighbours in time among the training rows, and new rows won't.
         calibrate_on(model, held_out, spreads)
     return TimeStudy(dataset, recipe, model, held_out, tuned, folds, models, spreads)

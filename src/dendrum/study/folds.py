@@ -22,6 +22,7 @@ from dendrum.study.dataset import Dataset
 from dendrum.study.outcome import Floats, Outcome
 from dendrum.study.periods import deal_periods
 from dendrum.study.recipe import LINEAR, Recipe
+from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.estimators.base import n_jobs_of
 from dendrum.trees.fitted.record import decision_of
 
@@ -106,6 +107,8 @@ def column_use(model: Any) -> Floats:
 
 def predict_values(model: Any, matrix: Any) -> Floats:
     """A model's answers for encoded rows, as the ``values`` of an `Outcome`."""
+    if isinstance(model, AutoForest):
+        return record_of(model).predict(matrix, model.n_jobs)
     if not isinstance(model, EncodedLinear):
         votes = predict(record_of(model).voter, matrix, n_jobs_of(model))
         return decision_of(model).probabilities(votes)

@@ -11,17 +11,26 @@ TITLES = {
     "tree": "Decision tree",
     "extra-trees": "Extra trees",
     "forest": "Random forest",
+    "auto": "AutoForest",
 }
 FORESTS = ("forest", "extra-trees")
+# The models that test themselves on their out-of-bag rows, and give intervals and sets.
+OUT_OF_BAG = (*FORESTS, "auto")
 LINEAR = ("perceptron", "adaline")
 
-_STEMS = {"forest": "RandomForest", "extra-trees": "ExtraTrees", "tree": "DecisionTree"}
+_STEMS = {
+    "forest": "RandomForest",
+    "extra-trees": "ExtraTrees",
+    "tree": "DecisionTree",
+    "auto": "AutoForest",
+}
 _OF_TREES = ("criterion", "max_depth", "min_samples_leaf", "max_features", "class_weight")
 _OF_DECISIONS = ("calibrate", "threshold")
 PARAMETERS = {
     **dict.fromkeys(FORESTS, ("n_estimators", "max_samples", *_OF_TREES, *_OF_DECISIONS)),
     **dict.fromkeys(LINEAR, ("eta", "epochs")),
     "tree": _OF_TREES,
+    "auto": ("effort", *_OF_DECISIONS),
 }
 
 
@@ -53,6 +62,10 @@ class Recipe:
                 raise ValueError(f"--{flag} needs classes, and this task is regression.")
         if self.name in FORESTS:
             given |= {"bootstrap": True, "n_jobs": self.n_jobs}
+        elif self.name == "auto":
+            # It is always calibrated, so --calibrate asks for nothing more.
+            given.pop("calibrate", None)
+            given["n_jobs"] = self.n_jobs
         task = "Classifier" if classify else "Regressor"
         return getattr(dendrum, _STEMS[self.name] + task)(**given)
 

@@ -20,6 +20,7 @@ from dendrum.trees.auto.fitting import fit_auto
 from dendrum.trees.auto.record import FittedAuto
 from dendrum.trees.fitting.data import read_data
 from dendrum.trees.fitting.draws import draw_seed
+from dendrum.trees.fitting.progress import progress_bar
 from dendrum.trees.oob import conformal
 from dendrum.trees.oob.decisions import check_decision
 from dendrum.trees.oob.scoring import check_scoring
@@ -36,6 +37,7 @@ class AutoForest(Estimator[FittedAuto]):
     oob_score: bool | str | Callable[..., float]
     n_jobs: int | None
     random_state: Any
+    verbose: int
     threshold: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -76,7 +78,9 @@ class AutoForest(Estimator[FittedAuto]):
         check_scoring("oob_score", self.oob_score, data.targets, data.classes)
         check_decision(False, self.threshold, data.targets, data.classes)
         plans = self._recipes[self.effort]
-        return install(self, fit_auto(data, plans, seed, n_threads, self.oob_score, self.threshold))
+        with progress_bar(self.verbose, sum(plan.n_trees for plan in plans)) as advance:
+            record = fit_auto(data, plans, seed, n_threads, self.oob_score, self.threshold, advance)
+        return install(self, record)
 
     def _attributes(self, record: FittedAuto) -> dict[str, Any]:
         return record.attributes()
@@ -133,6 +137,8 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
         results have the same bits for any number.
     random_state : int, RandomState or Generator, default=None
         The source of every random choice.
+    verbose : int, default=0
+        Above 0, show a progress bar.
 
     Attributes
     ----------
@@ -171,6 +177,7 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self._keep(locals())
 
@@ -228,6 +235,7 @@ class AutoForestRegressor(RegressorMixin, AutoForest):
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,
         random_state: Any = None,
+        verbose: int = 0,
     ) -> None:
         self._keep(locals())
 

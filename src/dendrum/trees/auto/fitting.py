@@ -19,6 +19,7 @@ from dendrum.trees.fitted.decision import Decision
 from dendrum.trees.fitted.draw import Draw, DrawRule, digest_training
 from dendrum.trees.fitted.record import OobResults
 from dendrum.trees.fitting.data import Data
+from dendrum.trees.fitting.progress import Progress
 from dendrum.trees.oob import conformal
 from dendrum.trees.oob.decisions import fit_decision, is_tuned
 from dendrum.trees.oob.scoring import Scoring, score_predictions
@@ -90,7 +91,7 @@ class _Fit:
             return np.zeros_like(self.deviations)
         return columns[:, :1] * self.added.units[0]
 
-    def grow(self, plan: Plan, draw: Draw) -> None:
+    def grow(self, plan: Plan, draw: Draw, progress: Progress) -> None:
         """Add the next member."""
         data, center = self.data, 0.0
         if plan.learns == "targets":
@@ -113,7 +114,7 @@ class _Fit:
         training = TrainingSet(
             binned, targets, data.n_classes, data.weights, draw.sampling, draw.seed
         )
-        trees = grow_forest(training, params, range(plan.n_trees), self.n_threads)
+        trees = grow_forest(training, params, range(plan.n_trees), self.n_threads, progress)
         oob = OutOfBag(draw, targets, data.n_classes, data.weights)
         oob.add_trees(trees, tested, self.n_threads)
         self.grown.append(_Grown(Member(trees, draw, 0.0, center), oob))
@@ -150,12 +151,18 @@ class _Fit:
 
 
 def fit_auto(
-    data: Data, plans: Sequence[Plan], seed: int, n_threads: int, scoring: Scoring, threshold: Any
+    data: Data,
+    plans: Sequence[Plan],
+    seed: int,
+    n_threads: int,
+    scoring: Scoring,
+    threshold: Any,
+    progress: Progress,
 ) -> FittedAuto:
     """Fit an AutoForest to checked data with one output."""
     fit = _Fit(data, plans, seed, n_threads)
     for plan, draw in zip(plans, fit.draws, strict=True):
-        fit.grow(plan, draw)
+        fit.grow(plan, draw, progress)
     weights = fit.weigh().tolist()
     used = [index for index in range(len(plans)) if weights[index] or index == 0]
     members = tuple(fit.grown[index].member._replace(weight=weights[index]) for index in used)

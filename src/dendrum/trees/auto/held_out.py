@@ -2,26 +2,33 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
+from dendrum._fitted import record_of
 from dendrum.encoding.matrices import Matrix
 from dendrum.engine.predict.traversal import accumulate
 from dendrum.trees.auto.added import deal_folds, widen
 from dendrum.trees.auto.record import FittedAuto
 from dendrum.trees.fitted.draw import check_same_training, digest_training
-from dendrum.trees.fitting.data import Data
+from dendrum.trees.fitting.data import Data, read_data
 from dendrum.trees.oob.sums import OutOfBag
 
 
-def recover_draws(record: FittedAuto, data: Data) -> FittedAuto:
-    """The record with the plans of its draws, which a file lacks. Other data is refused."""
+def replay_auto(model: Any, X: Any, *labels: Any) -> tuple[FittedAuto, Data]:
+    """A model's record with the plans of its draws, which a file lacks, and its training data.
+
+    ``X`` and the ``labels`` (y, weights and groups) must be those of the fit.
+    """
+    record, (y, sample_weight, groups) = record_of(model), labels
+    data = read_data(model, X, y, sample_weight, groups, (record.schema, record.classes))
     assert record.draw.digest is not None
     digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
     check_same_training(record.draw.digest, digest)
     members = [member._replace(draw=member.draw.recover(data)) for member in record.members]
-    return replace(record, members=tuple(members))
+    return replace(record, members=tuple(members)), data
 
 
 def oob_predictor(record: FittedAuto, rows: Longs, n_jobs: int | None) -> Callable[..., Floats]:
