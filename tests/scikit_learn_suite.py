@@ -7,7 +7,6 @@ private parts, exact wording, the random stream, or a difference in docs/from-sc
 """
 
 import sys
-from functools import partialmethod
 from pathlib import Path
 
 import pytest
@@ -23,16 +22,9 @@ def substitute():
     for task in ("Classifier", "Regressor"):
         for family in ("RandomForest", "ExtraTrees", "Bagging"):
             setattr(sklearn.ensemble, family + task, getattr(dendrum, family + task))
-        setattr(sklearn.tree, f"DecisionTree{task}", getattr(dendrum, f"DecisionTree{task}"))
-        setattr(sklearn.tree, f"ExtraTree{task}", extra_tree(task))
-
-
-def extra_tree(task):
-    """What scikit-learn calls an extra tree is our decision tree with other defaults."""
-    tree = getattr(dendrum, f"DecisionTree{task}")
-    defaults = {"splitter": "random", "max_features": "sqrt" if task == "Classifier" else 1.0}
-    body = {"__init__": partialmethod(tree.__init__, **defaults), "__module__": "sklearn.tree"}
-    return type(f"ExtraTree{task}", (tree,), body)
+        for family in ("DecisionTree", "ExtraTree"):
+            setattr(sklearn.tree, family + task, getattr(dendrum, family + task))
+    sklearn.ensemble.RandomTreesEmbedding = dendrum.RandomTreesEmbedding
 
 
 def main(arguments):

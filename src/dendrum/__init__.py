@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from dendrum.trees.auto.estimators import AutoForestClassifier, AutoForestRegressor
     from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
     from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from dendrum.trees.estimators.embedding import RandomTreesEmbedding
+    from dendrum.trees.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
     from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
     from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
     from dendrum.trees.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
@@ -38,6 +40,8 @@ __all__ = [
     "DataWarning",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreeClassifier",
+    "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
     "OOBSearch",
@@ -45,6 +49,7 @@ __all__ = [
     "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomTreesEmbedding",
     "load",
     "read_table",
     "save",
@@ -61,6 +66,8 @@ _HOMES = {
     "DataWarning": "encoding.notices",
     "DecisionTreeClassifier": "trees.estimators.decision_tree",
     "DecisionTreeRegressor": "trees.estimators.decision_tree",
+    "ExtraTreeClassifier": "trees.estimators.extra_tree",
+    "ExtraTreeRegressor": "trees.estimators.extra_tree",
     "ExtraTreesClassifier": "trees.estimators.extra_trees",
     "ExtraTreesRegressor": "trees.estimators.extra_trees",
     "OOBSearch": "trees.tuning.oob_search",
@@ -68,6 +75,7 @@ _HOMES = {
     "QuantileForestRegressor": "trees.estimators.quantile_forest",
     "RandomForestClassifier": "trees.estimators.random_forest",
     "RandomForestRegressor": "trees.estimators.random_forest",
+    "RandomTreesEmbedding": "trees.estimators.embedding",
     "load": "storage",
     "read_table": "readers",
     "save": "storage",

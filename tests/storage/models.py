@@ -67,6 +67,13 @@ def fit_models():
             "extra_trees_regressor": dendrum.ExtraTreesRegressor(**few, max_depth=4).fit(
                 X, np.c_[values, weights], weights
             ),
+            "extra_tree_classifier": dendrum.ExtraTreeClassifier(max_depth=2, random_state=0).fit(
+                X, flags
+            ),
+            "extra_tree_regressor": dendrum.ExtraTreeRegressor(
+                max_depth=2, random_state=0, monotonic_cst={"real": 1}
+            ).fit(X, values),
+            "embedding": dendrum.RandomTreesEmbedding(**few, max_depth=2).fit(X),
             "quantile_forest": dendrum.QuantileForestRegressor(**few, min_samples_leaf=5).fit(
                 X, values, weights
             ),
@@ -139,5 +146,6 @@ KINDS = (
     *("tree_classifier", "tree_regressor", "forest_classifier", "forest_regressor"),
     *("extra_trees_classifier", "extra_trees_regressor", "quantile_forest", "search"),
     *("bagging_classifier", "bagging_regressor", "perceptron", "adaline", "encoded_linear"),
+    *("extra_tree_classifier", "extra_tree_regressor", "embedding"),
     *("auto_classifier", "auto_regressor"),
 )

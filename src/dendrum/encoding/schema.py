@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -47,13 +47,18 @@ _NEED_CARE = frozenset({None, np.inf, -np.inf})
 
 @dataclass(frozen=True)
 class Schema:
-    """The features that a model was fitted on, in their order."""
+    """The features that a model was fitted on, in their order.
+
+    ``precision`` says how each fares in float32, if that is known: see `float32.find_precision`.
+    It matters only to other libraries.
+    """
 
     columns: tuple[Column, ...]
+    precision: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         # What is cached is left out, so a pickle is the same before and after a prediction.
-        return Schema, (self.columns,)
+        return Schema, (self.columns, self.precision)
 
     @cached_property
     def names(self) -> np.ndarray | None:

@@ -16,6 +16,7 @@ from dendrum.linear.base import LinearClassifier
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.estimators.base import TreeModel
+from dendrum.trees.estimators.embedding import RandomTreesEmbedding
 from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
 from dendrum.trees.fitted.record import decision_of
 from dendrum.trees.tuning.oob_search import OOBSearch
@@ -68,6 +69,8 @@ def exportable(model: Any, export: str, *, every_kind: bool = False) -> Any:
     if not isinstance(model, kinds):
         takes = "trees, forests and linear models" if every_kind else "trees and forests"
         raise ExportError(f"{export} takes Dendrum's {takes}, not a {type(model).__name__}.")
+    if isinstance(model, RandomTreesEmbedding) and export != "to_matrix":
+        raise ExportError(f"{export} exports predictions, and a RandomTreesEmbedding makes none.")
     check_is_fitted(model)
     return model.best_estimator_ if isinstance(model, OOBSearch) else model
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from dendrum._fitted import record_of
+from dendrum.encoding.notices import warn
 from dendrum.engine.model.forest import LEAF
 from dendrum.engine.model.tree import Tree, unpack_tree
 from dendrum.export._models import (
@@ -14,6 +15,7 @@ from dendrum.export._models import (
     levels_left,
     refuse_decision,
 )
+from dendrum.trees.bridge.thresholds import find_obstacles
 from dendrum.trees.estimators.base import TreeModel
 
 # Here shap's sums are off by 1e-6 of the target's range, and by all of it at about 65.
@@ -25,7 +27,8 @@ def to_shap(model: Any) -> dict[str, Any]:
     """Convert a tree or a forest to the dict that ``shap.TreeExplainer`` takes.
 
     The explainer takes the rows of `to_matrix`. It explains a classifier's probabilities, and a
-    quantile forest's mean.
+    quantile forest's mean. Given background data, shap rounds the thresholds to float32, so there
+    is a warning if that is too coarse for a column, as it is for timestamps.
 
     Parameters
     ----------
@@ -51,6 +54,11 @@ def to_shap(model: Any) -> dict[str, Any]:
     """
     model = exportable(model, "to_shap")
     refuse_decision(model, "shap's form")
+    if blurred := find_obstacles(record_of(model).trees, record_of(model).schema).blurred:
+        warn(
+            "Give this explainer no background data: shap would then round the thresholds to "
+            f"float32, which is too coarse for {blurred}. Without any, it is exact. {_ADVICE}"
+        )
     return {
         "trees": [_describe_tree(model, index) for index in range(record_of(model).voter.n_trees)],
         "base_offset": 0.0,

@@ -18,6 +18,8 @@ from dendrum.storage.migrations import upgrade
 from dendrum.trees.auto.estimators import AutoForestClassifier, AutoForestRegressor
 from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
 from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from dendrum.trees.estimators.embedding import RandomTreesEmbedding
+from dendrum.trees.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
 from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
 from dendrum.trees.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
@@ -27,6 +29,9 @@ from dendrum.trees.tuning.oob_search import OOBSearch
 MODELS: dict[type, Layout] = {
     DecisionTreeClassifier: trees.TREES,
     DecisionTreeRegressor: trees.TREES,
+    ExtraTreeClassifier: trees.TREES,
+    ExtraTreeRegressor: trees.TREES,
+    RandomTreesEmbedding: trees.TREES,
     RandomForestClassifier: trees.TREES,
     RandomForestRegressor: trees.TREES,
     ExtraTreesClassifier: trees.TREES,

@@ -110,3 +110,20 @@ def test_only_an_ordered_category_can_be_monotonic():
     assert (np.diff(model.fit(frame, [0, 5, 3]).predict(frame)) >= 0).all()
     with pytest.raises(ValueError, match="'size'"):
         model.fit(frame.astype(str), [0, 5, 3])
+
+
+def test_monotonic_cst_takes_column_names():
+    random = np.random.default_rng(0)
+    frame, y = pd.DataFrame(random.random((80, 3)), columns=list("abc")), random.random(80)
+    by_name, by_position, free = (
+        DecisionTreeRegressor(monotonic_cst=signs, random_state=0).fit(frame, y).predict(frame)
+        for signs in ({"c": -1, "a": 1}, [1, 0, -1], {})
+    )
+    assert by_name.tolist() == by_position.tolist() != free.tolist()
+    for rows, signs, words in (
+        (frame, {"d": 1}, "no column 'd'"),
+        (frame, {"a": 2}, "-1, 0 or 1"),
+        (frame.to_numpy(), {"a": 1}, "no column names"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            DecisionTreeRegressor(monotonic_cst=signs).fit(rows, y)

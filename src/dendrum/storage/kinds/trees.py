@@ -1,5 +1,6 @@
 """Trees, forests and quantile forests."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,8 @@ def describe_trees(record: FittedTrees, for_pickle: bool) -> State:
         "max_features": int(record.max_features),
         "trees": describe_forest(record.trees, for_pickle),
     }
+    if record.schema.precision is not None:
+        state["precision"] = record.schema.precision
     if record.member_labels is not None:
         state["class_names"] = list(record.member_labels)
     if record.draw is not None:
@@ -39,6 +42,8 @@ def describe_trees(record: FittedTrees, for_pickle: bool) -> State:
 def restore_trees(state: Fields) -> FittedTrees:
     """The reverse of `describe_trees`."""
     schema = restore_schema(state)
+    if state.has("precision"):
+        schema = replace(schema, precision=state.array("precision", np.int8, len(schema.columns)))
     classes = list(map(checked_labels, state.list("classes", np.ndarray)))
     trees = restore_forest(state.part("trees"), schema.n_levels, tuple(map(len, classes)))
     labels = state.list("class_names", np.ndarray) if state.has("class_names") else None

@@ -13,19 +13,25 @@ from dendrum._arrays import Floats
 from dendrum._fitted import Estimator, has_record, record_of
 from dendrum.engine.model.tree import feature_importances
 from dendrum.engine.predict.traversal import predict, predict_winners
+from dendrum.trees.bridge.private import PartialDependenceByRecursion
+from dendrum.trees.bridge.registration import register_when_imported
 from dendrum.trees.fitted.record import FittedTrees
 
 # The class shares that `predict` holds at a time.
 _BLOCK_CELLS = 2**19
 
+register_when_imported()
 
-class TreeModel(MultiOutputMixin, Estimator[FittedTrees], metaclass=ABCMeta):
+
+class TreeModel(
+    MultiOutputMixin, PartialDependenceByRecursion, Estimator[FittedTrees], metaclass=ABCMeta
+):
     """One tree or many. A fit changes nothing in the model until it installs its record."""
 
     class_weight: Any = None
     max_features_: int
 
-    _caches = ("_view", "_members")
+    _caches = ("_view", "_members", "_obstacles", "_tool_view", "_tool_members")
 
     def _attributes(self, record: FittedTrees) -> dict[str, Any]:
         return record.attributes()

@@ -14,6 +14,8 @@ from dendrum._fitted import install, record_of
 from dendrum.engine.grow.pruning import pruning_path
 from dendrum.engine.model.tree import unpack_tree
 from dendrum.engine.predict.traversal import find_leaves
+from dendrum.trees.bridge.thresholds import Float32View, find_obstacles
+from dendrum.trees.bridge.tools import TOOLS, calling_library, check_splits
 from dendrum.trees.estimators.base import TreeClassifier, TreeModel
 from dendrum.trees.fitted.record import FittedTrees
 from dendrum.trees.fitted.tree_view import TreeView, trace_paths
@@ -95,6 +97,14 @@ class DecisionTree(TreeModel):
     def tree_(self) -> TreeView:
         """The nodes as read-only arrays under scikit-learn's names, built on first use."""
         record = record_of(self)
+        if library := calling_library():
+            if "_obstacles" not in vars(self):
+                self._obstacles = find_obstacles(record.trees, record.schema)
+            check_splits(library, self._obstacles)
+        if library in TOOLS:
+            if "_tool_view" not in vars(self):
+                self._tool_view = Float32View(record.trees, record.schema)
+            return self._tool_view
         if "_view" not in vars(self):
             self._view = TreeView(record.trees, record.schema)
         return self._view
@@ -131,8 +141,9 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
         same total. These multiply ``sample_weight``.
     ccp_alpha : float, default=0.0
         The price of a leaf in cost-complexity pruning.
-    monotonic_cst : array-like of shape (n_features,), default=None
+    monotonic_cst : array-like of shape (n_features,) or dict, default=None
         1 where the prediction may only rise with the feature, -1 where it may only fall, or 0.
+        A dict names the columns, as in ``{"price": -1}``, and leaves the others free.
         For one output and at most two classes, where it holds for the second one's probability.
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The features that are categories: a data frame's string, object and category columns, or

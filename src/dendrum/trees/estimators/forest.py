@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
+from sklearn.base import RegressorMixin, is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
@@ -14,13 +14,15 @@ from dendrum._parameters import is_integer
 from dendrum.encoding.notices import warn
 from dendrum.engine.params import TreeParams
 from dendrum.engine.predict.traversal import find_leaves
+from dendrum.trees.bridge.tools import TOOLS, calling_library, check_forest
 from dendrum.trees.estimators.base import TreeClassifier, TreeModel
 from dendrum.trees.estimators.decision_tree import (
     DecisionTree,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
 )
-from dendrum.trees.estimators.members import join_members, make_members
+from dendrum.trees.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
+from dendrum.trees.estimators.members import join_members, make_members, make_tool_members
 from dendrum.trees.fitted.draw import Draw
 from dendrum.trees.fitted.record import FittedTrees
 from dendrum.trees.fitted.tree_view import trace_paths
@@ -96,7 +98,7 @@ class BaseForest(TreeModel):
     @property
     def estimator_params(self) -> tuple[str, ...]:
         """The names of the parameters that the forest shares with its trees."""
-        return tuple(name for name in vars(self._tree_class()) if name in vars(self))
+        return tuple(name for name in vars(self._tree_class()) if hasattr(self, name))
 
     @property
     def estimator(self) -> DecisionTree:
@@ -105,8 +107,9 @@ class BaseForest(TreeModel):
         # To a tree, its own draw is all the rows there are.
         if isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample":
             parameters["class_weight"] = "balanced"
-        splitter = "best" if hasattr(self, "split_search") else "random"
-        return self._tree_class(splitter=splitter, **parameters)
+        if hasattr(self, "split_search"):
+            return self._tree_class(**parameters)
+        return (ExtraTreeClassifier if is_classifier(self) else ExtraTreeRegressor)(**parameters)
 
     @property
     def estimator_(self) -> DecisionTree:
@@ -117,8 +120,15 @@ class BaseForest(TreeModel):
     @property
     def estimators_(self) -> list[DecisionTree]:
         """The fitted trees, built on first use. Assign a list to trim or merge forests."""
+        record = record_of(self)
+        if library := calling_library():
+            check_forest(library, record, self.n_estimators)
+        if library in TOOLS:
+            if "_tool_members" not in vars(self):
+                self._tool_members = make_tool_members(self.estimator, record)
+            return self._tool_members
         if "_members" not in vars(self):
-            self._members = make_members(self.estimator, record_of(self))
+            self._members = make_members(self.estimator, record)
         return self._members
 
     @estimators_.setter

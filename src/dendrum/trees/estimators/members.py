@@ -1,12 +1,17 @@
 """``estimators_``: a forest's trees as separate estimators, and a forest made from such trees."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
+from dendrum._arrays import Longs
 from dendrum._fitted import has_record, install, record_of
+from dendrum.trees.bridge.private import ReplayedDraw
 from dendrum.trees.estimators.decision_tree import DecisionTree
+from dendrum.trees.fitted.draw import Draw
 from dendrum.trees.fitted.record import FittedTrees
 from dendrum.trees.fitting.steps import join_alike
 
@@ -41,6 +46,24 @@ def make_members(template: DecisionTree, forest: FittedTrees) -> Members:
         member = type(template)(**vars(template) | {"random_state": seed})
         members.append(install(member, record))
     return Members(members)
+
+
+def make_tool_members(template: DecisionTree, forest: FittedTrees) -> Members:
+    """The members for an outside tool, which averages their leaves and redraws their rows."""
+    members = make_members(template, replace(forest, trees=forest.voter))
+    for index, member in enumerate(members):
+        member.random_state = ReplayedDraw(member.random_state, partial(_drawn, forest.draw, index))
+    return members
+
+
+def _drawn(draw: Draw | None, index: int) -> Longs:
+    if draw is None or draw.sampling is None:
+        raise ValueError(
+            "This tool needs the rows that each tree drew. They aren't known for a forest that was "
+            "loaded from a model file, or whose trees don't come from one draw of one table. "
+            "The forest's own predict_interval doesn't need them."
+        )
+    return draw.rows(index)
 
 
 def join_members(trees: Sequence[Any], kind: type[DecisionTree]) -> FittedTrees:

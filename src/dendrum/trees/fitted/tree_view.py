@@ -138,9 +138,16 @@ def trace_paths(forest: Forest, leaves: Ints | Longs) -> Any:
         above = parents[nodes[-1]]
         rows.append(rows[-1][above >= 0])
         nodes.append(above[above >= 0])
-    places = np.concatenate(rows), np.concatenate(nodes)
+    shape = len(leaves), len(parents)
+    return indicator_matrix(np.concatenate(rows), np.concatenate(nodes), shape, np.intp)
+
+
+def indicator_matrix(rows: Longs, columns: Longs, shape: tuple[int, int], dtype: type) -> Any:
+    """A sparse matrix with 1 at these places, of the kind that scikit-learn is set to return."""
     kind = csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix
-    return kind((np.ones(len(places[0]), np.intp), places), shape=(len(leaves), len(parents)))
+    # Many of scikit-learn's models refuse 64-bit indices.
+    index = np.int32 if max(len(rows), *shape) < 2**31 else np.int64
+    return kind((np.ones(len(rows), dtype), (rows.astype(index), columns.astype(index))), shape)
 
 
 def _parents(forest: Forest) -> NDArray[np.int64]:

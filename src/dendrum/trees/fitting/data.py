@@ -1,5 +1,6 @@
 """The arguments of ``fit``, checked and turned into arrays."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import is_classifier
 
 from dendrum._arrays import Floats, Ints
 from dendrum.encoding.checks import check_alignment, check_features, check_scales
+from dendrum.encoding.float32 import find_precision
 from dendrum.encoding.schema import Schema, learn_schema
 from dendrum.encoding.targets import check_weights, encode_groups, encode_labels, encode_values
 from dendrum.trees.fitted.draw import Classes
@@ -49,6 +51,7 @@ def read_data(
     """
     if known is None:
         schema, matrix = learn_schema(X, model.categorical_features)
+        schema = replace(schema, precision=find_precision(matrix))
     else:
         schema, matrix = known[0], known[0].encode(X)
     n_rows = matrix.shape[0]

@@ -1,6 +1,7 @@
 """From scikit-learn's parameters for growing a tree to the engine's `TreeParams`."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from dendrum._parameters import (
     is_fraction,
     is_integer,
 )
+from dendrum.encoding.naming import listing
 from dendrum.encoding.schema import Schema
 from dendrum.engine.criteria.table import CRITERIA, criterion_names
 from dendrum.engine.params import TreeParams
@@ -89,14 +91,31 @@ def _count_features(value: Any, n_features: int) -> int:
     raise ParameterError("max_features", expected, value)
 
 
+def read_directions(value: Any, schema: Schema) -> list[int]:
+    """``monotonic_cst`` as -1, 0 or 1 for each feature."""
+    n_features, given = len(schema.columns), value
+    if isinstance(value, Mapping):
+        if schema.names is None:
+            raise ParameterError("monotonic_cst", "an array-like if X has no column names", value)
+        named = {str(name): sign for name, sign in value.items()}
+        if unknown := sorted(named.keys() - schema.display_names):
+            expected = f"keyed by column names, and X has no column {listing(map(repr, unknown))}"
+            raise ParameterError("monotonic_cst", expected, value)
+        given = [named.get(name, 0) for name in schema.display_names]
+    signs = np.asarray(given, dtype=object)
+    if signs.shape != (n_features,) or any(sign not in (-1, 0, 1) for sign in signs):
+        expected = (
+            f"None or an array-like of -1, 0 or 1 for each of the {n_features} features, or a dict "
+            "of those by column name"
+        )
+        raise ParameterError("monotonic_cst", expected, value)
+    return list(map(int, signs))
+
+
 def _directions(value: Any, schema: Schema, n_classes: tuple[int, ...]) -> tuple[int, ...] | None:
     if value is None:
         return None
-    signs = np.asarray(value, dtype=object)
-    n_features = len(schema.columns)
-    if signs.shape != (n_features,) or any(sign not in (-1, 0, 1) for sign in signs):
-        expected = f"None or an array-like of -1, 0 or 1 for each of the {n_features} features"
-        raise ParameterError("monotonic_cst", expected, value)
+    signs = read_directions(value, schema)
     if len(n_classes) > 1 or n_classes[0] > 2:
         task = "multiple outputs" if len(n_classes) > 1 else "multiclass classification"
         raise ValueError(
@@ -108,4 +127,4 @@ def _directions(value: Any, schema: Schema, n_classes: tuple[int, ...]) -> tuple
                 "Categorical features cannot have monotonic constraints unless they are ordered, "
                 f"but monotonic_cst constrains {schema.display_names[feature]!r}."
             )
-    return tuple(map(int, signs)) if signs.any() and n_classes[0] != 1 else None
+    return tuple(signs) if any(signs) and n_classes[0] != 1 else None

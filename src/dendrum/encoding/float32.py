@@ -1,0 +1,60 @@
+"""What becomes of each column in float32, which other libraries' trees compare in."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+from dendrum._arrays import Floats
+from dendrum.encoding.matrices import Matrix
+
+# A column's precision. Float32 can tell the values of the first kind apart, those of the second
+# are float32 already, and those of the third run together.
+ORDINARY, FLOAT32, BLURRED = range(3)
+
+_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 64, 8, 2**15
+# A step of float32 is about this share of the number, and never less than the second.
+_RELATIVE_STEP, _LEAST_STEP = 2**-23.5, 2.0**-149
+# A column is blurred once a step is this share of its spread. For a year of timestamps in seconds
+# it is 8e-6, and for normal numbers around zero it is 5e-8.
+_MOST_BLUR = 2e-6
+
+
+def find_precision(matrix: Matrix) -> NDArray[np.int8] | None:
+    """`ORDINARY`, `FLOAT32` or `BLURRED` for each column, or None if that isn't known.
+
+    A small sample of the rows decides, so that a fit doesn't wait for it.
+    """
+    n_rows, n_features = matrix.shape
+    if np.can_cast(matrix.dtype, np.float32):
+        return np.full(n_features, FLOAT32, np.int8)
+    if issparse(matrix):
+        return None
+    size = min(max(_SAMPLE_CELLS // n_features, _FEWEST_ROWS), _SAMPLE_ROWS, n_rows)
+    rows = np.random.default_rng(0).choice(n_rows, size, replace=False)
+    sample = np.sort(matrix[rows].astype(np.float64), axis=0)
+    with np.errstate(over="ignore"):
+        rounded = sample.astype(np.float32)
+        gaps = sample[1:] - sample[:-1]
+        n_gaps = (gaps > 0).sum(axis=0)
+        steps = np.maximum(abs(sample[1:]) * _RELATIVE_STEP, _LEAST_STEP)
+        # The middle half of the values spans about half of the gaps.
+        narrow = (gaps > 0) & (steps > _MOST_BLUR * gaps * n_gaps / 2)
+    exact = (rounded == sample) | np.isnan(sample)
+    # Whole numbers are no sign of float32, since a column of mostly zeros may hide decimals.
+    is_float32 = exact.all(axis=0) & (sample > np.floor(sample)).any(axis=0)
+    precision = np.where(is_float32, FLOAT32, ORDINARY).astype(np.int8)
+
+    # One pair of values may meet in float32 by chance, but two show a cluster.
+    merged = ((gaps > 0) & (rounded[1:] == rounded[:-1])).sum(axis=0) > 1
+    crowded = (2 * narrow.sum(axis=0) > n_gaps) & ~exact.all(axis=0)
+    for column in np.flatnonzero(merged | crowded):
+        # Short decimals, such as 37.001, can be told from their float32 however close they lie.
+        short = shortest_decimal(rounded[:, column]) == sample[:, column]
+        if not (exact[:, column] | short).all():
+            precision[column] = BLURRED
+    return precision
+
+
+def shortest_decimal(values: NDArray[np.float32]) -> Floats:
+    """The numbers that a user would have typed to get these, such as 0.1 for 0.100000001."""
+    return values.astype(str).astype(np.float64)

@@ -1,0 +1,89 @@
+"""What a tree of float32 thresholds can say of one of ours, and what it can't."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrum._arrays import Bools, Floats
+from dendrum.encoding.float32 import BLURRED, FLOAT32, ORDINARY, shortest_decimal
+from dendrum.encoding.naming import listing
+from dendrum.encoding.schema import Schema
+from dendrum.engine.model.forest import ANY_VALUE, LEAF, Forest
+from dendrum.trees.bridge.private import loaded_tree_class
+from dendrum.trees.fitted.tree_view import UNDEFINED, TreeView
+
+# From here on, float32 skips whole numbers.
+_FIRST_GAP = 2.0**24
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+class Obstacles(NamedTuple):
+    """The columns that such a tree gets wrong, listed for a message. Each is "" if there are none.
+
+    It can't read the ``coded`` ones at all: categories, dates, and numbers with a marker for
+    missing values. It rounds the ``blurred`` ones so much that rows change sides.
+    """
+
+    coded: str
+    blurred: str
+
+
+def find_obstacles(forest: Forest, schema: Schema) -> Obstacles:
+    """What keeps some trees from being written with float32 thresholds.
+
+    If they split one such column then all are listed, so that the trees of a forest agree.
+    """
+    feature, threshold, _ = forest.routing()
+    used = set(np.unique(feature[feature != LEAF]).tolist())
+    columns = enumerate(schema.columns)
+    coded = {at for at, column in columns if column.kind != "numeric" or column.spelling.missing}
+    # Where the fit didn't look at the values, as in format 1, large thresholds are the only sign.
+    limit = _FIRST_GAP if schema.precision is None else _LARGEST
+    large = feature[(abs(threshold) >= limit) & (threshold != ANY_VALUE)]
+    blurred = {*np.flatnonzero(_precision(schema) == BLURRED).tolist(), *np.unique(large).tolist()}
+
+    def names(features: set[int]) -> str:
+        shown = sorted(features) if features & used else []
+        return listing(repr(schema.display_names[at]) for at in shown)
+
+    return Obstacles(names(coded), names(blurred))
+
+
+def _precision(schema: Schema) -> np.ndarray:
+    return np.full(len(schema.columns), ORDINARY) if schema.precision is None else schema.precision
+
+
+def round_for_float32(thresholds: Floats, from_float32: Bools) -> Floats:
+    """Thresholds that send a number rounded to float32 where ours send the number itself.
+
+    A cut between 0.1 and 0.3 lies at 0.2, and a new row with 0.2 goes left. In float32 that row
+    has 0.200000003, so the threshold must rise to just that. Only the float32 nearest to a
+    threshold is in doubt, and we take it to stand for its shortest decimal, unless the
+    column was ``from_float32`` to begin with.
+    """
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(np.float32)
+    tied = nearest.astype(np.float64)
+    goes_left = np.where(from_float32, tied, shortest_decimal(nearest)) <= thresholds
+    # shap may round the threshold too, so it must lie nearer to the float32 before.
+    below = np.nextafter((tied + np.nextafter(nearest, np.float32(-np.inf))) / 2, -np.inf)
+    moved = np.where(goes_left, np.maximum(thresholds, tied), below)
+    return np.where(np.isfinite(tied), moved, thresholds)
+
+
+class Float32View(TreeView):
+    """A ``tree_`` for tools that round the rows to float32, as scikit-learn does."""
+
+    def __init__(self, forest: Forest, schema: Schema) -> None:
+        super().__init__(forest, schema)
+        # Rounding can't save a blurred column, and Treelite's float64 gets it right as it is.
+        precision = _precision(schema)[np.maximum(self.feature, 0)]
+        movable = (self.feature != UNDEFINED) & (precision != BLURRED)
+        thresholds = self.threshold.copy()
+        thresholds[movable] = round_for_float32(thresholds[movable], precision[movable] == FLOAT32)
+        vars(self)["threshold"] = thresholds
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        # shap asks `isinstance`, and then reads only the arrays. Cython classes have no `register`.
+        return loaded_tree_class() or Float32View

@@ -1,0 +1,243 @@
+"""Tools that were written for scikit-learn's trees agree with our predictions, or say why not."""
+
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+import shap
+import treelite
+import treelite.sklearn
+from matplotlib import pyplot
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import ensemble, tree
+from sklearn.base import is_classifier
+from sklearn.inspection import partial_dependence
+from sklearn.utils import check_random_state, estimator_html_repr
+
+import dendrum
+from dendrum.export import to_shap, to_sklearn
+from dendrum.inspection import shap_values
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+RANDOM = np.random.default_rng(0)
+# Short decimals, so that many new rows lie exactly on a threshold.
+X, NEW = RANDOM.integers(0, 60, (2, 200, 4)) / 10
+X[::7, 0] = NEW[::5, 0] = np.nan
+VALUES = np.nan_to_num(X[:, 0], nan=9) + X[:, 1] * X[:, 2] + RANDOM.normal(size=200)
+LABELS = np.array(["a", "b", "c"])[np.digitize(VALUES, [7, 15])]
+TREES = ["DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier"]
+FORESTS = [
+    kind + task for kind in ("RandomForest", "ExtraTrees") for task in ("Classifier", "Regressor")
+]
+
+
+def fit(name, rows=X, **parameters):
+    size = {"n_estimators": 4} if "Forest" in name or "Trees" in name else {}
+    model = getattr(dendrum, name)(random_state=0, **size | parameters)
+    return model.fit(rows, LABELS if is_classifier(model) else VALUES)
+
+
+def answers(model, rows):
+    return model.predict_proba(rows) if is_classifier(model) else model.predict(rows)
+
+
+def in_tool(name, code, **names):
+    """Evaluate code as if it stood in another package."""
+    path = f"/somewhere/site-packages/{name}/module.py"
+    return eval(compile(code, path, "eval"), {"__name__": f"{name}.module", **names})
+
+
+@pytest.mark.parametrize("name", TREES + FORESTS)
+def test_shap_finds_our_own_values(name):
+    model = fit(name)
+    theirs, ours = shap.TreeExplainer(model)(NEW), shap_values(model, NEW)
+    assert_allclose(theirs.values, ours.values, atol=1e-9)
+    assert_allclose(theirs.base_values + theirs.values.sum(axis=1), answers(model, NEW), atol=1e-9)
+
+
+def test_shap_with_background_rows():
+    model = fit("RandomForestRegressor")
+    explainer = shap.Explainer(model, NEW[:20])
+    assert isinstance(explainer, shap.TreeExplainer)
+    found = explainer(NEW)
+    assert_allclose(found.base_values + found.values.sum(axis=1), model.predict(NEW), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", FORESTS)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_treelite_and_scikit_learn_predict_the_same(name, dtype):
+    model, rows = fit(name, X.astype(dtype)), NEW.astype(dtype)
+    imported = treelite.sklearn.import_model(model)
+    expected = answers(model, rows)
+    assert_allclose(treelite.gtil.predict(imported, rows.astype(float)).squeeze(), expected)
+    assert_allclose(answers(to_sklearn(model), rows), expected)
+
+
+def test_float32_columns_beside_float64_ones():
+    frame, new = (pd.DataFrame(rows).astype({0: "f4", 2: "f4"}) for rows in (X, NEW))
+    model = fit("RandomForestRegressor", frame)
+    assert_array_equal(to_sklearn(model).apply(new), model.apply(new))
+
+
+def test_a_majority_vote_reaches_the_tools():
+    model = fit("RandomForestClassifier", voting="hard", max_depth=2)
+    expected, found = model.predict_proba(NEW), shap.TreeExplainer(model)(NEW)
+    assert_allclose(found.base_values + found.values.sum(axis=1), expected, atol=1e-9)
+    assert_allclose(
+        treelite.gtil.predict(treelite.sklearn.import_model(model), NEW)[:, 0], expected
+    )
+    assert_allclose(to_sklearn(model).predict_proba(NEW), expected)
+    with pytest.warns(UserWarning, match="other takes a forest for the mean.*majority vote"):
+        in_tool("other", "model.estimators_", model=model)
+
+
+def test_scikit_learn_shows_the_tree_as_it_would_its_own():
+    rows, labels = [[1.0, 5], [2, 5], [3, 6], [4, 6], [5, 5]], list("aabbb")
+    ours = dendrum.DecisionTreeClassifier().fit(rows, labels)
+    theirs = tree.DecisionTreeClassifier().fit(rows, labels)
+    assert tree.export_text(ours) == tree.export_text(theirs)
+    assert tree.export_graphviz(ours) == tree.export_graphviz(theirs)
+    boxes = [[box.get_text() for box in tree.plot_tree(one, filled=True)] for one in (ours, theirs)]
+    pyplot.close("all")
+    assert boxes[0] == boxes[1]
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeRegressor", "RandomForestRegressor"])
+def test_partial_dependence_by_recursion(name):
+    frame = pd.DataFrame(X + RANDOM.random(X.shape), columns=list("abcd"))
+    model = fit(name, frame)
+    options = {"features": ["b", "c"], "method": "recursion", "grid_resolution": 5}
+    expected = partial_dependence(to_sklearn(model), frame, **options).average
+    assert_allclose(partial_dependence(model, frame, **options).average, expected)
+    assert_allclose(partial_dependence(model, frame.iloc[:, ::-1], **options).average, expected)
+
+
+def test_partial_dependence_of_a_category_and_several_outputs():
+    frame = pd.DataFrame({"x": [0.0, 1] * 6, "town": list("aabbcc") * 2})
+    y = frame["x"] + frame["town"].map({"a": 10, "b": 30, "c": 20})
+    model = dendrum.DecisionTreeRegressor().fit(frame, np.c_[y, -y])
+    found = partial_dependence(model, frame, ["town"], categorical_features=["town"])
+    assert_allclose(found.average, [[10.5, 30.5, 20.5], [-10.5, -30.5, -20.5]])
+
+
+def test_the_rows_that_forestci_redraws_are_the_real_ones(tmp_path):
+    model = fit("RandomForestRegressor")
+    assert isinstance(model, ensemble._forest.BaseForest)
+    redraw = "[check(one.random_state).randint(0, 200, 200) for one in model.estimators_]"
+    found = in_tool("forestci", redraw, model=model, check=check_random_state)
+    assert_array_equal(found, model.estimators_samples_)
+    assert isinstance(model[0].random_state, int)
+    dendrum.save(model, tmp_path / "model")
+    with pytest.raises(ValueError, match="loaded from a model file"):
+        in_tool(
+            "forestci", redraw, model=dendrum.load(tmp_path / "model"), check=check_random_state
+        )
+
+
+@pytest.mark.parametrize("column", [pd.Categorical(LABELS), pd.to_datetime(VALUES, unit="D")])
+def test_categories_and_dates_stop_the_tools(column):
+    model = fit("RandomForestRegressor", pd.DataFrame({"x": X[:, 1], "odd": column}))
+    message = "splits of 'odd'.*inspection.shap_values"
+    for tool in (shap.TreeExplainer, shap.Explainer, treelite.sklearn.import_model):
+        with pytest.warns(UserWarning, match=message), pytest.raises((ValueError, TypeError)):
+            tool(model)
+    for tool in (tree.export_text, tree.export_graphviz):
+        with pytest.warns(UserWarning, match="plot.tree") as caught:
+            tool(model[0])
+        assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match=r"splits of 'odd'.*to_onnx"):
+        to_sklearn(model)
+    assert model[0].tree_.node_count > 1
+    assert estimator_html_repr(model)
+
+
+STEPS = np.arange(100)
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "ExtraTreesClassifier"])
+@pytest.mark.parametrize(
+    "x",
+    [
+        1.7e9 + STEPS / 2,
+        10**12 + STEPS,
+        1 + STEPS * 1e-10,
+        1.7e9 + STEPS * 3601,
+        STEPS * 1e300,
+        STEPS * 1e-50,
+        np.where(abs(STEPS - 50) < 12, 50 + STEPS * 1e-9, STEPS),
+    ],
+)
+def test_cuts_finer_than_float32(name, x, tmp_path):
+    dendrum.save(getattr(dendrum, name)().fit(x[:, None], STEPS >= 50), tmp_path / "model")
+    model = dendrum.load(tmp_path / "model")
+    with pytest.warns(UserWarning, match="'x0' more finely than float32.*shap_values"):
+        shap.TreeExplainer(model)
+    with pytest.warns(UserWarning, match="background"):
+        to_shap(model)
+    with pytest.raises(ValueError, match="too coarse for the cuts of 'x0'"):
+        to_sklearn(model)
+
+
+@pytest.mark.parametrize(
+    "x",
+    [
+        2000 + STEPS % 3,
+        37 + STEPS / 1000,
+        STEPS * 1e-10,
+        1.1**STEPS * 1e9,
+        RANDOM.normal(100, 15, 100),
+    ],
+)
+def test_ordinary_columns_pass(x):
+    model = dendrum.ExtraTreesRegressor(3, random_state=0).fit(x[:, None], STEPS)
+    assert_allclose(to_sklearn(model).predict(x[:, None]), model.predict(x[:, None]))
+
+
+@pytest.mark.parametrize(
+    ("decision", "words"), [({"calibrate": True}, "calibrat"), ({"threshold": 0.2}, "threshold")]
+)
+def test_calibration_and_thresholds_are_not_dropped_in_silence(decision, words):
+    with warnings.catch_warnings(action="ignore"):
+        model = dendrum.RandomForestClassifier(9, **decision).fit(X, VALUES > 10)
+    with pytest.warns(UserWarning, match=words):
+        treelite.sklearn.import_model(model)
+    with pytest.raises(ValueError, match=words):
+        to_sklearn(model)
+    if "calibrate" in decision:
+        with pytest.warns(UserWarning, match=words):
+            shap.TreeExplainer(model)
+
+
+def test_a_quantile_forest_does_not_pass_for_a_random_forest():
+    model = fit("QuantileForestRegressor")
+    assert not isinstance(model, ensemble.RandomForestRegressor)
+    with pytest.raises(ValueError, match="quantiles"):
+        to_sklearn(model)
+    with pytest.warns(UserWarning, match="predicts quantiles"):
+        in_tool("forestci", "model.estimators_", model=model)
+
+
+def test_treelite_is_not_given_a_wrong_number_of_trees():
+    model = fit("RandomForestRegressor")
+    model.estimators_ = model.estimators_[:2]
+    with pytest.raises(ValueError, match=r"set_params\(n_estimators=2\)"):
+        treelite.sklearn.import_model(model)
+
+
+def test_registering_waits_for_the_import():
+    program = """
+import sys, dendrum
+class Mine(dendrum.RandomForestClassifier): pass
+assert not {"sklearn.tree", "sklearn.ensemble"} & sys.modules.keys()
+from sklearn import ensemble, tree
+assert isinstance(Mine(), ensemble.RandomForestClassifier)
+assert not isinstance(Mine(), (ensemble.ExtraTreesClassifier, ensemble.RandomForestRegressor))
+assert isinstance(dendrum.ExtraTreeRegressor(), tree.DecisionTreeRegressor)
+assert isinstance(dendrum.BaggingRegressor(), ensemble.BaggingRegressor)
+assert type(tree.__loader__) is type(dendrum.__loader__)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
