@@ -11,7 +11,7 @@ from dendrum.inspection import _neighbors, neighbors
 @pytest.mark.parametrize("k", [1, 7, 150])
 @pytest.mark.parametrize(("n_trees", "max_depth"), [(3, None), (300, 1)])
 def test_equals_comparing_every_pair(mixed, n_trees, max_depth, k, monkeypatch):
-    monkeypatch.setattr(_neighbors, "_BLOCK_PAIRS", 1000)
+    monkeypatch.setattr(_neighbors, "_ROWS_PER_TASK", 64)
     X, y = mixed
     forest = RandomForestRegressor(n_trees, max_depth=max_depth, n_jobs=2, random_state=0)
     leaves = forest.fit(X[:150], y[:150]).apply(X)

@@ -39,12 +39,18 @@ class Truth(NamedTuple):
 
 
 class _Nodes(NamedTuple):
-    """A leaf is its own ``child`` and sends nothing right, so a walk that has ended stays."""
+    """A leaf is its own ``child`` and sends nothing right, so a walk that has ended stays.
+
+    The leaves' values are as in a `SparseTree`.
+    """
 
     child: Ints
     feature: Ints
     threshold: Floats
     missing_right: Bools
+    starts: Longs
+    stops: Longs
+    columns: Ints
     values: Floats
 
 
@@ -70,7 +76,10 @@ def tree_losses(tree: NarrowTree, matrix: Any, rows: Longs, truth: Truth) -> Flo
         source.feature,
         np.where(leaf, np.inf, source.threshold),
         ~(leaf | source.missing_left),
-        source.values / truth.scale,
+        source.starts,
+        source.stops,
+        source.columns,
+        source.values if truth.classify else source.values / truth.scale[source.columns],
     )
     most_walks = _N_LANES * (min(n_used, int(source.depth.max())) + 2)
     row, node, shuffled, moving = np.empty((4, most_walks), np.int32)
@@ -149,11 +158,13 @@ def _step(nodes: _Nodes, node: int, value: float) -> int:
 
 @inline
 def _loss(nodes: _Nodes, truth: Truth, leaf: int, row: int) -> float:
-    loss = 0.0
+    loss, entry, stop = 0.0, nodes.starts[leaf], nodes.stops[leaf]
     for output in range(truth.targets.shape[1]):
         target = truth.targets[row, output]
         if truth.classify:
-            loss -= nodes.values[leaf, int(target)]
+            while entry < stop - 1 and nodes.columns[entry] < target:
+                entry += 1
+            loss -= nodes.values[entry] * (nodes.columns[entry] == target)
         else:
-            loss += (nodes.values[leaf, output] - target) ** 2
+            loss += (nodes.values[entry + output] - target) ** 2
     return loss

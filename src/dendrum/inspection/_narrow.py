@@ -9,14 +9,14 @@ import numpy as np
 
 from dendrum._arrays import Floats, Longs
 from dendrum.engine.model.forest import LEAF, UNSEEN, Forest
-from dendrum.engine.model.tree import unpack_tree
+from dendrum.engine.model.tree import unpack_sparse
 
 
 class NarrowTree:
     """``nodes.feature`` counts among ``features``, the forest's features that the tree uses."""
 
     def __init__(self, forest: Forest, index: int) -> None:
-        tree = unpack_tree(forest, index)
+        tree = unpack_sparse(forest, index)
         # `LEAF` indexes the spare entry at the end.
         used = np.zeros(forest.n_features + 1, bool)
         used[tree.feature] = True

@@ -1,13 +1,19 @@
-"""The training rows that a forest takes to be most like a row."""
+"""The training rows that a forest takes to be most like a row.
 
-import itertools
+Leaves can hold thousands of rows, so a search doesn't count every pair with a leaf in common. It
+reads a row's leaves from the smallest up. With 100 trees, a training row that is in none of the
+first 10 leaves can share at most 90, so once ``k`` rows share more than that, the search is over.
+"""
+
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array, get_index_dtype
 
-from dendrum._arrays import Floats, Longs
+from dendrum._arrays import Floats, Ints, Longs
 from dendrum._fitted import record_of
+from dendrum._jit import inline, kernel, widen
 from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import ordered_map, thread_count
 from dendrum.encoding.notices import warn
@@ -17,8 +23,7 @@ from dendrum.inspection._models import fitted
 from dendrum.trees.estimators.base import TreeModel, n_jobs_of
 from dendrum.trees.fitted.draw import digest_training
 
-# The pairs of rows with a leaf in common that one task may find.
-_BLOCK_PAIRS = 2**21
+_ROWS_PER_TASK = 1024
 
 
 class Neighbors(NamedTuple):
@@ -39,6 +44,8 @@ class Neighbors(NamedTuple):
 
 def neighbors(forest: Any, X_train: Any, X: Any, k: int = 5) -> Neighbors:
     """The training rows that share the most leaves with each row.
+
+    Each call first sends all of ``X_train`` down the trees, so ask for many rows in one call.
 
     Parameters
     ----------
@@ -73,36 +80,83 @@ def neighbors(forest: Any, X_train: Any, X: Any, k: int = 5) -> Neighbors:
     if digest and digest["X"] != digest_training(known, np.empty(0), None, None)["X"]:
         warn("X_train isn't what the forest was fitted on. The neighbours are rows of X_train.")
 
-    residents = _leaves(trees, known, n_jobs).T.tocsr()
-    leaves = _leaves(trees, matrix, n_jobs)
-    most_pairs = np.clip((leaves @ np.diff(residents.indptr).astype(np.int64)).max(), k, n_known)
-    block_size = max(_BLOCK_PAIRS // most_pairs, 1)
+    index = _index_rows(trees, find_leaves(trees, known, n_jobs))
+    leaves = find_leaves(trees, matrix, n_jobs)
 
     def search(start: int) -> Longs:
-        return _best_keys(leaves[start : start + block_size] @ residents, int(k))
+        own = leaves[start : start + _ROWS_PER_TASK]
+        nodes = own + trees.node_starts[:-1]
+        starts, stops = index.starts[nodes], index.starts[nodes + 1]
+        order = np.argsort(stops - starts).astype(np.int64)
+        keys = np.full((len(own), k), n_known, np.int64)
+        _search(index, own, nodes, order, np.full(n_known, -1, np.int16), keys)
+        return np.sort(keys)
 
-    starts = range(0, matrix.shape[0], block_size)
-    keys = np.concatenate(list(ordered_map(search, starts, thread_count(n_jobs))))
+    tasks = range(0, len(leaves), _ROWS_PER_TASK)
+    keys = np.concatenate(list(ordered_map(search, tasks, thread_count(n_jobs))))
     return Neighbors(keys % n_known, -(keys // n_known) / trees.n_trees)
 
 
-def _leaves(forest: Forest, matrix: Any, n_jobs: int | None) -> csr_array:
-    """A matrix of rows by nodes, with 1 at each row's leaves."""
-    leaves, n_nodes = find_leaves(forest, matrix, n_jobs), int(forest.node_starts[-1])
-    index = get_index_dtype(maxval=max(leaves.size, n_nodes))
-    nodes = (leaves + forest.node_starts[:-1].astype(index)).ravel()
-    starts = np.arange(0, len(nodes) + 1, forest.n_trees, dtype=index)
-    ones = np.ones(len(nodes), np.min_scalar_type(forest.n_trees))
-    return csr_array((ones, nodes, starts), shape=(len(leaves), n_nodes))
+class _Index(NamedTuple):
+    """Row ``r`` reaches ``leaves[r]``, and node ``n`` holds ``rows[starts[n]:starts[n + 1]]``."""
+
+    leaves: Ints
+    starts: Longs
+    rows: Ints
 
 
-def _best_keys(shared: csr_array, k: int) -> Longs:
-    """For each row, its ``k`` least values of ``position - n_known * shared leaves``."""
-    keys = shared.indices - shared.shape[1] * shared.data.astype(np.int64)
-    best = np.empty((shared.shape[0], k), np.int64)
-    for row, (start, stop) in enumerate(itertools.pairwise(shared.indptr)):
-        found = keys[start:stop]
-        if len(found) < k:
-            found = np.append(found, np.setdiff1d(np.arange(k), shared.indices[start:stop]))
-        best[row] = np.partition(found, k - 1)[:k]
-    return np.sort(best, axis=1)
+def _index_rows(forest: Forest, leaves: Ints) -> _Index:
+    n_nodes = int(forest.node_starts[-1])
+    kind = get_index_dtype(maxval=max(leaves.size, n_nodes))
+    nodes = (leaves + forest.node_starts[:-1].astype(kind)).ravel()
+    starts = np.arange(0, len(nodes) + 1, forest.n_trees, dtype=kind)
+    by_node = csr_array((np.ones(len(nodes), bool), nodes, starts), (len(leaves), n_nodes)).tocsc()
+    return _Index(leaves, by_node.indptr.astype(np.int64), np.asarray(by_node.indices, np.int32))
+
+
+@kernel
+def _search(
+    index: _Index, leaves: Ints, nodes: Longs, order: Longs, seen_by: NDArray[Any], keys: Longs
+) -> None:
+    """For each row, keep the least keys ``position - n_known * shared leaves`` in a heap."""
+    n_known, n_trees = index.leaves.shape
+    for row in range(len(leaves)):
+        heap = keys[row]
+        # The earliest rows fill up the list if too few others share a leaf.
+        for other in range(len(heap)):
+            seen_by[other] = row
+            _offer(heap, other - n_known * _count_equal(leaves[row], index.leaves[other]))
+        for n_read in range(n_trees):
+            node = nodes[row, order[row, n_read]]
+            for other in index.rows[index.starts[node] : index.starts[node + 1]]:
+                # A leaf's rows ascend, so if this one can't get in, nor can those after it.
+                if widen(other) - n_known * (n_trees - n_read) >= heap[0]:
+                    break
+                if seen_by[other] != row:
+                    seen_by[other] = row
+                    shared = _count_equal(leaves[row], index.leaves[other])
+                    _offer(heap, widen(other) - n_known * shared)
+
+
+@inline
+def _count_equal(some: Ints, others: Ints) -> int:
+    count = 0
+    for tree in range(len(some)):
+        count += 1 if some[tree] == others[tree] else 0
+    return count
+
+
+@inline
+def _offer(heap: Longs, key: int) -> None:
+    """Put a key in place of the greatest, which is ``heap[0]``, if it is less."""
+    if key >= heap[0]:
+        return
+    hole = 0
+    while 2 * hole + 1 < len(heap):
+        child = 2 * hole + 1
+        if child + 1 < len(heap) and heap[child + 1] > heap[child]:
+            child += 1
+        if heap[child] <= key:
+            break
+        heap[hole], hole = heap[child], child
+    heap[hole] = key

@@ -10,13 +10,13 @@ from narwhals.dependencies import is_pandas_dataframe
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
-from dendrum.engine.model.forest import LEAF, Forest
+from dendrum.engine.model.forest import Forest
 from dendrum.inspection._auto_shap import explain_auto
 from dendrum.inspection._calibrated import explain_scaling
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._shap_values import ShapValues
-from dendrum.inspection._shapley import explain
+from dendrum.inspection._shapley import explain, mean_values
 from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.estimators.base import TreeModel, n_jobs_of
 
@@ -82,25 +82,25 @@ def explain_forest(voter: Forest, matrix: Any, n_jobs: int | None) -> tuple[Floa
     values = np.zeros((n_rows, voter.n_features, voter.n_columns))
     bases = np.zeros((voter.n_trees, voter.n_columns))
     # What one of two classes gains, the other loses.
-    columns = slice(1, 2) if voter.n_classes == (2,) else slice(None)
-    tile_size = min(max(_TILE_CELLS // values[0, :, columns].size, _FEW_ROWS), _MOST_ROWS)
+    columns = range(1 if voter.n_classes == (2,) else 0, voter.n_columns)
+    tile_size = min(max(_TILE_CELLS // (voter.n_features * len(columns)), _FEW_ROWS), _MOST_ROWS)
 
     def explain_tile(task: tuple[int, int]) -> tuple[slice, Longs, Any]:
         start, index = task
         tree, tile = NarrowTree(voter, index), slice(start, min(start + tile_size, n_rows))
-        nodes, leaf = tree.nodes, tree.nodes.left == LEAF
-        bases[index] = np.average(nodes.values[leaf], axis=0, weights=nodes.weight[leaf])
+        nodes = tree.nodes
+        bases[index] = mean_values(nodes, voter.n_columns)
         if len(tree.features) == 0:
             return tile, tree.features, 0.0
-        # Shifting all values changes no contribution, and keeps a large mean from blurring them.
-        shifted = nodes.values if any(voter.n_classes) else nodes.values - bases[index]
-        nodes = nodes._replace(values=np.ascontiguousarray(shifted[:, columns]))
+        if not any(voter.n_classes):
+            # Shifting all values changes no contribution, which a large mean would blur.
+            nodes = nodes._replace(values=nodes.values - bases[index, nodes.columns])
         cells = tree.read(matrix, np.arange(tile.start, tile.stop))
-        return tile, tree.features, explain(nodes, cells).transpose(2, 0, 1)
+        return tile, tree.features, explain(nodes, columns, cells).transpose(2, 0, 1)
 
     tasks = itertools.product(range(0, n_rows, tile_size), range(voter.n_trees))
     for tile, features, part in ordered_map(explain_tile, tasks, thread_count(n_jobs)):
-        values[tile, features, columns] += part
+        values[tile, features, columns.start :] += part
     values /= voter.n_trees
     if voter.n_classes == (2,):
         values[:, :, 0] -= values[:, :, 1]

@@ -22,6 +22,8 @@ edge
     The step into a node, which has that node's number. Edge 0, into the root, asks nothing.
 lane
     One of the rows that make the tour together, as the elements of a vector.
+slot
+    One of the columns of the tree's values that a tour explains. Many classes take several tours.
 """
 
 from functools import cache
@@ -30,14 +32,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import roots_legendre
 
-from dendrum._arrays import Bools, Floats, Ints
-from dendrum._jit import inline, kernel
+from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum._jit import inline, kernel, trailing_zeros, widen
 from dendrum.engine.model.forest import LEAF
-from dendrum.engine.model.tree import Tree
+from dendrum.engine.model.tree import SparseTree
 
 _MOST_LANES = 128
-# Very deep trees, or very many classes, get fewer lanes.
-_SCRATCH_CELLS = 2**24
+# A tour's slots are the bits of one integer.
+_MOST_SLOTS = 32
+# Very deep trees get fewer lanes.
+_SCRATCH_CELLS = 2**20
 
 
 class _Edges(NamedTuple):
@@ -54,8 +58,8 @@ class _Edges(NamedTuple):
     missing: Bools
     # The z of the formulas.
     cover: Floats
-    # The columns in which any leaf below has a value. Deep down, that is few of the classes.
-    present: Bools
+    # A bit for each slot in which any leaf below has a value. Deep down, those are few.
+    present: Longs
 
 
 class _Scratch(NamedTuple):
@@ -65,16 +69,25 @@ class _Scratch(NamedTuple):
     weights: Floats
     # P, by depth, point and lane.
     chances: Floats
-    # The sums of value * P over the leaves visited below, by depth, column, point and lane.
+    # The sums of value * P over the leaves visited below, by depth, slot, point and lane.
     sums: Floats
     # The o of an edge, and that of its earlier edge, by depth and lane.
     agrees: Floats
     agreed: Floats
 
 
-def explain(tree: Tree, cells: Floats) -> Floats:
-    """The Shapley values of some rows, by feature, column of the tree's values, and row."""
-    n_nodes, n_columns = tree.values.shape
+def mean_values(tree: SparseTree, n_columns: int) -> Floats:
+    """What the tree predicts for a row that has lost every feature."""
+    leaves = np.flatnonzero(tree.left == LEAF)
+    sizes = (tree.stops - tree.starts)[leaves]
+    entries = np.arange(sizes.sum()) + np.repeat(tree.stops[leaves] - sizes.cumsum(), sizes)
+    shares = np.repeat(tree.weight[leaves] / tree.weight[leaves].sum(), sizes)
+    return np.bincount(tree.columns[entries], shares * tree.values[entries], n_columns)
+
+
+def explain(tree: SparseTree, columns: range, cells: Floats) -> Floats:
+    """The Shapley values of some rows, by feature, each of these columns of the values, and row."""
+    n_nodes, n_slots = len(tree.left), min(len(columns), _MOST_SLOTS)
     edges = _Edges(
         parent=np.zeros(n_nodes, np.int32),
         earlier=np.zeros(n_nodes, np.int32),
@@ -83,26 +96,29 @@ def explain(tree: Tree, cells: Floats) -> Floats:
         high=np.full(n_nodes, np.inf),
         missing=np.ones(n_nodes, bool),
         cover=np.ones(n_nodes),
-        present=(tree.values != 0) & (tree.left == LEAF)[:, np.newaxis],
+        present=np.empty(n_nodes, np.int64),
     )
     _describe_edges(tree, edges)
     points, weights = _quadrature((int(edges.n_features.max()) + 1) // 2)
     n_depths = int(tree.depth.max()) + 1
-    room = _SCRATCH_CELLS // (n_depths * len(points) * (n_columns + 1))
+    room = _SCRATCH_CELLS // (n_depths * len(points) * (n_slots + 1))
     n_lanes = min(len(cells), _MOST_LANES, max(room, 1))
     scratch = _Scratch(
         points,
         weights,
         np.ones((n_depths, len(points), n_lanes)),
-        np.zeros((n_depths, n_columns, len(points), n_lanes)),
+        np.zeros((n_depths, n_slots, len(points), n_lanes)),
         *np.empty((2, n_depths, n_lanes)),
     )
-    values = np.empty((cells.shape[1], n_columns, len(cells)))
-    for start in range(0, len(cells), n_lanes):
-        lanes = np.ascontiguousarray(cells[start : start + n_lanes].T)
-        credits = np.zeros((len(lanes), n_columns, lanes.shape[1]))
-        _tour(tree, edges, lanes, scratch, credits)
-        values[:, :, start : start + n_lanes] = credits
+    values = np.empty((cells.shape[1], len(columns), len(cells)))
+    for first in range(0, len(columns), n_slots):
+        block = columns[first : first + n_slots]
+        _find_present(tree, block.start, len(block), edges.present)
+        for start in range(0, len(cells), n_lanes):
+            lanes = np.ascontiguousarray(cells[start : start + n_lanes].T)
+            credits = np.zeros((len(lanes), len(block), lanes.shape[1]))
+            _tour(tree, edges, block.start, lanes, scratch, credits)
+            values[:, first : first + n_slots, start : start + n_lanes] = credits
     return values
 
 
@@ -113,7 +129,7 @@ def _quadrature(n_points: int) -> tuple[Floats, Floats]:
 
 
 @kernel
-def _describe_edges(tree: Tree, edges: _Edges) -> None:
+def _describe_edges(tree: SparseTree, edges: _Edges) -> None:
     for node in range(len(tree.left)):
         left, right = tree.left[node], tree.right[node]
         if left == LEAF:
@@ -130,21 +146,37 @@ def _describe_edges(tree: Tree, edges: _Edges) -> None:
         low, cut, high = edges.low[earlier], tree.threshold[node], edges.high[earlier]
         edges.low[left], edges.high[left] = low, min(cut, high)
         edges.low[right], edges.high[right] = max(cut, low), high
-    for node in range(len(tree.left) - 1, 0, -1):
-        for column in range(edges.present.shape[1]):
-            edges.present[edges.parent[node], column] |= edges.present[node, column]
 
 
 @kernel
-def _tour(tree: Tree, edges: _Edges, cells: Floats, scratch: _Scratch, credits: Floats) -> None:
-    """Go down and back up every edge, depth first. ``cells`` is by feature and lane."""
+def _find_present(tree: SparseTree, first_column: int, n_slots: int, present: Longs) -> None:
+    for node in range(len(tree.left) - 1, -1, -1):
+        left, right = tree.left[node], tree.right[node]
+        present[node] = 0 if left == LEAF else present[left] | present[right]
+        for entry in range(tree.starts[node], tree.stops[node]):
+            slot = widen(tree.columns[entry]) - first_column
+            if 0 <= slot < n_slots and tree.values[entry]:
+                present[node] |= 1 << slot
+
+
+@kernel
+def _tour(
+    tree: SparseTree,
+    edges: _Edges,
+    first_column: int,
+    cells: Floats,
+    scratch: _Scratch,
+    credits: Floats,
+) -> None:
+    """Go down and back up every edge that leads to a value. ``cells`` is by feature and lane."""
     node = tree.left[0]
     while node:
-        _descend(tree, edges, node, cells, scratch)
-        if tree.left[node] != LEAF:
-            node = tree.left[node]
-            continue
-        _reach_leaf(tree, node, cells.shape[1], scratch)
+        if edges.present[node]:
+            _descend(tree, edges, node, cells, scratch)
+            if tree.left[node] != LEAF:
+                node = tree.left[node]
+                continue
+            _reach_leaf(tree, node, first_column, credits, scratch)
         while node:
             _ascend(tree, edges, node, scratch, credits)
             parent = edges.parent[node]
@@ -155,7 +187,7 @@ def _tour(tree: Tree, edges: _Edges, cells: Floats, scratch: _Scratch, credits: 
 
 
 @inline
-def _descend(tree: Tree, edges: _Edges, node: int, cells: Floats, scratch: _Scratch) -> None:
+def _descend(tree: SparseTree, edges: _Edges, node: int, cells: Floats, scratch: _Scratch) -> None:
     """Multiply P by the edge's g over its earlier edge's g."""
     depth, parent, earlier = tree.depth[node], edges.parent[node], edges.earlier[node]
     values = cells[tree.feature[parent]]
@@ -182,31 +214,34 @@ def _test(edges: _Edges, edge: int, values: Floats, agrees: Floats) -> None:
 
 
 @inline
-def _reach_leaf(tree: Tree, leaf: int, n_lanes: int, scratch: _Scratch) -> None:
-    depth = tree.depth[leaf]
-    for column in range(tree.values.shape[1]):
-        value = tree.values[leaf, column]
-        if value:
+def _reach_leaf(
+    tree: SparseTree, leaf: int, first_column: int, credits: Floats, scratch: _Scratch
+) -> None:
+    depth, (_, n_slots, n_lanes) = tree.depth[leaf], credits.shape
+    for entry in range(tree.starts[leaf], tree.stops[leaf]):
+        slot, value = tree.columns[entry] - first_column, tree.values[entry]
+        if 0 <= slot < n_slots and value:
             for point in range(len(scratch.points)):
-                sums, chances = scratch.sums[depth, column, point], scratch.chances[depth, point]
+                sums, chances = scratch.sums[depth, slot, point], scratch.chances[depth, point]
                 for lane in range(n_lanes):
                     sums[lane] = value * chances[lane]
 
 
 @inline
-def _ascend(tree: Tree, edges: _Edges, node: int, scratch: _Scratch, credits: Floats) -> None:
+def _ascend(tree: SparseTree, edges: _Edges, node: int, scratch: _Scratch, credits: Floats) -> None:
     """Credit the edge's feature with its change in h, and move the sums up to the parent."""
     depth, feature = tree.depth[node], tree.feature[edges.parent[node]]
     cover, earlier_cover = edges.cover[node], edges.cover[edges.earlier[node]]
     agrees, agreed = scratch.agrees[depth], scratch.agreed[depth]
-    for column in range(tree.values.shape[1]):
-        if not edges.present[node, column]:
-            continue
-        credit = credits[feature, column]
+    slots = edges.present[node]
+    while slots:
+        slot = trailing_zeros(slots)
+        slots &= slots - 1
+        credit = credits[feature, slot]
         for point, t in enumerate(scratch.points):
             weight = scratch.weights[point] / (1 - t)
             after, before = weight / (cover * (1 - t) + t), weight / (earlier_cover * (1 - t) + t)
-            here, above = scratch.sums[depth, column, point], scratch.sums[depth - 1, column, point]
+            here, above = scratch.sums[depth, slot, point], scratch.sums[depth - 1, slot, point]
             for lane in range(len(credit)):
                 below = here[lane]
                 credit[lane] += below * (agrees[lane] * after - agreed[lane] * before)

@@ -12,7 +12,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from dendrum._arrays import Longs
 from dendrum._fitted import install, record_of
 from dendrum.engine.grow.pruning import pruning_path
-from dendrum.engine.model.tree import unpack_tree
+from dendrum.engine.model.tree import unpack_sparse, unpack_tree
 from dendrum.engine.predict.traversal import find_leaves
 from dendrum.trees.bridge.thresholds import Float32View, find_obstacles
 from dendrum.trees.bridge.tools import TOOLS, calling_library, check_splits
@@ -87,7 +87,7 @@ class DecisionTree(TreeModel):
 
     def get_depth(self) -> int:
         """The number of splits between the root and the deepest leaf."""
-        return self.tree_.max_depth
+        return int(unpack_sparse(record_of(self).trees, 0).depth.max())
 
     def get_n_leaves(self) -> int:
         """The number of leaves."""

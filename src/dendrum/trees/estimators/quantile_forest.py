@@ -5,19 +5,20 @@ leaf share it by their weights. Their targets, with those masses, are the row's 
 """
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum._jit import kernel, trailing_zeros
+from dendrum._jit import inline, kernel, widen
 from dendrum._parameters import ParameterError
 from dendrum._threads import ordered_map, thread_count
 from dendrum.encoding.notices import DataWarning, warn
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.params import TreeParams
+from dendrum.engine.sorting import SPARE_ROOM, index_of, key_of, make_entry, sort_entries
 from dendrum.trees.estimators.random_forest import RandomForestRegressor
 from dendrum.trees.fitted.record import FittedTrees, LeafRows
 from dendrum.trees.fitting.data import Data
@@ -29,6 +30,9 @@ _ROWS_PER_TASK = 512
 _FEW_IN_A_LEAF = 3
 # Masses that add up to a quantile exactly, but for rounding, have reached it.
 _ALMOST = 1 - 1e-12
+_EMPTY = -1
+# A row's ranks come in runs, so a slot that is taken is left by a long odd step.
+_PROBE_STEP = 0x9E3779B1
 
 
 class QuantileForestRegressor(RandomForestRegressor):
@@ -106,6 +110,8 @@ def _fill_leaves(forest: Forest, data: Data, n_threads: int) -> LeafRows:
     matrix = data.matrix.tocsr() if issparse(data.matrix) else data.matrix
     weights = np.ones(len(data.targets)) if data.weights is None else data.weights
     kept = np.flatnonzero(weights)
+    # Rows that share leaves have like targets, so in this order they lie close in memory.
+    kept = kept[data.targets[kept, 0].argsort(kind="stable")]
     rows = np.empty((forest.n_trees, len(kept)), np.int32)
 
     def fill(index: int) -> Longs:
@@ -143,8 +149,9 @@ def _predict_quantiles(
 
     def read(records: Longs) -> Floats:
         found = np.empty((len(records), n_outputs, len(levels)))
-        masses, marks = np.zeros(n_training), np.zeros(n_training // 64 + 1, np.uint64)
-        _read_quantiles(leaves, records, goals, masses, marks, found)
+        n_members = (leaves.starts[records + 1] - leaves.starts[records]).sum(axis=1).max()
+        masses = _allocate_masses(min(int(n_members), n_training))
+        _read_quantiles(leaves, records, goals, masses, found)
         return found
 
     for rows, records in find_records(forest, matrix, n_jobs):
@@ -154,39 +161,63 @@ def _predict_quantiles(
     return values
 
 
+class _Masses(NamedTuple):
+    """One row's distribution: a hash table from a target's rank to its mass.
+
+    It is as large as that row's leaves, not as the training table. ``entries`` lists the slots in
+    use, with their ranks as keys to sort by.
+    """
+
+    ranks: Ints
+    masses: Floats
+    entries: Longs
+    spare: Longs
+
+
+def _allocate_masses(most_ranks: int) -> _Masses:
+    n_slots = 2 << most_ranks.bit_length()
+    entries, spare = np.empty((2, most_ranks + SPARE_ROOM), np.int64)
+    return _Masses(np.full(n_slots, _EMPTY, np.int32), np.zeros(n_slots), entries, spare)
+
+
 @kernel
 def _read_quantiles(
-    leaves: LeafRows,
-    records: Longs,
-    goals: Floats,
-    masses: Floats,
-    marks: NDArray[Any],
-    out: Floats,
+    leaves: LeafRows, records: Longs, goals: Floats, table: _Masses, out: Floats
 ) -> None:
-    """For each row, find the first target at which the masses so far reach each goal.
-
-    A bit in ``marks`` stands for each rank with mass, so no row's targets are ever sorted.
-    """
+    """For each row, find the first target at which the masses so far reach each goal."""
     for row in range(len(records)):
         for output in range(len(leaves.ranks)):
-            for record in records[row]:
-                members = leaves.rows[leaves.starts[record] : leaves.starts[record + 1]]
-                total = 0.0
-                for member in members:
-                    total += leaves.weights[member]
-                for member in members:
-                    rank = leaves.ranks[output, member]
-                    masses[rank] += leaves.weights[member] / total
-                    marks[rank >> 6] |= np.uint64(1) << np.uint64(rank & 63)
-            reached, so_far, rank = 0, 0.0, 0
-            for word in range(len(marks)):
-                while marks[word]:
-                    rank = 64 * word + np.int64(trailing_zeros(marks[word]))
-                    marks[word] &= marks[word] - np.uint64(1)
-                    so_far += masses[rank]
-                    masses[rank] = 0.0
-                    while reached < len(goals) and so_far >= goals[reached]:
-                        out[row, output, reached] = leaves.targets[output, rank]
-                        reached += 1
+            entries = table.entries[: _add_masses(leaves, records[row], output, table)]
+            sort_entries(entries, table.spare, len(leaves.weights))
+            reached, so_far = 0, 0.0
+            for entry in entries:
+                slot = index_of(entry)
+                so_far += table.masses[slot]
+                table.ranks[slot], table.masses[slot] = _EMPTY, 0.0
+                while reached < len(goals) and so_far >= goals[reached]:
+                    out[row, output, reached] = leaves.targets[output, key_of(entry)]
+                    reached += 1
             for level in range(reached, len(goals)):
-                out[row, output, level] = leaves.targets[output, rank]
+                out[row, output, level] = leaves.targets[output, key_of(entries[-1])]
+
+
+@inline
+def _add_masses(leaves: LeafRows, records: Longs, output: int, table: _Masses) -> int:
+    """Share out each leaf's unit of mass. Return the number of different ranks that got some."""
+    n_entries, mask = 0, len(table.ranks) - 1
+    for record in records:
+        members = leaves.rows[leaves.starts[record] : leaves.starts[record + 1]]
+        total = 0.0
+        for member in members:
+            total += leaves.weights[member]
+        for member in members:
+            rank = widen(leaves.ranks[output, member])
+            slot = rank & mask
+            while (table.ranks[slot] != rank) & (table.ranks[slot] != _EMPTY):
+                slot = (slot + _PROBE_STEP) & mask
+            # An entry is always written, and counted only if it is new, which saves a branch.
+            table.entries[n_entries] = make_entry(rank, slot)
+            n_entries += table.ranks[slot] == _EMPTY
+            table.ranks[slot] = rank
+            table.masses[slot] += leaves.weights[member] / total
+    return n_entries

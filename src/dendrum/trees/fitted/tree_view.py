@@ -10,7 +10,7 @@ from sklearn import get_config
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import ANY_VALUE, LEAF, UNSEEN, Forest
-from dendrum.engine.model.tree import unpack_tree
+from dendrum.engine.model.tree import feature_importances, unpack_tree
 from dendrum.engine.predict.traversal import find_leaves
 
 # What scikit-learn puts in a leaf's feature and threshold.
@@ -115,12 +115,14 @@ class TreeView:
 
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
         """How far each feature lowers the impurity, as a share of the total if ``normalize``."""
+        if normalize:
+            return feature_importances(self._forest)
         branch = self.feature != UNDEFINED
         cost = self.impurity * (self.weighted_n_node_samples / self.weighted_n_node_samples[0])
         gain = cost - cost[self.children_left] - cost[self.children_right]
         gains = np.zeros(self.n_features)
         np.add.at(gains, self.feature[branch], gain[branch])
-        return gains / gains.sum() if normalize and gains.sum() > 0 else gains
+        return gains
 
 
 def _stack_outputs(values: Floats, widths: Longs) -> Floats:
