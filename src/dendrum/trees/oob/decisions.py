@@ -48,7 +48,7 @@ def check_decision(calibrate: Any, threshold: Any, targets: NDArray[Any], classe
     if len(classes[0]) != 2:
         raise ValueError(
             f"A threshold chooses between two classes, but the target has {len(classes[0])}. "
-            "To favour some of several classes, give them class weights."
+            "To favour some of several classes, give their rows more weight."
         )
     if is_tuned(threshold):
         check_scoring("threshold", threshold, targets, classes)
