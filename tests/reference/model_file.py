@@ -1,4 +1,4 @@
-"""A reader of regression forests that knows only what docs/deployment.md says of the format."""
+"""A reader of regression forests that knows only what docs/model-format.md says."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Model files and pickles. docs/deployment.md describes their format."""
+"""Model files and pickles. docs/model-format.md describes their format."""
 
 from dendrum.storage.files import load, load_with_notes, save
 from dendrum.storage.pickles import new_model as new_model
