@@ -6,8 +6,11 @@ BIN := $(VENV)/bin
 # Python compiles the few modules that get imported, where pip would spend a minute on them all.
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 unexport PYTHONDONTWRITEBYTECODE
+LOWEST = $(shell sed -n 's/^ *"\(.*\)>=\([0-9.]*\)",$$/\1==\2/p' pyproject.toml)
+# Each worker starts on its own part of the suite, and so needs other kernels than its neighbour.
+PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-slow test-bounds lint
+.PHONY: demo test test-plain test-slow test-bounds test-lowest lint
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -15,14 +18,23 @@ demo: $(VENV)/.installed
 		-o build/penguins.dendrum --report build/penguins.html
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -q -n auto -m 'not slow'
+	$(PYTEST) -m 'not slow'
+
+# As plain Python, kernels are very slow, so these are the engine's tests on the smallest tables.
+test-plain: $(VENV)/.installed-dev
+	NUMBA_DISABLE_JIT=1 $(BIN)/pytest -q tests/engine/test_lanes.py tests/engine/test_levels.py \
+		-k '(test_lanes and not compiler) or stump'
 
 test-slow: $(VENV)/.installed-dev
 	$(BIN)/pytest -q -m slow
 
 # Kernels check no bounds, so this run finds what would otherwise corrupt memory in silence.
 test-bounds: $(VENV)/.installed-dev
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(abspath $(VENV))/bounds-cache" $(BIN)/pytest -q -n auto
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(abspath $(VENV))/bounds-cache" $(PYTEST)
+
+# Not all of the lowest versions have wheels for a Python after 3.12.
+test-lowest:
+	$(MAKE) test VENV=.venv-lowest PIN='$(LOWEST)'
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

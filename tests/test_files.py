@@ -5,6 +5,9 @@ import pytest
 
 from dendrum._files import atomic_write
 
+posix_only = pytest.mark.skipif(os.name == "nt", reason="Windows has other rules for files")
+A_FOLDER = PermissionError if os.name == "nt" else IsADirectoryError
+
 
 @pytest.fixture
 def old(tmp_path):
@@ -40,6 +43,7 @@ def test_a_failure_leaves_the_folder_as_it_was(old, name, error):
     assert contents(old.parent) == {"model": b"old"}
 
 
+@posix_only
 def test_permissions_are_the_old_files_or_else_the_usual_ones(old):
     write(old.with_name("other"))
     assert old.with_name("other").stat().st_mode == old.stat().st_mode
@@ -56,20 +60,20 @@ def test_a_link_stays_a_link(old):
     assert old.read_bytes() == b"new"
 
 
+@posix_only
 def test_the_longest_name_works(tmp_path):
     write(tmp_path / ("n" * 255))
     assert contents(tmp_path) == {"n" * 255: b"new"}
 
 
-@pytest.mark.parametrize(
-    ("name", "error"), [("absent/model", FileNotFoundError), (".", IsADirectoryError)]
-)
+@pytest.mark.parametrize(("name", "error"), [("absent/model", FileNotFoundError), (".", A_FOLDER)])
 def test_an_error_names_the_callers_path(tmp_path, name, error):
     with pytest.raises(error) as caught:
         write(str(tmp_path / name))
     assert caught.value.filename == str(tmp_path / name)
 
 
+@posix_only
 def test_a_pipe_is_written_through(tmp_path):
     pipe = tmp_path / "pipe"
     os.mkfifo(pipe)

@@ -4,29 +4,68 @@ on:
   push:
     branches: [main]
   pull_request:
+  # Nothing is pinned, so this run finds what a new release of a dependency has broken.
+  schedule:
+    - cron: "17 5 * * 1"
+  workflow_dispatch:
 
 permissions:
   contents: read
 
+defaults:
+  run:
+    shell: bash
+
 jobs:
-  check:
-    name: make ${{ matrix.make }} (Python ${{ matrix.python }} ${{ matrix.pin }})
+  source:
+    name: make ${{ matrix.make }} (Python ${{ matrix.python }})
     runs-on: ubuntu-latest
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", make: lint test test-slow }
-          - { python: "3.12", make: test }
-          - { python: "3.13", make: test }
-          - { python: "3.11", make: test, pin: "scikit-learn==1.6.*" }
+          - { python: "3.11", make: test-lowest }
           - { python: "3.12", make: test-bounds }
+          - { python: "3.13", make: lint test-plain test-slow }
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: ${{ matrix.python }}
-          cache: pip
-          cache-dependency-path: pyproject.toml
-      - run: make ${{ matrix.make }} PIN="${{ matrix.pin }}"
+      - run: make --keep-going ${{ matrix.make }}
+
+  wheel:
+    name: wheel (${{ matrix.system }}, Python ${{ matrix.python }})
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
+        python: ["3.11", "3.12", "3.13"]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: ${{ matrix.python }}
+      - name: Install OpenMP, which Treelite needs
+        if: runner.os == 'macOS'
+        run: brew install libomp
+      - name: Build and install the wheel
+        run: |
+          python -m pip wheel --no-deps --wheel-dir dist .
+          python -m pip install "$(ls dist/*.whl)[dev]"
+      - name: Check that a first run compiles nothing
+        env:
+          NUMBA_CACHE_DIR: compiled
+        run: |
+          dendrum fit examples/penguins.csv --target species --report species.html
+          dendrum fit examples/penguins.csv --target body_mass_g --report mass.html
+          test ! -e compiled
+      - name: Test the installed wheel
+        run: python -m pytest -q -n auto --dist worksteal -m "not slow" tests
+      - uses: actions/upload-artifact@v4
+        with:
+          name: wheel-${{ matrix.system }}-${{ matrix.python }}
+          path: dist/*.whl

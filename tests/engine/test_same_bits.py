@@ -54,11 +54,6 @@ def test_plain_python_gives_the_bits_of_compiled_code():
     assert fingerprint_with(True, NUMBA_DISABLE_JIT="1") == fingerprint(True)
 
 
-def test_the_tests_of_lanes_pass_as_plain_python():
-    arguments = "-m", "pytest", "-q", "tests/engine/test_lanes.py", "-k", "not compiler"
-    assert " passed" in python(*arguments, NUMBA_DISABLE_JIT="1")
-
-
 @pytest.mark.slow
 def test_a_processor_without_vector_extensions_gives_the_same_bits():
     generic = fingerprint_with(False, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="")
