@@ -16,6 +16,10 @@ from dendrum._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from dendrum.encoding.notices import DataWarning
+    from dendrum.family.imputation.imputer import ForestImputer
+    from dendrum.family.isolation.forest import IsolationForest
+    from dendrum.family.selection.selector import ShadowSelector
+    from dendrum.family.survival.forest import RandomSurvivalForest
     from dendrum.linear.adaline import Adaline
     from dendrum.linear.perceptron import Perceptron
     from dendrum.readers import read_table
@@ -44,12 +48,16 @@ __all__ = [
     "ExtraTreeRegressor",
     "ExtraTreesClassifier",
     "ExtraTreesRegressor",
+    "ForestImputer",
+    "IsolationForest",
     "OOBSearch",
     "Perceptron",
     "QuantileForestRegressor",
     "RandomForestClassifier",
     "RandomForestRegressor",
+    "RandomSurvivalForest",
     "RandomTreesEmbedding",
+    "ShadowSelector",
     "load",
     "read_table",
     "save",
@@ -70,12 +78,16 @@ _HOMES = {
     "ExtraTreeRegressor": "trees.estimators.extra_tree",
     "ExtraTreesClassifier": "trees.estimators.extra_trees",
     "ExtraTreesRegressor": "trees.estimators.extra_trees",
+    "ForestImputer": "family.imputation.imputer",
+    "IsolationForest": "family.isolation.forest",
     "OOBSearch": "trees.tuning.oob_search",
     "Perceptron": "linear.perceptron",
     "QuantileForestRegressor": "trees.estimators.quantile_forest",
     "RandomForestClassifier": "trees.estimators.random_forest",
     "RandomForestRegressor": "trees.estimators.random_forest",
     "RandomTreesEmbedding": "trees.estimators.embedding",
+    "RandomSurvivalForest": "family.survival.forest",
+    "ShadowSelector": "family.selection.selector",
     "load": "storage",
     "read_table": "readers",
     "save": "storage",

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 
 import dendrum
@@ -90,6 +91,12 @@ def fit_models():
                 X[:24], flags[:24]
             ),
             "auto_regressor": dendrum.AutoForestRegressor(random_state=0).fit(X[:24], values[:24]),
+            "survival": dendrum.RandomSurvivalForest(**oob).fit(
+                X, np.c_[weights < 1.5, np.exp(values).round(1)], weights
+            ),
+            "isolation": dendrum.IsolationForest(**few, max_features=4, contamination=0.1).fit(X),
+            "imputer": dendrum.ForestImputer({"n_estimators": 3}, donors=2, random_state=0).fit(X),
+            "selector": dendrum.ShadowSelector(dendrum.RandomForestRegressor(**few)).fit(X, values),
             "perceptron": dendrum.Perceptron(epochs=4, keep="average", record=True).fit(
                 numbers, words
             ),
@@ -110,12 +117,18 @@ def answers(model, table):
             found[method] = (np.hstack(answer) if isinstance(answer, list) else answer).tolist()
     if isinstance(model, dendrum.QuantileForestRegressor):
         found["quantiles"] = model.predict(table, [0.1, 0.9]).tolist()
+    if isinstance(model, dendrum.RandomSurvivalForest):
+        found["survival"] = model.predict_survival_function(table, return_array=True).tolist()
+    if isinstance(model, dendrum.IsolationForest):
+        found["explained"] = model.explain(table).tolist()
+    if hasattr(model, "transform"):
+        found["transformed"] = model.transform(table).to_csv()
     return found
 
 
 # A file leaves out what has an entry for each training row.
 BY_ROW = {"sampling", "samplings", "predictions", "oob_prediction_", "oob_decision_function_"}
-CACHES = {"_view", "_members", "voter"}
+CACHES = {"_view", "_members", "voter", "_falls", "_savings_by_leaf"}
 
 
 def assert_same(found, expected, where="model", whole=False):
@@ -127,6 +140,8 @@ def assert_same(found, expected, where="model", whole=False):
             one._asdict() if isinstance(one, tuple) else vars(one) for one in (found, expected)
         )
         found, expected = ({k: v for k, v in one.items() if k not in skipped} for one in parts)
+    if isinstance(expected, csr_array):
+        found, expected = found.toarray(), expected.toarray()
     if isinstance(expected, np.ndarray):
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape), where
         plain = np.ndarray.tolist if expected.dtype == object else np.ndarray.tobytes
@@ -148,4 +163,5 @@ KINDS = (
     *("bagging_classifier", "bagging_regressor", "perceptron", "adaline", "encoded_linear"),
     *("extra_tree_classifier", "extra_tree_regressor", "embedding"),
     *("auto_classifier", "auto_regressor"),
+    *("survival", "isolation", "imputer", "selector"),
 )

@@ -247,7 +247,7 @@ def test_any_change_to_an_array(files, load, kind, random):
     if array.size and array.dtype.kind in "bif" and random.random() < 0.8:
         extremes = [np.nan, np.inf, 1e308] if array.dtype.kind == "f" else [2**31 - 1, -(2**31)]
         value = random.choice([-1, 0, 1, 2, array.max() + 1, array.size, *extremes])
-        array.flat[random.randrange(array.size)] = value
+        array.flat[random.randrange(array.size)] = np.array(value).astype(array.dtype)
     else:
         longer = np.concatenate([array, array]) if array.ndim else array
         arrays[place] = random.choice(

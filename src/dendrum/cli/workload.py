@@ -32,6 +32,8 @@ def run_common() -> None:
             for X in _dense_tables():
                 _fit_and_use(model, X, folder)
         _fit_linear_models(_dense_tables()[0])
+        for X in _dense_tables():
+            _fit_family(X)
         for target in ("label", "amount"):
             _run_commands(folder, target)
 
@@ -90,6 +92,18 @@ def _fit_and_use(model: Any, X: Any, folder: Path) -> None:
         inspection.shap_values(each, X[:2])
     if getattr(model, "oob_score", False):
         inspection.oob_importance(model, X, y, random_state=0)
+
+
+def _fit_family(X: Any) -> None:
+    y = np.c_[np.arange(_N_ROWS) % 2, _frame()["amount"]]
+    survival = dendrum.RandomSurvivalForest(20, oob_score=True, random_state=0).fit(X, y)
+    inspection.oob_importance(survival, X, y)
+    isolation = dendrum.IsolationForest(n_estimators=3, random_state=0).fit(X)
+    imputer = dendrum.ForestImputer({"n_estimators": 3}, donors=2, random_state=0).fit(X)
+    for rows in (X[:1], X):
+        survival.predict_survival_function(rows)
+        isolation.explain(rows)
+        imputer.transform(rows)
 
 
 def _fit_linear_models(X: Any) -> None:

@@ -87,7 +87,7 @@ class Schema:
         if (matrix := self._encode_named_rows(X)) is not None:
             return matrix
         source = open_records(X, self._labels) or open_source(X, "X")
-        places = self._locate(source)
+        places = self.locate(source)
         in_hours = self._find_hours(source)
         rows = [] if in_hours else self._encode_rows(source, places)
         if rows and (matrix := self._from_rows(rows)) is not None:
@@ -144,7 +144,7 @@ class Schema:
             and X.flags.aligned
         )
 
-    def _locate(self, source: Source) -> list[int] | None:
+    def locate(self, source: Source) -> list[int] | None:
         """The place of each of the model's columns in the source, or None if they line up."""
         check_shape(source.shape)
         places = None

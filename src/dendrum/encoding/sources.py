@@ -41,6 +41,10 @@ class Source:
         """Some of a labelled table's columns, in the given order."""
         raise NotImplementedError
 
+    def native(self) -> Any:
+        """The table, as its library holds it."""
+        return nw.to_native(self.table, pass_through=True)
+
     def matrix(self) -> Matrix | None:
         """The whole table in one step, if it holds nothing but numbers."""
         return readable(self.table) if self.table.dtype.kind in "biuf" else None

@@ -11,6 +11,7 @@ from sklearn.base import is_classifier
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
+from dendrum.family.survival.forest import RandomSurvivalForest, as_regression
 from dendrum.inspection._auto_importance import shuffled_falls
 from dendrum.inspection._detours import Truth, tree_losses
 from dendrum.inspection._models import fitted
@@ -70,7 +71,7 @@ def oob_importance(
 
     Parameters
     ----------
-    forest : forest, AutoForest or bagging model
+    forest : forest, AutoForest, survival forest or bagging model
         Fitted, with or without ``oob_score``.
     X, y, sample_weight, groups
         What it was fitted with. Anything else is refused.
@@ -91,13 +92,15 @@ def oob_importance(
     >>> abs(oob_importance(forest, X, y).importances_mean).round(1).tolist()
     [0.5, 0.0]
     """
-    model = fitted(forest, "oob_importance", BaseForest, AutoForest, Bag)
+    model = fitted(forest, "oob_importance", BaseForest, AutoForest, RandomSurvivalForest, Bag)
+    metric = "probability of the true class" if is_classifier(model) else "R²"
+    if isinstance(model, RandomSurvivalForest):
+        (model, y), metric = as_regression(model, y, sample_weight), "R² of the log-rank scores"
     measure = _falls_of_blend if isinstance(model, AutoForest) else _falls_of_members
     falls = measure(model, random_state, X, y, sample_weight, groups)
     if falls.size == 0:
         raise ValueError("No member left two rows out, so oob_importance has nothing to shuffle.")
     names = list(getattr(model, "feature_names_in_", (f"x{i}" for i in range(len(falls)))))
-    metric = "probability of the true class" if is_classifier(model) else "R²"
     return Importance(falls.mean(axis=1), falls.std(axis=1), falls, names, metric)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from dendrum.family.survival.forest import RandomSurvivalForest
 from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.bagging.base import Bag
 from dendrum.trees.estimators.base import TreeModel
@@ -15,6 +16,7 @@ from dendrum.trees.tuning.oob_search import OOBSearch
 _KINDS: dict[type, str] = {
     BaseForest: "forest",
     AutoForest: "AutoForest",
+    RandomSurvivalForest: "survival forest",
     Bag: "bagging model",
     DecisionTree: "single tree",
     TreeModel: "tree or forest",

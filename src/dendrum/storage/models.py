@@ -8,11 +8,25 @@ from inspect import signature
 from typing import Any
 
 from dendrum._fitted import install, record_of
+from dendrum.family.imputation.imputer import ForestImputer
+from dendrum.family.isolation.forest import IsolationForest
+from dendrum.family.selection.selector import ShadowSelector
+from dendrum.family.survival.forest import RandomSurvivalForest
 from dendrum.linear.adaline import Adaline
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.linear.perceptron import Perceptron
 from dendrum.storage.checks import Fields, NewerFileError, State
-from dendrum.storage.kinds import auto, bagging, linear, search, trees
+from dendrum.storage.kinds import (
+    auto,
+    bagging,
+    imputer,
+    isolation,
+    linear,
+    search,
+    selector,
+    survival,
+    trees,
+)
 from dendrum.storage.layout import Layout, is_fitted
 from dendrum.storage.migrations import upgrade
 from dendrum.trees.auto.estimators import AutoForestClassifier, AutoForestRegressor
@@ -42,6 +56,10 @@ MODELS: dict[type, Layout] = {
     BaggingClassifier: bagging.BAG,
     BaggingRegressor: bagging.BAG,
     OOBSearch: search.SEARCH,
+    RandomSurvivalForest: survival.SURVIVAL,
+    IsolationForest: isolation.ISOLATION,
+    ForestImputer: imputer.IMPUTER,
+    ShadowSelector: selector.SELECTOR,
     Perceptron: linear.LINEAR,
     Adaline: linear.LINEAR,
     EncodedLinear: linear.ENCODED,

@@ -1,0 +1,1 @@
+"""Other uses of a forest: survival, outliers, filling gaps and choosing features."""

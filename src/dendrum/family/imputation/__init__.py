@@ -1,0 +1,1 @@
+"""Filling the gaps of a table with a forest for each column."""

@@ -1,0 +1,1 @@
+"""Isolation forests, which find the rows that random cuts set apart soonest."""

@@ -1,0 +1,1 @@
+"""Choosing features by testing each against shuffled copies of them all."""

@@ -1,0 +1,52 @@
+"""From the importances of the rounds so far to a verdict on each feature.
+
+In Boruta (Kursa and Rudnicki, 2010), a feature scores a hit in each round in which it beats the
+best shadow, and is confirmed if it does so in more than half of them. But the luckiest of the real
+features that are noise stays lucky in every round, and it beats a typical round's best shadow in
+about half of all tables. So here a hit has to clear a higher *bar*: the importance that the best
+shadow exceeds only with the chance ``alpha``.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtr, stdtrit
+
+from dendrum._arrays import Bools, Floats, Longs
+
+# The rounds that it takes to know the best shadow's spread.
+FEWEST_ROUNDS = 8
+
+
+def find_bar(shadows: Floats, alpha: float) -> float:
+    """The upper end of a one-sided prediction interval for the next round's best shadow."""
+    n = len(shadows)
+    if n < 2:
+        return float(shadows[0])
+    margin = stdtrit(n - 1, 1 - alpha) * np.sqrt(1 + 1 / n) * shadows.std(ddof=1)
+    return float(shadows.mean() + margin)
+
+
+def count_hits(importances: Floats, bar: float, alpha: float) -> tuple[Bools, Bools]:
+    """Which features clear the bar in significantly more than half of the rounds, and in fewer."""
+    n, hits = len(importances), np.count_nonzero(importances > max(bar, 0), axis=0)
+    return bdtr(n - hits, n, 0.5) <= alpha, bdtr(hits, n, 0.5) <= alpha
+
+
+class Verdict(NamedTuple):
+    """The confirmed features, the doubtful ones, and every feature's rank."""
+
+    support: Bools
+    support_weak: Bools
+    ranking: Longs
+
+
+def judge(importances: Floats, shadows: Floats, confirmed: Bools) -> Verdict:
+    """A feature that isn't confirmed is doubtful if it typically beats the best shadow."""
+    medians = np.median(importances, axis=0)
+    weak = ~confirmed & (medians > max(float(np.median(shadows)), 0))
+    ranking = np.where(confirmed, 1, 2)
+    rejected = np.flatnonzero(~confirmed & ~weak)
+    by_importance = rejected[np.argsort(-medians[rejected], kind="stable")]
+    ranking[by_importance] = 2 + weak.any() + np.arange(len(rejected))
+    return Verdict(confirmed.copy(), weak, ranking)

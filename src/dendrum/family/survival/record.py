@@ -1,0 +1,75 @@
+"""A fitted survival forest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from dendrum._arrays import Bools, Floats
+from dendrum._fitted import Record
+from dendrum.engine.model.forest import Forest
+from dendrum.family.leaf_values import average_leaves
+from dendrum.family.survival.curves import survival_falls
+from dendrum.trees.fitted.record import FittedTrees, OobResults
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSurvival(Record):
+    """A regression forest on the log-rank scores, and what its leaves say about survival.
+
+    Attributes
+    ----------
+    forest
+        The regression forest, with its schema and its draw.
+    times, is_event
+        The distinct training times in order, and which of them have an event.
+    risks
+        For each leaf, its cumulative hazard summed over the times that have an event.
+    hazards
+        A sparse matrix of leaves by times, or None if the model keeps no curves.
+    oob
+        Harrell's C on the out-of-bag risks, and those risks.
+    """
+
+    forest: FittedTrees
+    times: Floats
+    is_event: Bools
+    risks: Floats
+    hazards: csr_array | None
+    oob: OobResults | None = None
+
+    @cached_property
+    def voter(self) -> Forest:
+        """The trees, predicting risk."""
+        return self.forest.trees.predicting(self.risks[:, None])
+
+    def cumulative_hazard(self, matrix: Any, times: Floats, n_jobs: int | None) -> Floats:
+        """The mean of the leaves' Nelson-Aalen estimates, as rows by times."""
+        return self._add_up(self._steps(), matrix, times, n_jobs)
+
+    def survival(self, matrix: Any, times: Floats, n_jobs: int | None) -> Floats:
+        """The mean of the leaves' Kaplan-Meier estimates, as rows by times."""
+        curves = self._add_up(self._falls, matrix, times, n_jobs)
+        return np.maximum(np.subtract(1, curves, out=curves), 0, out=curves)
+
+    @cached_property
+    def _falls(self) -> csr_array:
+        return survival_falls(self._steps())
+
+    def _steps(self) -> csr_array:
+        if self.hazards is None:
+            raise NotImplementedError("This forest has no curves. Fit it with low_memory=False.")
+        return self.hazards
+
+    def _add_up(self, steps: csr_array, matrix: Any, times: Floats, n_jobs: int | None) -> Floats:
+        """Each step counts at the first of the ``times`` that reaches it, and from then on."""
+        wanted, places = np.unique(times, return_inverse=True)
+        columns = np.searchsorted(wanted, self.times)
+        # Steps after the last time that is wanted go to a spare column.
+        shape = steps.shape[0], max(len(wanted), columns[-1] + 1)
+        moved = csr_array((steps.data, columns[steps.indices], steps.indptr), shape=shape)
+        curves = average_leaves(self.forest.trees, moved, matrix, n_jobs)
+        np.cumsum(curves, axis=1, out=curves)
+        return curves if np.array_equal(places, np.arange(shape[1])) else curves[:, places]
