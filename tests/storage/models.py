@@ -121,7 +121,7 @@ def answers(model, table):
         found["survival"] = model.predict_survival_function(table, return_array=True).tolist()
     if isinstance(model, dendrum.IsolationForest):
         found["explained"] = model.explain(table).tolist()
-    if hasattr(model, "transform"):
+    if isinstance(model, dendrum.ForestImputer | dendrum.ShadowSelector):
         found["transformed"] = model.transform(table).to_csv()
     return found
 
