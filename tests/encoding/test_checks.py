@@ -1,5 +1,7 @@
 """Warnings about data that would mislead, and silence about data that wouldn't."""
 
+import io
+import re
 import warnings
 
 import numpy as np
@@ -36,6 +38,7 @@ def fit(X, y=Y, groups=None, **parameters):
         ("v", [" " if i % 9 == 0 else f"{i % 40}" for i in ROWS], "numbers as text"),
         ("v", pd.Series(ROWS % 50, dtype=object), "numbers as text or objects"),
         ("v", [f"2024-{i % 12 + 1:02}-{i % 7 + 10}" for i in ROWS], "dates as text.*to_datetime"),
+        ("v", [f"{i % 24}:{i % 5}0" for i in ROWS], "times as text.*to_timedelta"),
         ("v", [f"row {i} says" for i in ROWS], "different value in almost every row.*Drop it"),
         ("v", [f"k{i}" if i % 3 == 0 else None for i in ROWS], "different value"),
         ("id", ROWS // 5, "60 values repeat.*groups"),
@@ -98,6 +101,37 @@ def test_outputs_on_different_scales():
     assert not warnings_of(tree.fit, X, y.assign(price=X["x"] * 9 + 1e9, constant=1))
 
 
+def test_an_amount_given_to_a_classifier():
+    assert "300 classes in 300 rows" in fit(X, ROWS)
+    assert not fit(X, ROWS % 100)
+
+
+def test_class_weights_that_can_do_nothing():
+    assert "Set bootstrap=True" in fit(X, class_weight="balanced", bootstrap=False)
+    assert not fit(X, class_weight="balanced", bootstrap=False, min_samples_leaf=5)
+    assert not fit(X, class_weight="balanced")
+
+
+def test_a_category_that_pandas_read_as_gaps():
+    features = X.assign(town=np.where(Y, "NA", X["town"]))
+    tree = dendrum.DecisionTreeClassifier().fit(features, Y)
+    again = pd.read_csv(io.StringIO(features.to_csv(index=False)))
+    assert re.search("'NA'.*'town'.*keep_default_na", warnings_of(tree.predict, again))
+    assert not warnings_of(tree.predict, pd.concat([again, features]))
+    assert not warnings_of(tree.predict, again.dropna())
+
+
+def test_dates_that_pandas_read_as_numbers():
+    days = pd.DataFrame({"day": pd.date_range("2023-12-01", periods=N)})
+    tree = dendrum.DecisionTreeRegressor().fit(days, ROWS)
+    compact = days["day"].dt.strftime("%Y%m%d").astype(int).to_frame()
+    assert tree.predict(compact).tolist() == tree.predict(compact * 1.0).tolist() == ROWS.tolist()
+    assert tree.predict({"day": 20231203}).tolist() == [2]
+    for wrong in (20231341, 1701388800):
+        with pytest.raises(ValueError, match="Expected dates"):
+            tree.predict(compact.assign(day=wrong))
+
+
 def test_sets_that_hold_every_class():
     y = np.where(ROWS % 15 == 0, (ROWS // 15 + 3) % 7, ROWS % 7)
     features = (ROWS % 7 + RANDOM.random(N) / 2)[:, None]
@@ -112,4 +146,4 @@ def test_quantiles_from_tiny_leaves():
     forest = dendrum.QuantileForestRegressor(5).fit(X, y)
     assert "min_samples_leaf" in warnings_of(forest.predict, X, band)
     assert not warnings_of(forest.predict, X)
-    assert not warnings_of(forest.set_params(min_samples_leaf=5).fit(X, y).predict, X, band)
+    assert not warnings_of(forest.set_params(min_samples_leaf=10).fit(X, y).predict, X, band)

@@ -47,6 +47,8 @@ def refusal(path):
         (["3:45", "3:50:10", "2:59"], [13500, 13810, 10740]),
         (["1:23.5", "1:25", "59:59.25"], [83.5, 85, 3599.25]),
         (["2h 50m", "19h", "5m", "1d 1h"], [10200, 68400, 300, 90000]),
+        (["11 AM", "1:30 PM", "12 a.m."], [39600, 48600, 0]),
+        (["2h50", "1h05", "3h"], [10200, 3900, 10800]),
         (["1 hour, 5 minutes", "90 sec", "PT2H30M"], [3900, 90, 9000]),
         (["1 day, 2:00:00", "0 days 00:00:30", "-1 day, 23:00:00"], [93600, 30, -3600]),
     ],
@@ -55,6 +57,12 @@ def test_times_have_one_unit(save, cells, seconds):
     table = read_training(save(column(cells)))
     np.testing.assert_allclose(table.frame["v"] * 3600, seconds)
     assert "'v' is read as hours" in table.notices[0]
+
+
+def test_lap_times_under_a_minute_are_seconds(save):
+    table = read_training(save(column(["59.812", "1:01.5", "58.20", "57.1"])))
+    assert table.frame["v"].tolist() == [59.812, 61.5, 58.2, 57.1]
+    assert "'v' is read as seconds" in table.notices[0]
 
 
 def test_the_notice_on_short_times_names_the_other_reading(save):
@@ -125,6 +133,69 @@ def test_one_flag_makes_any_strays_missing(save, stray, every):
     expected = [cell if isinstance(cell, int) else np.nan for cell in cells]
     np.testing.assert_array_equal(table.frame["v"], expected)
     assert f"{n_strays} cells that are not numbers" in table.notices[0]
+
+
+@pytest.mark.parametrize("form", ["{} sq ft", "{} m2", "${:,}", "{} inhabitants"])
+def test_a_unit_may_be_any_words(save, form):
+    numbers = range(500, 3500, 50)
+    assert read_training(save(column(map(form.format, numbers)))).frame["v"].tolist() == [*numbers]
+
+
+@pytest.mark.parametrize("form", ["{}k", "kr {}", "'{}", "approx. {}"])
+def test_other_text_beside_every_number_is_removed_on_request(save, form):
+    path = save(column(map(form.format, range(500, 3500, 50))))
+    table = follow(path, read_training(path).notices[0], "--numeric")
+    assert table.frame["v"].tolist() == [*range(500, 3500, 50)]
+
+
+def test_a_doubtful_mark_beside_a_unit_is_no_stray(save):
+    path = save(column(["850 kg", "1,200 kg", "15,300 kg"]))
+    with pytest.raises(ValueError, match="decimal mark"):
+        read_training(path, Options(kinds={"v": "numeric"}))
+    assert read_training(path, Options(decimal=".")).frame["v"].tolist() == [850, 1200, 15300]
+
+
+def test_swiss_thousands_and_months_with_a_slash(save):
+    swiss = column(["850", "1\N{RIGHT SINGLE QUOTATION MARK}200"])
+    assert read_training(save(swiss)).frame["v"].tolist() == [850, 1200]
+    months = read_training(save(column(["01/2020", "12/2021"]))).frame["v"]
+    assert months.astype(str).tolist() == ["2020-01-01", "2021-12-01"]
+
+
+def test_codes_that_floats_would_merge_get_a_notice(save):
+    path = save(column([10**18 + i % 3 for i in range(30)]))
+    assert follow(path, read_training(path).notices[0], "--categorical").frame["v"].nunique() == 3
+
+
+def test_a_row_of_nines_may_mean_missing(save):
+    path = save(column([*range(20, 60), 9999, 9999]))
+    assert follow(path, read_training(path).notices[0], "--missing").frame["v"].max() == 59
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN + ",46095,100\n",
+        CLEAN + "All towns,46095,100\n",
+        CLEAN + "Average,1536.5,3.3\n",
+        HEADER + "Total,1,2\n" + ROWS,
+        HEADER + ROWS.replace("Kiel,1074", "Subtotal,9,9\nKiel,1074"),
+    ],
+)
+def test_a_row_that_sums_up_others_gets_a_notice(save, text):
+    path = save(text)
+    table = follow(path, read_training(path).notices[0], "--skip-lines")
+    assert table.frame.equals(read_training(save(CLEAN, "clean.csv")).frame)
+    assert not table.notices
+
+
+def test_average_may_be_a_label(save):
+    assert not read_training(save(CLEAN.replace("Kiel", "Average"))).notices
+
+
+def test_a_stray_may_be_a_row_that_is_not_data(save):
+    path = save(HEADER + ROWS + ",North,\n" + ROWS)
+    assert len(follow(path, refusal(path), "--skip-lines").frame) == 60
 
 
 def test_strays_among_dates(save):

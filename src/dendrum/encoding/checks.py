@@ -19,6 +19,7 @@ from dendrum.encoding.notices import DataWarning, warn
 from dendrum.encoding.schema import Schema
 from dendrum.encoding.sources import open_source
 from dendrum.encoding.spelling import NO_VALUE, is_amount, is_date
+from dendrum.encoding.times import holds_times
 from dendrum.encoding.vectors import Factor
 
 # With fewer levels than this, a category is harmless whatever its levels are.
@@ -29,6 +30,12 @@ _ALMOST_ALL = 0.95
 # One output's standard deviation may be this many times another's. Splits go by its square.
 _MOST_SCALE_RATIO = 100
 _FEW_GROUPS = 10
+# With errors="coerce" alone, pandas would lose "$1,200" and might swap days and months.
+_CONVERSIONS = {
+    "numbers": "pandas.to_numeric, after removing any units and marks between thousands",
+    "dates": "pandas.to_datetime and its format",
+    "times": "pandas.to_timedelta",
+}
 _SUBJECTS = "patient|subject|participant|respondent|person|customer|client|user"
 _SUBJECT_NAME = re.compile(rf"({_SUBJECTS}) ?(id|no|nr|number|code)?")
 # A quick test that lets most names skip the exact one.
@@ -71,15 +78,14 @@ def _check_categories(
         column, name = schema.columns[position], schema.display_names[position]
         held = _find_disguise(column)
         if held and not typed_by_user and not _is_declared(X, position):
-            convert = "to_numeric" if held == "numbers" else "to_datetime"
+            example = column.levels[len(column.levels) // 2]
             yield Finding(
                 f"{held.capitalize()} held as text",
                 name,
-                f"Column {name!r} holds {held} as text or objects, such as "
-                f"{column.levels[len(column.levels) // 2]!r}, so each is a category of its own "
-                "and their order is lost.",
-                f"Convert it with pandas.{convert}(..., errors='coerce'). If these are codes, "
-                "say so with astype('category').",
+                f"Column {name!r} holds {held} as text or objects, such as {example!r}, so each "
+                "is a category of its own and their order is lost.",
+                f"Read its file with dendrum.read_table, or convert it with {_CONVERSIONS[held]}. "
+                "If these are codes, say so with astype('category').",
             )
         elif _is_all_different(column, matrix[:, position]):
             yield Finding(
@@ -165,8 +171,20 @@ def check_scales(y: Any, values: np.ndarray) -> Iterator[Finding]:
         )
 
 
+def check_classes(classes: Sequence[np.ndarray], n_rows: int) -> Iterator[Finding]:
+    """Find a classifier's target whose classes are so many that it must be an amount or a name."""
+    n_classes = max(map(len, classes))
+    if n_classes > max(n_rows / 2, _MANY_LEVELS):
+        yield Finding(
+            "Almost as many classes as rows",
+            None,
+            f"y has {n_classes:,} classes in {n_rows:,} rows, so most classes can't be learnt.",
+            "If y is an amount, use a regressor.",
+        )
+
+
 def _find_disguise(column: Column) -> str | None:
-    """Return "numbers" or "dates" if a category's levels are mostly those."""
+    """Return "numbers", "dates" or "times" if a category's levels are mostly those."""
     step = max(len(column.levels) // _SAMPLE_LEVELS, 1)
     # Sorted text starts with its digits, so this spares most categories any further work.
     middle = column.levels[len(column.levels) // 2]
@@ -176,6 +194,8 @@ def _find_disguise(column: Column) -> str | None:
     is_many = len(column.levels) > _MANY_LEVELS
     if is_many and sum(map(is_date, cells)) >= 0.8 * len(cells):
         return "dates"
+    if is_many and holds_times(cells):
+        return "times"
     # A zero in front marks a code, such as a postcode.
     numbers = [cell for cell in cells if is_amount(cell) and not re.match(r"0\d", cell)]
     are_codes = any(re.fullmatch(r"0\d+", cell) for cell in cells)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from dendrum.encoding.times import find_clock
 from dendrum.encoding.vectors import Factor, Kind, Vector, to_factor, without_markers
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64})
+_GAPS_TO_PANDAS = ("NA", "None", "N/A", "n/a", "NULL", "null")
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,21 @@ def to_codes(vector: Vector, finder: LevelFinder) -> Encoded:
     return Encoded(factor.spread(np.where(codes < 0, np.nan, codes), np.float32), n_unseen)
 
 
+def lost_level(vector: Vector, encoded: Encoded, finder: LevelFinder) -> Level | None:
+    """A level such as "NA" that pandas.read_csv seems to have turned into this column's gaps."""
+    suspects = [word for word in _GAPS_TO_PANDAS if word in finder.codes]
+    if not suspects or (isinstance(vector, Factor) and vector.declared):
+        return None
+    codes, n_unseen = encoded
+    is_absent = not np.isin(codes, [finder.codes[word] for word in suspects]).any()
+    return suspects[0] if is_absent and np.count_nonzero(np.isnan(codes)) > n_unseen + 1 else None
+
+
 def to_numbers(vector: Vector, spelling: Spelling = PLAIN, *, dates: bool = False) -> Encoded:
     """Numbers of any real type, or seconds since 1970 if ``dates``, with NaN for missing ones."""
     n_strays = 0
+    if dates and isinstance(vector, np.ndarray) and vector.dtype.kind in "iuf":
+        vector = to_factor(vector)  # Its numbers may spell dates, as 20240131 does.
     if isinstance(vector, np.ndarray):
         numbers = _array_numbers(vector, spelling, dates)
     elif isinstance(vector, Factor):
@@ -118,6 +131,8 @@ def _cell_numbers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of Python values of any types, and a mask of the stray ones."""
     convert = to_instant if dates else to_number
+    if dates:
+        cells = [f"{cell:.0f}" if _is_compact_date(cell) else cell for cell in cells]
     others = [np.nan if isinstance(cell, str) else convert(cell) for cell in cells]
     numbers, stray = np.array(others, np.float64), np.zeros(len(cells), bool)
     if times := [at for at, cell in enumerate(cells) if isinstance(cell, DURATIONS)]:
@@ -126,6 +141,12 @@ def _cell_numbers(
         places = list(text)
         numbers[places], stray[places] = _text_numbers(list(text.values()), spelling, dates)
     return numbers, stray
+
+
+def _is_compact_date(cell: Any) -> bool:
+    """Whether a cell is a date such as 20240131, which pandas reads as a number."""
+    is_number = isinstance(cell, int | float | np.integer)
+    return is_number and 1900_01_01 <= cell <= 2199_12_31 and cell % 1 == 0
 
 
 def _text_numbers(
@@ -150,7 +171,7 @@ def _refuse_strays(cells: list[str], spelling: Spelling, dates: bool) -> None:
     from dendrum.encoding.parsing import find_doubt
 
     for cell in cells:
-        if doubt := find_doubt(cell.strip(), dates=dates):
+        if doubt := find_doubt(spelling.without_unit(cell), dates=dates):
             remedy = "pandas.to_datetime" if needs_date_order(cell) else "dendrum.read_table"
             raise ValueError(f"The {doubt} of {cell!r} is in doubt. Convert it with {remedy}")
         if not spelling.drop_strays:

@@ -10,7 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dendrum.encoding.cells import to_instant
-from dendrum.encoding.spelling import NUMBER, WEEKDAY, Spelling, is_date, needs_date_order
+from dendrum.encoding.spelling import (
+    GROUP_MARKS,
+    MONTH,
+    NUMBER,
+    WEEKDAY,
+    Spelling,
+    is_date,
+    needs_date_order,
+)
 from dendrum.encoding.times import parse_time
 
 # Replacements that leave a date as `_date_formats` has it: no frills, and single spaces.
@@ -25,7 +33,7 @@ _PLAIN_DATE = (
     (r" \+", "+"),
     (r"(?i)\bsept\b", "sep"),
 )
-_DATE_PARTS = r"(?i)^(\d+ \w+ \d|(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-z]* \d)"
+_DATE_PARTS = rf"(?i)^(\d+ \w+ \d|\d\d? \d{{4}}$|{MONTH} \d)"
 # After this many cells that look like dates and aren't, the search for more formats stops.
 _MOST_FAILURES = 200
 
@@ -55,7 +63,8 @@ def _parse_amounts(text: pa.Array, style: Spelling, *, booleans: bool) -> np.nda
     # Accountants write -7 as (7) or 7-.
     text = pc.replace_substring_regex(text, "^\\((.+)\\)$|^(.+)-$|^\N{MINUS SIGN}(.+)$", r"-\1\2\3")
     text = pc.if_else(pc.match_substring_regex(text, f"^{NUMBER[style.decimal]}$"), text, None)
-    text = pc.replace_substring_regex(text, "[+. ']" if style.decimal == "," else "[+, ']", "")
+    thousands = "." if style.decimal == "," else ","
+    text = pc.replace_substring_regex(text, f"[+{thousands}{GROUP_MARKS}]", "")
     return np.asarray(pc.replace_substring(text, ",", ".").cast(pa.float64()))
 
 
@@ -135,4 +144,5 @@ def _date_formats(order: str | None) -> list[str]:
     days += {"dmy": ["%d %m"], "mdy": ["%m %d"], None: []}[order]
     times = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p"]
     dates = [f"{day} {year}" for day in days for year in ("%Y", "%y")] + ["%Y %m %d"]
-    return [date + time for time in (*times, " %H:%M:%S%z") for date in dates] + ["%b %Y", "%B %Y"]
+    months = ["%b %Y", "%B %Y", "%m %Y"]
+    return [date + time for time in (*times, " %H:%M:%S%z") for date in dates] + months

@@ -15,6 +15,7 @@ from dendrum.encoding.columns import (
     Column,
     Encoded,
     count_ticks,
+    lost_level,
     marker_instants,
     to_codes,
     to_numbers,
@@ -222,7 +223,10 @@ class Schema:
                 if column.spelling.time == "ticks" and holds(vector, dates=False):
                     vector = count_ticks(vector, _describe(column.name, place))
                 if (finder := self._finders[at]) is not None:
-                    yield to_codes(vector, finder)
+                    encoded = to_codes(vector, finder)
+                    if level := lost_level(vector, encoded, finder):
+                        _warn_of_lost_level(level, _describe(column.name, place))
+                    yield encoded
                     continue
                 if column.name in in_hours and _holds_numbers(vector):
                     vector = np.round(np.asarray(vector) * 3600, 6)
@@ -335,6 +339,14 @@ def _adopt_spelling(column: Column, spelling: Spelling, matrix: Matrix, position
             # The user has put the marker back, as with fillna(-999), so it is a value now.
             spelling = spelling._replace(missing=())
     return replace(column, spelling=spelling)
+
+
+def _warn_of_lost_level(level: object, column: str) -> None:
+    warn(
+        f"In training, {level!r} was a category of {column}, but these rows have only gaps. "
+        f"pandas.read_csv reads {level!r} as a gap unless it is given keep_default_na=False.",
+        DataWarning,
+    )
 
 
 def _holds_numbers(vector: Vector) -> bool:

@@ -19,10 +19,12 @@ MISSING = frozenset(
 DASHES = frozenset({"-", "--", "---", ".", "..", "\N{EN DASH}", "\N{EM DASH}"})
 # Missing among numbers or dates, in any letter case.
 NO_VALUE = DASHES | {word.lower() for word in MISSING} | {"none", "nil", "nat", "missing"}
+# What may group thousands whichever the decimal mark is.
+GROUP_MARKS = " '\N{RIGHT SINGLE QUOTATION MARK}"
 
 
 def _number(decimal: str, thousands: str) -> str:
-    group = f"[{thousands} '][0-9]"
+    group = f"[{thousands}{GROUP_MARKS}][0-9]"
     # India groups all but the last three digits in twos: 12,34,567.
     indian = "(,[0-9]{2})+,[0-9]{3}" if thousands == "," else ""
     whole = rf"([0-9]+|[1-9][0-9]{{0,2}}({group}{{3}})+|[1-9][0-9]?{indian})"
@@ -36,23 +38,27 @@ _SYMBOL = "[$€£¥₹₩₽₺₪%]"
 _CURRENCY = r"[A-Z]{1,2}\$|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?)(?= )"
 # Any short word after a space is a unit, but only these without one: 12A and 3rd are labels.
 _MEASURE = "[kcm]?m[²³]?|[km]?g|lbs?|oz|ft|mi|m[lL]|ms|min|h|[kKMGT]B|kWh?|km/h|mph"
+_DIGITS = rf"[.,]?\d(?:[\d.,]|[{GROUP_MARKS}]\d)*(?:[eE][-+]?\d+)?"
 _AMOUNT = re.compile(
-    rf"[-+(\u2212]?({_SYMBOL}|{_CURRENCY}|) ?[-+(]?([.,]?\d(?:[\d.,']| \d)*(?:[eE][-+]?\d+)?)[-)]?"
+    rf"[-+(\u2212]?({_SYMBOL}|{_CURRENCY}|) ?[-+(]?({_DIGITS})[-)]?"
     rf"( ?{_SYMBOL}| ?°[CF]?| [^\W\d][^\s\d]{{0,7}}|{_MEASURE})?\)?"
 )
+_WITH_AFFIX = re.compile(rf"(\D*?)[-+]?{_DIGITS}(.*)")
 
-_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DATE = re.compile(
     r"(?!(?:\d\.\d\d?|\d\d\.\d)\.\d\d$)"  # 1.2.10 is a version.
     rf"(?:{WEEKDAY})?(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?"
     r"|(\d\d?)([-/]|\. ?)(\d\d?)(?:[-/]|\. ?)(?:\d\d){1,2}"
-    rf"|(?:{_DAY}[-/ ]?{_MONTH}[.,]?[-/ ]?|{_MONTH}\.?[-/ ]{_DAY},?[-/ ])(?:\d\d){{1,2}})"
+    rf"|(?:{_DAY}[-/ ]?{MONTH}[.,]?[-/ ]?|{MONTH}\.?[-/ ]{_DAY},?[-/ ])(?:\d\d){{1,2}})"
     r"(?:(?:T|,? )\d\d?:.*)?",
     re.IGNORECASE,
 )
-_WHOLE_MONTH = re.compile(rf"(19|20)\d\d-(0[1-9]|1[0-2])|{_MONTH}[- ]\d{{4}}", re.IGNORECASE)
+_WHOLE_MONTH = re.compile(
+    rf"(19|20)\d\d-(0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/(19|20)\d\d|{MONTH}[- ]\d{{4}}", re.IGNORECASE
+)
 
 
 # As in POSIX, the two-digit years 69 to 99 are in the 1900s unless a column says otherwise.
@@ -104,6 +110,10 @@ class Spelling(NamedTuple):
                 numbers.append(float(self.from_seconds(np.array(parse_time(marker, self.clock)))))
         return tuple(filter(math.isfinite, numbers))
 
+    def without_unit(self, cell: str) -> str:
+        """A cell's text less the column's unit."""
+        return tidy(cell).replace(self.unit, "").strip()
+
     def from_seconds(self, seconds: np.ndarray) -> np.ndarray:
         """Durations in the column's own unit."""
         if self.time == "hours":
@@ -150,7 +160,7 @@ def is_date(text: str) -> bool:
 
 
 def is_month(text: str) -> bool:
-    """Whether text has the shape of 2024-03 or March 2024."""
+    """Whether text has the shape of 2024-03, 03/2024 or March 2024."""
     return bool(_WHOLE_MONTH.fullmatch(text))
 
 
@@ -184,6 +194,21 @@ def find_unit(sample: list[str]) -> str:
     unit = named.pop()
     # A word beside only some numbers changes their meaning, as in "5 plus".
     return unit if re.fullmatch(_SYMBOL, unit) or (all(units) and len(units) > 1) else ""
+
+
+def find_affix(sample: list[str]) -> str:
+    """Return any text that all cells have before their number, or all after it, with its space.
+
+    It may be a unit, as in "kr 5" and "5 sq ft", but also part of a label, as in "Room 5".
+    """
+    matches = list(map(_WITH_AFFIX.fullmatch, sample))
+    affixes = {match.groups() for match in matches if match}
+    if len(sample) < 2 or len(affixes) != 1 or not all(matches):
+        return ""
+    before, after = affixes.pop()
+    affix = "" if before and after else before + after
+    # Taking a sign, a mark or a digit out of the cells would change their numbers.
+    return "" if re.fullmatch(r"[-+.,eE\d ]*", affix) else affix
 
 
 def find_date_order(values: Iterable[str]) -> str | None:

@@ -19,12 +19,13 @@ _SECONDS_IN = {
 # Python and pandas write the days of a long duration first: "1 day, 2:00:00".
 _CLOCK = re.compile(
     r"(?:(?P<days>-?\d{1,7}) days?,? )?(?P<sign>[-+]?)"
-    r"(?P<first>\d{1,3}|\d{4,7}(?=:\d\d:)):(?P<second>[0-5]\d)(?::(?P<third>[0-5]\d))?"
-    r"(?:[.,](?P<fraction>\d+))?(?: ?(?P<half>[AP])\.?M\.?)?",
+    r"(?P<first>\d{1,3}|\d{4,7}(?=:\d\d:))(?::(?P<second>[0-5]\d)|(?= ?[AP]\.?M))"
+    r"(?::(?P<third>[0-5]\d))?(?:[.,](?P<fraction>\d+))?(?: ?(?P<half>[AP])\.?M\.?)?",
     re.IGNORECASE | re.ASCII,
 )
 _AMOUNT = r"(\d{1,12}(?:\.\d+)?) ?([a-z]+)"
 _IN_WORDS = re.compile(rf"-?(?:{_AMOUNT},? ?){{1,5}}", re.IGNORECASE | re.ASCII)
+_BARE_MINUTES = re.compile(r"-?\d+ ?h ?[0-5]\d", re.ASCII)
 _ISO_8601 = re.compile(r"P(\d+D)?T(\d+H)?(\d+M)?([\d.]+S)?")
 _BILLION = 10**9
 
@@ -67,6 +68,13 @@ def holds_times(sample: list[str]) -> bool:
     return 2 * (clocks + len(in_words)) > len(sample) and (clocks > 0 or len(units) > 1)
 
 
+def holds_lap_times(sample: list[str]) -> bool:
+    """Whether cells such as 1:01.25 stand beside cells such as 59.80, which are then seconds."""
+    clocks = [match for match in map(_CLOCK.fullmatch, sample) if match and match["fraction"]]
+    n_plain = sum(bool(re.fullmatch(r"[0-5]?\d[.,]\d+", cell)) for cell in sample)
+    return bool(clocks and n_plain) and 2 * (len(clocks) + n_plain) > len(sample)
+
+
 def find_clock(sample: list[str]) -> str | None:
     """How to read the two-part cells of a column, if its other cells give a hint.
 
@@ -94,7 +102,7 @@ def is_short_clock(text: str) -> bool:
 
 
 def _clock_nanoseconds(match: re.Match[str], clock: str | None) -> int:
-    first, second = int(match["first"]), int(match["second"])
+    first, second = int(match["first"]), int(match["second"] or 0)
     if match["half"]:
         first = first % 12 + 12 * (match["half"] in "Pp")
     if not (match["third"] or match["half"]) and (match["fraction"] or clock == "m:ss"):
@@ -107,9 +115,11 @@ def _clock_nanoseconds(match: re.Match[str], clock: str | None) -> int:
 
 
 def _amounts(text: str) -> list[tuple[float, float]]:
-    """The number and the unit's seconds for each part of "2h 50m" or "PT2H50M"."""
+    """The number and the unit's seconds for each part of "2h 50m", "2h50" or "PT2H50M"."""
     if _ISO_8601.fullmatch(text):
         text = text[1:].replace("T", "")
+    if _BARE_MINUTES.fullmatch(text):
+        text += "m"
     if not _IN_WORDS.fullmatch(text):
         return []
     parts = re.findall(_AMOUNT, text.lower())

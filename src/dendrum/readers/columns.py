@@ -20,7 +20,7 @@ from dendrum.encoding.vectors import Factor, Vector, to_factor
 from dendrum.readers.options import flag, kind_flag, quote
 from dendrum.readers.sources import Block, OpenFile
 
-# A refusal offers --missing only for this many different stray cells, since it takes one each.
+# A refusal offers --missing or --skip-lines only for this many strays, since each must be named.
 _MOST_MARKERS = 5
 
 
@@ -111,6 +111,10 @@ class FileColumn(TextColumn):
         remedies = [f"{kind_flag(self.name, kind)} to treat {those} as missing"]
         if len(strays) <= _MOST_MARKERS:
             remedies.insert(0, f"{flag('missing', self.cell(row))} if it always means missing")
+        if count <= _MOST_MARKERS and self.noun == "line":
+            lines = ",".join(map(str, self.lines[stray]))
+            subject = "that line is" if count == 1 else "those lines are"
+            remedies.append(f"{flag('skip_lines', lines)} if {subject} not data")
         more = f" It is the first of {count:,} such cells." if count > 1 else ""
         problem = f"which is not a {'number' if kind == 'numeric' else 'date'}.{more}"
         raise self._refusal(row, problem, remedies, may_retype)
@@ -169,8 +173,10 @@ class FileColumn(TextColumn):
     def _refuse_doubts(self, strays: list[str], kind: str, may_retype: bool) -> None:
         """Refuse a cell that another decimal mark or order of dates would read. It is no stray."""
         dates = kind != "numeric"
+        if self.spelling.time == "hours" and not (self.known or dates):
+            return  # Among times, a number is a stray with either mark.
         for cell in strays[:1000]:
-            if doubt := find_doubt(tidy(cell), dates=dates):
+            if doubt := find_doubt(self.spelling.without_unit(cell), dates=dates):
                 is_settled = self.spelling.date_order if dates else self.spelling.decimal
                 if is_settled and self.spelling.drop_strays:
                     return

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from dendrum.encoding.levels import level_key
 from dendrum.encoding.naming import name_words
-from dendrum.encoding.spelling import USUAL_LAST_YEAR, find_decimal, is_amount
+from dendrum.encoding.spelling import USUAL_LAST_YEAR, find_affix, find_decimal, is_amount
 from dendrum.encoding.times import is_short_clock
 from dendrum.readers.columns import FileColumn
 from dendrum.readers.kinds import starts_with_number, zero_padded
@@ -37,8 +38,12 @@ def reading_doubts(column: FileColumn, kind: str, options: Options) -> Iterator[
         else:
             other = f" For minutes and seconds, pass {flag('clock', 'm:ss')}." * (not options.clock)
             yield f"{name} is read as hours, so that 1:30 is 1.5.{other}"
+    elif spelling.unit == "s" and spelling.clock:
+        yield f"{name} is read as seconds, so that 1:30.5 is 90.5."
     elif spelling.unit:
-        yield f"{name} is read as numbers, without the {quote(spelling.unit)}."
+        bare = [cell for cell in column.sample if spelling.unit not in cell and is_amount(cell)]
+        doubt = f" Some cells lack it, such as {quote(bare[0])}." if bare else ""
+        yield f"{name} is read as numbers, without the {quote(spelling.unit)}.{doubt}"
 
 
 def describe_strays(name: str, kind: str, count: int, first: str) -> str:
@@ -59,11 +64,14 @@ def kind_doubts(column: FileColumn, values: pd.Series, kind: str) -> Iterator[st
         if code := zero_padded(column):
             as_categories = kind_flag(column.name, "categorical")
             yield f"{name} is read as numbers. If {code} is a code, pass {as_categories}."
+        elif digits := _long_code(column):
+            as_categories = kind_flag(column.name, "categorical")
+            yield f"{name} is rounded to 16 digits. If {digits} is a code, pass {as_categories}."
         elif _may_be_serial_dates(column.name, values):
             yield f"{name} is read as numbers, though they may be a spreadsheet's dates."
     if kind != "categorical" or pa.types.is_dictionary(column.array.type):
         return
-    if 2 * sum(map(is_amount, column.sample)) >= len(column.sample) > 0:
+    if column.spelling.time or 2 * sum(map(is_amount, column.sample)) >= len(column.sample) > 0:
         yield from _numbers_among_words(column, "read as categories")
     seen: dict[Hashable, str] = {}
     for level in map(str, values.cat.categories[:1000]):
@@ -74,7 +82,14 @@ def kind_doubts(column: FileColumn, values: pd.Series, kind: str) -> Iterator[st
 
 def ignoring_doubts(column: FileColumn) -> Iterator[str]:
     """Point out an ignored column of text that might be one of measurements."""
-    if 2 * sum(map(starts_with_number, column.sample)) >= len(column.sample) > 0:
+    affix = find_affix(column.sample)
+    # Letters right before a number, as in P1001, are how identifiers are made.
+    if affix and not (affix[-1].isalpha() and column.sample[0].startswith(affix)):
+        yield (
+            f"Column {quote(column.name)} is ignored. {kind_flag(column.name, 'numeric')} reads it "
+            f"as numbers, without the {quote(affix.strip())}."
+        )
+    elif 2 * sum(map(starts_with_number, column.sample)) >= len(column.sample) > 0:
         yield from _numbers_among_words(column, "ignored")
 
 
@@ -91,36 +106,43 @@ def decimal_doubts(columns: list[FileColumn], separator: str | None) -> Iterator
         if grouped and grouped[0][1] == mark and (separator != "," or is_odd):
             cell, other = grouped[0][0], "," if mark == "." else "."
             yield (
-                f"Column {quote(column.name)} has {cell}, which is read as a fraction. If it means "
-                f"{cell.replace(mark, '')}, pass {flag('decimal', other)}."
+                f"Column {quote(column.name)} has {cell}, which is read as a fraction. Pass "
+                f"{flag('decimal', other)} if it means {cell.replace(mark, '')}."
             )
             return
 
 
 def suspect_marker(frame: pd.DataFrame) -> Iterator[str]:
-    """Point out a number such as -999 that lies far below the rest of its columns."""
+    """Point out a number such as -999 or 9999 that lies far from the rest of its columns."""
     suspects: dict[int, list[str]] = {}
     for name, column in frame.items():
-        if column.dtype.kind in "if" and (low := column.min()) <= -99 and low % 1 == 0:
-            rest = column[column > low]
-            if (column == low).sum() > 1 and rest.min() > low / 2:
-                suspects.setdefault(int(low), []).append(str(name))
-    for low, names in suspects.items():
+        if column.dtype.kind in "if" and (marker := _find_marker(column)):
+            suspects.setdefault(marker, []).append(str(name))
+    for marker, names in suspects.items():
         more = f" and {len(names) - 1} more" if len(names) > 1 else ""
         yield (
-            f"{low} lies far below the other values of column {quote(names[0])}{more}. "
-            f"If it means missing, pass {flag('missing', str(low))}."
+            f"{marker} lies far {'below' if marker < 0 else 'above'} the other values of column "
+            f"{quote(names[0])}{more}. If it means missing, pass {flag('missing', str(marker))}."
         )
+
+
+def _find_marker(column: pd.Series) -> int | None:
+    low, high = column.min(), column.max()
+    is_low = low <= -99 and low % 1 == 0 and column[column > low].min() > low / 2
+    is_high = re.fullmatch(r"9{2,15}(\.0)?", str(high)) and column[column < high].max() < high / 5
+    marker = low if is_low else high if is_high else None
+    return int(marker) if marker and (column == marker).sum() > 1 else None
 
 
 def _numbers_among_words(column: FileColumn, fate: str) -> Iterator[str]:
     numbers, stray = column.numbers
     if not stray.any():
         return
+    kind = "times" if column.spelling.time else "plain numbers"
     remedy = f" {kind_flag(column.name, 'numeric')} reads it as numbers, with those cells missing."
     yield (
         f"Column {quote(column.name)} is {fate}, because {stray.sum():,} of its cells are not "
-        f"plain numbers, such as {column.show(int(stray.argmax()))}."
+        f"{kind}, such as {column.show(int(stray.argmax()))}."
         + ("" if np.isnan(numbers).all() else remedy)
     )
 
@@ -134,6 +156,12 @@ def _century_doubts(column: FileColumn) -> Iterator[str]:
             f"{years.min()} to {years.max()}. If that is wrong, name the latest possible year, "
             f"as in {flag('last_year', date.today().year)}."
         )
+
+
+def _long_code(column: FileColumn) -> str | None:
+    """A whole number that the column has, and that a float can't tell from another of its cells."""
+    long = sorted({cell for cell in column.sample if len(cell) > 15 and cell.isdecimal()})
+    return next((one for one, other in pairwise(long) if float(one) == float(other)), None)
 
 
 def _may_be_serial_dates(name: str, values: pd.Series) -> bool:

@@ -12,31 +12,39 @@ import numpy as np
 from dendrum.encoding.spelling import (
     USUAL_LAST_YEAR,
     Spelling,
+    find_affix,
     find_decimal,
     find_unit,
     is_amount,
     last_year_for,
 )
-from dendrum.encoding.times import find_clock, holds_times
+from dendrum.encoding.times import find_clock, holds_lap_times, holds_times
 from dendrum.readers.columns import FileColumn
 from dendrum.readers.options import Options
 
 # Two-digit years run on into the future only in steps of at most this many years, and this far.
 _LONGEST_STEP, _FARTHEST = 10, 40
+# Beside these, 1,200 is over a thousand unless the file shows otherwise.
+_MARK_OF_MONEY = dict.fromkeys("$£¥₹", ".")
 
 
-def spell_training(columns: list[FileColumn], separator: str | None, options: Options) -> None:
-    """Give each column of a training file its spelling."""
+def spell_training(
+    columns: list[FileColumn], separator: str | None, options: Options, forced: Mapping[str, str]
+) -> None:
+    """Give each column of a training file its spelling. ``forced`` are the user's kinds."""
     for column in columns:
         column.spelling = Spelling(missing=tuple(options.missing))
     marks, orders = _find_marks(columns, separator), _find_orders(columns)
     guess = _guess_mark(columns, separator)
     for column, mark, order in zip(columns, marks, orders, strict=True):
         sample = column.sample
-        is_time = holds_times(sample)
+        is_time = holds_times(sample) and not holds_lap_times(sample)
+        unit = "" if is_time else _choose_unit(sample, forced.get(column.name) == "numeric")
+        # With a rare unit, the cells didn't look like numbers when the marks were sought.
+        own = find_decimal([cell.replace(unit, "").strip() for cell in sample]) if unit else None
         column.spelling = column.spelling._replace(
-            decimal=options.decimal or mark or guess,
-            unit="" if is_time else find_unit(sample),
+            decimal=options.decimal or own or mark or guess or _MARK_OF_MONEY.get(unit),
+            unit=unit,
             time="seconds" if column.stores_durations else "hours" if is_time else "",
             # What training leaves open, new data could settle in another way.
             clock=options.clock or find_clock(sample) or ("h:mm" if is_time else None),
@@ -94,6 +102,14 @@ def guess_last_year(short_years: np.ndarray, this_year: int) -> int:
     last = last if last - this_year <= _FARTHEST else this_year
     years = last - (last - short_years) % 100
     return last_year_for(int(years.min()), int(years.max()))
+
+
+def _choose_unit(sample: list[str], is_numeric: bool) -> str:
+    """Words after every number are a unit. Other text is one only if the user asks for numbers."""
+    if holds_lap_times(sample):
+        return "s"
+    affix = find_affix(sample)
+    return find_unit(sample) or (affix.strip() if is_numeric or affix.startswith(" ") else "")
 
 
 def _find_marks(columns: list[FileColumn], separator: str | None) -> list[str | None]:

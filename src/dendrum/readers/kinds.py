@@ -54,8 +54,8 @@ def find_kind(cells: FileColumn, stores_types: bool) -> str:
         return "numeric"
     strays = cells.text.filter(stray).unique()
     if cells.spelling.decimal is None and all(
-        re.fullmatch(r"-?[\d,]+", cell.strip()) and is_amount(cell.strip())
-        for cell in strays[:20].to_pylist()
+        re.fullmatch(r"-?[\d,]+", cell) and is_amount(cell)
+        for cell in map(cells.spelling.without_unit, strays[:20].to_pylist())
     ):
         return "numeric"  # Such as 1,234: reading it will ask for the decimal mark.
     readable = numbers[~np.isnan(numbers)]

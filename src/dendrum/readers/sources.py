@@ -98,13 +98,16 @@ def _open_text(path: str | os.PathLike[str], suffix: str, encoding: str | None) 
 
 def _decoded_lines(text: TextIO, encoding: str | None) -> Iterator[str]:
     try:
-        yield text.readline().removeprefix("\N{BYTE ORDER MARK}")
+        first = text.readline().removeprefix("\N{BYTE ORDER MARK}")
+        if "\0" in first:
+            raise UnicodeError("No line of text holds a null character.")
+        yield first
         yield from text
     except UnicodeError as error:
         raise ValueError(
             f"The file isn't {encoding or 'UTF-8'} text. Name its encoding, "
             f"such as {flag('encoding', 'cp1252')} or {flag('encoding', 'utf-16')}, or save it as "
-            "UTF-8."
+            "UTF-8. If it is an archive, unpack it."
         ) from error
 
 

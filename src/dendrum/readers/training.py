@@ -17,6 +17,7 @@ from dendrum.readers.columns import FileColumn, file_columns
 from dendrum.readers.habits import settle_century, spell_training
 from dendrum.readers.options import Options, find_column, flag, kind_flag, quote
 from dendrum.readers.sources import Block, OpenFile, open_file
+from dendrum.readers.summaries import summary_doubts
 
 
 class Target(NamedTuple):
@@ -73,7 +74,7 @@ def read_training(
     names = [cells.name for cells in columns]
     forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
     target_name = None if target is None else _find_target(names, target, source.header)
-    spell_training(columns, source.separator, options)
+    spell_training(columns, source.separator, options, forced)
     found = {
         cells.name: forced.get(cells.name) or kinds.find_kind(cells, source.stores_types)
         for cells in columns
@@ -117,6 +118,8 @@ def read_training(
         numeric = [cells for cells in valued if found[cells.name] == "numeric"]
         notices.extend(doubts.decimal_doubts(numeric, source.separator))
     notices.extend(doubts.suspect_marker(table.frame))
+    if options.skipping.guess and not source.stores_types:
+        notices.extend(summary_doubts(columns, table.frame, table.ignored))
     return table
 
 

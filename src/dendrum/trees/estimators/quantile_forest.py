@@ -27,7 +27,7 @@ from dendrum.trees.oob.conformal import find_records
 
 _ROWS_PER_TASK = 512
 # With fewer rows in a leaf, a prediction rests on a few neighbours, which show too little spread.
-_FEW_IN_A_LEAF = 3
+_FEW_IN_A_LEAF = 7
 # Masses that add up to a quantile exactly, but for rounding, have reached it.
 _ALMOST = 1 - 1e-12
 _EMPTY = -1

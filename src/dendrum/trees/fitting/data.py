@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from dendrum._arrays import Floats, Ints
-from dendrum.encoding.checks import check_alignment, check_features, check_scales
+from dendrum.encoding.checks import check_alignment, check_classes, check_features, check_scales
 from dendrum.encoding.float32 import find_precision
 from dendrum.encoding.schema import Schema, learn_schema
 from dendrum.encoding.targets import check_weights, encode_groups, encode_labels, encode_values
@@ -70,7 +70,7 @@ def read_data(
         typed = not isinstance(model.categorical_features, str)
         has_groups = groups is not None
         findings += check_features(X, schema, matrix, typed_by_user=typed, has_groups=has_groups)
-        findings += () if classes else check_scales(y, targets)
+        findings += check_classes(classes, n_rows) if classes else check_scales(y, targets)
     for finding in findings:
         finding.warn()
     return data

@@ -17,6 +17,7 @@ from dendrum._arrays import Floats
 from dendrum._fitted import has_record, record_of
 from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import thread_count
+from dendrum.encoding.notices import DataWarning, warn
 from dendrum.engine.binning.codes import BinnedData, bin_columns
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.model.builder import join
@@ -159,6 +160,7 @@ def prepare_forest(model: Any, data: Data, binned: BinnedData | None = None) -> 
     weights = rule.row_weights(data)
     params = replace(resolve_params(model, data, weights), scatter_rare_levels=True)
     model._check_params(params)  # noqa: SLF001
+    _warn_of_idle_class_weight(draw, params)
     if model.n_estimators == "auto":
         require_rows_left_out(draw.sampling, "n_estimators='auto'")
     if learns_decision(model):
@@ -175,6 +177,21 @@ def prepare_forest(model: Any, data: Data, binned: BinnedData | None = None) -> 
     if binned is None:
         binned = bin_data(data, weights, params, n_threads)
     return Job(data, binned, draw.member_weights(data), params, draw, n_threads)
+
+
+def _warn_of_idle_class_weight(draw: Draw, params: TreeParams) -> None:
+    assert draw.rule is not None
+    assert draw.sampling is not None
+    limits = (params.max_depth, params.max_leaves, params.ccp_alpha, params.min_impurity_decrease)
+    may_mix = params.min_rows_leaf > 1 or params.min_rows_split > 2 or any(limits)
+    may_mix = may_mix or params.min_weight_fraction_leaf > 0
+    if draw.rule.class_weight is not None and not (may_mix or draw.sampling.leaves_rows_out):
+        warn(
+            "class_weight has next to no effect here: every tree gets all the rows, and a leaf of "
+            "one class predicts it whatever its rows weigh. Set bootstrap=True, or a "
+            "min_samples_leaf such as 5.",
+            DataWarning,
+        )
 
 
 def grow_trees(
