@@ -7,9 +7,9 @@ from scipy.sparse import issparse
 from dendrum._arrays import Floats
 from dendrum.encoding.matrices import Matrix
 
-# A column's precision. Float32 can tell the values of the first kind apart, those of the second
-# are float32 already, and those of the third run together.
-ORDINARY, FLOAT32, BLURRED = range(3)
+# A column's precision: short decimals and whole numbers, numbers that use all the digits of a
+# float64, numbers that are float32 already, and numbers that run together in float32.
+DECIMAL, FLOAT64, FLOAT32, BLURRED = range(4)
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 64, 8, 2**15
 # A step of float32 is about this share of the number, and never less than the second.
@@ -20,7 +20,7 @@ _MOST_BLUR = 2e-6
 
 
 def find_precision(matrix: Matrix) -> NDArray[np.int8] | None:
-    """`ORDINARY`, `FLOAT32` or `BLURRED` for each column, or None if that isn't known.
+    """The precision of each column, or None if that isn't known.
 
     A small sample of the rows decides, so that a fit doesn't wait for it.
     """
@@ -34,6 +34,7 @@ def find_precision(matrix: Matrix) -> NDArray[np.int8] | None:
     sample = np.sort(matrix[rows].astype(np.float64), axis=0)
     with np.errstate(over="ignore"):
         rounded = sample.astype(np.float32)
+        is_long = (abs(sample.round(6) - sample) > 0).any(axis=0)
         gaps = sample[1:] - sample[:-1]
         n_gaps = (gaps > 0).sum(axis=0)
         steps = np.maximum(abs(sample[1:]) * _RELATIVE_STEP, _LEAST_STEP)
@@ -42,7 +43,7 @@ def find_precision(matrix: Matrix) -> NDArray[np.int8] | None:
     exact = (rounded == sample) | np.isnan(sample)
     # Whole numbers are no sign of float32, since a column of mostly zeros may hide decimals.
     is_float32 = exact.all(axis=0) & (sample > np.floor(sample)).any(axis=0)
-    precision = np.where(is_float32, FLOAT32, ORDINARY).astype(np.int8)
+    precision = np.where(is_float32, FLOAT32, np.where(is_long, FLOAT64, DECIMAL)).astype(np.int8)
 
     # One pair of values may meet in float32 by chance, but two show a cluster.
     merged = ((gaps > 0) & (rounded[1:] == rounded[:-1])).sum(axis=0) > 1

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dendrum._arrays import Bools, Floats
-from dendrum.encoding.float32 import BLURRED, FLOAT32, ORDINARY, shortest_decimal
+from dendrum._arrays import Floats
+from dendrum.encoding.float32 import BLURRED, DECIMAL, FLOAT32, shortest_decimal
 from dendrum.encoding.naming import listing
 from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import ANY_VALUE, LEAF, Forest
@@ -50,21 +50,23 @@ def find_obstacles(forest: Forest, schema: Schema) -> Obstacles:
 
 
 def _precision(schema: Schema) -> np.ndarray:
-    return np.full(len(schema.columns), ORDINARY) if schema.precision is None else schema.precision
+    return np.full(len(schema.columns), DECIMAL) if schema.precision is None else schema.precision
 
 
-def round_for_float32(thresholds: Floats, from_float32: Bools) -> Floats:
+def round_for_float32(thresholds: Floats, precision: np.ndarray) -> Floats:
     """Thresholds that send a number rounded to float32 where ours send the number itself.
 
     A cut between 0.1 and 0.3 lies at 0.2, and a new row with 0.2 goes left. In float32 that row
     has 0.200000003, so the threshold must rise to just that. Only the float32 nearest to a
-    threshold is in doubt, and we take it to stand for its shortest decimal, unless the
-    column was ``from_float32`` to begin with.
+    threshold is in doubt, and the ``precision`` of the column says what it stands for: itself, its
+    shortest decimal, or in a column of long numbers the value halfway, which goes left.
     """
     with np.errstate(over="ignore"):
         nearest = thresholds.astype(np.float32)
     tied = nearest.astype(np.float64)
-    goes_left = np.where(from_float32, tied, shortest_decimal(nearest)) <= thresholds
+    meant = np.where(precision == FLOAT32, tied, thresholds)
+    meant[precision == DECIMAL] = shortest_decimal(nearest[precision == DECIMAL])
+    goes_left = meant <= thresholds
     # shap may round the threshold too, so it must lie nearer to the float32 before.
     below = np.nextafter((tied + np.nextafter(nearest, np.float32(-np.inf))) / 2, -np.inf)
     moved = np.where(goes_left, np.maximum(thresholds, tied), below)
@@ -80,7 +82,7 @@ class Float32View(TreeView):
         precision = _precision(schema)[np.maximum(self.feature, 0)]
         movable = (self.feature != UNDEFINED) & (precision != BLURRED)
         thresholds = self.threshold.copy()
-        thresholds[movable] = round_for_float32(thresholds[movable], precision[movable] == FLOAT32)
+        thresholds[movable] = round_for_float32(thresholds[movable], precision[movable])
         vars(self)["threshold"] = thresholds
 
     @property  # type: ignore[misc]
