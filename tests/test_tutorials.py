@@ -42,3 +42,20 @@ def test_trees_to_forests(run):
             assert float(test) > float(tree)
             assert float(out_of_bag) == pytest.approx(float(test), abs=0.08)
     assert pictures >= {"ensembles.png", "regression.png"}
+
+
+def test_one_analysis_with_either_library(run, tmp_path):
+    ours = ROOT / "examples" / "change_one_import.py"
+    text, theirs = ours.read_text(encoding="utf-8"), tmp_path / "theirs.py"
+    assert text.count("dendrum") == 1
+    theirs.write_text(text.replace("from dendrum", "from sklearn.ensemble"), encoding="utf-8")
+    scores = []
+    for script in (ours, theirs):
+        printed, pictures = run(script)
+        scores.append([float(score) for score in re.findall(r"(?:bag|test) ([\d.]+)", printed)])
+        errors = [float(error) for error in re.findall(r"largest error: ([\d.]+)", printed)]
+        assert errors == pytest.approx([0, 0], abs=1e-3)
+        assert set(re.findall(r"^(\w+) +0\.\d+ ", printed, re.MULTILINE)[:2]) == {"bmi", "s5"}
+        assert pictures == {"beeswarm.png", "dependence.png", "tree.png"}
+    assert len(scores[0]) == 2
+    assert scores[0] == pytest.approx(scores[1], abs=0.08)

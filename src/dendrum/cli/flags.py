@@ -23,6 +23,7 @@ _EXAMPLES = {
     "predict": (
         "penguins.dendrum new.csv -o predictions.csv",
         "houses.dendrum new.xlsx --id address --coverage 0.9",
+        "churn.dendrum customers.csv --id customer --reasons 3",
     ),
     "evaluate": ("penguins.dendrum test.csv",),
     "compare": ("penguins.csv --target species",),
@@ -129,6 +130,12 @@ def _predict(command: _Parser) -> None:
     add("--by-class", action="store_true", help="make the sets right that often for each class")
     meaning = "spread (default) is symmetric; quantile is skewed, and keeps to the target's range"
     add("--interval", choices=("spread", "quantile"), help=meaning)
+    add(
+        "--reasons",
+        type=_checked(int, lambda number: number >= 1, "a whole number of at least 1"),
+        metavar="N",
+        help="add the N columns that moved each prediction most, with their values",
+    )
     _jobs(command)
     _reading(command)
 

@@ -40,6 +40,11 @@ def run(flags: Namespace) -> None:
     _check_coverage(saved, flags)
     as_text = _on_screen if flags.output is None and is_terminal() else spreadsheet_text
     names, n_rows = _column_names(saved, flags.coverage), 0
+    if flags.reasons:
+        # Importing what explains a model would delay every other prediction.
+        from dendrum.cli.reasons import find_reasons, reason_names
+
+        names += reason_names(saved.model, flags.reasons)
     step = max(_OUTPUT_CELLS // len(names), 1)
 
     with _open_csv(flags.output) as write:
@@ -51,6 +56,9 @@ def run(flags: Namespace) -> None:
                 rows = slice(start, start + step)
                 carried = [map(as_text, column.iloc[rows].tolist()) for column in ids]
                 predicted = _predict(saved, batch.features.iloc[rows], flags, as_text)
+                if flags.reasons:
+                    reasons = find_reasons(saved.model, batch.features.iloc[rows], flags.reasons)
+                    predicted += [map(as_text, column) for column in zip(*reasons, strict=True)]
                 write(zip(*carried, *predicted, strict=True))
             n_rows += len(batch.lines)
     if flags.output and not flags.quiet:

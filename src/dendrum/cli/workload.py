@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from sklearn.base import is_classifier
+from sklearn.inspection import partial_dependence
 
 import dendrum
 from dendrum import inspection
@@ -34,6 +35,8 @@ def run_common() -> None:
         _fit_linear_models(_dense_tables()[0])
         for X in _dense_tables():
             _fit_family(X)
+        X = _dense_tables()[0]
+        partial_dependence(dendrum.DecisionTreeRegressor().fit(X, X[:, 0]), X, [0])
         for target in ("label", "amount"):
             _run_commands(folder, target)
 

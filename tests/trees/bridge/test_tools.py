@@ -182,6 +182,16 @@ def test_cuts_finer_than_float32(name, x, tmp_path):
         to_sklearn(model)
 
 
+def test_shaps_form_warns_against_background_rows_on_timestamps():
+    frame = pd.DataFrame({"when": pd.to_datetime(1.7e9 + STEPS * 61, unit="s")})
+    with warnings.catch_warnings(action="ignore", category=dendrum.DataWarning):
+        model = dendrum.DecisionTreeRegressor().fit(frame, STEPS)
+    with pytest.warns(UserWarning, match="no background data.*'when'"):
+        explainer = shap.TreeExplainer(to_shap(model))
+    found = explainer(dendrum.export.to_matrix(model, frame))
+    assert_allclose(found.base_values + found.values.sum(axis=1), STEPS, atol=1e-9)
+
+
 @pytest.mark.parametrize(
     "x",
     [

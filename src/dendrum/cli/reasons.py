@@ -1,0 +1,67 @@
+"""``dendrum predict --reasons``: each row's largest SHAP values, in words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dendrum._fitted import record_of
+from dendrum.cli.terminal import notify
+from dendrum.inspection import shap_values
+from dendrum.inspection._rules import show_value
+from dendrum.study.words import count
+from dendrum.trees.auto.estimators import AutoForest
+from dendrum.trees.estimators.base import TreeModel
+from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
+from dendrum.trees.fitted.record import decision_of
+
+# The SHAP values that are held at a time.
+_BLOCK_CELLS = 2**22
+# A push below this share of the row's largest is rounding error.
+_LEAST_PUSH = 1e-9
+
+
+def reason_names(model: Any, wanted: int) -> list[str]:
+    """The columns of the reasons. A model that can't give any is refused."""
+    if not isinstance(model, TreeModel | AutoForest):
+        raise ValueError(f"--reasons needs a tree or a forest, not a {type(model).__name__}.")
+    if isinstance(model, QuantileForestRegressor):
+        notify("The reasons explain the forest's mean, while the prediction is its median.")
+    n_features = len(record_of(model).schema.columns)
+    if wanted > n_features:
+        notify(f"The model has {count(n_features, 'column')}, so there are no more reasons.")
+    return [f"reason_{rank + 1}" for rank in range(min(wanted, n_features))]
+
+
+def find_reasons(model: Any, X: pd.DataFrame, wanted: int) -> list[list[str]]:
+    """For each row, cells such as ``island = Biscoe (+0.12)``, with the largest push first.
+
+    A classifier's pushes are on the probability of the class that it predicts. A column that made
+    no difference gives an empty cell.
+    """
+    schema, cells = record_of(model).schema, []
+    step = max(_BLOCK_CELLS // (len(schema.columns) * len(getattr(model, "classes_", [0]))), 1)
+    for start in range(0, len(X), step):
+        rows = X.iloc[start : start + step]
+        found = shap_values(model, rows)
+        pushes = found.values
+        if pushes.ndim == 3:
+            chosen = decision_of(model).choose(model.predict_proba(rows))
+            pushes = pushes[np.arange(len(rows)), :, chosen]
+        ranked = np.argsort(-abs(pushes), axis=1, kind="stable")[:, :wanted]
+        for row, push, features in zip(found.data, pushes, ranked.tolist(), strict=True):
+            cells.append(
+                [
+                    f"{schema.display_names[at]} = {show_value(row[at], schema.columns[at], 7)} "
+                    f"({_signed(push[at])})"
+                    if abs(push[at]) > _LEAST_PUSH * abs(push[features[0]])
+                    else ""
+                    for at in features
+                ]
+            )
+    return cells
+
+
+def _signed(push: float) -> str:
+    """Three digits, without an exponent for the sizes that prices have."""
+    return f"{push:+.0f}" if 100 <= abs(push) < 1e15 else f"{push:+.3g}"
