@@ -79,6 +79,9 @@ def test_the_reference_has_every_public_name(module):
     documented = set(re.findall(r"\w+", " ".join(code)))
     for name in import_module(module).__all__:
         public = getattr(import_module(module), name)
+        if inspect.isclass(public) and issubclass(public, Warning):
+            assert name in documented
+            continue
         wanted = {name, *inspect.signature(public).parameters}
         if inspect.isclass(public):
             wanted |= own_members(public)
