@@ -169,18 +169,22 @@ def test_built_code_runs_on_each_processor_that_it_suits_until_the_source_change
     assert ask(package).stdout == "211 0\n"
 
 
-def test_importing_compiles_nothing(tmp_path):
+def test_importing_compiles_nothing_and_a_forest_needs_no_heavy_part_of_scikit_learn(tmp_path):
     code = """
 import sys, dendrum
 print("numba" in sys.modules)
 from numba.core import event
 with event.install_recorder("numba:run_pass") as compiling:
+    dendrum.load(sys.argv[1])
+    heavy = ("tree", "ensemble", "metrics", "model_selection")
+    print([name for name in heavy if f"sklearn.{name}" in sys.modules])
     from dendrum import *
-    import dendrum.inspection, dendrum.storage.models
-print(len(compiling.buffer), "sklearn.model_selection" in sys.modules)
+    import dendrum.inspection
+print(len(compiling.buffer))
 """
     source = str(Path(_jit.__file__).parents[2])
-    assert run(["-c", code], tmp_path, PYTHONPATH=source).stdout == "False\n0 False\n"
+    forest = ROOT / "tests" / "storage" / "format_1" / "forest_classifier.dendrum"
+    assert run(["-c", code, forest], tmp_path, PYTHONPATH=source).stdout == "False\n[]\n0\n"
 
 
 @_jit.kernel

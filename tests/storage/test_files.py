@@ -22,7 +22,7 @@ import dendrum
 from dendrum.storage import archive, forests, load_with_notes
 from dendrum.storage.checks import Fields
 from dendrum.storage.fractions import as_fractions, from_fractions
-from dendrum.storage.models import MODELS
+from dendrum.storage.models import LAYOUTS, MODELS, find_class, find_layout
 from tests.storage.models import KINDS, answers, assert_same, make_table, rows_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -32,8 +32,10 @@ X, Y = np.arange(8.0).reshape(4, 2), [0, 1, 0, 1]
 
 def test_every_estimator_has_a_layout_and_a_sample(models):
     public = [getattr(dendrum, name) for name in dendrum.__all__]
-    assert {kind for kind in public if hasattr(kind, "fit")} <= MODELS.keys()
-    assert {type(model) for model in models.values()} == MODELS.keys()
+    stored = set(map(find_class, MODELS))
+    assert {kind for kind in public if hasattr(kind, "fit")} <= stored
+    assert {type(model) for model in models.values()} == stored
+    assert {find_layout(name).name for name in MODELS.values()} == LAYOUTS.keys()
     assert models.keys() == set(KINDS)
 
 

@@ -5,78 +5,76 @@ format, and stay the same if the code moves. The samples in tests/storage hold t
 """
 
 from inspect import signature
+from pkgutil import resolve_name
 from typing import Any
 
 from dendrum._fitted import install, record_of
-from dendrum.family.imputation.imputer import ForestImputer
-from dendrum.family.isolation.forest import IsolationForest
-from dendrum.family.selection.selector import ShadowSelector
-from dendrum.family.survival.forest import RandomSurvivalForest
-from dendrum.linear.adaline import Adaline
-from dendrum.linear.encoded import EncodedLinear
-from dendrum.linear.perceptron import Perceptron
 from dendrum.storage.checks import Fields, NewerFileError, State
-from dendrum.storage.kinds import (
-    auto,
-    bagging,
-    imputer,
-    isolation,
-    linear,
-    search,
-    selector,
-    survival,
-    trees,
-)
 from dendrum.storage.layout import Layout, is_fitted
 from dendrum.storage.migrations import upgrade
-from dendrum.trees.auto.estimators import AutoForestClassifier, AutoForestRegressor
-from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
-from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-from dendrum.trees.estimators.embedding import RandomTreesEmbedding
-from dendrum.trees.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
-from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
-from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
-from dendrum.trees.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
-from dendrum.trees.tuning.oob_search import OOBSearch
 
-# To store a new kind of model, write its `Layout` in a file in kinds/, and add a line here.
-MODELS: dict[type, Layout] = {
-    DecisionTreeClassifier: trees.TREES,
-    DecisionTreeRegressor: trees.TREES,
-    ExtraTreeClassifier: trees.TREES,
-    ExtraTreeRegressor: trees.TREES,
-    RandomTreesEmbedding: trees.TREES,
-    RandomForestClassifier: trees.TREES,
-    RandomForestRegressor: trees.TREES,
-    ExtraTreesClassifier: trees.TREES,
-    ExtraTreesRegressor: trees.TREES,
-    QuantileForestRegressor: trees.TREES,
-    AutoForestClassifier: auto.AUTO,
-    AutoForestRegressor: auto.AUTO,
-    BaggingClassifier: bagging.BAG,
-    BaggingRegressor: bagging.BAG,
-    OOBSearch: search.SEARCH,
-    RandomSurvivalForest: survival.SURVIVAL,
-    IsolationForest: isolation.ISOLATION,
-    ForestImputer: imputer.IMPUTER,
-    ShadowSelector: selector.SELECTOR,
-    Perceptron: linear.LINEAR,
-    Adaline: linear.LINEAR,
-    EncodedLinear: linear.ENCODED,
+# To store a new kind of model, write its `Layout` in a file in kinds/, and add it to both tables.
+# They hold only names, so that loading one model doesn't wait for the import of all the others.
+LAYOUTS = {
+    "trees": "trees:TREES",
+    "linear": "linear:LINEAR",
+    "encoded_linear": "linear:ENCODED",
+    "bag": "bagging:BAG",
+    "auto": "auto:AUTO",
+    "search": "search:SEARCH",
+    "survival": "survival:SURVIVAL",
+    "isolation": "isolation:ISOLATION",
+    "imputer": "imputer:IMPUTER",
+    "selector": "selector:SELECTOR",
 }
+MODELS = {
+    "DecisionTreeClassifier": "trees",
+    "DecisionTreeRegressor": "trees",
+    "ExtraTreeClassifier": "trees",
+    "ExtraTreeRegressor": "trees",
+    "RandomTreesEmbedding": "trees",
+    "RandomForestClassifier": "trees",
+    "RandomForestRegressor": "trees",
+    "ExtraTreesClassifier": "trees",
+    "ExtraTreesRegressor": "trees",
+    "QuantileForestRegressor": "trees",
+    "AutoForestClassifier": "auto",
+    "AutoForestRegressor": "auto",
+    "BaggingClassifier": "bag",
+    "BaggingRegressor": "bag",
+    "OOBSearch": "search",
+    "RandomSurvivalForest": "survival",
+    "IsolationForest": "isolation",
+    "ForestImputer": "imputer",
+    "ShadowSelector": "selector",
+    "Perceptron": "linear",
+    "Adaline": "linear",
+    "EncodedLinear": "encoded_linear",
+}
+# The other classes are public, and so are found in `dendrum` itself.
+_HOMES = {"EncodedLinear": "dendrum.linear.encoded"}
 
 
 def find_class(name: str) -> type:
     """The class that the format knows by a name."""
-    for kind in MODELS:
-        if kind.__name__ == name:
-            return kind
-    raise NewerFileError(f"it holds a model of the unknown class {name!r}")
+    if name not in MODELS:
+        raise NewerFileError(f"it holds a model of the unknown class {name!r}")
+    return resolve_name(f"{_HOMES.get(name, 'dendrum')}:{name}")
+
+
+def find_layout(name: str) -> Layout:
+    """The layout with one of the names in `LAYOUTS`."""
+    return resolve_name(f"dendrum.storage.kinds.{LAYOUTS[name]}")
+
+
+def is_storable(kind: type) -> bool:
+    """Whether a class is in the table. A subclass isn't, nor another library's namesake."""
+    return kind.__name__ in MODELS and find_class(kind.__name__) is kind
 
 
 def describe_model(model: Any) -> State:
     """An estimator's class, its parameters and, if it is fitted, its state."""
-    layout, state = MODELS[type(model)], None
+    layout, state = find_layout(MODELS[type(model).__name__]), None
     if is_fitted(model):
         state = layout.describe(record_of(model), False) if layout.describe else {}
         state |= layout.describe_attributes(model) if layout.describe_attributes else {}
@@ -91,7 +89,7 @@ def restore_model(description: Any, version: int) -> Any:
     kind = find_class(name)
     if unknown := parameters.keys() - signature(kind).parameters.keys():
         raise NewerFileError(f"its {name} has the unknown parameter {unknown.pop()!r}")
-    model, layout = kind(**parameters), MODELS[kind]
+    model, layout = kind(**parameters), find_layout(MODELS[name])
     if fields.has("state"):
         state = Fields(upgrade(fields.get("state", dict), vars(model), version))
         if layout.restore:

@@ -12,13 +12,13 @@ from dendrum._fitted import Record
 from dendrum._version import __version__
 from dendrum.storage.archive import FORMAT
 from dendrum.storage.checks import Fields, NewerFileError, State
-from dendrum.storage.models import MODELS, find_class
+from dendrum.storage.models import LAYOUTS, find_class, find_layout, is_storable
 
 
 def reduce_model(model: Any) -> tuple[Any, ...]:
     """What ``__reduce__`` returns for an estimator. A user's subclass is stored as a class."""
     kind = type(model)
-    return new_model, (kind.__name__ if kind in MODELS else kind,), model.__getstate__()
+    return new_model, (kind.__name__ if is_storable(kind) else kind,), model.__getstate__()
 
 
 def new_model(kind: str | type) -> Any:
@@ -31,7 +31,7 @@ def new_model(kind: str | type) -> Any:
 
 def reduce_record(record: Record) -> tuple[Any, ...]:
     """What ``__reduce__`` returns for a fitted record."""
-    for layout in MODELS.values():
+    for layout in map(find_layout, LAYOUTS):
         if layout.record is type(record) and layout.describe:
             return restore_record, (layout.name, FORMAT, layout.describe(record, True))
     raise PicklingError(f"{type(record).__name__} has no layout in dendrum.storage.models.")
@@ -39,7 +39,7 @@ def reduce_record(record: Record) -> tuple[Any, ...]:
 
 def restore_record(name: str, version: int, state: State) -> Record:
     """The record that was pickled. Pickles have had a version since format 2."""
-    restore = next((layout.restore for layout in MODELS.values() if layout.name == name), None)
+    restore = find_layout(name).restore if name in LAYOUTS else None
     if version > FORMAT or restore is None:
         raise _too_new(f"it holds {name!r} in format {version}")
     return restore(Fields(state, pickled=True))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dendrum.storage.archive import PLAIN_DTYPE
 from dendrum.storage.checks import NewerFileError, require
-from dendrum.storage.models import MODELS, describe_model, restore_model
+from dendrum.storage.models import describe_model, is_storable, restore_model
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
@@ -87,7 +87,7 @@ def to_json(value: Any, arrays: list[NDArray[Any]], where: str) -> Any:
     if kind in _TAGGED:
         tag, simplify, _ = _TAGGED[kind]
         return {tag: to_json(simplify(value), arrays, where)}
-    if kind in MODELS:
+    if is_storable(kind):
         return {"$model": to_json(describe_model(value), arrays, where)}
     if hasattr(kind, "__array__"):
         array = np.asarray(value)

@@ -1,7 +1,6 @@
 import copy
 import pickle
 import signal
-import subprocess
 import sys
 import threading
 import tracemalloc
@@ -318,10 +317,3 @@ def test_verbose_shows_progress_on_standard_error(capsys):
     shown = capsys.readouterr()
     assert "7/7" in shown.err
     assert not shown.out
-
-
-def test_importing_a_forest_leaves_out_the_heavy_parts_of_scikit_learn():
-    code = "import sys; from dendrum import RandomForestClassifier; print(*sys.modules)"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
-    heavy = {"sklearn.tree", "sklearn.ensemble", "sklearn.metrics", "sklearn.model_selection"}
-    assert not heavy & set(done.stdout.split())
