@@ -12,14 +12,17 @@ import hatchling.build
 from hatchling.build import *  # noqa: F403
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
+_FOR_FITTING = ("narwhals", "numba", "scikit-learn", "scipy")
+
 
 def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
-    """Building a wheel runs Dendrum, so it needs Dendrum's dependencies.
+    """Building a wheel fits some models, so it needs what they need.
 
-    Hatchling's own setting for this would also make an editable install wait for them.
+    Hatchling's own setting for this would also make an editable install wait for these packages.
     """
     project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
-    return hatchling.build.get_requires_for_build_wheel(config_settings) + project["dependencies"]
+    needed = [line for line in project["dependencies"] if line.startswith(_FOR_FITTING)]
+    return hatchling.build.get_requires_for_build_wheel(config_settings) + needed
 
 
 class KernelsHook(BuildHookInterface):
