@@ -63,7 +63,7 @@ def test_compare_shows_the_metric_of_each_model_that_has_it(run, churn):
 
 
 def test_the_report_has_thresholds_and_the_remedy_for_poor_calibration(run, churn):
-    run(f"{FIT} --threshold 0.25 --max-depth 1 --max-features 1 --report r.html")
+    summary = run(f"{FIT} --threshold 0.25 --max-depth 1 --max-features 1 --report r.html").out
     page = Path("r.html").read_text(encoding="utf-8")
     forest = same_in_python(churn, max_depth=1, max_features=1)
     flagged, leaves = forest.oob_decision_function_[:, 1] >= 0.25, churn.churn == "yes"
@@ -72,6 +72,9 @@ def test_the_report_has_thresholds_and_the_remedy_for_poor_calibration(run, chur
     for share in (flagged.mean(), flagged[leaves].mean(), precision):
         assert f">{share:.1%}<" in row
     assert f">{precision / leaves.mean():.1f}" in row
+    caught = f"flagged {flagged.mean():.0%} of the rows, and caught {flagged[leaves].mean():.0%}"
+    assert caught in summary
+    assert caught in page
     assert "fit again with <code>--calibrate</code>" in page
 
 
@@ -79,7 +82,7 @@ def test_the_report_from_python_follows_the_decision(churn):
     forest = same_in_python(churn, calibrate=True, threshold=0.2)
     dendrum.write_report(forest, churn[list("abc")], churn.churn, "r.html")
     page = Path("r.html").read_text(encoding="utf-8")
-    assert f"it was right {forest.oob_score_:.1%} of the time" in page
+    assert f"<strong>{forest.oob_score_:.1%}</strong>" in page
     assert "threshold=0.3" in page
 
 

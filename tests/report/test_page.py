@@ -58,7 +58,7 @@ def frame(random):
 )
 def test_every_kind_of_page_is_whole_offline_and_only_text(frame, model, n_classes, section):
     if n_classes:
-        frame["y"] = pd.qcut(frame.y, n_classes, [f"{c} {MARKUP}" for c in range(n_classes)])
+        frame["y"] = pd.qcut(frame.y, n_classes, [f"c{c} {MARKUP}" for c in range(n_classes)])
     frame["kind"] = frame.kind.replace("high", MARKUP)
     study = study_of(frame.rename(columns={"signal": MARKUP, "y": f"y {MARKUP}"}), model)
     page = Page(study)

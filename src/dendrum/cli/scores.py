@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from dendrum.cli.terminal import show, show_table
+from dendrum.report.thresholds import describe_flags
 from dendrum.study.metric import Metric
 from dendrum.study.outcome import METRIC_NAMES, Outcome
 from dendrum.study.periods import Period
@@ -57,3 +58,5 @@ def show_scores(
     show()
     show(f"{METRIC_NAMES[outcome.metric]} is between {low} and {high}, with 95% confidence.")
     show(f"The baseline always answers {guess}.")
+    for sentence in describe_flags(outcome, classes):
+        show(sentence)

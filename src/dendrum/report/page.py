@@ -56,7 +56,7 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
         "is_forest": study.recipe.name in OUT_OF_BAG,
         "is_out_of_bag": not isinstance(study, FoldStudy),
         "periods": study.periods if isinstance(study, TimeStudy) else [],
-        "drifts": any(caution.title == DRIFT for caution in cautions),
+        "drift": next((caution for caution in cautions if caution.title == DRIFT), None),
         "thresholds": threshold_table(outcome, decision.threshold),
         "is_calibrated": decision.scaling is not None,
         "focus": None if focus is None else dataset.classes[focus],

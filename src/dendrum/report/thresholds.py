@@ -1,11 +1,13 @@
 """What each threshold would flag and catch, for a model of two classes."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dendrum.report.errors import focus_class
 from dendrum.study.outcome import Outcome
+from dendrum.study.words import named, percent
 
 _USUAL = (0.9, 0.7, 0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01)
 # Thresholds far below a class's own share would flag nearly every row.
@@ -51,3 +53,21 @@ def threshold_table(outcome: Outcome, in_use: float | None) -> list[Cut]:
             shares = flagged, hits / share, precision, precision / share
             cuts.append(Cut(chance, threshold, *shares, threshold == own))
     return cuts
+
+
+def describe_flags(outcome: Outcome, labels: Sequence[Any]) -> list[str]:
+    """What a model's own threshold achieves, in sentences, if it has one."""
+    focus = focus_class(outcome)
+    if outcome.thresholds is None or focus is None:
+        return []
+    is_flagged, is_case = outcome.predicted == focus, outcome.targets == focus
+    flagged, cases, hits = map(outcome.mean, (is_flagged, is_case, is_flagged & is_case))
+    label = named(labels[focus])
+    if not (flagged and cases):
+        return [f"Its threshold flagged {percent(flagged, 0)} of the rows as {label}."]
+    return [
+        f"Its threshold flagged {percent(flagged, 0)} of the rows, and caught "
+        f"{percent(hits / cases, 0)} of the {label} rows.",
+        f"Of the flagged rows, {percent(hits / flagged, 0)} were {label}, against "
+        f"{percent(cases, 0)} of all rows.",
+    ]

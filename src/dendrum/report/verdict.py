@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dendrum.report.columns import Importance
 from dendrum.report.errors import focus_class
+from dendrum.report.thresholds import describe_flags
 from dendrum.study.cautions import Caution
 from dendrum.study.fitting import Study, TimeStudy
 from dendrum.study.words import amount, listing, named, percent
@@ -67,6 +68,9 @@ def _test(study: Study) -> str:
 
 def _classes(study: Study) -> list[str]:
     outcome, labels = study.outcome, study.dataset.classes
+    # A threshold trades accuracy for something else, so accuracy is not what to judge it by.
+    if flags := describe_flags(outcome, labels):
+        return [f"{_test(study)}, {flags[0][0].lower()}{flags[0][1:]}", *flags[1:]]
     sentences = [
         f"{_test(study)}, it was right {percent(outcome.score)} of the time.",
         f"Always answering {named(labels[outcome.guess])} would be right "

@@ -229,7 +229,8 @@ def _tuning(study: Study) -> Iterator[Caution]:
                 "dates. Other settings may suit later rows better.",
             )
     elif study.tuned or is_tuned(study.recipe.parameters.get("threshold")):
+        chosen = "settings were" if study.tuned else "threshold was"
         yield Caution(
             "Tuned on this score",
-            "The settings were chosen because they scored best, so the score is a little hopeful.",
+            f"The {chosen} chosen as the best on these rows, so the score is a little hopeful.",
         )
