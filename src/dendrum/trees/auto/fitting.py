@@ -93,20 +93,20 @@ class _Fit:
 
     def grow(self, plan: Plan, draw: Draw, progress: Progress) -> None:
         """Add the next member."""
-        data, center = self.data, 0.0
+        data, center, residuals = self.data, 0.0, self.residuals()
         if plan.learns == "targets":
             targets, center = data.targets, 0.0 if data.classes else float(self.mean[0])
         elif plan.learns == "ridge":
             targets = self.scale * (self.deviations - self.ridge(self.fitted_columns))
         else:
-            blend = sum(w * part for w, part in zip(self.weigh(), self.parts(), strict=True))
-            targets = self.scale * np.nan_to_num(self.deviations - blend)
+            targets = self.scale * residuals
+        left, whole = ((self.weights[:, None] * x**2).sum() for x in (residuals, self.deviations))
         tested = widen(data.matrix, self.tested_columns) if plan.is_wide else data.matrix
         params = TreeParams(
             "gini" if data.classes else "squared_error",
             plan.search,
             plan.max_features(tested.shape[1]),
-            min_rows_leaf=plan.min_rows_leaf,
+            min_rows_leaf=plan.min_rows_leaf(left / whole if whole else 0),
             scatter_rare_levels=True,
         )
         assert draw.sampling is not None
@@ -130,6 +130,13 @@ class _Fit:
                 matrix, n_levels, exact=False, kept=kept, n_threads=self.n_threads
             )
         return self._binned[is_wide]
+
+    def residuals(self) -> Floats:
+        """What the members so far leave of the ``deviations`` out of bag, or 0 where unknown."""
+        if not self.grown:
+            return self.deviations
+        blend = sum(w * part for w, part in zip(self.weigh(), self.parts(), strict=True))
+        return np.nan_to_num(self.deviations - blend)
 
     def parts(self) -> list[Floats]:
         """What each member says of the ``deviations`` out of bag, and last a regression's ridge."""

@@ -17,6 +17,9 @@ class Plan(NamedTuple):
         A node tries this share of the columns, but at most this many times their square root.
     max_samples
         The share of the rows that a tree takes, without replacement. None for the bootstrap.
+    noisy_leaf
+        The fewest rows in a leaf if the earlier members explain nothing. The more they explain,
+        the smaller the leaves, since clean targets need no smoothing.
     prior
         Its weight in the blend, until the out-of-bag rows say otherwise.
     learns
@@ -28,7 +31,7 @@ class Plan(NamedTuple):
     feature_share: float
     most_roots: float
     max_samples: float | None
-    min_rows_leaf: int
+    noisy_leaf: int
     n_trees: int
     prior: float
     learns: str = "targets"
@@ -37,6 +40,10 @@ class Plan(NamedTuple):
         """The number of columns that a node tries."""
         wanted = min(self.feature_share * n_features, self.most_roots * math.sqrt(n_features))
         return max(int(wanted), 1)
+
+    def min_rows_leaf(self, unexplained: float) -> int:
+        """The fewest rows in a leaf, given the share of the variance that is still unexplained."""
+        return max(round(self.noisy_leaf * min(unexplained, 1)), 1)
 
 
 CLASSIFIER = {
