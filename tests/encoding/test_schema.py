@@ -317,7 +317,7 @@ def test_bad_training_columns():
 
 
 def test_too_many_levels(monkeypatch):
-    monkeypatch.setattr("dendrum.encoding.schema.MAX_LEVELS", 2)
+    monkeypatch.setattr("dendrum.encoding.learning.MAX_LEVELS", 2)
     with pytest.raises(ValueError, match=r"'a'.*3 levels, but the limit is 2"):
         learn_schema(table_of("text"))
 

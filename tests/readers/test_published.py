@@ -12,8 +12,8 @@ import pytest
 from dendrum.cli.files import reading_options
 from dendrum.cli.flags import parse
 from dendrum.readers import sources
-from dendrum.readers.habits import guess_last_year
 from dendrum.readers.options import Options, without_keywords
+from dendrum.readers.spellings import guess_last_year
 from dendrum.readers.training import read_training
 
 HEADER = "town,people,area\n"
@@ -146,6 +146,15 @@ def test_other_text_beside_every_number_is_removed_on_request(save, form):
     path = save(column(map(form.format, range(500, 3500, 50))))
     table = follow(path, read_training(path).notices[0], "--numeric")
     assert table.frame["v"].tolist() == [*range(500, 3500, 50)]
+
+
+def test_a_sentence_is_no_unit(save):
+    labels = [f"{i % 5} or more visits in the last year" for i in range(30)]
+    assert read_training(save(column(labels))).features["v"] == "categorical"
+
+
+def test_a_table_between_markdown_fences(save):
+    assert len(read_training(save(f"```csv\n{CLEAN}```\n")).frame) == 30
 
 
 def test_a_doubtful_mark_beside_a_unit_is_no_stray(save):

@@ -10,8 +10,7 @@ from dendrum.encoding.cells import DURATIONS, Level, to_instant, to_number, to_s
 from dendrum.encoding.levels import UNSEEN, LevelFinder
 from dendrum.encoding.notices import DataWarning, warn
 from dendrum.encoding.spelling import (
-    DASHES,
-    MISSING,
+    NO_LABEL,
     PLAIN,
     Spelling,
     find_decimal,
@@ -39,7 +38,7 @@ class Column:
 
     def level_finder(self) -> LevelFinder:
         """The codes of this category's levels."""
-        missing = MISSING | DASHES | set(self.spelling.missing)
+        missing = NO_LABEL | set(self.spelling.missing)
         return LevelFinder(self.levels, missing, exact=self.spelling.exact_levels)
 
 

@@ -9,13 +9,12 @@ from decimal import Decimal
 from functools import cached_property
 
 from dendrum.encoding.cells import Level, to_level
-from dendrum.encoding.spelling import DASHES, MISSING, fold, tidy
+from dendrum.encoding.spelling import NO_LABEL, fold, tidy
 from dendrum.encoding.times import parse_time
 
 # What `LevelFinder.find` returns in the place of a code.
 NO_LEVEL, UNSEEN = -1, -2
 
-_MISSING_WORDS = MISSING | DASHES
 _NUMBER = re.compile(r"[-+]?[0-9]+([.,][0-9]*)?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")
 
@@ -31,7 +30,7 @@ class LevelFinder:
     def __init__(
         self,
         levels: Sequence[Level],
-        missing: Collection[str] = _MISSING_WORDS,
+        missing: Collection[str] = NO_LABEL,
         *,
         exact: bool = False,
     ) -> None:

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -89,6 +90,24 @@ def listing(items: Iterable[str]) -> str:
     items = list(items)
     rest = len(items) - _MOST_LISTED
     return ", ".join(items[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+
+
+def describe_column(name: str | None, position: int) -> str:
+    """A column in a message: by its name, or else by its position."""
+    return f"column {position if name is None else name!r}"
+
+
+@contextmanager
+def naming_errors(name: str | None, position: int, advice: str = "") -> Iterator[None]:
+    """Say which column an error comes from."""
+    try:
+        yield
+    except (TypeError, ValueError, OverflowError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        reason = str(error).rstrip(".")
+        raise kind(
+            f"Cannot use {describe_column(name, position)} of X. {reason}.{advice}"
+        ) from None
 
 
 def _positions(labels: list[str]) -> dict[str, list[int]]:

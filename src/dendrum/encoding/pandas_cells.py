@@ -37,7 +37,7 @@ def only_row(frame: Any) -> dict[Any, Any] | None:
         for block in frame._mgr.blocks:  # noqa: SLF001
             values = block.values
             places += block.mgr_locs.as_array.tolist()
-            cells += _reader(type(values))(values if values.ndim == 1 else values[:, 0])
+            cells += array_cells(values if values.ndim == 1 else values[:, 0])
     except AttributeError:
         return None
     names = index_cells(frame.columns)
@@ -52,7 +52,8 @@ def index_cells(index: Any) -> list[Any]:
 
 def array_cells(array: Any) -> list[Any]:
     """The values in a one-dimensional array of NumPy or pandas."""
-    return _reader(type(array))(array)
+    kind: type = type(array)
+    return _reader(kind)(array)
 
 
 @cache

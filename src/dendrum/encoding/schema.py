@@ -1,8 +1,7 @@
 """What a model knows of its columns, and how any table becomes a matrix of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from operator import itemgetter
 from typing import Any
@@ -16,12 +15,12 @@ from dendrum.encoding.columns import (
     Encoded,
     count_ticks,
     lost_level,
-    marker_instants,
     to_codes,
     to_numbers,
 )
+from dendrum.encoding.learning import adopt_spelling, learn_column
 from dendrum.encoding.levels import LevelFinder
-from dendrum.encoding.limits import MAX_LEVELS, MAX_ROWS, check_limit
+from dendrum.encoding.limits import MAX_ROWS
 from dendrum.encoding.matrices import (
     READABLE,
     Matrix,
@@ -29,14 +28,21 @@ from dendrum.encoding.matrices import (
     float_type,
     infinite_column,
 )
-from dendrum.encoding.naming import are_positions, categorical_mask, listing, match_columns
+from dendrum.encoding.naming import (
+    are_positions,
+    categorical_mask,
+    describe_column,
+    listing,
+    match_columns,
+    naming_errors,
+)
 from dendrum.encoding.notices import DataWarning, warn
 from dendrum.encoding.pandas_cells import only_row
 from dendrum.encoding.records import as_dict, is_named_row, open_records
 from dendrum.encoding.rows import Row, RowEncoder
 from dendrum.encoding.sources import Source, open_source
-from dendrum.encoding.spelling import PLAIN, USUAL_LAST_YEAR, Spelling, last_year_for
-from dendrum.encoding.vectors import Factor, Vector, find_levels, holds, infer_kind, to_factor
+from dendrum.encoding.spelling import PLAIN
+from dendrum.encoding.vectors import Factor, Vector, holds
 
 __all__ = ["Column", "Matrix", "Schema", "learn_schema"]
 
@@ -215,17 +221,17 @@ class Schema:
     ) -> Iterator[Encoded]:
         """Each column's numbers. Those that are complete in the ``rows`` are taken from there."""
         for at, (column, place) in enumerate(zip(self.columns, places, strict=True)):
-            with _naming_errors(column.name, place):
+            with naming_errors(column.name, place):
                 if rows and None not in (values := [row[at] for row in rows]):
                     yield Encoded(np.array(values, np.float64))
                     continue
                 vector = source.vector(place)
                 if column.spelling.time == "ticks" and holds(vector, dates=False):
-                    vector = count_ticks(vector, _describe(column.name, place))
+                    vector = count_ticks(vector, describe_column(column.name, place))
                 if (finder := self._finders[at]) is not None:
                     encoded = to_codes(vector, finder)
                     if level := lost_level(vector, encoded, finder):
-                        _warn_of_lost_level(level, _describe(column.name, place))
+                        _warn_of_lost_level(level, describe_column(column.name, place))
                     yield encoded
                     continue
                 if column.name in in_hours and _holds_numbers(vector):
@@ -236,7 +242,7 @@ class Schema:
         position = infinite_column(matrix)
         if position is not None:
             raise ValueError(
-                f"X contains infinity in {_describe(self.columns[position].name, position)}. "
+                f"X contains infinity in {describe_column(self.columns[position].name, position)}. "
                 "Replace it with a finite number, or with NaN if the value is missing."
             )
         return matrix
@@ -247,7 +253,7 @@ class Schema:
             (False, "Cells that hold no number or date"),
         ):
             if places := listing(
-                f"{count} row(s) of {_describe(column.name, position)}"
+                f"{count} row(s) of {describe_column(column.name, position)}"
                 for position, (column, count) in enumerate(zip(self.columns, counts, strict=True))
                 if count and (column.kind == "categorical") == is_category
             ):
@@ -274,71 +280,16 @@ def learn_schema(
             columns = tuple(Column(label, "numeric") for label in source.labels)
     else:
         _refuse_sparse(source)
-        learnt = [_learn_column(source, position, mask, advice) for position in range(width)]
+        learnt = [learn_column(source, position, mask, advice) for position in range(width)]
         columns, values = zip(*learnt, strict=True)
         matrix = _stack(values)
     if spellings := source.spellings():
         columns = tuple(
-            _adopt_spelling(column, spellings.get(column.name or "", PLAIN), matrix, position)
+            adopt_spelling(column, spellings.get(column.name or "", PLAIN), matrix, position)
             for position, column in enumerate(columns)
         )
     schema = Schema(columns)
     return schema, schema._finite(matrix)  # noqa: SLF001
-
-
-def _learn_column(
-    source: Source, position: int, mask: list[bool] | None, advice: str
-) -> tuple[Column, np.ndarray]:
-    name = None if source.labels is None else source.labels[position]
-    with _naming_errors(name, position):
-        vector = source.vector(position)
-        if mask is None and name is not None:
-            kind = infer_kind(vector)
-        elif mask is not None and mask[position]:
-            kind = "categorical"
-        else:
-            kind = "datetime" if holds(vector, dates=True) else "numeric"
-        if kind == "categorical":
-            return _learn_category(name, vector)
-    with _naming_errors(name, position, f" {advice}"):
-        values = to_numbers(vector, dates=kind == "datetime").values
-    spelling = PLAIN
-    if kind == "datetime":
-        spelling = Spelling(last_year=_find_last_year(values))
-    elif holds(vector, dates=False):
-        spelling = Spelling(time="seconds")
-    return Column(name, kind, spelling=spelling), values
-
-
-def _learn_category(name: str | None, vector: Vector) -> tuple[Column, np.ndarray]:
-    factor = to_factor(vector)
-    levels = find_levels(factor)
-    check_limit("It", len(levels), "levels", MAX_LEVELS)
-    codes = to_codes(factor, LevelFinder(levels, exact=True)).values
-    return Column(name, "categorical", levels, factor.ordered), codes
-
-
-def _find_last_year(seconds: np.ndarray) -> int:
-    ends = np.array([np.fmin.reduce(seconds), np.fmax.reduce(seconds)])
-    if np.isnan(ends).any():
-        return USUAL_LAST_YEAR
-    earliest, latest = ends.astype("M8[s]").astype("M8[Y]").astype(np.int64) + 1970
-    return last_year_for(int(earliest), int(latest))
-
-
-def _adopt_spelling(column: Column, spelling: Spelling, matrix: Matrix, position: int) -> Column:
-    """Give a column the rules by which `read_table` read it, where they still fit its values."""
-    if column.spelling.time:
-        spelling = spelling._replace(time=column.spelling.time, unit="")
-    if spelling.last_year == USUAL_LAST_YEAR:
-        spelling = spelling._replace(last_year=column.spelling.last_year)
-    if spelling.missing and column.kind != "categorical" and isinstance(matrix, np.ndarray):
-        markers = spelling.marker_numbers
-        markers = marker_instants(spelling) if column.kind == "datetime" else markers
-        if np.isin(matrix[:, position], markers).any():
-            # The user has put the marker back, as with fillna(-999), so it is a value now.
-            spelling = spelling._replace(missing=())
-    return replace(column, spelling=spelling)
 
 
 def _warn_of_lost_level(level: object, column: str) -> None:
@@ -365,18 +316,3 @@ def _refuse_sparse(source: Source) -> None:
             "Categorical features not supported with sparse X, nor are dates: "
             "pass a dense table, or fit with categorical_features=None."
         )
-
-
-def _describe(name: str | None, position: int) -> str:
-    return f"column {position if name is None else name!r}"
-
-
-@contextmanager
-def _naming_errors(name: str | None, position: int, advice: str = "") -> Iterator[None]:
-    """Say which column an error comes from."""
-    try:
-        yield
-    except (TypeError, ValueError, OverflowError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        reason = str(error).rstrip(".")
-        raise kind(f"Cannot use {_describe(name, position)} of X. {reason}.{advice}") from None

@@ -17,6 +17,8 @@ MISSING = frozenset(
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 )
 DASHES = frozenset({"-", "--", "---", ".", "..", "\N{EN DASH}", "\N{EM DASH}"})
+# Missing in new data, in a category that has no such level.
+NO_LABEL = MISSING | DASHES
 # Missing among numbers or dates, in any letter case.
 NO_VALUE = DASHES | {word.lower() for word in MISSING} | {"none", "nil", "nat", "missing"}
 # What may group thousands whichever the decimal mark is.
@@ -43,6 +45,7 @@ _AMOUNT = re.compile(
     rf"[-+(\u2212]?({_SYMBOL}|{_CURRENCY}|) ?[-+(]?({_DIGITS})[-)]?"
     rf"( ?{_SYMBOL}| ?°[CF]?| [^\W\d][^\s\d]{{0,7}}|{_MEASURE})?\)?"
 )
+_LONGEST_AFFIX = 20
 _WITH_AFFIX = re.compile(rf"(\D*?)[-+]?{_DIGITS}(.*)")
 
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
@@ -197,7 +200,7 @@ def find_unit(sample: list[str]) -> str:
 
 
 def find_affix(sample: list[str]) -> str:
-    """Return any text that all cells have before their number, or all after it, with its space.
+    """Return a short text that all cells have before their number, or after it, with its space.
 
     It may be a unit, as in "kr 5" and "5 sq ft", but also part of a label, as in "Room 5".
     """
@@ -208,7 +211,8 @@ def find_affix(sample: list[str]) -> str:
     before, after = affixes.pop()
     affix = "" if before and after else before + after
     # Taking a sign, a mark or a digit out of the cells would change their numbers.
-    return "" if re.fullmatch(r"[-+.,eE\d ]*", affix) else affix
+    is_part_of_number = re.fullmatch(r"[-+.,eE\d ]*", affix)
+    return "" if is_part_of_number or len(affix) > _LONGEST_AFFIX else affix
 
 
 def find_date_order(values: Iterable[str]) -> str | None:

@@ -20,8 +20,8 @@ def encode_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
     """The sorted classes of each output, and int32 codes of shape (rows, outputs)."""
     if (factor := text_factor(y)) is not None and len(y) == n_rows and factor.codes.min() >= 0:
         # Labels of text are few, so they are sorted without an object being made for each row.
-        classes, places = encode_labels(np.array(factor.values, object), len(factor.values))
-        return classes, places.take(factor.codes, axis=0)
+        found, places = encode_labels(np.array(factor.values, object), len(factor.values))
+        return found, places.take(factor.codes, axis=0)
     outputs = _read_outputs(y, n_rows)
     all_classes, codes = [], np.empty((n_rows, len(outputs)), np.int32)
     for output, labels in enumerate(outputs):

@@ -82,7 +82,8 @@ def mean_values(tree: SparseTree, n_columns: int) -> Floats:
     sizes = (tree.stops - tree.starts)[leaves]
     entries = np.arange(sizes.sum()) + np.repeat(tree.stops[leaves] - sizes.cumsum(), sizes)
     shares = np.repeat(tree.weight[leaves] / tree.weight[leaves].sum(), sizes)
-    return np.bincount(tree.columns[entries], shares * tree.values[entries], n_columns)
+    means = np.bincount(tree.columns[entries], shares * tree.values[entries], n_columns)
+    return np.asarray(means, np.float64)
 
 
 def explain(tree: SparseTree, columns: range, cells: Floats) -> Floats:

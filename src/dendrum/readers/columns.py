@@ -1,5 +1,6 @@
 """One column of a file: its cells as numbers, dates or categories, and errors that name a line."""
 
+import re
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import cached_property
@@ -22,6 +23,7 @@ from dendrum.readers.sources import Block, OpenFile
 
 # A refusal offers --missing or --skip-lines only for this many strays, since each must be named.
 _MOST_MARKERS = 5
+_SERIAL_DATE = re.compile(r"[1-6]\d{4}([.,]\d+)?")
 
 
 class FileColumn(TextColumn):
@@ -117,6 +119,8 @@ class FileColumn(TextColumn):
             remedies.append(f"{flag('skip_lines', lines)} if {subject} not data")
         more = f" It is the first of {count:,} such cells." if count > 1 else ""
         problem = f"which is not a {'number' if kind == 'numeric' else 'date'}.{more}"
+        if kind != "numeric" and _SERIAL_DATE.fullmatch(self.cell(row)):
+            problem += " A spreadsheet saves a date so unless its cell is formatted as one."
         raise self._refusal(row, problem, remedies, may_retype)
 
     def strays(self, kind: str) -> np.ndarray:

@@ -1,6 +1,8 @@
 """What a column is: its kind, whether it is worth learning from, and the task it sets."""
 
 import re
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -100,6 +102,33 @@ def missing_words(valued: list[FileColumn]) -> frozenset[str]:
 def is_whole(numbers: np.ndarray) -> bool:
     """Whether numbers are all integers that a float holds exactly."""
     return bool(np.all((numbers == np.floor(numbers)) & (np.abs(numbers) < 2**53)))
+
+
+def read_values(cells: FileColumn, kind: str, missing: Collection[str]) -> pd.Series:
+    """Read a column as a kind. Among categories, the ``missing`` words are gaps."""
+    values: Any
+    if kind == "text":
+        values = cells.text.to_pandas().replace("", None)
+    elif kind == "categorical" and pa.types.is_dictionary(cells.array.type):
+        values = cells.array.to_pandas()
+        values = values.cat.remove_categories(
+            values.cat.categories.intersection(cells.spelling.missing)
+        )
+    elif kind == "categorical":
+        values = cells.categories(missing, (False, True) if cells.is_boolean else ())
+    else:
+        values = cells.read(kind, may_retype=True)
+        if kind == "numeric" and cells.stores_durations:
+            values = cells.array.to_pandas()
+        elif kind == "numeric" and is_whole(values):
+            values = values.astype(np.int64)
+        elif (
+            kind == "numeric"
+            and pa.types.is_integer(cells.array.type)
+            and not np.isnan(values).any()
+        ):
+            values = cells.array.to_numpy()  # Too large for a float.
+    return pd.Series(values, name=cells.name)
 
 
 def zero_padded(cells: FileColumn) -> str | None:

@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 from dendrum.encoding.attributes import write_spellings
 from dendrum.encoding.spelling import Spelling
 from dendrum.readers.columns import FileColumn
-from dendrum.readers.habits import spell_new_data
+from dendrum.readers.kinds import read_values
 from dendrum.readers.options import Options, quote
-from dendrum.readers.training import read_values
+from dendrum.readers.spellings import spell_new_data
 
 _SUFFIXES = (".parquet", ".pq")
 # Small row groups are read together, up to about this many cells.

@@ -20,7 +20,7 @@ Notify = Callable[[str], None]
 Rows = Iterator[tuple[int, list[str]]]
 
 _MOST_NOTES = 50
-_RULE = re.compile(r"[-=_*~+#:|. \N{EN DASH}\N{EM DASH}]{3,}")
+_RULE = re.compile(r"[-=_*~+#:|.` \N{EN DASH}\N{EM DASH}]{3,}")
 _NOTE_START = re.compile(r"[*©†]|[#(\[].*[a-z]|(notes?|sources?|copyright)\b", re.IGNORECASE)
 
 

@@ -13,14 +13,14 @@ import pandas as pd
 
 from dendrum.encoding.attributes import restore_spelling, spelling_of_format_1
 from dendrum.encoding.columns import Column
-from dendrum.encoding.spelling import DASHES, MISSING, Spelling
+from dendrum.encoding.spelling import NO_LABEL, Spelling
 from dendrum.readers.columns import FileColumn, file_columns
 from dendrum.readers.doubts import describe_strays
-from dendrum.readers.habits import spell_new_data
 from dendrum.readers.layout import Expected
 from dendrum.readers.options import Options, find_column, flag, fold_name, quote, quote_some
 from dendrum.readers.rows import Notify
 from dendrum.readers.sources import open_file
+from dendrum.readers.spellings import spell_new_data
 
 
 class _Strays(NamedTuple):
@@ -61,7 +61,7 @@ class Batch:
     def labels(self, key: str | int, classes: Sequence[Any]) -> pd.Series:
         """Return a column spelt as the ``classes``. Other labels stay text, and gaps are NaN."""
         cells = self._find(key)
-        labels = cells.categories(MISSING | DASHES, np.asarray(classes, dtype=object).tolist())
+        labels = cells.categories(NO_LABEL, np.asarray(classes, dtype=object).tolist())
         return pd.Series(labels, name=cells.name)
 
     def _find(self, key: str | int) -> FileColumn:
@@ -189,7 +189,7 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
 
 def _read_feature(cells: FileColumn, feature: Column, strays: dict[str, _Strays]) -> Any:
     if feature.kind == "categorical":
-        return cells.categories(MISSING | DASHES, feature.levels)
+        return cells.categories(NO_LABEL, feature.levels)
     return _read_values(cells, feature.kind, strays)
 
 

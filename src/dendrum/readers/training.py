@@ -3,30 +3,22 @@
 import os
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dendrum._parameters import check_choice
 from dendrum.encoding.attributes import describe_spelling, write_spellings
-from dendrum.encoding.spelling import Spelling, tidy
+from dendrum.encoding.spelling import Spelling
 from dendrum.readers import doubts, kinds
 from dendrum.readers.columns import FileColumn, file_columns
-from dendrum.readers.habits import settle_century, spell_training
-from dendrum.readers.options import Options, find_column, flag, kind_flag, quote
+from dendrum.readers.kinds import read_values
+from dendrum.readers.options import Options, find_column, kind_flag, quote
 from dendrum.readers.sources import Block, OpenFile, open_file
+from dendrum.readers.spellings import settle_century, spell_training
 from dendrum.readers.summaries import summary_doubts
-
-
-class Target(NamedTuple):
-    """The column to predict, with its gaps, and the task that it sets and why."""
-
-    name: str
-    values: pd.Series
-    task: str
-    reason: str
+from dendrum.readers.target import Target, find_target, read_target
 
 
 @dataclass
@@ -73,7 +65,7 @@ def read_training(
         columns = _read_columns(source, notices)
     names = [cells.name for cells in columns]
     forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
-    target_name = None if target is None else _find_target(names, target, source.header)
+    target_name = None if target is None else find_target(names, target, source.header)
     spell_training(columns, source.separator, options, forced)
     found = {
         cells.name: forced.get(cells.name) or kinds.find_kind(cells, source.stores_types)
@@ -103,7 +95,7 @@ def read_training(
         # Whoever asks for categories gets the words as written, "NA" too.
         words = {""} if name in forced else missing
         if name == target_name:
-            table.target = _read_target(cells, kind, task, words, notices)
+            table.target = read_target(cells, kind, task, words, notices)
             typed[name] = table.target.values
         elif name in forced and kind != "text":
             typed[name], table.features[name] = read_values(cells, kind, words), kind
@@ -157,23 +149,6 @@ def _worth_keeping(spelling: Spelling, kind: str) -> Spelling:
     return Spelling(missing=spelling.missing)
 
 
-def _find_target(names: list[str], key: str | int, has_header: bool) -> str:
-    try:
-        return names[find_column(names, key)]
-    except ValueError as error:
-        if len(names) == 1:
-            raise ValueError(
-                f"{error} If the file has more than one, name the character between them with "
-                "--separator (separator=)."
-            ) from None
-        if has_header:
-            raise
-        raise ValueError(
-            f"{error} The file seems to have no header, so give a position, such as -1 for the "
-            f"last column, or pass {flag('header', True)}."
-        ) from None
-
-
 def _read_columns(source: OpenFile, notices: list[str]) -> list[FileColumn]:
     """Read all rows, and leave out the margins: columns with neither a name nor a value."""
     arrays, lines = zip(*source.blocks, strict=True)
@@ -191,33 +166,6 @@ def _read_columns(source: OpenFile, notices: list[str]) -> list[FileColumn]:
     if count := len(columns) - len(kept):
         notices.append(f"Skipped {count} column{'s' * (count > 1)} with no name and no values.")
     return kept
-
-
-def read_values(cells: FileColumn, kind: str, missing: Collection[str]) -> pd.Series:
-    """Read a column as a kind. Among categories, the ``missing`` words are gaps."""
-    values: Any
-    if kind == "text":
-        values = cells.text.to_pandas().replace("", None)
-    elif kind == "categorical" and pa.types.is_dictionary(cells.array.type):
-        values = cells.array.to_pandas()
-        values = values.cat.remove_categories(
-            values.cat.categories.intersection(cells.spelling.missing)
-        )
-    elif kind == "categorical":
-        values = cells.categories(missing, (False, True) if cells.is_boolean else ())
-    else:
-        values = cells.read(kind, may_retype=True)
-        if kind == "numeric" and cells.stores_durations:
-            values = cells.array.to_pandas()
-        elif kind == "numeric" and kinds.is_whole(values):
-            values = values.astype(np.int64)
-        elif (
-            kind == "numeric"
-            and pa.types.is_integer(cells.array.type)
-            and not np.isnan(values).any()
-        ):
-            values = cells.array.to_numpy()  # Too large for a float.
-    return pd.Series(values, name=cells.name)
 
 
 def _read_feature(
@@ -255,59 +203,3 @@ def _keep_lone_counter(table: TrainingTable) -> None:
         if is_counter and not table.features and not kinds.is_row_index(name, position):
             del table.ignored[name]
             table.features[name] = "numeric"
-
-
-def _read_target(
-    cells: FileColumn, kind: str, task: str | None, missing: Collection[str], notices: list[str]
-) -> Target:
-    if task is not None:
-        check_choice("task", task, ("classification", "regression"))
-    name = cells.name
-    if kind == "text":
-        raise ValueError(f"The target {quote(name)} can't be a dropped column, or one of lists.")
-    if kind == "datetime":
-        raise ValueError(
-            f"The target {quote(name)} holds dates. "
-            f"Choose another, or pass {kind_flag(name, 'categorical')} to treat it as labels."
-        )
-    if task == "regression" and kind == "categorical" and np.isnan(cells.numbers[0]).all():
-        row = int(cells.numbers[1].argmax())
-        raise ValueError(f"A regression needs numbers, but {quote(name)} has {cells.show(row)}.")
-    values = read_values(cells, "numeric" if task == "regression" else kind, missing)
-    if values.isna().all():
-        raise ValueError(f"The target {quote(name)} has no values.")
-    if values.dtype.kind == "m":
-        values = pd.Series(cells.read("numeric"), name=name)
-    if not task and kind == "numeric" and cells.spelling.time:
-        task, reason = "regression", "it holds times"
-    else:
-        task, reason = (task, "as asked") if task else kinds.find_task(values, kind)
-    if task == "regression":
-        notices.extend(doubts.kind_doubts(cells, values, "numeric"))
-    else:
-        values = _as_labels(cells, values, missing, notices)
-    return Target(name, values, task, reason)
-
-
-def _as_labels(
-    cells: FileColumn, values: pd.Series, missing: Collection[str], notices: list[str]
-) -> pd.Series:
-    """Spell the classes as the file does, so that predictions can be set beside it."""
-    if isinstance(values.dtype, pd.CategoricalDtype):
-        notices.extend(doubts.kind_doubts(cells, values, "categorical"))
-        if not cells.is_boolean or cells.array.type == pa.bool_():
-            return values
-        spelt = {cell.lower() == "true": cell for cell in reversed(cells.sample)}
-        return values.cat.rename_categories(spelt)
-    nones = {"None", "none"}
-    is_padded = any(cell[0] == "0" and cell[1:].isdigit() for cell in cells.sample)
-    is_plain = not (is_padded or cells.spelling.unit or cells.markers & nones)
-    if is_plain and kinds.is_whole(values.dropna().to_numpy(float)):
-        return values.astype("Int64" if values.isna().any() else np.int64)
-    # Labels such as 0.5, 007, "3 stars" and None stay text.
-    strays = cells.text.filter(cells.strays("numeric")).unique().to_pylist()
-    gaps = {"nan", *missing, *cells.markers, *map(tidy, strays)} - nones
-    values = read_values(cells, "categorical", gaps)
-    if "None" in values.cat.categories:
-        notices.append(f"'None' is a label. If it means missing, pass {flag('missing', 'None')}.")
-    return values

@@ -24,7 +24,8 @@ from dendrum.linear.adaline import Adaline
 from dendrum.linear.base import LinearClassifier
 from dendrum.linear.encoded import Coding, EncodedLinear
 from dendrum.linear.perceptron import Perceptron
-from dendrum.readers.training import Target, TrainingTable
+from dendrum.readers.target import Target
+from dendrum.readers.training import TrainingTable
 from dendrum.report.page import render_report
 from dendrum.study.cautions import Caution, find_cautions
 from dendrum.study.dataset import Dataset

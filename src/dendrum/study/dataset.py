@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from dendrum.encoding.schema import Matrix, Schema, learn_schema
 from dendrum.encoding.targets import encode_labels
 from dendrum.readers.options import Options, kind_flag, quote
-from dendrum.readers.training import Target, TrainingTable, read_training
+from dendrum.readers.target import Target
+from dendrum.readers.training import TrainingTable, read_training
 
 
 class Roles(NamedTuple):
