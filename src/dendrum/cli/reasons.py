@@ -27,7 +27,7 @@ def reason_names(model: Any, wanted: int) -> list[str]:
         raise ValueError(f"--reasons needs a tree or a forest, not a {type(model).__name__}.")
     if isinstance(model, QuantileForestRegressor):
         notify("The reasons explain the forest's mean, while the prediction is its median.")
-    n_features = len(record_of(model).schema.columns)
+    n_features = model.n_features_in_
     if wanted > n_features:
         notify(f"The model has {count(n_features, 'column')}, so there are no more reasons.")
     return [f"reason_{rank + 1}" for rank in range(min(wanted, n_features))]

@@ -1,5 +1,7 @@
 """What becomes of each column in float32, which other libraries' trees compare in."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
@@ -11,7 +13,9 @@ from dendrum.encoding.matrices import Matrix
 # float64, numbers that are float32 already, and numbers that run together in float32.
 DECIMAL, FLOAT64, FLOAT32, BLURRED = range(4)
 
-_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 64, 8, 2**15
+_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 64, 8, 2**13
+# Multiples of the golden ratio spread over a table evenly, and follow no period of its rows.
+_PLACES = np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1
 # A step of float32 is about this share of the number, and never less than the second.
 _RELATIVE_STEP, _LEAST_STEP = 2**-23.5, 2.0**-149
 # A column is blurred once a step is this share of its spread. For a year of timestamps in seconds
@@ -19,19 +23,41 @@ _RELATIVE_STEP, _LEAST_STEP = 2**-23.5, 2.0**-149
 _MOST_BLUR = 2e-6
 
 
-def find_precision(matrix: Matrix) -> NDArray[np.int8] | None:
-    """The precision of each column, or None if that isn't known.
+class Precision:
+    """The precision of each column, from a sample of the training rows or as ``codes`` from a file.
 
-    A small sample of the rows decides, so that a fit doesn't wait for it.
+    A fit only keeps the sample, so it doesn't wait for what few users need.
     """
+
+    def __init__(self, sample: Any = None, codes: NDArray[np.int8] | None = None) -> None:
+        self._sample, self._codes = sample, codes
+
+    @property
+    def codes(self) -> NDArray[np.int8]:
+        """`DECIMAL`, `FLOAT64`, `FLOAT32` or `BLURRED` for each column."""
+        if self._codes is None:
+            self._codes = _judge(np.sort(self._sample.astype(np.float64), axis=0))
+        return self._codes
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        # No training row leaves the process.
+        return Precision, (None, self.codes)
+
+
+def find_precision(matrix: Matrix) -> Precision | None:
+    """The precision of a matrix's columns. It isn't known for a sparse one of float64."""
     n_rows, n_features = matrix.shape
     if np.can_cast(matrix.dtype, np.float32):
-        return np.full(n_features, FLOAT32, np.int8)
+        return Precision(codes=np.full(n_features, FLOAT32, np.int8))
     if issparse(matrix):
         return None
-    size = min(max(_SAMPLE_CELLS // n_features, _FEWEST_ROWS), _SAMPLE_ROWS, n_rows)
-    rows = np.random.default_rng(0).choice(n_rows, size, replace=False)
-    sample = np.sort(matrix[rows].astype(np.float64), axis=0)
+    size = min(max(_SAMPLE_CELLS // n_features, _FEWEST_ROWS), _SAMPLE_ROWS)
+    rows = np.arange(n_rows) if n_rows <= size else (_PLACES[:size] * n_rows).astype(np.intp)
+    return Precision(matrix[rows])
+
+
+def _judge(sample: Floats) -> NDArray[np.int8]:
+    """The codes for a sample whose columns are sorted."""
     with np.errstate(over="ignore"):
         rounded = sample.astype(np.float32)
         is_long = (abs(sample.round(6) - sample) > 0).any(axis=0)

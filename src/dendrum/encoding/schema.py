@@ -18,6 +18,7 @@ from dendrum.encoding.columns import (
     to_codes,
     to_numbers,
 )
+from dendrum.encoding.float32 import Precision
 from dendrum.encoding.learning import adopt_spelling, learn_column
 from dendrum.encoding.levels import LevelFinder
 from dendrum.encoding.limits import MAX_ROWS
@@ -56,12 +57,12 @@ _NEED_CARE = frozenset({None, np.inf, -np.inf})
 class Schema:
     """The features that a model was fitted on, in their order.
 
-    ``precision`` says how each fares in float32, if that is known: see `float32.find_precision`.
-    It matters only to other libraries.
+    ``precision`` says how each fares in float32, if that is known. It matters only to other
+    libraries.
     """
 
     columns: tuple[Column, ...]
-    precision: np.ndarray | None = field(default=None, compare=False, repr=False)
+    precision: Precision | None = field(default=None, compare=False, repr=False)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         # What is cached is left out, so a pickle is the same before and after a prediction.

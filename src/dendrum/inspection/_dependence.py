@@ -155,7 +155,7 @@ def _read_column(model: Any, table: Any, position: int) -> tuple[Column, Floats]
             if position not in places:
                 raise ValueError(f"The model wasn't fitted on the column {labels[position]!r}.")
             position = places.index(position)
-    cells = matrix[:, [position]]
+    cells: Any = matrix[:, [position]]
     cells = cells.toarray() if sparse.issparse(cells) else cells
     return schema.columns[position], np.asarray(cells, np.float64).ravel()
 

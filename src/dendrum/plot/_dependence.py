@@ -97,15 +97,15 @@ def _choose_outputs(
     return sorted(by_change[: len(_style.PALETTE)].tolist())
 
 
-def _look(index: int) -> dict[str, Any]:
-    return {"color": _style.color(index), "marker": _style.marker(index), "markersize": 4}
+def _look(index: int, size: int = 4) -> dict[str, Any]:
+    return {"color": _style.color(index), "marker": _style.marker(index), "markersize": size}
 
 
 def _draw_levels(levels: NDArray[Any], averages: Floats, ax: Axes | None) -> Axes:
     labels = ["(missing)" if level is None else _style.plain(level, 40) for level in levels]
     ax = _style.row_axes(ax, labels, 5.5)
     for index, values in enumerate(averages.T):
-        ax.plot(values, range(len(levels)), linestyle="", **_look(index) | {"markersize": 7})
+        ax.plot(values, range(len(levels)), linestyle="", **_look(index, 7))
     ax.grid(axis="y", alpha=0.25)
     return ax
 

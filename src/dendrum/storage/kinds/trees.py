@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from dendrum._fitted import record_of
+from dendrum.encoding.float32 import Precision
 from dendrum.engine.model.forest import Forest
 from dendrum.storage.checks import Fields, State, require, within
 from dendrum.storage.decisions import describe_decision, restore_decision
@@ -27,7 +28,7 @@ def describe_trees(record: FittedTrees, for_pickle: bool) -> State:
         "trees": describe_forest(record.trees, for_pickle),
     }
     if record.schema.precision is not None:
-        state["precision"] = record.schema.precision
+        state["precision"] = record.schema.precision.codes
     if record.member_labels is not None:
         state["class_names"] = list(record.member_labels)
     if record.draw is not None:
@@ -43,7 +44,8 @@ def restore_trees(state: Fields) -> FittedTrees:
     """The reverse of `describe_trees`."""
     schema = restore_schema(state)
     if state.has("precision"):
-        schema = replace(schema, precision=state.array("precision", np.int8, len(schema.columns)))
+        codes = state.array("precision", np.int8, len(schema.columns))
+        schema = replace(schema, precision=Precision(codes=codes))
     classes = list(map(checked_labels, state.list("classes", np.ndarray)))
     trees = restore_forest(state.part("trees"), schema.n_levels, tuple(map(len, classes)))
     labels = state.list("class_names", np.ndarray) if state.has("class_names") else None

@@ -43,7 +43,8 @@ def _register(module: ModuleType) -> None:
         if isinstance(theirs, ABCMeta):
             hook = classmethod(lambda _, kind, name=name: _passes_for(kind, name))  # type: ignore[misc]
             # The registry refers to a class weakly, so `_markers` keeps it alive.
-            _markers.append(theirs.register(ABCMeta(name, (), {"__subclasshook__": hook})))
+            marker: type = ABCMeta(name, (), {"__subclasshook__": hook})
+            _markers.append(theirs.register(marker))
 
 
 class _RegisteringLoader(Loader):
@@ -66,6 +67,9 @@ class _Watcher(MetaPathFinder):
         if fullname not in _NAMESAKES:
             return None
         for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            # Python 3.11 still allows finders of an older kind, which lack this method.
+            if not hasattr(finder, "find_spec"):
+                continue
             spec = finder.find_spec(fullname, path, target)
             if spec is not None and spec.loader is not None:
                 spec.loader = _RegisteringLoader(spec.loader)

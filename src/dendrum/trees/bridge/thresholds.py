@@ -50,7 +50,7 @@ def find_obstacles(forest: Forest, schema: Schema) -> Obstacles:
 
 
 def _precision(schema: Schema) -> np.ndarray:
-    return np.full(len(schema.columns), DECIMAL) if schema.precision is None else schema.precision
+    return schema.precision.codes if schema.precision else np.full(len(schema.columns), DECIMAL)
 
 
 def round_for_float32(thresholds: Floats, precision: np.ndarray) -> Floats:
