@@ -50,7 +50,7 @@ def to_sklearn(model: Any) -> Any:
     ------
     ValueError
         If scikit-learn would predict something else. That is so if the trees split a category, a
-        date or a column that float32 blurs, and for quantiles, ``calibrate`` and ``threshold``.
+        time or a column that float32 blurs, and for quantiles, ``calibrate`` and ``threshold``.
 
     Examples
     --------
@@ -89,7 +89,7 @@ def _check_splits(record: FittedTrees) -> None:
     if coded:
         raise ExportError(
             f"scikit-learn's trees have thresholds on plain numbers, so they can't express the "
-            f"splits of {coded} (categories, dates or marked gaps). {_ADVICE} Or fit on numbers, "
+            f"splits of {coded} (categories, times or marked gaps). {_ADVICE} Or fit on numbers, "
             "with a one-hot coded column for each level."
         )
     if blurred:

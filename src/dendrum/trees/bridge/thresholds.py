@@ -7,7 +7,7 @@ import numpy as np
 from dendrum._arrays import Floats
 from dendrum.encoding.float32 import BLURRED, DECIMAL, FLOAT32, shortest_decimal
 from dendrum.encoding.naming import listing
-from dendrum.encoding.schema import Schema
+from dendrum.encoding.schema import Column, Schema
 from dendrum.engine.model.forest import ANY_VALUE, LEAF, Forest
 from dendrum.trees.bridge.private import loaded_tree_class
 from dendrum.trees.fitted.tree_view import UNDEFINED, TreeView
@@ -20,8 +20,8 @@ _LARGEST = float(np.finfo(np.float32).max)
 class Obstacles(NamedTuple):
     """The columns that such a tree gets wrong, listed for a message. Each is "" if there are none.
 
-    It can't read the ``coded`` ones at all: categories, dates, and numbers with a marker for
-    missing values. It rounds the ``blurred`` ones so much that rows change sides.
+    It can't read the ``coded`` ones at all: categories, dates, durations, and numbers with a marker
+    for missing values. It rounds the ``blurred`` ones so much that rows change sides.
     """
 
     coded: str
@@ -35,8 +35,7 @@ def find_obstacles(forest: Forest, schema: Schema) -> Obstacles:
     """
     feature, threshold, _ = forest.routing()
     used = set(np.unique(feature[feature != LEAF]).tolist())
-    columns = enumerate(schema.columns)
-    coded = {at for at, column in columns if column.kind != "numeric" or column.spelling.missing}
+    coded = {at for at, column in enumerate(schema.columns) if not _is_plain(column)}
     # Where the fit didn't look at the values, as in format 1, large thresholds are the only sign.
     limit = _FIRST_GAP if schema.precision is None else _LARGEST
     large = feature[(abs(threshold) >= limit) & (threshold != ANY_VALUE)]
@@ -47,6 +46,11 @@ def find_obstacles(forest: Forest, schema: Schema) -> Obstacles:
         return listing(repr(schema.display_names[at]) for at in shown)
 
     return Obstacles(names(coded), names(blurred))
+
+
+def _is_plain(column: Column) -> bool:
+    # A tool would read a duration as ticks of any unit, and a marker as a number.
+    return column.kind == "numeric" and not (column.spelling.time or column.spelling.missing)
 
 
 def _precision(schema: Schema) -> np.ndarray:

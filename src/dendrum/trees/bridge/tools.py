@@ -15,6 +15,15 @@ from dendrum.trees.bridge.thresholds import Obstacles
 from dendrum.trees.fitted.record import FittedTrees
 
 TOOLS = frozenset({"dtreeviz", "eli5", "forestci", "shap", "treelite"})
+# These read every attribute of an object, only to list it or to complete its name.
+_BROWSERS = (
+    "sklearn.base",
+    "sklearn.utils.",
+    "IPython.",
+    "jedi.",
+    "_pydevd_bundle.",
+    "spyder_kernels.",
+)
 
 _COUNTERPARTS = (
     "Dendrum's own functions are exact: inspection.shap_values, inspection.tree_text, plot.tree, "
@@ -25,13 +34,16 @@ _COUNTERPARTS = (
 def calling_library() -> str | None:
     """The installed package that is reading the property which called this, if it is one."""
     frame = inspect.currentframe()
-    return _library_of(frame and frame.f_back and frame.f_back.f_back)
+    caller = frame and frame.f_back and frame.f_back.f_back
+    return None if caller is None or _module(caller).startswith(_BROWSERS) else _library_of(caller)
 
 
-def _library_of(frame: FrameType | None) -> str | None:
-    if frame is None:
-        return None
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _library_of(frame: FrameType) -> str | None:
+    package = _module(frame).partition(".")[0]
     if package in TOOLS or package == "sklearn":
         return package
     path = frame.f_code.co_filename
@@ -44,7 +56,7 @@ def check_splits(library: str, obstacles: Obstacles) -> None:
     if obstacles.coded:
         message = (
             f"{library} reads a tree as thresholds on plain numbers, so it can't follow this "
-            f"model's splits of {obstacles.coded} (categories, dates or marked gaps). "
+            f"model's splits of {obstacles.coded} (categories, times or marked gaps). "
             f"{_COUNTERPARTS}"
         )
         # shap.Explainer hides the error behind one of its own, so there is a warning as well.
@@ -85,10 +97,6 @@ def check_forest(library: str, record: FittedTrees, n_estimators: object) -> Non
 def _warn(message: str) -> None:
     """Warn from the user's own line, so that it is shown once and not for every tree."""
     frame, level = inspect.currentframe(), 1
-    while frame and frame.f_back and (_library_of(frame) or _is_ours(frame)):
+    while frame and frame.f_back and (_library_of(frame) or _module(frame).startswith("dendrum.")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)
-
-
-def _is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("dendrum.")
