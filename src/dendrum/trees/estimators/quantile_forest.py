@@ -12,13 +12,12 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum._jit import inline, kernel, widen
+from dendrum._jit import inline, kernel, trailing_zeros, widen
 from dendrum._parameters import ParameterError
 from dendrum._threads import ordered_map, thread_count
 from dendrum.encoding.notices import DataWarning, warn
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.params import TreeParams
-from dendrum.engine.sorting import SPARE_ROOM, index_of, key_of, make_entry, sort_entries
 from dendrum.trees.estimators.random_forest import RandomForestRegressor
 from dendrum.trees.fitted.record import FittedTrees, LeafRows
 from dendrum.trees.fitting.data import Data
@@ -30,9 +29,6 @@ _ROWS_PER_TASK = 512
 _FEW_IN_A_LEAF = 7
 # Masses that add up to a quantile exactly, but for rounding, have reached it.
 _ALMOST = 1 - 1e-12
-_EMPTY = -1
-# A row's ranks come in runs, so a slot that is taken is left by a long odd step.
-_PROBE_STEP = 0x9E3779B1
 
 
 class QuantileForestRegressor(RandomForestRegressor):
@@ -149,9 +145,7 @@ def _predict_quantiles(
 
     def read(records: Longs) -> Floats:
         found = np.empty((len(records), n_outputs, len(levels)))
-        n_members = (leaves.starts[records + 1] - leaves.starts[records]).sum(axis=1).max()
-        masses = _allocate_masses(min(int(n_members), n_training))
-        _read_quantiles(leaves, records, goals, masses, found)
+        _read_quantiles(leaves, records, goals, _allocate_masses(n_training), found)
         return found
 
     for rows, records in find_records(forest, matrix, n_jobs):
@@ -162,22 +156,21 @@ def _predict_quantiles(
 
 
 class _Masses(NamedTuple):
-    """One row's distribution: a hash table from a target's rank to its mass.
+    """One row's distribution: the mass at each rank of the targets.
 
-    It is as large as that row's leaves, not as the training table. ``entries`` lists the slots in
-    use, with their ranks as keys to sort by.
+    A bit in ``marks`` stands for each rank with mass, and a bit in ``index`` for each word of
+    ``marks`` that isn't 0. So the ranks are read in order with no sorting, and a word's masses are
+    cleared only when it gets its first bit.
     """
 
-    ranks: Ints
     masses: Floats
-    entries: Longs
-    spare: Longs
+    marks: NDArray[np.uint64]
+    index: NDArray[np.uint64]
 
 
-def _allocate_masses(most_ranks: int) -> _Masses:
-    n_slots = 2 << most_ranks.bit_length()
-    entries, spare = np.empty((2, most_ranks + SPARE_ROOM), np.int64)
-    return _Masses(np.full(n_slots, _EMPTY, np.int32), np.zeros(n_slots), entries, spare)
+def _allocate_masses(n_ranks: int) -> _Masses:
+    marks, index = (np.zeros(n_ranks // size + 1, np.uint64) for size in (64, 64 * 64))
+    return _Masses(np.empty(64 * len(marks)), marks, index)
 
 
 @kernel
@@ -187,24 +180,25 @@ def _read_quantiles(
     """For each row, find the first target at which the masses so far reach each goal."""
     for row in range(len(records)):
         for output in range(len(leaves.ranks)):
-            entries = table.entries[: _add_masses(leaves, records[row], output, table)]
-            sort_entries(entries, table.spare, len(leaves.weights))
-            reached, so_far = 0, 0.0
-            for entry in entries:
-                slot = index_of(entry)
-                so_far += table.masses[slot]
-                table.ranks[slot], table.masses[slot] = _EMPTY, 0.0
-                while reached < len(goals) and so_far >= goals[reached]:
-                    out[row, output, reached] = leaves.targets[output, key_of(entry)]
-                    reached += 1
+            _add_masses(leaves, records[row], output, table)
+            reached, so_far, rank = 0, 0.0, 0
+            for block in range(len(table.index)):
+                while table.index[block]:
+                    word = _take_first(table.index, block)
+                    while table.marks[word]:
+                        rank = _take_first(table.marks, word)
+                        so_far += table.masses[rank]
+                        while reached < len(goals) and so_far >= goals[reached]:
+                            out[row, output, reached] = leaves.targets[output, rank]
+                            reached += 1
             for level in range(reached, len(goals)):
-                out[row, output, level] = leaves.targets[output, key_of(entries[-1])]
+                out[row, output, level] = leaves.targets[output, rank]
 
 
 @inline
-def _add_masses(leaves: LeafRows, records: Longs, output: int, table: _Masses) -> int:
-    """Share out each leaf's unit of mass. Return the number of different ranks that got some."""
-    n_entries, mask = 0, len(table.ranks) - 1
+def _add_masses(leaves: LeafRows, records: Longs, output: int, table: _Masses) -> None:
+    """Share out each leaf's unit of mass among its rows."""
+    masses, marks, index = table
     for record in records:
         members = leaves.rows[leaves.starts[record] : leaves.starts[record + 1]]
         total = 0.0
@@ -212,12 +206,18 @@ def _add_masses(leaves: LeafRows, records: Longs, output: int, table: _Masses) -
             total += leaves.weights[member]
         for member in members:
             rank = widen(leaves.ranks[output, member])
-            slot = rank & mask
-            while (table.ranks[slot] != rank) & (table.ranks[slot] != _EMPTY):
-                slot = (slot + _PROBE_STEP) & mask
-            # An entry is always written, and counted only if it is new, which saves a branch.
-            table.entries[n_entries] = make_entry(rank, slot)
-            n_entries += table.ranks[slot] == _EMPTY
-            table.ranks[slot] = rank
-            table.masses[slot] += leaves.weights[member] / total
-    return n_entries
+            word = rank >> 6
+            if not marks[word]:
+                index[word >> 6] |= np.uint64(1) << np.uint64(word & 63)
+                for neighbor in range(64):
+                    masses[64 * word + neighbor] = 0.0
+            marks[word] |= np.uint64(1) << np.uint64(rank & 63)
+            masses[rank] += leaves.weights[member] / total
+
+
+@inline
+def _take_first(bits: NDArray[np.uint64], word: int) -> int:
+    """Clear the lowest set bit of a word, and return its place among all the bits."""
+    place = 64 * word + widen(trailing_zeros(bits[word]))
+    bits[word] &= bits[word] - np.uint64(1)
+    return int(place)
