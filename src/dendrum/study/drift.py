@@ -39,7 +39,7 @@ def find_drift(study: Study) -> Drift | None:
     latest[dated] = deal_periods(times[dated], 1, _LATEST_SHARE) == 0
     rows = np.intersect1d(np.flatnonzero(latest), study.scored)
     earlier = dataset.apart_from(rows, dated & ~latest)
-    if min(len(rows), np.count_nonzero(earlier)) < _FEWEST_LATEST:
+    if min(len(rows), int(earlier.sum())) < _FEWEST_LATEST:
         return None
     held_out = empty_outcome(dataset, study.recipe)
     template = study.recipe.build(dataset.classify).set_params(**study.tuned)

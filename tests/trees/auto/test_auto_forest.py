@@ -177,6 +177,14 @@ def test_weights_decide_between_rows_that_disagree():
     assert model.predict(table).mean() == pytest.approx(9, abs=0.7)
 
 
+def test_a_weight_counts_once():
+    # With nothing to split on, a tree holds the weighted mean, which squared weights make 0.9.
+    table, y = np.ones((200, 1)), np.repeat([0.0, 1.0], 100)
+    model = AutoForestRegressor(random_state=0).fit(table, y, np.repeat([1, 3], 100))
+    means = record_of(model).members[0].trees.statistics.values
+    assert means.mean() == pytest.approx(0.75, abs=0.03)
+
+
 def test_a_sparse_table_is_read_like_a_dense_one():
     table = sparse.random_array((200, 12), density=0.3, format="csr", random_state=0)
     y = table @ np.arange(12.0)

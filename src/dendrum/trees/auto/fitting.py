@@ -69,7 +69,7 @@ class _Fit:
     def _center_targets(self) -> tuple[Floats, float, Floats]:
         targets, shares = self.data.targets, self.weights / self.weights.sum()
         if self.data.classes:
-            mean = np.bincount(targets[:, 0], shares, self.data.n_classes[0])
+            mean = np.bincount(targets[:, 0], shares, self.data.n_classes[0]).astype(np.float64)
             return mean, 1.0, (targets == np.arange(len(mean))) - mean
         low = targets[self.kept].min()
         scale = float(np.ptp(targets[self.kept])) or 1.0
@@ -110,10 +110,8 @@ class _Fit:
             scatter_rare_levels=True,
         )
         assert draw.sampling is not None
-        binned = self._bin(plan.is_wide)
-        training = TrainingSet(
-            binned, targets, data.n_classes, data.weights, draw.sampling, draw.seed
-        )
+        binned, weights = self._bin(plan.is_wide), draw.member_weights(data)
+        training = TrainingSet(binned, targets, data.n_classes, weights, draw.sampling, draw.seed)
         trees = grow_forest(training, params, range(plan.n_trees), self.n_threads, progress)
         oob = OutOfBag(draw, targets, data.n_classes, data.weights)
         oob.add_trees(trees, tested, self.n_threads)

@@ -46,14 +46,14 @@ class Plan(NamedTuple):
         return max(round(self.noisy_leaf * min(unexplained, 1)), 1)
 
 
-CLASSIFIER = {
+CLASSIFIER: dict[int, tuple[Plan, ...]] = {
     1: (
         Plan("histogram", False, 1, 1, None, 1, 100, 0.5),
         Plan("random", True, 0.33, 4, 0.7, 1, 100, 0.5),
     ),
 }
 CLASSIFIER[2] = CLASSIFIER[1]
-REGRESSOR = {
+REGRESSOR: dict[int, tuple[Plan, ...]] = {
     1: (
         Plan("histogram", False, 1, 8, None, 1, 100, 0.5),
         Plan("random", True, 0.33, 4, 0.7, 1, 100, 0.5),

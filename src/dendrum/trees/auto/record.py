@@ -116,7 +116,7 @@ class FittedAuto(Record):
     def widened(self, matrix: Matrix) -> Iterator[tuple[slice, Matrix, Floats, Matrix]]:
         """Yield blocks of rows, each as it is, as its added columns, and with those added."""
         is_dense = isinstance(matrix, np.ndarray)
-        matrix = matrix if is_dense else matrix.tocsr()
+        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
         width = matrix.shape[1] * is_dense + self.added.n_columns + self.n_columns
         size = max(_BLOCK_CELLS // width, 64)
         for start in range(0, matrix.shape[0], size):
