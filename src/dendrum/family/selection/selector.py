@@ -24,6 +24,7 @@ from dendrum.trees.estimators.forest import BaseForest
 from dendrum.trees.fitting.draws import draw_seed
 
 _FEWEST_ROWS = 5
+_SHADOWS_DROPPED = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +42,9 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
     """Keeps every feature that matters more than chance would have it, by Boruta's test.
 
     Each round adds a *shadow* of every feature, which is a copy with its rows shuffled, fits the
-    forest, and measures out-of-bag importance. A feature is confirmed once it has clearly beaten
-    the best of the shadows in significantly more than half of the rounds.
+    forest, and measures out-of-bag importance. It then measures the better columns again, in a
+    forest of their own. A feature is confirmed once it has clearly beaten the best of the shadows
+    in significantly more than half of the rounds.
 
     Parameters
     ----------
@@ -160,9 +162,19 @@ def _run_round(
         wide = sparse.hstack([matrix, matrix.tocsr()[order]], "csr")
     else:
         wide = np.hstack([matrix, matrix[order]])
-    columns = np.arange(wide.shape[1])
-    model = _copy_for(forest, schema, columns, random).fit(wide, **labels)
-    return oob_importance(model, wide, **labels).importances_mean
+
+    def measure(columns: Longs) -> Floats:
+        table = wide[:, columns]
+        model = _copy_for(forest, schema, columns, random).fit(table, **labels)
+        return oob_importance(model, table, **labels).importances_mean
+
+    importances = measure(np.arange(wide.shape[1]))
+    # Features that matter only together are seldom tried together among much noise, so the better
+    # columns get a forest to themselves. Shadows qualify too, which keeps the test fair.
+    cut = np.quantile(importances[matrix.shape[1] :], _SHADOWS_DROPPED)
+    if len(better := np.flatnonzero((importances >= cut) & (importances > 0))):
+        importances[better] = measure(better)
+    return importances
 
 
 def _copy_for(forest: Any, schema: Schema, columns: Longs, random: np.random.Generator) -> Any:
