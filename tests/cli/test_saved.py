@@ -11,7 +11,7 @@ import pytest
 from sklearn.metrics import r2_score, roc_auc_score
 
 import dendrum
-from dendrum.cli.predict import spreadsheet_text
+from dendrum.cli.csv_output import spreadsheet_text
 from dendrum.readers import sources
 
 

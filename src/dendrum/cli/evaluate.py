@@ -4,10 +4,8 @@ from argparse import Namespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dendrum.cli.files import checksum
-from dendrum.cli.saved import SavedModel
+from dendrum.cli.saved import SavedModel, read_weights
 from dendrum.cli.scores import scores, show_scores
 from dendrum.cli.terminal import notify, show, show_json
 from dendrum.readers.options import find_column, quote
@@ -20,9 +18,18 @@ from dendrum.study.words import count, listing
 def run(flags: Namespace) -> None:
     """Run the command."""
     saved = SavedModel(flags)
+    if saved.finds_outliers:
+        raise ValueError("An isolation forest has no answers to be scored against. Use `predict`.")
     target = flags.target or saved.habits.get("target")
     if target is None:
         raise ValueError("This model doesn't know its target's name. Pass --target COLUMN.")
+    if saved.is_survival:
+        from dendrum.cli.survival import evaluate
+
+        evaluate(saved, flags, target)
+        return
+    if flags.event or flags.event_value:
+        raise ValueError("--event and --event-value are for a survival forest, and this is none.")
     # The model's classes, and then any others that the file has.
     codes = {label: code for code, label in enumerate(saved.classes)}
     parts, n_dropped = [], 0
@@ -30,7 +37,7 @@ def run(flags: Namespace) -> None:
         targets = _read_targets(batch, target, codes)
         known = ~np.isnan(targets)
         n_dropped += int(np.count_nonzero(~known))
-        weights = _read_weights(batch, flags.weights, known)
+        weights = read_weights(batch, flags.weights, known)
         if (kept := known & (weights > 0)).any():
             parts.append((_predict(saved, batch.features[kept]), targets[kept], weights[kept]))
     if not parts:
@@ -40,10 +47,7 @@ def run(flags: Namespace) -> None:
     if not metric.suits(outcome):
         raise ValueError(f"--metric {metric.name} needs probabilities, and this model gives none.")
 
-    if n_dropped:
-        notify(f"Dropped {count(n_dropped, 'row')} with no target.")
-    if saved.checksum is not None and saved.checksum == checksum(flags.data):
-        notify("The model was trained on this very file, so the score is too high.", "Warning")
+    saved.notify_of_scoring(n_dropped)
     if flags.json:
         task = "classification" if saved.classify else "regression"
         rows = {"rows": len(outcome.targets), "dropped_rows": n_dropped}
@@ -66,14 +70,6 @@ def _read_targets(batch: Batch, target: str, codes: dict[Any, int]) -> Floats:
     labels = batch.labels(target, list(codes)).cat
     places = [codes.setdefault(label, len(codes)) for label in labels.categories]
     return np.array([*places, np.nan])[labels.codes]
-
-
-def _read_weights(batch: Batch, key: str | None, needed: NDArray[np.bool_]) -> Floats:
-    weights = np.ones(len(needed)) if key is None else batch.numbers(key)
-    if (invalid := needed & ~(weights >= 0)).any():
-        line = batch.lines[invalid.argmax()]
-        raise ValueError(f"Every row needs a weight of 0 or more, but line {line} has none.")
-    return weights
 
 
 def _predict(saved: SavedModel, X: Any) -> Floats:

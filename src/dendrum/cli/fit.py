@@ -6,8 +6,8 @@ from dendrum._files import atomic_write
 from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.ranges import training_ranges
 from dendrum.cli.scores import scores, show_periods, show_scores
-from dendrum.cli.terminal import notify, show, show_json
-from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_fact
+from dendrum.cli.terminal import notify, show_json
+from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_fact, show_written
 from dendrum.readers.parts import is_pattern
 from dendrum.study.cautions import find_cautions
 from dendrum.study.fitting import Study, TimeStudy, run_study
@@ -22,6 +22,13 @@ def run(flags: Namespace) -> None:
     check_suffix(flags.output, "a model", ".dendrum")
     check_suffix(flags.report, "an HTML report", ".html")
 
+    if flags.event is not None:
+        from dendrum.cli import survival
+
+        survival.fit(flags, recipe)
+        return
+    if flags.event_value is not None:
+        raise ValueError("--event-value needs --event COLUMN.")
     if flags.scheduler is None and flags.workers is None:
         study = run_study(read_data(flags), recipe)
     else:
@@ -58,10 +65,7 @@ def run(flags: Namespace) -> None:
         warnings = [f"{caution.title}: {caution.text}" for caution in cautions]
         show_json(_summary(study) | {"warnings": warnings})
         return
-    show()
-    show(f"Saved the model to {flags.output}" if flags.output else "Add -o FILE to save the model.")
-    if flags.report:
-        show(f"Wrote the report to {flags.report}")
+    show_written(flags)
 
 
 def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:

@@ -18,15 +18,19 @@ _EXAMPLES = {
         "churn.csv --target churn --tune --metric roc_auc --calibrate --threshold f1",
         "houses.xlsx --target price --model auto --effort 2",
         "sales.csv --target units --time date",
+        "patients.csv --target days --event died --report patients.html",
         "iris.data --target -1 --model perceptron",
     ),
     "predict": (
         "penguins.dendrum new.csv -o predictions.csv",
         "houses.dendrum new.xlsx --id address --coverage 0.9",
         "churn.dendrum customers.csv --id customer --reasons 3",
+        "patients.dendrum new.csv --times 365,730",
     ),
     "evaluate": ("penguins.dendrum test.csv",),
     "compare": ("penguins.csv --target species",),
+    "outliers": ("penguins.csv -o scored.csv",),
+    "impute": ("penguins.csv -o filled.csv",),
     "export": ("penguins.dendrum -o penguins.onnx",),
     "compile": ("",),
 }
@@ -83,6 +87,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         ("predict", "MODEL DATA", _predict),
         ("evaluate", "MODEL DATA", _evaluate),
         ("compare", "DATA --target COLUMN", _compare),
+        ("outliers", "DATA", _outliers),
+        ("impute", "DATA -o FILE", _impute),
         ("export", "MODEL -o FILE.onnx", _export),
         ("compile", "", _compile),
     ):
@@ -108,6 +114,7 @@ def _fit(command: _Parser) -> None:
     add("-o", "--output", type=Path, metavar="MODEL", help="save the model here")
     add("--report", type=Path, metavar="FILE.html", help="write a report here")
     add("--tune", action="store_true", help="search for a forest's best settings")
+    _event(command)
     _json(command)
     _settings(command)
     _cluster(command)
@@ -132,10 +139,13 @@ def _predict(command: _Parser) -> None:
     add("--interval", choices=("spread", "quantile"), help=meaning)
     add(
         "--reasons",
-        type=_checked(int, lambda number: number >= 1, "a whole number of at least 1"),
+        type=_at_least(1),
         metavar="N",
         help="add the N columns that moved each prediction most, with their values",
     )
+    meaning = "for a survival forest: the times to give survival at, such as 365,730"
+    times = _checked(_numbers, lambda times: all(0 <= t < 1e308 for t in times), "like 365,730")
+    add("--times", type=times, action="extend", default=[], metavar="TIMES", help=meaning)
     _jobs(command)
     _reading(command)
 
@@ -147,6 +157,7 @@ def _evaluate(command: _Parser) -> None:
     add = command.add_argument
     add("--target", metavar="COLUMN", help="the answers (default: as in training)")
     add("--weights", metavar="COLUMN", help="how much each row counts")
+    _event(command)
     _metric(command)
     _json(command)
     _jobs(command)
@@ -158,6 +169,33 @@ def _compare(command: _Parser) -> None:
     _training_data(command)
     _json(command)
     _settings(command)
+    _reading(command)
+
+
+def _outliers(command: _Parser) -> None:
+    """Score how far each row stands out, and say why."""
+    add = command.add_argument
+    add("-o", "--output", type=Path, metavar="FILE", help="write here, not to standard output")
+    add("--reasons", type=_at_least(1), default=3, metavar="N", help="columns to name (default: 3)")
+    _whole_table(command, n_trees=300)
+
+
+def _impute(command: _Parser) -> None:
+    """Fill the gaps of a table."""
+    add = command.add_argument
+    add("-o", "--output", type=Path, required=True, metavar="FILE", help="write here")
+    meaning = "draw each fill from one of N similar rows, so that the columns keep their spread"
+    add("--donors", type=_at_least(0), default=0, metavar="N", help=meaning)
+    _whole_table(command, n_trees=100)
+
+
+def _whole_table(command: _Parser, n_trees: int) -> None:
+    _data_file(command)
+    meaning = f"trees in a forest (default: {n_trees})"
+    command.add_argument("--trees", type=_at_least(1), default=n_trees, metavar="N", help=meaning)
+    _seed(command)
+    _jobs(command)
+    _columns(command)
     _reading(command)
 
 
@@ -198,15 +236,27 @@ def _training_data(command: _Parser) -> None:
     command.add_argument(
         "--task", choices=("classification", "regression"), help="default: judged from the target"
     )
+    add = _columns(command)
+    add("--weights", metavar="COLUMN", help="how much each row counts")
+    add("--groups", metavar="COLUMN", help="test related rows together, such as a patient's")
+    add("--time", metavar="COLUMN", help="test on later rows than the model learns from")
+    _metric(command)
+
+
+def _columns(command: _Parser) -> Any:
     about = "A COLUMN is a name or a position: 1 is the first, -1 the last."
     add = command.add_argument_group("columns", about).add_argument
     for name, meaning in KIND_FLAGS.items():
         meaning += " (repeatable)"
         add(f"--{name}", action="append", default=[], metavar="COLUMN", help=meaning)
-    add("--weights", metavar="COLUMN", help="how much each row counts")
-    add("--groups", metavar="COLUMN", help="test related rows together, such as a patient's")
-    add("--time", metavar="COLUMN", help="test on later rows than the model learns from")
-    _metric(command)
+    return add
+
+
+def _event(command: _Parser) -> None:
+    about = "The --target is the time until an event, or until a row was last seen without it."
+    add = command.add_argument_group("survival", about).add_argument
+    add("--event", metavar="COLUMN", help="whether the event happened: 1, true or yes")
+    add("--event-value", metavar="CELL", help="the cell that means the event, if it is another")
 
 
 def _metric(command: _Parser) -> None:
@@ -233,11 +283,15 @@ def _settings(command: _Parser) -> None:
     group.add_argument("--calibrate", action="store_const", const=True, help=meaning)
     meaning = "predict the second of two classes from this probability, or tune it, as with f1"
     group.add_argument("--threshold", type=_number_or_word, metavar="VALUE|METRIC", help=meaning)
-    folds = _checked(int, lambda number: number >= 2, "a whole number of at least 2")
+    folds = _at_least(2)
     group.add_argument("--folds", type=folds, metavar="N", help="folds, or periods (default: 5)")
+    _seed(group)
+    _jobs(group)
+
+
+def _seed(group: Any) -> None:
     seed = _checked(int, lambda number: 0 <= number < 2**63, "a whole number from 0 to 2**63 - 1")
     group.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
-    _jobs(group)
 
 
 def _cluster(command: _Parser) -> None:
@@ -245,7 +299,7 @@ def _cluster(command: _Parser) -> None:
     group = command.add_argument_group("on a cluster", about)
     add = group.add_mutually_exclusive_group().add_argument
     add("--scheduler", metavar="ADDRESS", help="use a running cluster, such as tcp://HOST:8786")
-    workers = _checked(int, lambda number: number >= 1, "a whole number of at least 1")
+    workers = _at_least(1)
     add("--workers", type=workers, metavar="N", help="start this many workers on this machine")
     meaning = "for each worker thread, such as 2GB (default: what it can spare)"
     group.add_argument("--memory-budget", metavar="SIZE", help=meaning)
@@ -282,6 +336,14 @@ def _checked(convert: Callable[[str], Any], is_valid: Callable[[Any], bool], exp
         raise argparse.ArgumentTypeError(f"must be {expected}, not {text!r}")
 
     return read
+
+
+def _at_least(least: int) -> Any:
+    return _checked(int, lambda number: number >= least, f"a whole number of at least {least}")
+
+
+def _numbers(text: str) -> list[float]:
+    return list(map(float, text.split(",")))
 
 
 def _number_or_word(text: str) -> int | float | str:

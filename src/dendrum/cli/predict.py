@@ -1,24 +1,18 @@
 """``dendrum predict``: a CSV row for each row of a table, a batch at a time."""
 
-import csv
-import gzip
-import io
-import re
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
 from itertools import compress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from dendrum._files import atomic_write
 from dendrum._fitted import record_of
+from dendrum.cli.csv_output import open_csv, text_for
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.saved import SavedModel
-from dendrum.cli.terminal import harmless, is_terminal, notify, write_output
+from dendrum.cli.terminal import notify
 from dendrum.readers.options import quote
 from dendrum.study.words import count
 from dendrum.trees.auto.estimators import AutoForest
@@ -26,8 +20,6 @@ from dendrum.trees.estimators.base import TreeModel
 from dendrum.trees.fitted.record import decision_of
 from dendrum.trees.oob import conformal
 
-# What a spreadsheet would run: a sign that starts a formula, unless it starts a plain number.
-_FORMULA = re.compile(r"(?![+-](\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\Z)(\s*[=+\-@]|[\t\r])")
 # A batch of narrow rows is cut up, so that many classes can't make it large.
 _OUTPUT_CELLS = 400_000
 
@@ -38,8 +30,15 @@ def run(flags: Namespace) -> None:
     check_suffix(flags.output, "CSV", ".csv")
     saved = SavedModel(flags)
     _check_coverage(saved, flags)
-    as_text = _on_screen if flags.output is None and is_terminal() else spreadsheet_text
-    names, n_rows = _column_names(saved, flags.coverage), 0
+    if saved.is_survival:
+        # Importing what fits a survival forest would delay every other prediction.
+        from dendrum.cli.survival import choose_times
+
+        flags.times = choose_times(saved, flags.times)
+    elif flags.times:
+        raise ValueError("--times needs a survival forest, as `dendrum fit --event` makes.")
+    as_text = text_for(flags.output)
+    names, n_rows = _column_names(saved, flags.coverage, flags.times), 0
     if flags.reasons:
         # Importing what explains a model would delay every other prediction.
         from dendrum.cli.reasons import find_reasons, reason_names
@@ -47,7 +46,7 @@ def run(flags: Namespace) -> None:
         names += reason_names(saved.model, flags.reasons)
     step = max(_OUTPUT_CELLS // len(names), 1)
 
-    with _open_csv(flags.output) as write:
+    with open_csv(flags.output) as write:
         for number, batch in enumerate(saved.batches()):
             ids = [batch.text(key).fillna("") for key in flags.id]
             if number == 0:
@@ -63,16 +62,6 @@ def run(flags: Namespace) -> None:
             n_rows += len(batch.lines)
     if flags.output and not flags.quiet:
         notify(f"Wrote {count(n_rows, 'prediction')} to {flags.output}", "Done")
-
-
-def spreadsheet_text(text: str) -> str:
-    """A cell that a spreadsheet shows and doesn't run. Negative numbers stay numbers."""
-    # Some versions of Python don't quote a lone carriage return, which would start a new row.
-    return ("'" if _FORMULA.match(text) else "") + re.sub("\r\n?", "\n", text)
-
-
-def _on_screen(text: str) -> str:
-    return harmless(spreadsheet_text(text))
 
 
 def _check_coverage(saved: SavedModel, flags: Namespace) -> None:
@@ -96,7 +85,11 @@ def _check_coverage(saved: SavedModel, flags: Namespace) -> None:
     conformal.check_kept(calibration, by_class=flags.by_class, method=flags.interval or "spread")
 
 
-def _column_names(saved: SavedModel, coverage: float | None) -> list[str]:
+def _column_names(saved: SavedModel, coverage: float | None, times: list[float]) -> list[str]:
+    if saved.is_survival:
+        return ["risk", *(f"survival_{time:.15g}" for time in times)]
+    if saved.finds_outliers:
+        return ["prediction", "outlier_score"]
     names = ["prediction"]
     if hasattr(saved.model, "predict_proba"):
         names += [f"probability_{label}" for label in saved.classes]
@@ -117,6 +110,15 @@ def _predict(
 ) -> list[Any]:
     """The columns that `_column_names` names."""
     model, coverage, method = saved.model, flags.coverage, flags.interval or "spread"
+    if saved.is_survival:
+        columns = [model.predict(X).tolist()]
+        if flags.times:
+            followed = np.minimum(flags.times, model.unique_times_[-1])
+            columns += model.predict_survival_function(X, times=followed).T.tolist()
+        return columns
+    if saved.finds_outliers:
+        scores = model.score_samples(X)
+        return [np.where(scores < model.offset_, -1, 1).tolist(), (-scores).tolist()]
     if not saved.classify:
         ends = (
             []
@@ -136,22 +138,3 @@ def _predict(
         sets = conformal.predict_set(probabilities, calibration, coverage, flags.by_class).tolist()
         columns.append([as_text("|".join(map(str, compress(cells, row)))) for row in sets])
     return columns
-
-
-@contextmanager
-def _open_csv(path: Path | None) -> Iterator[Callable[[Iterable[Iterable[Any]]], None]]:
-    """Yield a function that writes rows as UTF-8. A file appears only once it is complete."""
-    is_packed = path is not None and path.suffix.lower() == ".gz"
-    with nullcontext() if path is None else atomic_write(path) as file:
-
-        def write(rows: Iterable[Iterable[Any]]) -> None:
-            text = io.StringIO()
-            csv.writer(text, lineterminator="\n").writerows(rows)
-            if file is None:
-                write_output(text.getvalue())
-                return
-            content = text.getvalue().encode()
-            # Packed pieces, one after another, are a valid gzip file.
-            file.write(gzip.compress(content, 6, mtime=0) if is_packed else content)
-
-        yield write

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from dendrum._arrays import Bools, Floats
 from dendrum._fitted import record_of
-from dendrum.cli.files import reading_options
+from dendrum.cli.files import checksum, reading_options
 from dendrum.cli.ranges import RangeWatch
 from dendrum.cli.terminal import notify
 from dendrum.encoding.schema import Column
@@ -29,6 +31,11 @@ class SavedModel:
         self.habits: dict[str, Any] = notes.get("habits", {})
         self.checksum: str | None = notes.get("checksum")
         self._ranges: dict[str, Any] = notes.get("ranges", {})
+        if not hasattr(self.model, "predict"):
+            kind = type(self.model).__name__
+            raise ValueError(f"This file's {kind} doesn't predict. Use it from Python.")
+        self.is_survival = hasattr(self.model, "unique_times_")
+        self.finds_outliers = hasattr(self.model, "offset_")
         if getattr(self.model, "n_outputs_", 1) > 1:
             raise ValueError("This model predicts several columns at once. Use it from Python.")
         if hasattr(self.model, "n_jobs"):
@@ -39,6 +46,13 @@ class SavedModel:
     def classify(self) -> bool:
         """Whether the model predicts classes."""
         return hasattr(self.model, "classes_")
+
+    def notify_of_scoring(self, n_dropped: int) -> None:
+        """Say what a score leaves out, and whether it comes from the training rows."""
+        if n_dropped:
+            notify(f"Dropped {count(n_dropped, 'row')} with no target.")
+        if self.checksum is not None and self.checksum == checksum(self._flags.data):
+            notify("The model was trained on this very file, so the score is too high.", "Warning")
 
     def batches(self) -> Iterator[Batch]:
         """Yield the data in order, and then say, once, what the model could make nothing of."""
@@ -63,9 +77,18 @@ class SavedModel:
             notify(notice)
 
 
+def read_weights(batch: Batch, key: str | None, needed: Bools) -> Floats:
+    """The weights in a column, or else 1 for each row. The ``needed`` rows must have one."""
+    weights = np.ones(len(needed)) if key is None else batch.numbers(key)
+    if (invalid := needed & ~(weights >= 0)).any():
+        line = batch.lines[invalid.argmax()]
+        raise ValueError(f"Every row needs a weight of 0 or more, but line {line} has none.")
+    return weights
+
+
 def _columns(model: Any) -> Sequence[Column]:
     """A model's features. A bag leaves their kinds to its members, each of which has some."""
-    if not hasattr(model, "estimators_features_"):
+    if hasattr(record_of(model), "schema"):
         return record_of(model).schema.columns
     names = getattr(model, "feature_names_in_", [None] * model.n_features_in_)
     # A column that no member drew may hold anything.

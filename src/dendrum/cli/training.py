@@ -76,6 +76,14 @@ def show_fact(label: str, text: str) -> None:
         show(part)
 
 
+def show_written(flags: Namespace) -> None:
+    """End a fit by naming the files that it wrote."""
+    show()
+    show(f"Saved the model to {flags.output}" if flags.output else "Add -o FILE to save the model.")
+    if flags.report:
+        show(f"Wrote the report to {flags.report}")
+
+
 def _show_decisions(dataset: Dataset) -> None:
     table, target = dataset.table, dataset.target
     dropped = [f"{number:,} with {reason}" for reason, number in dataset.dropped.items()]

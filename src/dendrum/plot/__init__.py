@@ -6,6 +6,7 @@ Each plot takes ``ax=``, returns its axes and never calls ``show()``.
 from dendrum.plot._calibration import calibration
 from dendrum.plot._confusion import confusion
 from dendrum.plot._dependence import partial_dependence
+from dendrum.plot._family import selection, survival
 from dendrum.plot._learning import learning_curve, training_animation
 from dendrum.plot._out_of_bag import importance, oob_curve
 from dendrum.plot._regions import decision_regions
@@ -20,7 +21,9 @@ __all__ = [
     "learning_curve",
     "oob_curve",
     "partial_dependence",
+    "selection",
     "shap",
+    "survival",
     "training_animation",
     "tree",
 ]

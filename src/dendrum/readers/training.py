@@ -41,6 +41,8 @@ class TrainingTable:
     features: dict[str, str] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
     target: Target | None = None
+    # The columns as the file has them, if `read_training` was asked to keep those.
+    cells: dict[str, FileColumn] = field(default_factory=dict)
 
     def find(self, key: str | int) -> str:
         """Return the column with a name in any letter case, or at a position (1 first, -1 last)."""
@@ -54,6 +56,8 @@ def read_training(
     target: str | int | None = None,
     task: str | None = None,
     groups: str | int | None = None,
+    *,
+    keep_cells: bool = False,
 ) -> TrainingTable:
     """Read a file. A column whose kind the options set is never ignored, unless as "text".
 
@@ -89,6 +93,7 @@ def read_training(
     }
     first = columns[0]
     table = TrainingTable(pd.DataFrame(), first.lines, first.noun, notices, habits, spellings)
+    table.cells = dict(zip(names, columns, strict=True)) if keep_cells else {}
     typed = {}
     for position, cells in enumerate(columns):
         name, kind = cells.name, found[cells.name]

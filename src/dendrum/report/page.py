@@ -26,12 +26,25 @@ def render_report(study: Study, cautions: list[Caution], *, in_python: bool = Fa
 
     Its advice names flags, or parameters for a model that was fitted ``in_python``.
     """
+    return render_page("report.html", study, cautions, _findings(study, cautions), in_python)
+
+
+def render_page(
+    template: str,
+    study: Any,
+    cautions: list[Caution],
+    findings: dict[str, Any],
+    in_python: bool = False,
+) -> str:
+    """Fill a template with its own ``findings``, and with what every kind of study has."""
     loader = PackageLoader("dendrum.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"amount": words.amount, "percent": words.percent, "prose": _prose}
     pages.globals |= {"count": words.count, "measure": words.measure, "names": METRIC_NAMES}
     pages.globals["option"] = partial(_option, in_python)
-    page = pages.get_template("report.html").render(_findings(study, cautions))
+    notices = [without_keywords(notice) for notice in study.dataset.table.notices]
+    shared = {"study": study, "dataset": study.dataset, "cautions": cautions, "notices": notices}
+    page = pages.get_template(template).render(findings | shared, version=__version__)
     return re.sub(r"\n\s+", "\n", page).lstrip()
 
 
@@ -50,8 +63,6 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
         curve, coverages = growth.oob_growth(study, random)
     focus = errors.focus_class(outcome)
     return {
-        "study": study,
-        "dataset": dataset,
         "outcome": outcome,
         "is_forest": study.recipe.name in OUT_OF_BAG,
         "is_out_of_bag": not isinstance(study, FoldStudy),
@@ -70,9 +81,6 @@ def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
         "effects": columns.effects(study, leading, random),
         "effect_rows": min(len(study.scored), columns.EFFECT_ROWS),
         "misses": errors.worst_misses(study, [column.name for column in leading[:3]]),
-        "cautions": cautions,
-        "notices": [without_keywords(notice) for notice in dataset.table.notices],
-        "version": __version__,
     }
 
 

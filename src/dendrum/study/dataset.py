@@ -24,6 +24,7 @@ class Roles(NamedTuple):
     weights: str | None = None
     groups: str | None = None
     time: str | None = None
+    event: str | None = None
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Dataset:
     weights_name: str | None = None
     groups_name: str | None = None
     time_name: str | None = None
+    event_name: str | None = None
     # Of a table that stays on a cluster, only a sample is here.
     is_whole = True
 
@@ -122,6 +124,7 @@ def read_dataset(path: Path, options: Options, roles: Roles) -> Dataset:
     time = None if roles.time is None else _find_time(table, roles.time, path, options)
     weights = _set_aside(table, roles.weights, "weights")
     groups = _set_aside(table, roles.groups, "groups")
+    event = _set_aside(table, roles.event, "event")
 
     dropped = {"no target": _drop(table, table.target.values.isna())}
     if weights is not None:
@@ -131,8 +134,10 @@ def read_dataset(path: Path, options: Options, roles: Roles) -> Dataset:
         dropped["no time"] = _drop(table, table.frame[time].isna())
     if groups is not None:
         _require(table, groups, table.frame[groups].notna(), "a group")
+    if event is not None:
+        _require(table, event, table.frame[event].notna(), "to say whether it had the event")
     dropped = {reason: count for reason, count in dropped.items() if count}
-    dataset = Dataset(path, table, table.target, dropped, weights, groups, time)
+    dataset = Dataset(path, table, table.target, dropped, weights, groups, time, event)
     _check_learnable(dataset, roles)
     return dataset
 

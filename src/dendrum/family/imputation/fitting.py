@@ -18,9 +18,9 @@ from dendrum.trees.fitting import steps
 from dendrum.trees.fitting.data import Data
 from dendrum.trees.fitting.draws import require_rows_left_out
 
-DEFAULTS = {"max_features": 0.5, "min_samples_split": 4}
-# An imputer holds a forest for every column, so by default a tree draws no more rows than this.
-_MOST_DRAWS = 20_000
+_MAX_FEATURES = 0.4
+# An imputer holds a forest for every column, so on a long table its trees are kept smaller.
+_MANY_ROWS, _MOST_DRAWS = 5000, 20_000
 # A forest's time grows with its classes, so gaps are filled only with the commonest levels.
 _MOST_LEVELS = 255
 # The known cells of each column that measure its error, and the cells of such rows held at a time.
@@ -80,8 +80,7 @@ class Fitter:
         known, gaps = np.flatnonzero(~self._gaps[:, column]), self._gaps[:, column]
         data, rows = self._read_column(filled, column, known)
         kind = RandomForestClassifier if data.classes else RandomForestRegressor
-        size = {"max_samples": _MOST_DRAWS} if len(rows) > _MOST_DRAWS else {}
-        model = kind(**DEFAULTS | size | self._parameters, random_state=random)
+        model = kind(**_defaults(len(rows)) | self._parameters, random_state=random)
         job = steps.prepare_forest(model, data)
         require_rows_left_out(job.draw.sampling, "ForestImputer")
         trees, _ = steps.grow_trees(model, job)
@@ -155,6 +154,14 @@ class Fitter:
         if not (span := np.ptp(truth)):
             return 0.0
         return float(np.mean(((truth - found)[scored] / span) ** 2) / np.var(truth / span))
+
+
+def _defaults(n_rows: int) -> dict[str, Any]:
+    return {
+        "max_features": _MAX_FEATURES,
+        "min_samples_split": 5 if n_rows > _MANY_ROWS else 2,
+        "max_samples": _MOST_DRAWS if n_rows > _MOST_DRAWS else None,
+    }
 
 
 def _find_donors(forest: ColumnForest, job: steps.Job) -> Donors:

@@ -106,13 +106,14 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         """
         is_warm = check_flag("warm_start", self.warm_start) and has_record(self)
         previous, share = self._record if is_warm else None, _check_share(self.contamination)
-        schema, matrix = read_features(self, X, previous and previous.schema)
+        schema, matrix = read_features(self, X, previous.schema if previous else None)
         n_rows, weights = matrix.shape[0], check_weights(sample_weight, matrix.shape[0])
         weights = None if weights is None or np.ptp(weights) == 0 else weights
+        n_kept = n_rows if weights is None else int(np.count_nonzero(weights))
         samples = growing.Samples(
             previous.seed if previous else draw_seed(self.random_state),
             n_rows,
-            _count_rows(self.max_samples, n_rows if weights is None else np.count_nonzero(weights)),
+            _count_rows(self.max_samples, n_kept),
             check_flag("bootstrap", self.bootstrap),
             weights,
         )
@@ -151,7 +152,7 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
             ranges = measure_ranges(matrix, samples.rows(_RANGE_TREES))
             parts = schema, rarities, ranges, trees, features, samples.seed, samples.size
             return FittedIsolation(*parts, sampling=samples)
-        is_same = previous.sampling and all(map(np.array_equal, previous.sampling, samples))
+        is_same = previous.sampling is not None and previous.sampling.equals(samples)
         return replace(
             previous,
             trees=join([previous.trees, trees], n_trees),

@@ -40,6 +40,11 @@ class Samples(NamedTuple):
     replace: bool
     weights: Floats | None
 
+    def equals(self, other: "Samples") -> bool:
+        """Whether another plan draws the same rows."""
+        pairs: Any = zip(self, other, strict=True)
+        return all(np.array_equal(*pair) for pair in pairs)
+
     def batches(self, trees: range) -> Iterator[tuple[list[int], Longs, Sampling]]:
         """Yield the indices of some trees, their pool of rows, and their draw from that pool."""
         n_pooled = min(self.n_rows, _POOL_SAMPLES * self.size)

@@ -17,7 +17,7 @@ from dendrum.encoding.notices import warn
 from dendrum.encoding.schema import Schema
 from dendrum.encoding.sources import open_source
 from dendrum.family.base import FamilyModel, column_attributes, read_features
-from dendrum.family.selection.verdict import FEWEST_ROUNDS, count_hits, find_bar, judge
+from dendrum.family.selection.verdict import FEWEST_ROUNDS, Verdict, count_hits, find_bar, judge
 from dendrum.family.survival.forest import RandomSurvivalForest
 from dendrum.inspection import oob_importance
 from dendrum.trees.estimators.forest import BaseForest
@@ -36,6 +36,11 @@ class FittedSelector(Record):
     shadows: Floats
     bar: float
     confirmed: Bools
+
+    @property
+    def verdict(self) -> Verdict:
+        """The confirmed and the doubtful features, and the ranks."""
+        return judge(self.importances, self.shadows, self.confirmed)
 
 
 class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelector]):
@@ -123,9 +128,8 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
         return install(self, FittedSelector(schema, importances, shadows, bar, confirmed))
 
     def _attributes(self, record: FittedSelector) -> dict[str, Any]:
-        verdict = judge(record.importances, record.shadows, record.confirmed)
         return column_attributes(record.schema) | {
-            **{f"{name}_": value for name, value in verdict._asdict().items()},
+            **{f"{name}_": value for name, value in record.verdict._asdict().items()},
             "importance_history_": record.importances.copy(),
             "shadow_history_": record.shadows.copy(),
             "threshold_": record.bar,

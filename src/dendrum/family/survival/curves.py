@@ -16,7 +16,7 @@ from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import kernel
 from dendrum._threads import ordered_map
 from dendrum.engine.model.forest import Forest
-from dendrum.family.survival.outcomes import Outcomes
+from dendrum.family.survival.outcomes import Outcomes, tabulate
 from dendrum.trees.fitting.steps import Job
 from dendrum.trees.oob.conformal import find_records
 
@@ -54,6 +54,12 @@ def check_times(times: Any) -> Floats:
     return values.astype(np.float64)
 
 
+def kaplan_meier(outcomes: Outcomes, weights: Floats | None) -> StepFunction:
+    """The survival curve of some rows."""
+    table = tabulate(outcomes, weights)
+    return StepFunction(table.times, np.cumprod(1 - table.hazard), 1.0)
+
+
 class _Rows(NamedTuple):
     """The training rows from the last time to the first, with events after ties without one."""
 
@@ -87,7 +93,7 @@ def find_hazards(trees: Forest, job: Job, outcomes: Outcomes, times: Floats) -> 
         sums, latest = np.zeros((2, n_leaves)), np.full(n_leaves, -1, np.int64)
         n_steps = _tally(rows, np.ascontiguousarray(leaves.T), drawn, sums, latest, steps)
         steps.leaf[:n_steps] += trees.record_starts[first]
-        return _Steps(*(part[:n_steps].copy() for part in steps))
+        return _Steps._make(part[:n_steps].copy() for part in steps)
 
     firsts = range(0, trees.n_trees, batch_size)
     parts = ordered_map(tally, firsts, min(job.n_threads, len(firsts)))

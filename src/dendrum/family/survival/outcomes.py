@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum._arrays import Bools, Floats
+from dendrum._arrays import Bools, Floats, Longs
 from dendrum.encoding.sources import open_source
 from dendrum.encoding.targets import encode_values
 
@@ -73,6 +73,25 @@ def _is_binary(values: Floats) -> bool:
     return bool(((values == 0) | (values == 1)).all())
 
 
+class LifeTable(NamedTuple):
+    """The distinct ``times``, each row's ``rank`` among them, and each time's events and hazard."""
+
+    times: Floats
+    rank: Longs
+    events: Floats
+    hazard: Floats
+
+
+def tabulate(outcomes: Outcomes, weights: Floats | None) -> LifeTable:
+    """A time's hazard is the share of the rows still at risk that have the event then."""
+    times, rank = np.unique(outcomes.time, return_inverse=True)
+    weights = np.ones(len(rank)) if weights is None else weights / weights.max()
+    events = np.bincount(rank, weights * outcomes.event).astype(np.float64)
+    at_risk = np.bincount(rank, weights)[::-1].cumsum()[::-1]
+    hazard = np.divide(events, at_risk, out=np.zeros(len(events)), where=events > 0)
+    return LifeTable(times, rank, events, hazard)
+
+
 def log_rank_scores(outcomes: Outcomes, weights: Floats | None) -> Floats:
     """Two numbers for each row, such that a regression tree on them is a survival tree.
 
@@ -81,16 +100,12 @@ def log_rank_scores(outcomes: Outcomes, weights: Floats | None) -> Floats:
     log-rank statistic. That test can't see hazards that cross, since early and late differences
     cancel. So the second is the same, but with time weighted from negative to positive.
     """
-    event, (_, rank) = outcomes.event, np.unique(outcomes.time, return_inverse=True)
-    weights = np.ones(len(event)) if weights is None else weights / weights.max()
-    events = np.bincount(rank, weights * event)
+    event, (_, rank, events, hazard) = outcomes.event, tabulate(outcomes, weights)
     if not events.any():
         raise ValueError(
             "y has no events: every row that has any weight is censored, so there is nothing to "
             "learn. The first column of y must be True where the event happened."
         )
-    at_risk = np.bincount(rank, weights)[::-1].cumsum()[::-1]
-    hazard = np.divide(events, at_risk, out=np.zeros(len(events)), where=events > 0)
     # The share of the events that are over, rescaled to a mean of 0 and a variance of 1.
     so_far = events.cumsum()
     lateness = ((so_far - events / 2) / so_far[-1] - 0.5) * 12**0.5

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from dendrum._arrays import Bools, Floats
 from dendrum._fitted import Record
+from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import Forest
 from dendrum.family.leaf_values import average_leaves
 from dendrum.family.survival.curves import survival_falls
@@ -44,6 +45,16 @@ class FittedSurvival(Record):
     def voter(self) -> Forest:
         """The trees, predicting risk."""
         return self.forest.trees.predicting(self.risks[:, None])
+
+    @property
+    def schema(self) -> Schema:
+        """The columns."""
+        return self.forest.schema
+
+    def surviving(self, times: Floats) -> Forest:
+        """The trees, predicting survival at a few times."""
+        is_over = (self.times[:, None] <= times).astype(np.float64)
+        return self.forest.trees.predicting(np.maximum(1 - self._falls @ is_over, 0))
 
     def cumulative_hazard(self, matrix: Any, times: Floats, n_jobs: int | None) -> Floats:
         """The mean of the leaves' Nelson-Aalen estimates, as rows by times."""

@@ -1,0 +1,123 @@
+"""Survival curves, and the result of a selection of features."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+
+from dendrum._fitted import record_of
+from dendrum._parameters import check_integer
+from dendrum.family.selection.selector import ShadowSelector
+from dendrum.family.survival.forest import RandomSurvivalForest
+from dendrum.plot import _style
+
+# A curve is drawn through at most so many times, and only so many can be told apart.
+_MOST_TIMES, _MOST_NAMED = 500, 16
+_DASHES = ("-", "--", "-.", ":")
+
+
+def survival(forest: Any, X: Any, *, labels: Any = None, ax: Axes | None = None) -> Axes:
+    """Draw the predicted survival curve of each row, or the mean curve of each group of rows.
+
+    Parameters
+    ----------
+    forest : RandomSurvivalForest
+        A fitted forest.
+    X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+        The rows.
+    labels : array-like of shape (n_samples,), optional
+        A name for each row, such as a column of ``X``. Rows with the same name share one curve.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from dendrum import RandomSurvivalForest, plot
+    >>> X, y = [[x % 2] for x in range(40)], [(1, x + 50 * (x % 2)) for x in range(40)]
+    >>> forest = RandomSurvivalForest(random_state=0).fit(X, y)
+    >>> len(plot.survival(forest, [[0], [1]], labels=["placebo", "drug"]).lines)
+    2
+    """
+    if not isinstance(forest, RandomSurvivalForest):
+        raise TypeError(f"Pass a RandomSurvivalForest, not a {type(forest).__name__}.")
+    times = np.union1d(0, record_of(forest).times)
+    if len(times) > _MOST_TIMES:
+        times = np.linspace(0, times[-1], _MOST_TIMES)
+    curves = forest.predict_survival_function(X, times=times)
+    names = [f"Row {row}" for row in range(len(curves))]
+    if labels is not None:
+        if np.shape(labels) != (len(curves),):
+            raise ValueError(f"labels needs one name for each of the {len(curves)} rows of X.")
+        texts = np.array([str(label) for label in labels])
+        names = list(dict.fromkeys(texts.tolist()))
+        curves = np.array([curves[texts == name].mean(axis=0) for name in names])
+
+    ax = _style.axes(ax)
+    if len(curves) > _MOST_NAMED:
+        ax.step(times, curves.T, where="post", color=_style.BLUE, linewidth=0.7, alpha=0.25)
+    else:
+        lines = [
+            ax.step(times, curve, _DASHES[at % 4], where="post", color=_style.color(at))[0]
+            for at, curve in enumerate(curves)
+        ]
+        _style.legend(ax, lines, names)
+    ax.set(xlabel="Time", ylabel="Chance of being without the event", ylim=(0, 1.02))
+    ax.set_xlim(left=0)
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return ax
+
+
+def selection(selector: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw each feature's importance over the rounds, beside the best shadow's and the threshold.
+
+    A mark is the median over the rounds, and its line spans the middle 80% of them.
+
+    Parameters
+    ----------
+    selector : ShadowSelector
+        A fitted selector.
+    top : int, default=20
+        The most features to show.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default, on a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dendrum import RandomForestRegressor, ShadowSelector, plot
+    >>> X = np.random.default_rng(0).random((100, 3))
+    >>> selector = ShadowSelector(RandomForestRegressor(5), random_state=0).fit(X, X[:, 1])
+    >>> plot.selection(selector).get_yticklabels()[0].get_text()
+    'x1'
+    """
+    if not isinstance(selector, ShadowSelector):
+        raise TypeError(f"Pass a ShadowSelector, not a {type(selector).__name__}.")
+    record, top = record_of(selector), check_integer("top", top, 1)
+    history = np.column_stack([record.importances, record.shadows])
+    low, middle, high = np.quantile(history, [0.1, 0.5, 0.9], axis=0)
+    support, weak, _ = record.verdict
+    kinds = np.append(np.select([support, weak], [0, 1], 2), 3)
+    shown = np.append(np.lexsort((-middle[:-1], kinds[:-1]))[:top], len(support))
+    names = [*record.schema.display_names, "(best shadow)"]
+    ax = _style.row_axes(ax, [_style.plain(names[at], 40) for at in shown])
+    colors, handles, words = (_style.BLUE, _style.ORANGE, _style.GREY, "black"), [], []
+    for kind, word in enumerate(("Confirmed", "Doubtful", "Rejected", "Best shadow")):
+        if len(rows := np.flatnonzero(kinds[shown] == kind)):
+            ax.hlines(rows, low[shown[rows]], high[shown[rows]], colors[kind], linewidth=1.5)
+            handles += ax.plot(middle[shown[rows]], rows, _style.marker(kind), color=colors[kind])
+            words.append(word)
+    bar = ax.axvline(record.bar, color=_style.RED, linewidth=1, linestyle="--")
+    _style.legend(ax, [*handles, bar], [*words, "Threshold"], loc="lower right")
+    ax.set_xlabel("Out-of-bag importance")
+    if top < len(support):
+        ax.set_title(f"The top {top} of {len(support):,} features", fontsize="medium")
+    return ax

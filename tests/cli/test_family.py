@@ -1,0 +1,118 @@
+"""Survival, outliers and filling gaps, from the command line."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import dendrum
+from tests.family.test_survival import make_patients
+
+FIT = "fit patients.csv --target days --trees 20 -q --event "
+
+
+@pytest.fixture
+def patients(run):
+    table = pd.concat(make_patients(300), axis=1)
+    table.to_csv("patients.csv", index=False)
+    return table
+
+
+def test_fit_report_predict_and_evaluate(run, patients):
+    patients.rename(columns={"dose": "<b>dose"}).to_csv("patients.csv", index=False)
+    found = run(FIT + "died -o m.dendrum --report r.html --json").json
+    assert (found["task"], found["events"]) == ("survival", patients["died"].sum())
+    assert list(found["features"]) == ["<b>dose", "noise", "ward"]
+    assert 0.65 < found["interval"][0] < found["score"] < found["interval"][1]
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert page.count("<polyline") == 3
+    assert "&lt;b&gt;dose" in page
+    assert "<b>" not in page
+
+    model, table = dendrum.load("m.dendrum"), dendrum.read_table("patients.csv")
+    predicted = run("predict m.dendrum patients.csv --times 2,0.5").frame
+    assert list(predicted) == ["risk", "survival_2", "survival_0.5"]
+    expected = model.predict(table), model.predict_survival_function(table, times=[2, 0.5])
+    assert_allclose(predicted, np.column_stack(expected))
+    assert run("predict m.dendrum patients.csv").frame.shape == (300, 4)
+    assert "followed beyond" in run("predict m.dendrum patients.csv --times 1e6").err
+    score = model.score(table, patients[["died", "days"]])
+    assert run("evaluate m.dendrum patients.csv --json").json["score"] == pytest.approx(score)
+
+
+def test_every_spelling_of_the_event_gives_one_model(run, patients):
+    score = run(FIT + "died --json").json["score"]
+    for words, flag in [([0, 1], ""), (["No", "yes"], ""), ([1, 2], " --event-value 2")]:
+        patients.assign(died=np.take(words, patients["died"])).to_csv("patients.csv", index=False)
+        assert run(FIT + "died --json" + flag).json["score"] == score
+    assert "--event-value" in run(FIT + "died").error
+
+
+@pytest.mark.parametrize(
+    ("change", "flags", "message"),
+    [
+        ({"died": 0}, "", "No row has the event"),
+        ({"days": np.arange(300) - 1}, "", "-1 on line 2"),
+        ({"died": [None] + [1] * 299}, "", "none on line 2"),
+        ({}, " --tune", "--tune can't go with --event"),
+        ({}, " --criterion gini", "--criterion can't go with --event"),
+    ],
+)
+def test_refusals(run, patients, change, flags, message):
+    patients.assign(**change).to_csv("patients.csv", index=False)
+    assert message in run(FIT + "died" + flags).error
+
+
+def test_a_cause_of_death_is_a_leak(run, patients):
+    patients["cause"] = np.where(patients["died"], "heart", None)
+    patients.to_csv("patients.csv", index=False)
+    assert "Possible leak: “cause”" in run(FIT + "died").err
+
+
+def test_outliers_names_the_slip_and_keeps_the_cells(run, penguins):
+    penguins = penguins.dropna(ignore_index=True)
+    penguins.loc[7, "body_mass_g"] = 46750
+    penguins["note"] = "=1+1"
+    penguins.to_csv("slip.csv", index=False)
+    result = run("outliers slip.csv -o out.csv --trees 100")
+    assert "9   0." in result.out.splitlines()[3]
+    scored, given = pd.read_csv("out.csv", dtype=str), pd.read_csv("slip.csv", dtype=str)
+    assert scored[list(given)].equals(given.assign(note="'=1+1"))
+    assert scored["outlier_score"].astype(float).idxmax() == 7
+    assert scored.loc[7, "reason_1"].startswith("body_mass_g = 46750")
+    assert "two columns" in run("outliers out.csv").error
+
+
+def test_impute_writes_fills_as_the_file_does(run):
+    rows = ["-1,50 €;ja;13.01.2020", "20,25 €;nein;14.02.2021"] * 20
+    whole = "".join(f"{row}\n" for row in ["price;member;day", *rows])
+    gappy = whole.replace("-1,50 €", "", 1).replace("nein", "", 1)
+    Path("in.csv").write_text(gappy.removesuffix("14.02.2021\n") + "\n", encoding="utf-8")
+    assert "Filled 3 gaps" in run("impute in.csv -o out.csv --trees 10").out
+    assert Path("out.csv").read_text(encoding="utf-8") == whole
+
+
+def test_impute_keeps_parquet_types(run, penguins):
+    table = penguins.convert_dtypes().astype({"sex": "category"})
+    table.to_parquet("in.parquet")
+    assert run("impute in.parquet -o out.parquet --trees 5 --donors 3").status == 0
+    filled = pd.read_parquet("out.parquet")
+    assert filled.notna().all(axis=None)
+    assert filled.dtypes.equals(pd.read_parquet("in.parquet").dtypes)
+    assert filled.where(table.notna()).to_csv() == table.to_csv()
+    penguins.assign(void=None).to_csv("void.csv", index=False)
+    assert "'void' has no known value" in run("impute void.csv -o out.csv").error
+    assert "also an input" in run("impute void.csv -o void.csv").error
+
+
+def test_models_that_were_saved_in_python(run, penguins):
+    forest = dendrum.IsolationForest(n_estimators=5).fit(penguins)
+    dendrum.save(forest, "m.dendrum")
+    predicted = run("predict m.dendrum penguins.csv").frame
+    assert_allclose(predicted, np.c_[forest.predict(penguins), -forest.score_samples(penguins)])
+    assert "survival forest" in run("predict m.dendrum penguins.csv --times 1").error
+    assert "no answers" in run("evaluate m.dendrum penguins.csv").error
+    dendrum.save(dendrum.ForestImputer({"n_estimators": 1}).fit(penguins), "m.dendrum")
+    assert "doesn't predict" in run("predict m.dendrum penguins.csv").error
