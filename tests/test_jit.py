@@ -87,6 +87,7 @@ def test_a_damaged_file_is_compiled_again_and_replaced(package):
     assert ask(package).stdout == "111 1\n"
 
 
+@pytest.mark.slow
 def test_a_kernel_runs_without_a_folder_for_the_cache(package):
     # Permissions don't bind an administrator, but nobody can make a folder where a file is.
     done = ask(package, NUMBA_CACHE_DIR=str(package / "callee.py" / "inside"))
@@ -103,6 +104,7 @@ def test_a_read_only_install_keeps_its_code_in_the_home_folder(package, tmp_path
     assert list((tmp_path / "home").rglob("*.nbc"))
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on a file's size")
 def test_a_disk_that_fills_up_neither_stops_a_kernel_nor_leaves_code_that_runs(package):
     no_room = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))"

@@ -21,6 +21,7 @@ def run(tmp_path, monkeypatch, capsys):
     return run_tutorial
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_perceptron_and_adaline(run):
     printed, pictures = run("perceptron_and_adaline.py")

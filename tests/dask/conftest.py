@@ -1,4 +1,5 @@
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import pytest
 
@@ -6,15 +7,28 @@ from dendrum import RandomForestClassifier, RandomForestRegressor
 from dendrum.trees.fitting import steps
 from tests.dask.clusters import make_frame, start_cluster
 
+_running = ExitStack()
 
-@pytest.fixture(scope="package")
-def cluster():
+
+@cache
+def _shared_client():
     # Compiled here first, the kernels only have to be loaded by the workers.
     X, y = make_frame(50)
     RandomForestClassifier(2).fit(X, y)
     RandomForestRegressor(2).fit(X, X["a"])
-    with start_cluster() as client:
-        yield client
+    return _running.enter_context(start_cluster())
+
+
+def pytest_runtest_teardown(item, nextitem):
+    # No scope of a fixture ends with this folder, and an idle cluster slows every later test.
+    if nextitem is None or nextitem.path.parent != item.path.parent:
+        _running.close()
+        _shared_client.cache_clear()
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    return _shared_client()
 
 
 @pytest.fixture

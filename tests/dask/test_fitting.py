@@ -87,7 +87,7 @@ def test_ctrl_c_leaves_the_forest_as_it_was_and_the_cluster_empty(client, after_
     assert tasks == 0
 
 
-@pytest.mark.parametrize("n_killed", [1, 2])
+@pytest.mark.parametrize("n_killed", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_workers_killed_in_mid_fit_change_nothing(client, after_first_batch, n_killed):
     local = RandomForestClassifier(200, oob_score=True, random_state=0).fit(X, y)
     pending = after_first_batch(lambda: kill_workers(client, n_killed))

@@ -71,6 +71,7 @@ def test_the_result_is_an_ordinary_model(pasted, tmp_path):
     np.testing.assert_array_equal(labels, pasted.predict(rows))
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_fit_changes_nothing(client, pasted, after_first_batch):
     pending = after_first_batch(lambda: kill_workers(client, 1))
     again = fit(clone(pasted), *SORTED, client, memory_budget=BUDGET)

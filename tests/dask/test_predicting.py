@@ -35,6 +35,7 @@ def test_a_frame_keeps_its_index_and_may_have_empty_partitions(
     pd.testing.assert_frame_equal(shares.result(), expected)
 
 
+@pytest.mark.slow
 def test_a_large_model_outlives_the_workers_that_held_it(client, forest, monkeypatch):
     monkeypatch.setattr(_predicting, "_MOST_GRAPH_BYTES", 0)
     with client.as_current():

@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from dendrum import Adaline, Perceptron, plot
 from tests.reference.linear import iris
 
-pytestmark = pytest.mark.filterwarnings("error", "ignore:Adaline diverges")
+# Matplotlib 3.9 calls pyparsing by names that are deprecated.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:Adaline diverges", "ignore:.*deprecated")
 
 X, y = iris()
 

@@ -236,7 +236,7 @@ def test_metadata_reaches_members_row_by_row():
         {"max_features": 1.5},
         {"bootstrap": "yes"},
         {"bootstrap_features": 1},
-        {"oob_score": "r2"},
+        {"oob_score": 2},
         {"warm_start": None},
         {"n_jobs": 0},
         {"random_state": -1},

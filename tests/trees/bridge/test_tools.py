@@ -12,6 +12,7 @@ import treelite
 import treelite.sklearn
 from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import Version
 from sklearn import ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.inspection import partial_dependence
@@ -33,6 +34,11 @@ TREES = ["DecisionTreeClassifier", "DecisionTreeRegressor", "ExtraTreeClassifier
 FORESTS = [
     kind + task for kind in ("RandomForest", "ExtraTrees") for task in ("Classifier", "Regressor")
 ]
+
+imports_gaps = pytest.mark.skipif(
+    Version(treelite.__version__) < Version("4.8"),
+    reason="Its importer ignored where missing values go, in scikit-learn's own forests too.",
+)
 
 
 def fit(name, rows=X, **parameters):
@@ -67,6 +73,7 @@ def test_shap_with_background_rows():
     assert_allclose(found.base_values + found.values.sum(axis=1), model.predict(NEW), atol=1e-4)
 
 
+@imports_gaps
 @pytest.mark.parametrize("name", FORESTS)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_treelite_and_scikit_learn_predict_the_same(name, dtype):
@@ -83,6 +90,7 @@ def test_float32_columns_beside_float64_ones():
     assert_array_equal(to_sklearn(model).apply(new), model.apply(new))
 
 
+@imports_gaps
 def test_a_majority_vote_reaches_the_tools():
     model = fit("RandomForestClassifier", voting="hard", max_depth=2)
     expected, found = model.predict_proba(NEW), shap.TreeExplainer(model)(NEW)
