@@ -52,6 +52,12 @@ def test_the_further_out_the_lower_the_score():
     assert forest.predict([[np.nan, 0, 0, 0, 1]]) == 1
 
 
+def test_a_gross_error_in_a_long_and_wide_table_comes_first():
+    table = np.random.default_rng(0).normal(size=(3000, 50))
+    table[7, 3] = 100
+    assert make().fit(table).score_samples(table).argmin() == 7
+
+
 def test_rare_and_unseen_levels_stand_out():
     table = pd.DataFrame({"x": X[:, 0], "kind": ["a", "z"] * 298 + ["m"] * 4})
     forest = make().fit(table)

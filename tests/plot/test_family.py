@@ -12,7 +12,7 @@ X, Y = make_patients(100)
 def test_survival_draws_the_mean_curve_of_each_label():
     forest = dendrum.RandomSurvivalForest(5, random_state=0).fit(X, Y)
     ax = plot.survival(forest, X, labels="$" + X["ward"])
-    ward = X["ward"][0]
+    ward = "a"
     assert ax.get_legend().get_texts()[0].get_text() == rf"\${ward}"
     times, heights = ax.lines[0].get_data()
     curves = forest.predict_survival_function(X[X["ward"] == ward], times=times)

@@ -55,14 +55,14 @@ def _find_reasons(
     reasons = np.full((len(X), n_reasons), "", object)
     step = max(_BLOCK_CELLS // len(names), 1)
     for block in (rows[start : start + step] for start in range(0, len(rows), step)):
-        savings = forest.explain(X.iloc[block])
+        savings, gaps = forest.explain(X.iloc[block]), X.iloc[block].isna().to_numpy()
         ranked = np.argsort(-savings, axis=1, kind="stable")[:, :n_reasons]
         sizes = np.take_along_axis(savings, ranked, axis=1)
         matters = (sizes > 0) & (sizes >= _LEAST_SHARE * sizes[:, :1])
         for at, rank in zip(*np.nonzero(matters), strict=True):
             name, row = names[ranked[at, rank]], int(block[at])
-            cell = table.cells[name].cell(row)
-            reasons[row, rank] = f"{name} = {cell}" if cell else f"{name} is missing"
+            is_gap, cell = gaps[at, ranked[at, rank]], table.cells[name].cell(row)
+            reasons[row, rank] = f"{name} is missing" if is_gap else f"{name} = {cell}"
     return reasons
 
 

@@ -54,7 +54,8 @@ def survival(forest: Any, X: Any, *, labels: Any = None, ax: Axes | None = None)
         if np.shape(labels) != (len(curves),):
             raise ValueError(f"labels needs one name for each of the {len(curves)} rows of X.")
         texts = np.array([str(label) for label in labels])
-        names = list(dict.fromkeys(texts.tolist()))
+        # Shorter names come first, so that 9 stands before 10.
+        names = sorted(set(texts.tolist()), key=lambda name: (len(name), name))
         curves = np.array([curves[texts == name].mean(axis=0) for name in names])
 
     ax = _style.axes(ax)

@@ -9,6 +9,9 @@ from scipy.sparse import coo_array, issparse
 from dendrum._arrays import Floats, Longs
 from dendrum.encoding.schema import Schema
 
+# With this power, the chance is 0.4% for a cell one range beyond the range, and 47% for ten.
+_GROSS = 8
+
 
 def measure_rarities(schema: Schema, matrix: Any, weights: Floats | None) -> list[Floats]:
     """For each unordered category, how rare each level is, and last how rare a gap is.
@@ -47,10 +50,12 @@ class Ranges(NamedTuple):
     highs: Floats
 
     def overshoots(self, matrix: Any) -> coo_array:
-        """For each cell outside its range, the chance that a cut of its column would isolate it.
+        """For each cell outside its range, the chance that any one cut isolates its row.
 
         A tree treats any value beyond its sample like the sample's last. But had a row with 50
         been among rows from 0 to 10, four in five cuts from 0 to 50 would have set it apart.
+        Only some of the cuts are on that column, which in a wide table would hide even a gross
+        error. So a second term, which is next to nothing near the range, tends to 1 far from it.
         """
         if issparse(matrix):
             cells = self._suspects(matrix)
@@ -62,9 +67,10 @@ class Ranges(NamedTuple):
         # Halving first can't overflow.
         halves, lows, highs = values / np.float64(2), self.lows / 2, self.highs / 2
         gaps = np.maximum(lows[features] - halves, halves - highs[features])
-        far = gaps > 0
-        chances = gaps[far] / (gaps[far] + (highs - lows)[features[far]])
-        return coo_array((chances, (rows[far], features[far])), shape=matrix.shape)
+        rows, features, gaps = rows[gaps > 0], features[gaps > 0], gaps[gaps > 0]
+        shares, varies = gaps / (gaps + (highs - lows)[features]), lows < highs
+        chances = shares / (np.count_nonzero(varies) or 1) + varies[features] * shares**_GROSS
+        return coo_array((chances, (rows, features)), shape=matrix.shape)
 
     def _suspects(self, matrix: Any) -> coo_array:
         """The stored cells of a CSR matrix, and the zeros of columns whose range lacks zero."""

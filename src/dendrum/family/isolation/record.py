@@ -86,9 +86,8 @@ class FittedIsolation(Record):
 
     def _shorten(self, lengths: Floats, overshoots: Floats) -> Floats:
         """The expected lengths if each cut may also isolate the row by a cell beyond the range."""
-        n_varying = int(np.count_nonzero(self.ranges.lows < self.ranges.highs)) or 1
         rows, shorter = np.flatnonzero(overshoots), lengths.copy()
-        chance = np.clip(overshoots[rows] / n_varying, 1e-12, 1 - 1e-12)
+        chance = np.clip(overshoots[rows], 1e-12, 1 - 1e-12)
         # The sum of (1 - chance) ** k over the steps k of the path.
         shorter[rows] = -np.expm1(lengths[rows] * np.log1p(-chance)) / chance
         return shorter
