@@ -58,6 +58,8 @@ MODELS = (*OURS, "LightGBM", "CatBoost")
 METRICS = ("RMSE", "wrong labels", "log loss", "time")
 # A forest gives some true classes a probability of 0, whose log loss would be infinite.
 LEAST_PROBABILITY = 1e-3
+# With more classes, one fit of CatBoost takes minutes, so it sits the table out.
+MOST_CATBOOST_CLASSES = 20
 
 
 class Split(NamedTuple):
@@ -168,18 +170,21 @@ def result_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
     remembered = joblib.Memory(options.cache, verbose=0).cache(measure)
     ratios, gaps = defaultdict(list), defaultdict(list)
     for name, splits in tables.items():
+        train = splits[0].train
+        is_slow = train.classify and train.y.max() >= MOST_CATBOOST_CLASSES
         found = {
             model: pd.DataFrame(
                 (measure if model in OURS else remembered)(model, split)
                 for split in splits[: options.catboost_splits if model == "CatBoost" else None]
             )
             for model in (REFERENCE, *options.models)
+            if not (is_slow and model == "CatBoost")
         }
         reference = found.pop(REFERENCE)
         for metric in (metric for metric in METRICS if metric in reference):
             for model, own in found.items():
                 ratios[metric, model].append(ratio(own, reference, metric, len(splits[0].test.y)))
-            cells = [f"{ratios[metric, model][-1]:.3f}" for model in found]
+            cells = [f"{ratios[metric, m][-1]:.3f}" if m in found else "" for m in options.models]
             yield [name, metric, f"{reference[metric].mean():.4g}", *cells]
         for model, own in found.items():
             gaps[model] += [own["gap"].mean()] if "gap" in own else []
