@@ -7,45 +7,26 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeRegressor
 
-from dendrum.engine.binning import codes as ranks
+from dendrum.engine.grow import batch, columns
 from dendrum.engine.grow.pruning import pruning_path
 from dendrum.engine.model.tree import feature_importances, unpack_tree
 from dendrum.engine.predict.traversal import predict
-from tests.engine.growers import assert_same_trees, grow, rows_of_nodes
-from tests.reference import cart
+from tests.engine.growers import (
+    SEEDS,
+    assert_every_node_is_optimal,
+    assert_same_trees,
+    grow,
+    random_table,
+    rows_of_nodes,
+)
 
 CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
-SEEDS = st.integers(0, 2**32 - 1)
 
 
-def random_table(seed, criterion, n_rows, n_values, n_features=3):
-    random = np.random.default_rng(seed)
-    X = random.integers(n_values, size=(n_rows, n_features)) / 4 - n_values // 8
-    X[random.random(X.shape) < random.choice([0, 0.3], n_features)] = np.nan
-    shape = (n_rows, random.choice([1, 1, 2]))
-    if criterion in ("gini", "entropy"):
-        y = random.integers(random.choice([2, 2, 5, 20]), size=shape)
-    else:
-        y = random.integers(1, random.choice([3, 1000]), size=shape) * 0.1
-    weights = [np.ones(n_rows), random.integers(1, 4, n_rows) * 1.0, random.lognormal(0, 2, n_rows)]
-    return X, y, weights[random.integers(3)]
-
-
-def assert_every_node_is_optimal(forest, criterion, X, y, w, max_depth=None, **limits):
-    tree = unpack_tree(forest, 0)
-    for node, rows in rows_of_nodes(tree, X).items():
-        impurity = cart.impurity(criterion, y[rows], w[rows])
-        assert tree.rows[node] == len(rows)
-        assert tree.weight[node] == pytest.approx(w[rows].sum())
-        assert tree.impurity[node] == pytest.approx(impurity, abs=1e-9)
-        if tree.depth[node] == max_depth:
-            continue
-        best = cart.lowest_cost(criterion, X[rows], y[rows], w[rows], **limits)
-        if tree.left[node] < 0:
-            assert best == np.inf or (y[rows] == y[rows[0]]).all()
-        else:
-            children = [tree.left[node], tree.right[node]]
-            assert tree.impurity[children] @ tree.weight[children] == pytest.approx(best, abs=1e-9)
+@pytest.fixture
+def column_wise(monkeypatch):
+    """The row-wise search breaks ties in its own way, and has its own tests."""
+    monkeypatch.setattr(batch, "_suits_row_wise", lambda *_: False)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -95,6 +76,7 @@ def test_large_nodes_equal_brute_force(criterion, n_targets, n_rows, n_values):
     assert_every_node_is_optimal(forest, criterion, X, y, w, max_depth=2)
 
 
+@pytest.mark.usefixtures("column_wise")
 @pytest.mark.parametrize("search", ["histogram", "exact", "random"])
 @pytest.mark.parametrize("n_values", [200, 3000], ids=["bytes", "shorts"])
 def test_codes_read_row_by_row_grow_the_same_trees(search, n_values, monkeypatch):
@@ -105,11 +87,12 @@ def test_codes_read_row_by_row_grow_the_same_trees(search, n_values, monkeypatch
     X[random.random(X.shape) < 0.1] = np.nan
     forests = []
     for cache_bytes in (0, 2**40):
-        monkeypatch.setattr(ranks, "_CACHE_BYTES", cache_bytes)
+        monkeypatch.setattr(columns, "_CACHE_BYTES", cache_bytes)
         forests.append(grow(X, y, "gini", search, n_levels=[0, 6, 0], n_trees=2, max_features=2))
     assert_same_trees(*forests)
 
 
+@pytest.mark.usefixtures("column_wise")
 @pytest.mark.parametrize("criterion", CRITERIA)
 @given(SEEDS, st.sampled_from([10, 300]), st.sampled_from([2, 30]))
 def test_histogram_search_equals_exact_search_with_fewer_values_than_bins(
@@ -127,6 +110,7 @@ def test_exact_search_tells_apart_more_values_than_16_bits_hold():
     assert (tree.threshold[0], tree.rows.tolist()) == (66_000.5, [70_000, 66_001, 3_999])
 
 
+@pytest.mark.usefixtures("column_wise")
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])
 @pytest.mark.parametrize("search", ["histogram", "exact", "random"])
 @given(SEEDS, st.sampled_from([5, 40, 400]), st.sampled_from([3, 50, 5000]))
@@ -137,7 +121,9 @@ def test_sparse_tables_grow_the_trees_of_dense_ones(criterion, search, seed, n_r
     if y.shape[1] == 1 and (criterion != "gini" or y.max() == 1) and seed % 2:
         options["monotonic"] = (1, 0, -1, 1)
     dense = grow(X, y, criterion, search, **options)
-    assert_same_trees(dense, grow(csr_array(X), y, criterion, search, **options))
+    # Listing a node's non-zero features draws them in another order.
+    if np.count_nonzero(X) > n_rows:
+        assert_same_trees(dense, grow(csr_array(X), y, criterion, search, **options))
     np.testing.assert_array_equal(predict(dense, X, 1), predict(dense, csr_array(X), 1))
 
 
@@ -232,3 +218,24 @@ def test_histogram_search_finds_the_exact_edge_of_one_of_many_classes(container,
     values[np.flatnonzero(y == 0)[:50]] = np.nan
     tree = unpack_tree(grow(container(values[:, None]), y, "gini", "histogram", max_depth=1), 0)
     assert (tree.threshold[0], tree.missing_left[0]) == (3000.5 - zero, True)
+
+
+def wide_and_sparse(n_rows):
+    random = np.random.default_rng(0)
+    X = random.integers(-2, 4, size=(n_rows, 120)) * (random.random((n_rows, 120)) < 0.03) * 1.0
+    return X, random.integers(2, size=(n_rows, 1))
+
+
+def test_nodes_that_list_their_nonzero_features_equal_brute_force():
+    X, y = wide_and_sparse(30)
+    assert_every_node_is_optimal(grow(csr_array(X), y, "gini"), "gini", X, y, np.ones(30))
+
+
+def test_features_that_are_zero_throughout_a_node_count_towards_max_features():
+    X = np.zeros((12, 100))
+    X[:6, 0], X[0, 1:4] = 1, 1
+    forest = grow(csr_array(X), X[:, 0], "gini", n_trees=1000, max_features=30, max_depth=1)
+    dense = grow(X, X[:, 0], "gini", n_trees=1000, max_features=30, max_depth=1)
+    shares = [np.mean(f.routing().feature[f.node_starts[:-1]] == 0) for f in (forest, dense)]
+    assert shares[0] == pytest.approx(shares[1], abs=0.06)
+    assert shares[0] < 0.7

@@ -158,8 +158,25 @@ def test_wide_lanes_of_floats_and_of_unsigned_codes_equal_numpys():
     assert highest == codes.max() // 2
 
 
+@kernel
+def _doubles(a, b, out):
+    products = lanes.multiply_high(lanes.load_double(a, 0), lanes.doubled(lanes.load_wide(b, 0)))
+    lanes.store(out, 0, lanes.upper_half(products))
+    lanes.store(out, 16, lanes.lower_half(products))
+    lanes.store(out, 32, lanes.load_every(a, 1, 3))
+
+
+def test_double_lanes_equal_numpys():
+    a, b = np.random.default_rng(0).integers(2**16, size=(2, 32), dtype=np.uint16)
+    out = np.empty(40, np.uint16)
+    _doubles(a, b, out)
+    products = a.astype(np.int64) * np.tile(b[:16], 2) >> 16
+    np.testing.assert_array_equal(out, np.r_[products[16:], products[:16], a[1:25:3]])
+
+
 def check_a_plain_processor():
     assert not processor_has("avx2")
+    test_double_lanes_equal_numpys()
     test_to_front_parts_the_lanes_of_every_mask()
 
 

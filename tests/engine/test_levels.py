@@ -47,20 +47,40 @@ def test_each_tree_orders_each_feature_by_the_means_of_its_own_draw():
 def test_a_level_without_weight_is_unseen_and_goes_with_the_missing_values():
     X, y = np.c_[[0, 1, 3, np.nan]], np.array([5.0, 100.0, 1.0, 9.0])
     forest = grow(X, y, "squared_error", weights=np.array([1.0, 0, 1, 1]), n_levels=[4])
-    assert forest.positions.tolist() == [[1, UNSEEN, UNSEEN, 0]]
+    assert forest.positions.tolist() == [[0, UNSEEN, UNSEEN, 1]]
     assert predict(forest, np.c_[[0, 1, 2, 3, np.nan]], 1)[:, 0].tolist() == [5, 9, 9, 1, 9]
 
 
-def test_rare_levels_take_places_that_owe_nothing_to_their_targets():
-    levels = np.r_[np.arange(600) % 3, 3:203]
-    y = np.r_[-levels[:600], np.linspace(-9, 9, 200)]
-    options = {"n_levels": [203], "n_trees": 5, "max_depth": 1, "scatter_rare_levels": True}
+@pytest.mark.parametrize(("effect", "low", "high"), [(0, -0.2, 0.2), (5, 0.95, 1)])
+def test_rare_levels_go_by_their_means_only_as_far_as_the_column_matters(effect, low, high):
+    random, levels = np.random.default_rng(0), np.arange(900) % 300
+    y = effect * random.normal(size=300)[levels] + random.normal(size=900)
+    options = {"n_levels": [300], "n_trees": 5, "max_depth": 1, "scatter_rare_levels": True}
     forest = grow(levels[:, None] * 1.0, y, "squared_error", **options)
     assert len(np.unique(forest.positions, axis=0)) == 5
-    for positions in forest.positions:
-        assert sorted(positions) == list(range(203))
-        assert positions[0] > positions[1] > positions[2]
-        assert abs(np.corrcoef(positions[3:], y[600:])[0, 1]) < 0.25
+    for tree, positions in enumerate(forest.positions):
+        assert sorted(positions) == list(range(300))
+        counts = plan_sampling(900, replace=True).counts(0, tree)
+        drawn = np.bincount(levels, counts) > 0
+        ranks = means(levels, y, counts + 1e-9)[drawn].argsort().argsort()
+        assert low < np.corrcoef(positions[drawn], ranks)[0, 1] < high
+
+
+def test_a_few_levels_go_by_their_means_however_rare():
+    levels, y, w = categories(n_rows=30, n_levels=5)
+    options = {"n_levels": [5], "scatter_rare_levels": True}
+    forest = grow(levels[:, None] * 1.0, y, "squared_error", weights=w, **options)
+    np.testing.assert_array_equal(forest.positions[0], means(levels, y, w).argsort().argsort())
+
+
+@pytest.mark.parametrize("n_levels", [5, 40])
+def test_whole_weights_order_the_levels_as_repeated_rows_do(n_levels):
+    levels, y, _ = categories(n_rows=200, n_levels=n_levels)
+    X, repeats = levels[:, None] * 1.0, 1 + np.arange(200) % 3
+    options = {"n_levels": [n_levels], "scatter_rare_levels": True}
+    weighted = grow(X, y, "squared_error", weights=repeats * 1.0, **options)
+    repeated = grow(X.repeat(repeats, 0), y.repeat(repeats), "squared_error", **options)
+    np.testing.assert_array_equal(weighted.positions, repeated.positions)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error"])

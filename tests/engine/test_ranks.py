@@ -4,7 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from dendrum.engine.binning.codes import MAX_CODES, bin_columns
+from dendrum.engine.binning.codes import MAX_CODES
+from dendrum.engine.grow.columns import codes_by_row
+from tests.engine.growers import bin_as_given
 
 AWKWARD = [np.nan, -1e308, -1.5, -5e-324, -0.0, 0.0, 5e-324, 1.0, 1 + 2**-52, 1e308]
 TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
@@ -12,7 +14,7 @@ TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
 
 def rank(X, n_levels=None, exact=True, kept=None, n_threads=1):
     n_levels = np.zeros(X.shape[1], np.int64) if n_levels is None else np.array(n_levels)
-    return bin_columns(X, n_levels, exact=exact, kept=kept, n_threads=n_threads)
+    return bin_as_given(X, n_levels, exact=exact, kept=kept, n_threads=n_threads)
 
 
 def codes_of(ranks, feature, n_rows):
@@ -83,7 +85,9 @@ def test_a_large_table_also_has_its_codes_row_by_row(n_values, width):
     ranks = rank(X.astype(np.float32), n_threads=3)
     assert_ranked(ranks, X)
     expected = np.transpose([np.unique(column, return_inverse=True)[1] for column in X.T])
-    np.testing.assert_array_equal(ranks.codes.by_row.view(TYPES[width])[:, :33], expected)
+    np.testing.assert_array_equal(
+        codes_by_row(ranks, len(expected)).view(TYPES[width])[:, :33], expected
+    )
 
 
 def test_a_categorys_codes_are_its_levels_and_only_kept_rows_are_seen():

@@ -21,10 +21,8 @@ class TreeParams:
         One of `SEARCHES`.
     monotonic
         -1, 0 or 1 for each feature. With two classes it binds the share of the second.
-    balance_each_tree
-        Whether the classes of each tree's own draw get equal weight.
     scatter_rare_levels
-        Whether a category's rare levels take random positions, as an ensemble needs.
+        Whether a level's position is random as far as its mean is in doubt, as an ensemble needs.
     """
 
     criterion: str
@@ -38,12 +36,14 @@ class TreeParams:
     max_leaves: int | None = None
     ccp_alpha: float = 0.0
     monotonic: tuple[int, ...] | None = None
-    balance_each_tree: bool = False
     scatter_rare_levels: bool = False
 
 
 class KernelParams(NamedTuple):
-    """`TreeParams` as plain numbers, with weights and gains in one tree's fixed-point units."""
+    """`TreeParams` as plain numbers. Weights and gains are shares of a tree's total weight.
+
+    A node's weights may take up ``weight_bits`` bits.
+    """
 
     search: int
     max_features: int
@@ -53,17 +53,21 @@ class KernelParams(NamedTuple):
     min_weight_leaf: float
     min_gain: float
     max_leaves: int
+    ccp_alpha: float
+    weight_bits: int
 
 
-def kernel_params(params: TreeParams, total_weight: float) -> KernelParams:
-    """The parameters for a tree whose rows have this total weight."""
+def kernel_params(params: TreeParams, weight_bits: int) -> KernelParams:
+    """The parameters in the form that kernels take."""
     return KernelParams(
         SEARCHES.index(params.search),
         min(params.max_features, _NO_LIMIT),
         min(params.max_depth or _NO_LIMIT, _NO_LIMIT),
         min(max(params.min_rows_split, 2 * params.min_rows_leaf), _NO_LIMIT),
         min(params.min_rows_leaf, _NO_LIMIT),
-        params.min_weight_fraction_leaf * total_weight,
-        params.min_impurity_decrease * total_weight,
+        float(params.min_weight_fraction_leaf),
+        float(params.min_impurity_decrease),
         min(params.max_leaves or 0, _NO_LIMIT),
+        float(params.ccp_alpha),
+        weight_bits,
     )

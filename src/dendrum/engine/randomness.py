@@ -8,11 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._jit import inline
+from dendrum.engine.simd import lanes
 
 Stream = NDArray[np.uint64]
 
 # What a stream is for.
 ROWS, LEVELS, SPLITS, PERMUTATIONS = range(4)
+
+# The random bits in each of `random_lanes`.
+LANE_BITS = 24
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
@@ -48,3 +52,12 @@ def random_fraction(stream: Stream) -> float:
 def random_below(stream: Stream, bound: int) -> int:
     """A uniform integer in [0, bound)."""
     return int(random_fraction(stream) * bound)
+
+
+@inline
+def random_lanes(stream: Stream) -> lanes.Lanes:
+    """16 uniform integers below ``2 ** LANE_BITS``, which are hashes of one random word."""
+    word = lanes.numbers_wide() * 0x61C88647 + np.int64(random_word(stream) >> np.uint64(33))
+    word = (word ^ (word >> 16 & 0xFFFF)) * 0x21F0AAAD
+    word = (word ^ (word >> 15 & 0x1FFFF)) * 0x735A2D97
+    return word >> 32 - LANE_BITS & 2**LANE_BITS - 1

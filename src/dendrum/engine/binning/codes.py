@@ -23,7 +23,8 @@ MAX_CODES = 2**16 - 1
 _BLOCK_CELLS = 2**18
 # A hash table remembers where this many bits' worth of recent values went.
 _RECENT_BITS = 14
-_CACHE_BYTES, _MAX_BY_ROW_BYTES = 2**20, 2**25
+# A sparse matrix that is this full, or this small, gets dense codes. They are faster to search.
+_MAX_CELLS_PER_VALUE, _FEW_CELLS = 16, 2**16
 _HASH_FACTOR = 0x2545F4914F6CDD1D
 # The narrowest type that holds a column leaves the most of it in the cache.
 _CODE_TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
@@ -38,23 +39,24 @@ class BinEdges(NamedTuple):
 
 
 class DenseCodes(NamedTuple):
-    """A row of ``buffer`` for each feature, whose codes take ``widths[feature]`` bytes each.
-
-    ``by_row`` is empty, or has the same codes row by row, all as wide as the widest.
-    """
+    """A row of ``buffer`` for each feature, whose codes take ``widths[feature]`` bytes each."""
 
     buffer: NDArray[np.uint8]
     widths: NDArray[np.uint8]
-    by_row: NDArray[np.uint8]
 
 
 class SparseCodes(NamedTuple):
-    """The codes of the non-zero cells, column by column, and each column's code for zero."""
+    """The codes of the non-zero cells, column by column, and each column's code for zero.
+
+    The last two list the features of each row's non-zero cells.
+    """
 
     starts: Longs
     rows: Ints
     codes: Ints
     zeros: Ints
+    row_starts: Longs
+    row_features: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,19 +75,22 @@ def bin_columns(
     """Bin a dense or sparse matrix. Rows outside the mask ``kept`` have no say in the edges."""
     level_starts = np.concatenate([[0], np.cumsum(n_levels)]).astype(np.int64)
     seen = np.zeros(level_starts[-1], np.bool_)
+    n_rows, n_features = matrix.shape
     if issparse(matrix):
         if len(seen):
             raise ValueError("A sparse matrix can't have categorical features.")
-        return BinnedData(*_rank_sparse(matrix, exact, kept), level_starts, seen)
+        if n_rows * n_features > _MAX_CELLS_PER_VALUE * matrix.nnz + _FEW_CELLS:
+            return BinnedData(*_rank_sparse(matrix, exact, kept), level_starts, seen)
+        matrix = csc_array(matrix)
 
-    n_rows, n_features = matrix.shape
     wide = max(n_rows if exact else 0, n_levels.max()) > MAX_CODES
     # Narrow columns leave the end of their row untouched, and untouched pages cost no memory.
     buffer = np.zeros((n_features, -(-n_rows // 2) * (8 if wide else 4)), np.uint8)
     widths = np.empty(n_features, np.uint8)
 
     def rank_block(features: slice) -> BinEdges:
-        values, starts, sources = _condense(matrix[:, features], kept)
+        block = matrix[:, features]
+        values, starts, sources = _condense(block.toarray() if issparse(block) else block, kept)
         edges = _distinct(values.copy(), starts)
         for column in np.flatnonzero(n_levels[features]):
             levels = edges.lows[edges.starts[column] : edges.starts[column + 1]]
@@ -107,29 +112,7 @@ def bin_columns(
     n_threads = n_threads if n_rows * n_features > _BLOCK_CELLS // 8 else 1
     blocks = [slice(first, first + step) for first in range(0, n_features, step)]
     parts = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))
-    dense = DenseCodes(buffer, widths, _by_row(buffer, widths, n_rows))
-    return BinnedData(dense, _join(parts), level_starts, seen)
-
-
-def _by_row(buffer: NDArray[np.uint8], widths: NDArray[np.uint8], n_rows: int) -> Any:
-    """The codes row by row, where that pays.
-
-    In a column, each row of a small node lies in its own cache line. Row by row, a few lines
-    hold all the features, for all the levels that are still to come.
-    """
-    width = int(widths.max())
-    fits_cache = n_rows * int(widths.sum()) <= _CACHE_BYTES
-    if width > 2 or fits_cache or n_rows * len(widths) * width > _MAX_BY_ROW_BYTES:
-        return np.empty((0, 2), np.uint8)
-    by_row = np.empty((n_rows, -(-len(widths) * width // 2) * 2), np.uint8)
-    cells = by_row.view(_CODE_TYPES[width])[:, : len(widths)]
-    step = max(64, _BLOCK_CELLS // len(widths))
-    for first in range(0, n_rows, step):
-        rows = slice(first, min(first + step, n_rows))
-        cells[rows] = np.where(
-            widths[:, None] == 1, buffer[:, rows], buffer.view(np.uint16)[:, rows]
-        ).T
-    return by_row
+    return BinnedData(DenseCodes(buffer, widths), _join(parts), level_starts, seen)
 
 
 def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCodes, BinEdges]:
@@ -150,7 +133,9 @@ def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCo
     codes, zeros = np.empty(matrix.nnz, np.int32), np.empty(n_features, np.int32)
     _encode(matrix.data, starts, edges, codes)
     _encode(np.zeros(n_features), np.arange(n_features + 1), edges, zeros)
-    return SparseCodes(starts, matrix.indices.astype(np.int32), codes, zeros), edges
+    by_row = matrix.astype(np.bool_).tocsr()
+    cells = by_row.indptr.astype(np.int64), by_row.indices.astype(np.int32)
+    return SparseCodes(starts, matrix.indices.astype(np.int32), codes, zeros, *cells), edges
 
 
 def _condense(block: Any, kept: Bools | None) -> tuple[Floats, Longs, Ints]:

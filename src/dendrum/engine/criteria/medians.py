@@ -89,7 +89,7 @@ def _add(objective: AbsoluteError, sums: Longs, at: int, index: int, output: int
 
 @inline
 def _median(
-    objective: AbsoluteError, side: Longs, totals: Longs, rest: bool, output: int
+    objective: AbsoluteError, side: Sums, totals: Sums, rest: bool, output: int
 ) -> tuple[float, float]:
     """The height of the median of ``side``, or of the ``rest``, and the errors' sum around it."""
     n_rows = objective.n_loaded[0]

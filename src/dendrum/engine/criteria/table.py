@@ -33,6 +33,9 @@ class Criterion(NamedTuple):
     deviance_unit
         If the impurity is a Poisson deviance, its unit. If 0, the impurity is a variance. Gini
         impurity is the variance of the class indicators, and entropy is their deviance in bits.
+    row_wise
+        Whether the objective is the squared error of the targets or of the class indicators, so
+        that the faster row-wise search can stand in for it.
     """
 
     task: Task
@@ -42,10 +45,13 @@ class Criterion(NamedTuple):
     check_targets: Callable[[NDArray[Any]], None] | None = None
     adds_up: bool = True
     deviance_unit: float = 0.0
+    row_wise: bool = False
 
 
 CRITERIA = {
-    "gini": Criterion("classification", classes.Gini.allocate, estimates.GiniShares.allocate),
+    "gini": Criterion(
+        "classification", classes.Gini.allocate, estimates.GiniShares.allocate, row_wise=True
+    ),
     "entropy": Criterion(
         "classification",
         classes.Entropy.allocate,
@@ -58,6 +64,7 @@ CRITERIA = {
         means.SquaredError.allocate,
         estimates.Mean.allocate,
         aliases=("friedman_mse",),
+        row_wise=True,
     ),
     "absolute_error": Criterion(
         "regression", medians.AbsoluteError.allocate, estimates.Median.allocate, adds_up=False

@@ -2,100 +2,208 @@
 
 The order comes from the tree's own rows alone, which keeps out-of-bag scores honest. Levels are
 ordered by their mean target, or by a random projection of it when the target has many columns.
+
+The mean of a few rows is mostly noise. Ordering many such levels by it would hand a tree its own
+targets, and a column of IDs would beat every real feature. So an ensemble first estimates, by an
+analysis of variance, what share of the target's variance the column truly explains. Each level is
+then placed by a random draw from what its true mean could be. If the levels decide the target,
+that is the level's own mean. If they are noise, it is a random place.
 """
 
-from typing import Any, NamedTuple
+import math
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dendrum._arrays import Floats, Ints
-from dendrum._jit import kernel
+from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum._jit import inline, kernel
 from dendrum.engine.binning.codes import BinnedData
-from dendrum.engine.grow.columns import DenseColumns, gather
-from dendrum.engine.grow.tree_buffer import TreeBuffer
+from dendrum.engine.criteria.objective import COPIES
+from dendrum.engine.grow.columns import DenseColumns, gather_stored
+from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows, weight_of_row
 from dendrum.engine.model.forest import UNSEEN
-from dendrum.engine.randomness import LEVELS, random_fraction, start_stream
+from dendrum.engine.randomness import LEVELS, Stream, random_fraction, start_stream
 
-# The mean of fewer rows is mostly noise. Ordering by it would hand a tree its own targets, so
-# that a column of many rare levels would beat every real feature.
-_MIN_ROWS_FOR_A_MEAN = 30
-
-
-class _Tallies(NamedTuple):
-    rows: Floats
-    weight: Floats
-    total: Floats
+# So few levels can't fit much noise in any order, and always go by their means.
+_FEW_LEVELS = 12
+_LEAST_SHARE = 1e-9
+# A level's weight, its weighted targets, and its squared weights.
+_TALLY = np.dtype([(name, np.float64) for name in ("weight", "total", "squares")])
 
 
-class LevelSorter:
-    """Orders the levels for one thread's trees. ``targets`` is laid out as a criterion's."""
+def first_positions(binned: BinnedData) -> tuple[Ints, Longs]:
+    """The levels that were seen, in their own order, and the features that trees must reorder.
 
-    def __init__(
-        self, binned: BinnedData, targets: Any, n_columns: int, scatter_rare: bool
-    ) -> None:
-        n_levels = np.diff(binned.level_starts)
-        self._seen = np.flatnonzero(binned.seen)
-        self._features = np.repeat(np.arange(len(n_levels)), n_levels)[self._seen]
-        # Sorting by feature first leaves each feature's levels in the same stretch of the list.
-        self._ranks = np.arange(len(self._seen)) - np.searchsorted(self._features, self._features)
-        self._targets, self._n_columns = targets, n_columns
-        self._min_rows = _MIN_ROWS_FOR_A_MEAN if scatter_rare else 1
+    Two levels can be split in only one way, so their order doesn't matter.
+    """
+    seen_before = np.concatenate([[0], np.cumsum(binned.seen)])
+    by_feature = seen_before[binned.level_starts]
+    ranks = seen_before[:-1] - np.repeat(by_feature[:-1], np.diff(binned.level_starts))
+    positions = np.where(binned.seen, ranks, UNSEEN).astype(np.int32)
+    return positions, np.flatnonzero(np.diff(by_feature) > 2)
 
-    def order(self, columns: Any, tree: TreeBuffer, key: tuple[int, int]) -> None:
-        """Set ``columns.positions`` for the tree of ``key``, by the weights of its rows."""
-        numbers = np.empty(self._n_columns + len(self._seen))
-        _fill_with_fractions(numbers, key, np.empty(1, np.uint64))
-        direction, lots = numbers[: self._n_columns], numbers[self._n_columns :]
-        if self._targets.dtype.kind == "i":
-            direction = np.arange(2.0) if self._n_columns == 2 else direction
-            projected = direction[self._targets].sum(axis=0)
-        elif self._n_columns == 1:
-            projected = self._targets[0]
-        else:
-            projected = ((direction - 0.5)[:, None] * self._targets).sum(axis=0)
 
-        tallies = _Tallies(*np.zeros((3, len(columns.positions))))
-        _tally(columns, tree, projected, tallies)
-        rows, weight, total = (tally[self._seen] for tally in tallies)
-        common = rows >= self._min_rows
-        places = self._rank(np.where(common, total / np.maximum(weight, 1), np.inf))
-        if not common.all():
-            n_common = np.bincount(self._features, common)[self._features]
-            places = self._rank(np.where(common, places + 1, lots * (n_common + 1)))
-        columns.positions[:] = UNSEEN
-        columns.positions[self._seen] = places
+class LevelSorter(NamedTuple):
+    """The features to reorder, the targets as ``labels`` or as ``values``, and scratch.
 
-    def _rank(self, keys: Floats) -> Ints:
-        binned = np.empty(len(keys), np.int32)
-        binned[np.lexsort((keys, self._features))] = self._ranks
-        return binned
+    ``unit`` brings the values near 1, so that their squares neither overflow nor vanish. Unless
+    ``row_weight`` is 0, a row that weighs three times that is as much evidence as three rows.
+    """
+
+    features: Longs
+    seen: Bools
+    labels: Ints
+    values: Floats
+    unit: float
+    scatter: bool
+    row_weight: float
+    direction: Floats
+    projected: Floats
+    tallies: NDArray[np.void]
+    keys: Floats
+    order: Ints
+
+    @classmethod
+    def allocate(
+        cls, binned: BinnedData, targets: Any, n_columns: int, scatter: bool, row_weight: float
+    ) -> Self:
+        """One thread's arrays. ``targets`` is laid out as a criterion's."""
+        labels, values, unit = targets, np.empty((0, 0)), 1.0
+        if targets.dtype.kind == "f":
+            labels, values = np.empty((0, 0), np.int32), targets
+            unit = math.ldexp(1.0, min(-math.frexp(max(targets.max(), -targets.min()))[1], 1000))
+        most = int(np.diff(binned.level_starts).max()) + 1
+        return cls(
+            first_positions(binned)[1],
+            binned.seen,
+            labels,
+            values,
+            unit,
+            scatter,
+            row_weight,
+            direction=np.empty(n_columns),
+            projected=np.empty(targets.shape[1]),
+            tallies=np.empty(COPIES * most, _TALLY),
+            keys=np.empty(most),
+            order=np.empty(most, np.int32),
+        )
 
 
 @kernel
-def _fill_with_fractions(numbers: Floats, key: Any, stream: Any) -> None:
-    start_stream(stream, key[0], key[1], LEVELS)
-    for i in range(len(numbers)):
-        numbers[i] = random_fraction(stream)
+def order_levels(
+    sorter: LevelSorter, columns: DenseColumns, tree: TreeBuffer, batch: Batch, stream: Stream
+) -> None:
+    """Set ``batch.positions`` for each tree of a batch, by the weights of its rows."""
+    for number in range(len(batch.counts)):
+        start_stream(stream, batch.seed, batch.first + number, LEVELS)
+        rows = tree.rows[: weigh_rows(tree, batch, number)[0]]
+        variance = _project(sorter, tree, rows, stream)
+        for feature in sorter.features:
+            first, stop = columns.level_starts[feature], columns.level_starts[feature + 1]
+            gather_stored(columns, feature, rows, tree.spare)
+            _tally(sorter, tree, rows, tree.spare, stop - first + 1)
+            n_seen = 0
+            for level in range(stop - first):
+                sorter.order[n_seen] = level
+                n_seen += sorter.seen[first + level]
+            levels = sorter.order[:n_seen]
+            _place(sorter, levels, variance, stream)
+            _sort(levels, sorter.keys)
+            for position, level in enumerate(levels):
+                batch.positions[number, first + level] = position
 
 
-@kernel
-def _tally(columns: DenseColumns, tree: TreeBuffer, projected: Floats, tallies: _Tallies) -> None:
-    n_rows = 0
-    for row in range(len(tree.weights)):
-        tree.rows[n_rows] = row
-        n_rows += tree.weights[row] > 0
-    rows, codes = tree.rows[:n_rows], tree.spare
-    for feature in range(len(columns.widths)):
-        first = columns.level_starts[feature]
-        n_levels = columns.level_starts[feature + 1] - first
-        if n_levels == 0:
-            continue
-        for level in range(n_levels):
-            columns.positions[first + level] = level
-        gather(columns, feature, rows, codes)
-        for i in range(n_rows):
-            if codes[i] < n_levels:
-                level, weight = first + codes[i], tree.weights[rows[i]]
-                tallies.rows[level] += 1
-                tallies.weight[level] += weight
-                tallies.total[level] += weight * projected[rows[i]]
+@inline
+def _project(sorter: LevelSorter, tree: TreeBuffer, rows: Ints, stream: Stream) -> float:
+    """Reduce each row's targets to one number, and return the variance of those."""
+    direction, projected = sorter.direction, sorter.projected
+    is_plain = len(direction) == (2 if len(sorter.labels) else 1)
+    for column in range(len(direction)):
+        direction[column] = 1.0 - column if is_plain else random_fraction(stream) - 0.5
+    weight = total = squares = 0.0
+    for index, row in enumerate(rows):
+        value = 0.0
+        for output in range(len(sorter.labels)):
+            value -= direction[sorter.labels[output, row]]
+        for output in range(len(sorter.values)):
+            value += direction[output] * sorter.values[output, row] * sorter.unit
+        projected[index], row_weight = value, weight_of_row(tree, row)
+        weight += row_weight
+        total += row_weight * (value - projected[0])
+        squares += row_weight * (value - projected[0]) ** 2
+    return squares / weight - (total / weight) ** 2
+
+
+@inline
+def _tally(sorter: LevelSorter, tree: TreeBuffer, rows: Ints, codes: Ints, n_codes: int) -> None:
+    tallies = sorter.tallies
+    stride = n_codes if len(rows) > 16 * n_codes else 0
+    for tally in tallies[: n_codes + (COPIES - 1) * stride]:
+        tally.weight = tally.total = tally.squares = 0.0
+    for index, row in enumerate(rows):
+        tally = tallies[codes[index] + (index & COPIES - 1) * stride]
+        weight = weight_of_row(tree, row)
+        tally.weight += weight
+        tally.total += weight * sorter.projected[index]
+        tally.squares += weight * (sorter.row_weight or weight)
+    for copy in range(1, COPIES):
+        for code in range(stride):
+            tally, more = tallies[code], tallies[copy * stride + code]
+            tally.weight += more.weight
+            tally.total += more.total
+            tally.squares += more.squares
+
+
+@inline
+def _place(sorter: LevelSorter, levels: Ints, variance: float, stream: Stream) -> None:
+    """Give each level the key that it is sorted by."""
+    mean, share = _explained_share(sorter.tallies, levels, variance)
+    by_means = not sorter.scatter or len(levels) <= _FEW_LEVELS
+    for level in levels:
+        tally, trust, own = sorter.tallies[level], 0.0, mean
+        if tally.weight > 0:
+            n_rows, own = tally.weight**2 / tally.squares, tally.total / tally.weight
+            trust = 1.0 if by_means else share / (share + (1 - share) / n_rows)
+        # A uniform number of variance 1.
+        noise = (random_fraction(stream) - 0.5) * math.sqrt(12)
+        doubt = math.sqrt(max(share * variance * (1 - trust), 0.0))
+        sorter.keys[level] = own if trust == 1 else mean + trust * (own - mean) + doubt * noise
+
+
+@inline
+def _explained_share(tallies: Any, levels: Ints, variance: float) -> tuple[float, float]:
+    """The mean target, and the share of its variance that the levels explain beyond doubt."""
+    weight = total = squares = by_chance = between = 0.0
+    for level in levels:
+        weight += tallies[level].weight
+        total += tallies[level].total
+    mean, n_levels = total / weight if weight else 0.0, 0
+    for level in levels:
+        tally = tallies[level]
+        if tally.weight > 0:
+            n_levels += 1
+            squares += tally.squares
+            by_chance += tally.squares / tally.weight
+            between += tally.weight * (tally.total / tally.weight - mean) ** 2
+    if n_levels < 2 or not variance > 0:
+        return mean, _LEAST_SHARE
+    # Noise would put `by_chance` variances between the levels, give or take `error`.
+    by_chance -= squares / weight
+    error = by_chance * math.sqrt(2 / n_levels * max(1 - by_chance / weight, 0.0))
+    share = (between / variance - by_chance - 2 * error) / (weight - by_chance)
+    return mean, min(share, 1.0) if share > _LEAST_SHARE else _LEAST_SHARE
+
+
+@inline
+def _sort(levels: Ints, keys: Floats) -> None:
+    """Shell's sort, which needs no memory."""
+    gap = len(levels)
+    while gap > 1:
+        gap = max(gap * 5 // 11, 1)
+        for index in range(gap, len(levels)):
+            level, hole = levels[index], index
+            while hole >= gap and keys[levels[hole - gap]] > keys[level]:
+                levels[hole] = levels[hole - gap]
+                hole -= gap
+            levels[hole] = level

@@ -3,53 +3,52 @@
 import numpy as np
 
 from dendrum._arrays import Bools
-from dendrum._jit import inline, kernel
-from dendrum.engine.criteria.objective import NodeStats
-from dendrum.engine.grow.partition import partition
-from dendrum.engine.grow.splits import Split, Splitter, Workspace, find_split, open_node
-from dendrum.engine.grow.tree_buffer import TreeBuffer
-from dendrum.engine.model.forest import LEAF
-from dendrum.engine.params import KernelParams
-from dendrum.engine.randomness import SPLITS, start_stream
+from dendrum._jit import inline, widen
+from dendrum.engine.binning.codes import BinEdges
+from dendrum.engine.grow.splits import (
+    Limits,
+    Split,
+    Splitter,
+    Workspace,
+    apply_split,
+    find_split,
+    open_node,
+    threshold_between,
+)
+from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point, weight_of_row
+from dendrum.engine.model.forest import ANY_VALUE, LEAF
+from dendrum.engine.params import EXACT, KernelParams
 
 
-@kernel
+@inline
 def grow(
     splitter: Splitter,
     work: Workspace,
     params: KernelParams,
     tree: TreeBuffer,
-    key: tuple[int, int],
+    root: tuple[int, float],
     stop: Bools,
 ) -> int:
-    """Grow the tree of ``key``, a seed and an index, on the rows that have weight.
+    """Grow a tree whose root has this many rows and this weight. Return the number of nodes.
 
-    Return the number of nodes. Another thread can end the work early by setting ``stop``.
+    Another thread can end the work early by setting ``stop``.
     """
     nodes, pending = tree.nodes, tree.pending
-    start_stream(work.stream, key[0], key[1], SPLITS)
-    for feature in range(len(work.features)):
-        work.features[feature] = feature
-    n_rows = 0
-    for row in range(len(tree.weights)):
-        tree.rows[n_rows] = row
-        n_rows += tree.weights[row] > 0
-    root = nodes[0]
-    root.start, root.stop, root.depth, root.n_constant, root.child = 0, n_rows, 0, 0, 0
-    root.lower, root.upper = -np.inf, np.inf
+    _add_node(tree, widen(0), widen(0), root[0], widen(0), widen(0))
+    if len(tree.bounds):
+        tree.bounds[0, 0], tree.bounds[0, 1] = -np.inf, np.inf
 
     # With a limit on leaves, a split waits in a heap until it has the highest gain.
-    best_first = params.max_leaves > 0
     pending[0] = 0
-    n_nodes, n_pending, n_waiting, n_leaves = 1, 1, 0, 1
+    n_nodes, n_pending, n_waiting, n_leaves = 1, int(root[0] > 1), 0, 1
     while not stop[0]:
         if n_pending:
             n_pending -= 1
-            index = pending[n_pending]
-            if not _split_node(splitter, work, params, tree, index, n_nodes):
+            index = widen(pending[n_pending])
+            if not _split_node(splitter, work, params, tree, index, n_nodes, root[1]):
                 continue
             n_nodes += 2
-            if best_first:
+            if params.max_leaves:
                 _push(tree, n_waiting, index)
                 n_waiting += 1
                 continue
@@ -58,12 +57,37 @@ def grow(
             index = _pop(tree, n_waiting)
         else:
             break
-        pending[n_pending], pending[n_pending + 1] = nodes[index].child + 1, nodes[index].child
-        n_pending += 2
         n_leaves += 1
+        for child in (nodes[index].child + 1, nodes[index].child + 0):
+            pending[n_pending] = child
+            n_pending += nodes[child].stop - nodes[child].start > 1
     for i in range(n_waiting):
         nodes[tree.heap[i]].child = 0
+    _find_thresholds(tree, n_nodes, work.edges, params.search == EXACT)
     return n_nodes
+
+
+@inline
+def _find_thresholds(tree: TreeBuffer, n_nodes: int, edges: BinEdges, exact: bool) -> None:
+    """Turn each cut into a value. In a loop of their own, the waits for the edges overlap."""
+    for index in tree.parents[: n_nodes >> 1]:
+        node = tree.nodes[index]
+        first = edges.starts[node.feature]
+        if first + node.above >= edges.starts[node.feature + 1]:
+            node.threshold = ANY_VALUE
+        else:
+            low, high = edges.highs[first + node.below], edges.lows[first + node.above]
+            node.threshold = threshold_between(low, high, node.threshold, exact)
+
+
+@inline
+def _add_node(
+    tree: TreeBuffer, index: int, start: int, stop: int, depth: int, n_constant: int
+) -> None:
+    """Add a node as if it were a leaf of one row. If it has more, it is looked at again."""
+    node = tree.nodes[index]
+    node.start, node.stop, node.depth, node.n_constant = start, stop, depth, n_constant
+    node.child, node.pure, node.weight = 0, True, weight_of_row(tree, tree.rows[start])
 
 
 @inline
@@ -74,50 +98,64 @@ def _split_node(
     tree: TreeBuffer,
     index: int,
     child: int,
+    total_weight: float,
 ) -> bool:
     """Split a node into ``child`` and the next, unless it should be a leaf."""
     node = tree.nodes[index]
     rows = tree.rows[node.start : node.stop]
-    if len(rows) == 1:
-        node.weight, node.pure = tree.weights[rows[0]], True
-        return False
-    stats = open_node(splitter, rows, tree.weights)
-    node.weight, node.pure = stats.weight, stats.pure
-    too_small = len(rows) < params.min_rows_split or stats.weight < 2 * params.min_weight_leaf
+    weight, unit, min_weight = 0.0, 1.0, params.min_weight_leaf * total_weight
+    if len(tree.fractions):
+        weight, unit = to_fixed_point(tree, rows, params.weight_bits)
+    opened = open_node(splitter, tree, node)
+    stats = opened[0]
+    node.weight, node.pure = weight if len(tree.fractions) else stats.weight, stats.pure
+    too_small = len(rows) < params.min_rows_split or node.weight < 2 * min_weight
     if stats.pure or too_small or node.depth >= params.max_depth:
         return False
-    split = find_split(splitter, work, params, rows, stats, node)
-    if split.feature == LEAF or _gain(split, stats) < params.min_gain:
+
+    lower = upper = 0.0
+    if len(tree.bounds):
+        lower, upper = tree.bounds[index, 0], tree.bounds[index, 1]
+    least, needs_gain = params.min_rows_leaf, len(tree.gains) > 0 or params.min_gain > 0
+    limits = Limits(
+        params.search, params.max_features, least, min_weight / unit, lower, upper, needs_gain
+    )
+    split = find_split(splitter, work, limits, rows, opened, node)
+    gain = (split.gain - stats.baseline) * stats.unit * unit
+    gain = gain if gain > 0 else 0.0
+    if split.feature == LEAF or gain < params.min_gain * total_weight:
         return False
 
-    n_left, node.below, node.above = partition(work, split, rows, tree.spare)
-    node.threshold = split.threshold
-    node.child, node.feature, node.gain = child, split.feature, _gain(split, stats)
+    n_left, node.below, node.above, node.threshold = apply_split(splitter, work, tree, node, split)
+    tree.parents[child >> 1] = index
+    node.child, node.feature = child, split.feature
     node.has_missing, node.missing_left = split.has_missing, split.missing_left
-    direction = work.directions[split.feature]
-    for side in range(2):
-        new = tree.nodes[child + side]
-        new.start = node.start + n_left if side else node.start
-        new.stop = node.stop if side else node.start + n_left
-        new.depth, new.child = node.depth + 1, 0
-        # Out of depth-first order, other nodes have since shuffled the list of features.
-        new.n_constant = 0 if params.max_leaves else node.n_constant
-        rises = direction if side else -direction
-        new.lower = split.middle if rises > 0 else node.lower
-        new.upper = split.middle if rises < 0 else node.upper
+    # Out of depth-first order, other nodes will have shuffled the list of features.
+    depth, n_constant = node.depth + 1, 0 if params.max_leaves else node.n_constant + 0
+    _add_node(tree, child, node.start + 0, node.start + n_left, depth, n_constant)
+    _add_node(tree, child + 1, node.start + n_left, node.stop + 0, depth, n_constant)
+    if len(tree.gains):
+        tree.gains[index] = gain
+    if len(tree.bounds):
+        _bound_children(tree, child, limits, split, work.directions[split.feature])
     return True
 
 
 @inline
-def _gain(split: Split, stats: NodeStats) -> float:
-    gain = (split.gain - stats.baseline) * stats.unit
-    return gain if gain > 0 else 0.0
+def _bound_children(
+    tree: TreeBuffer, child: int, limits: Limits, split: Split, direction: int
+) -> None:
+    """Keep every value below a monotonic split on its own side of the middle."""
+    for side in range(2):
+        rises = direction if side else -direction
+        tree.bounds[child + side, 0] = split.middle if rises > 0 else limits.lower
+        tree.bounds[child + side, 1] = split.middle if rises < 0 else limits.upper
 
 
 @inline
 def _push(tree: TreeBuffer, size: int, index: int) -> None:
-    nodes, heap, hole = tree.nodes, tree.heap, size
-    while hole and nodes[heap[(hole - 1) >> 1]].gain < nodes[index].gain:
+    gains, heap, hole = tree.gains, tree.heap, size
+    while hole and gains[heap[(hole - 1) >> 1]] < gains[index]:
         heap[hole] = heap[(hole - 1) >> 1]
         hole = (hole - 1) >> 1
     heap[hole] = index
@@ -125,12 +163,12 @@ def _push(tree: TreeBuffer, size: int, index: int) -> None:
 
 @inline
 def _pop(tree: TreeBuffer, new_size: int) -> int:
-    nodes, heap = tree.nodes, tree.heap
+    gains, heap = tree.gains, tree.heap
     best, moved, hole = heap[0], heap[new_size], 0
     while 2 * hole + 1 < new_size:
         below = 2 * hole + 1
-        below += nodes[heap[below + 1]].gain > nodes[heap[below]].gain
-        if nodes[heap[below]].gain <= nodes[moved].gain:
+        below += gains[heap[below + 1]] > gains[heap[below]]
+        if gains[heap[below]] <= gains[moved]:
             break
         heap[hole], hole = heap[below], below
     heap[hole] = moved

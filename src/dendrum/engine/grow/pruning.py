@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats
-from dendrum._jit import kernel
+from dendrum._jit import inline
 from dendrum.engine.model.forest import LEAF
 from dendrum.engine.model.tree import Tree
 
@@ -14,16 +14,16 @@ from dendrum.engine.model.tree import Tree
 _TOLERANCE = 1 + 1e-9
 
 
-@kernel
-def prune(nodes: NDArray[np.void], price: float) -> None:
+@inline
+def prune(nodes: NDArray[np.void], gains: Floats, price: float) -> None:
     """Make a leaf of each growing node whose splits don't gain their ``price`` apiece."""
     for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]
         if node.child:
-            # From here on, `gain` is the profit of the best subtree.
-            node.gain += nodes[node.child].gain + nodes[node.child + 1].gain - price * _TOLERANCE
-        if not node.child or node.gain <= 0:
-            node.child, node.gain = 0, 0.0
+            # From here on, a node's gain is the profit of its best subtree.
+            gains[index] += gains[node.child] + gains[node.child + 1] - price * _TOLERANCE
+        if not node.child or gains[index] <= 0:
+            node.child, gains[index] = 0, 0.0
 
 
 def pruning_path(tree: Tree) -> tuple[Floats, Floats]:

@@ -1,17 +1,16 @@
 """What the grower asks of a splitter, which is a named tuple of one thread's arrays."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Ints, Longs
-from dendrum._jit import by_type
+from dendrum._jit import by_type, inline
 from dendrum.engine.binning.codes import BinEdges
 from dendrum.engine.criteria.objective import NodeStats
-from dendrum.engine.grow.columns import Columns
-from dendrum.engine.grow.tree_buffer import Node
-from dendrum.engine.params import KernelParams
+from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
+from dendrum.engine.model.forest import LEAF
 from dendrum.engine.randomness import Stream
 
 # A cut at this code sends only the missing values to the right.
@@ -19,9 +18,12 @@ EVERY_CODE = 2**31
 
 
 class Workspace(NamedTuple):
-    """What any splitter works on. ``directions`` has each feature's monotonic constraint."""
+    """What any splitter works on. ``columns`` are dense or sparse `Columns`.
 
-    columns: Columns
+    ``directions`` has each feature's monotonic constraint.
+    """
+
+    columns: Any
     edges: BinEdges
     directions: NDArray[np.int8]
     features: Ints
@@ -33,15 +35,32 @@ class Splitter(Protocol):
     """A named tuple that registers a body for each function below."""
 
 
+class Limits(NamedTuple):
+    """What a node's search must keep to. ``min_weight`` is in the node's fixed-point units.
+
+    Unless ``needs_gain``, nothing depends on the gain of the split that is found.
+    """
+
+    search: int
+    max_features: int
+    min_rows: int
+    min_weight: float
+    lower: float
+    upper: float
+    needs_gain: bool
+
+
 class Split(NamedTuple):
     """Rows go left if their code of ``feature`` is at most ``code``.
 
-    ``feature`` is `LEAF` if no cut was allowed. ``threshold`` is NaN unless it was drawn at
-    random. For a monotonic feature, ``middle`` lies between the values of the two sides.
+    ``feature`` is `LEAF` if no cut was allowed. ``missing`` is the code of its missing values.
+    ``threshold`` is NaN unless it was drawn at random. For a monotonic feature, ``middle`` lies
+    between the values of the two sides.
     """
 
     feature: int
     code: int
+    missing: int
     has_missing: bool
     missing_left: bool
     threshold: float
@@ -49,9 +68,32 @@ class Split(NamedTuple):
     middle: float
 
 
+class Sides(NamedTuple):
+    """How many rows go left, and the nearest codes on either side of the cut.
+
+    ``drawn`` is the threshold if that was drawn at random, or else NaN.
+    """
+
+    n_left: int
+    below: int
+    above: int
+    drawn: float
+
+
+@inline
+def no_split() -> Split:
+    """A split that any other beats."""
+    return Split(LEAF, 0, 0, False, False, np.nan, -np.inf, 0.0)
+
+
 @by_type
-def open_node(splitter: Splitter, rows: Ints, weights: Longs) -> NodeStats:
-    """Get ready to search a node with these rows, and sum it up."""
+def start_tree(splitter: Splitter, work: Workspace, rows: Ints, weights: Longs) -> None:
+    """Get ready for a tree with these rows, once its categories have their order."""
+
+
+@by_type
+def open_node(splitter: Splitter, tree: TreeBuffer, node: Node) -> tuple[NodeStats, Any]:
+    """Sum up a node. Whatever the splitter returns beside that is handed to `find_split`."""
     raise NotImplementedError
 
 
@@ -59,13 +101,52 @@ def open_node(splitter: Splitter, rows: Ints, weights: Longs) -> NodeStats:
 def find_split(
     splitter: Splitter,
     work: Workspace,
-    params: KernelParams,
+    limits: Limits,
     rows: Ints,
-    stats: NodeStats,
+    opened: tuple[NodeStats, Any],
     node: Node,
 ) -> Split:
     """Find the open node's best split among ``max_features`` random features.
 
-    Features found constant are recorded in the node, so that its children skip them.
+    The rows' codes of that feature are left in ``work.codes``. Features found constant may be
+    recorded in the node, so that its children skip them.
     """
     raise NotImplementedError
+
+
+@by_type
+def apply_split(
+    splitter: Splitter, work: Workspace, tree: TreeBuffer, node: Node, split: Split
+) -> Sides:
+    """Reorder the node's rows, so that those which go left come first."""
+    raise NotImplementedError
+
+
+@inline
+def threshold_between(low: float, high: float, drawn: float, exact: bool) -> float:
+    """The threshold to store between two values: the drawn one, or else the middle.
+
+    A new value halfway goes left, whatever its last bits are. Such values are common in a column
+    with even steps, and tools that round them to float32 can only send them all one way.
+    """
+    # Halving first can't overflow.
+    threshold = low / 2 + high / 2 if np.isnan(drawn) else drawn
+    # Digits far finer than the gap say nothing, and would be most of a model file.
+    rounded = np.float64(np.float32(threshold))
+    rounded = np.float64(np.float32(rounded + abs(rounded) * 2.0**-23 * (rounded < threshold)))
+    harmless = (rounded - threshold < (high - low) / 1024) | (not np.isnan(drawn))
+    if harmless & (low < rounded) & (rounded < high) & (not exact):
+        return rounded
+    threshold = _tidy_middle(threshold, low, high) if np.isnan(drawn) else drawn
+    # Neighbouring floats have nothing between them.
+    return threshold if low <= threshold < high else low
+
+
+@inline
+def _tidy_middle(middle: float, low: float, high: float) -> float:
+    """Between 0.1 and 0.7 this is 0.4, and not 0.39999999999999997."""
+    if np.float64(np.float32(low)) == low and np.float64(np.float32(high)) == high:
+        return middle
+    slack, decimal = (high / 2 - low / 2) * 2.0**-36, np.rint(middle * 1e6) / 1e6
+    is_decimal = np.rint(low * 1e6) / 1e6 == low and abs(decimal - middle) <= slack
+    return decimal if is_decimal else middle + slack

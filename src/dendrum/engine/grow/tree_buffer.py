@@ -5,18 +5,19 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._arrays import Ints, Longs
+from dendrum._arrays import Floats, Ints, Longs
+from dendrum._jit import inline
+from dendrum.engine.criteria.means import scale_for
 from dendrum.engine.simd.lanes import padded
 
 # A node owns the rows from `start` up to `stop` of the buffer's list. A branch's children are
-# `child` and `child + 1`, and a leaf's `child` is 0. Its cut lies between the codes `below` and
-# `above`, at `threshold` if that was drawn at random. Monotonic constraints keep its value between
-# `lower` and `upper`.
+# `child` and `child + 1`, and a leaf's `child` is 0. A branch cuts between the codes `below` and
+# `above`.
 GROWING_NODE = np.dtype(
-    [(name, np.int32) for name in ("start", "stop", "depth", "n_constant", "child")]
-    + [(name, np.int32) for name in ("feature", "below", "above")]
-    + [(name, np.bool_) for name in ("pure", "has_missing", "missing_left")]
-    + [(name, np.float64) for name in ("weight", "threshold", "gain", "lower", "upper")],
+    [(name, np.float64) for name in ("weight", "threshold")]
+    + [(name, np.int32) for name in ("start", "stop", "depth", "n_constant", "child", "feature")]
+    + [(name, np.int32) for name in ("below", "above")]
+    + [(name, np.bool_) for name in ("pure", "has_missing", "missing_left")],
     align=True,
 )
 
@@ -24,25 +25,90 @@ GROWING_NODE = np.dtype(
 Node = Any
 
 
+class Batch(NamedTuple):
+    """Some trees of a forest, from index ``first`` on, with a row of the arrays for each.
+
+    A row of the table weighs its count, times its entry in ``factors`` unless that is empty.
+    """
+
+    seed: int
+    first: int
+    counts: Ints
+    factors: Floats
+    positions: Ints
+
+
 class TreeBuffer(NamedTuple):
-    """The nodes so far, the rows in node order, each row's fixed-point weight, and scratch."""
+    """The nodes so far, the rows in node order, their weights, and scratch.
+
+    ``weights`` are integers. Weights that aren't are in ``fractions``, which is otherwise empty,
+    and are turned into integers for each node by `to_fixed_point`. ``gains`` has each branch's
+    gain, and ``bounds`` the range that monotonic constraints leave for each node's value. Each of
+    these two is empty unless it is needed. ``parents`` lists the branches.
+    """
 
     nodes: NDArray[np.void]
     rows: Ints
     weights: Longs
+    fractions: Floats
+    gains: Floats
+    bounds: Floats
+    parents: Ints
     spare: Ints
     pending: Ints
     heap: Ints
 
     @classmethod
-    def allocate(cls, n_rows: int, min_rows_leaf: int) -> Self:
+    def allocate(
+        cls, n_rows: int, max_nodes: int, *, fractions: bool, gains: bool, bounds: bool
+    ) -> Self:
         """Room for the largest tree there could be. What a tree doesn't reach costs no memory."""
-        max_nodes = 2 * max(1, n_rows // min_rows_leaf)
         return cls(
             nodes=np.empty(max_nodes, GROWING_NODE),
             rows=np.zeros(padded(n_rows), np.int32),
             weights=np.empty(n_rows, np.int64),
+            fractions=np.empty(n_rows * fractions),
+            gains=np.empty(max_nodes * gains),
+            bounds=np.empty((max_nodes * bounds, 2)),
+            parents=np.empty(max_nodes // 2, np.int32),
             spare=np.empty(padded(n_rows), np.int32),
-            pending=np.empty(max_nodes, np.int32),
+            pending=np.empty(max_nodes + 2, np.int32),
             heap=np.empty(max_nodes, np.int32),
         )
+
+
+@inline
+def weigh_rows(tree: TreeBuffer, batch: Batch, number: int) -> tuple[int, float]:
+    """List and weigh the rows of one tree of a batch. Return their number and total weight."""
+    counts, n_rows, n_draws = batch.counts[number], 0, 0
+    for row in range(len(counts)):
+        tree.rows[n_rows], tree.weights[row] = row, counts[row]
+        n_rows += counts[row] > 0
+        n_draws += counts[row]
+    total = 0.0
+    for row in range(len(tree.fractions)):
+        tree.fractions[row] = counts[row] * batch.factors[row]
+        total += tree.fractions[row]
+    return n_rows, total if len(tree.fractions) else np.float64(n_draws)
+
+
+@inline
+def weight_of_row(tree: TreeBuffer, row: int) -> float:
+    """A row's true weight, whichever array holds it."""
+    return tree.fractions[row] if len(tree.fractions) else np.float64(tree.weights[row])
+
+
+@inline
+def to_fixed_point(tree: TreeBuffer, rows: Ints, bits: int) -> tuple[float, float]:
+    """Scale some rows' ``fractions`` to ``weights`` whose total nearly fills ``bits`` bits.
+
+    Return their true total, and what a weight of 1 stands for. Every node has its own scale, so
+    light rows keep their proportions once a heavy one has gone another way.
+    """
+    total = 0.0
+    for row in rows:
+        total += tree.fractions[row]
+    scale = scale_for(total) / (1 << 62 - bits)
+    for row in rows:
+        tree.weights[row] = max(int(tree.fractions[row] * scale), 1)
+    return total, 1 / scale

@@ -59,6 +59,14 @@ class Statistics(NamedTuple):
     columns: Ints
     values: Floats
 
+    @classmethod
+    def allocate(cls, n_records: int, n_entries: int) -> Self:
+        """Room for records that have this many values in all."""
+        starts = np.empty(n_records + 1, np.int64)
+        starts[0] = 0
+        by_record = np.empty(n_records, np.int32), np.empty(n_records), np.empty(n_records)
+        return cls(*by_record, starts, np.empty(n_entries, np.int32), np.empty(n_entries))
+
 
 @dataclass(frozen=True, eq=False)
 class Forest:

@@ -2,7 +2,7 @@
 
 Rows that stand at the same node form a group, which one comparison splits eight rows at a time.
 Groups go down level by level, so a tree is read in the order in which it is stored. Once a group is
-too small for that to pay, its rows walk on alone, all in step and with no branch to mispredict.
+too small for that to pay, its rows walk on alone, each in its own lane, with no branch to mispredict.
 """
 
 from typing import Any, NamedTuple
@@ -11,10 +11,10 @@ import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, kernel
-from dendrum.engine.predict.predict_row import Results, Trees, arrive, position, step
+from dendrum.engine.predict.predict_row import Results, Trees, arrive, position
 from dendrum.engine.simd import lanes
 
-_SMALLEST_GROUP = 12
+_SMALLEST_GROUP = 2 * lanes.LANES + 1
 # Memory is several times quicker to read in order than to pick from. So a tree is first read into
 # the cache, up to this many nodes for each row.
 _NODES_TO_FETCH = 16
@@ -33,7 +33,10 @@ class Level(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """Two levels of groups, the rows that a tree takes, those now alone, and where each is."""
+    """Two levels of groups, the rows that a tree takes, and those now alone.
+
+    Row ``alone[w]`` stands at node ``reached[w] / 2``, which is the node's index in 64-bit words.
+    """
 
     level: Level
     next_level: Level
@@ -45,21 +48,29 @@ class Scratch(NamedTuple):
 def allocate_scratch(n_rows: int) -> Scratch:
     """Room for a tile. A gather reads past a group's end, so every entry must be some row."""
     # A level's rows have padding after the left sides, before the right sides, and at the end.
-    arrays = np.zeros((11, n_rows + 3 * lanes.LANES), np.int32)
+    arrays = np.zeros((11, n_rows + 4 * lanes.LANES), np.int32)
     return Scratch(Level(*arrays[:4]), Level(*arrays[4:8]), *arrays[8:])
 
 
 @kernel
 def predict_tile(
-    trees: Trees, columns: Any, categories: Longs, results: Results, scratch: Scratch
+    trees: Trees,
+    words: Longs,
+    columns: Any,
+    cells: Any,
+    categories: Longs,
+    results: Results,
+    scratch: Scratch,
 ) -> None:
     """Find every row's leaf in every tree.
 
     ``columns`` has a row for each feature, then a copy of those of the ``categories``, whose own
-    cells get each tree's positions.
+    cells get each tree's positions. ``cells`` is the same in one dimension, and ``words`` is the
+    nodes as 64-bit words.
     """
     n_features, n_rows = len(columns) - len(categories), columns.shape[1]
     rows, n_taken, n_trees = scratch.taken, n_rows, len(trees.node_starts) - 1
+    ended = scratch.level
     for row in range(n_rows):
         rows[row] = row
     next_count = n_trees // 2 + 1 if results.winner_only else n_trees
@@ -79,12 +90,12 @@ def predict_tile(
                 columns[feature, row] = position(trees, tree, feature, level)
         nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
         _fetch(nodes[: _NODES_TO_FETCH * n_taken])
-        alone = scratch.alone[: _move_groups(trees, tree, columns, results, scratch, n_taken)]
-        _walk_alone(nodes, columns, alone, scratch)
-        if len(results.sums) and len(nodes) <= _NODES_TO_FETCH * len(alone):
+        n_alone = _move_groups(trees, tree, columns, results, scratch, n_taken)
+        _walk_alone(words[2 * trees.node_starts[tree] :], cells, n_rows, n_alone, scratch)
+        if len(results.sums) and len(nodes) <= _NODES_TO_FETCH * n_alone:
             _fetch_records(trees, tree, results.sums.shape[1])
-        for row in alone:
-            arrive(trees, results, tree, (row,), scratch.reached[row])
+        for walk in range(n_alone):
+            arrive(trees, results, tree, (ended.rows[walk],), ended.nodes[walk] >> 1)
 
 
 @inline
@@ -134,9 +145,12 @@ def _move_groups(
                 arrive(trees, results, tree, rows[start:stop], at)
                 continue
             if stop - start < _SMALLEST_GROUP:
-                for row in rows[start:stop]:
-                    scratch.alone[n_alone], scratch.reached[row] = row, at
-                    n_alone += 1
+                for first in (0, lanes.LANES):
+                    lanes.store(
+                        scratch.alone, n_alone + first, lanes.load(rows, min(start + first, stop))
+                    )
+                    lanes.store(scratch.reached, n_alone + first, lanes.full(2 * at, np.int32))
+                n_alone += stop - start
                 continue
             column, missing_left = columns[node.slot >> 1], (node.slot & 1) - 1
             threshold = _at_most(node.threshold, column)
@@ -174,14 +188,28 @@ def _add_group(level: Level, n_groups: int, node: int, start: int, stop: int) ->
 
 
 @inline
-def _walk_alone(nodes: Any, columns: Any, walking: Ints, scratch: Scratch) -> None:
-    still_walking = scratch.level.rows
-    while len(walking):
+def _walk_alone(words: Longs, cells: Any, n_rows: int, n_walks: int, scratch: Scratch) -> None:
+    """Take eight walks a step at a time. List those that have ended in ``scratch.level``."""
+    rows, at, ended, n_ended = scratch.alone, scratch.reached, scratch.level, 0
+    lanes.store(at, n_walks, lanes.full(0, np.int32))
+    while n_walks:
         n_left = 0
-        for walk in range(len(walking)):
-            still_walking[n_left] = row = walking[walk]
-            at = scratch.reached[row]
-            node = nodes[at]
-            n_left += node.child != at
-            scratch.reached[row] = step(node, columns[node.slot >> 1, row])
-        walking = still_walking[:n_left]
+        for first in range(0, n_walks, lanes.LANES):
+            threshold = lanes.bitcast(lanes.gather(words, at, first), np.float64)
+            slot_and_child, some = lanes.gather(words[1:], at, first), lanes.load(rows, first)
+            slot, child = lanes.convert(slot_and_child, np.int32), slot_and_child >> 32
+            lanes.store(ended.starts, 0, (slot >> 1) * n_rows + some)
+            values = lanes.gather(cells, ended.starts, 0)
+            right = (values > threshold) | (values != values) & (slot & 1 == 1)
+            left = lanes.convert(child, np.int32) << 1
+            reached = lanes.where(right, left + 2, left)
+
+            present = lanes.first_bits(n_walks - first)
+            at_leaf = lanes.bits(threshold != threshold) & present
+            lanes.store(ended.rows, n_ended, lanes.to_front(at_leaf, some))
+            lanes.store(ended.nodes, n_ended, lanes.to_front(at_leaf, reached))
+            lanes.store(rows, n_left, lanes.to_front(present ^ at_leaf, some))
+            lanes.store(at, n_left, lanes.to_front(present ^ at_leaf, reached))
+            n_ended += lanes.count(at_leaf)
+            n_left += lanes.count(present ^ at_leaf)
+        n_walks = n_left

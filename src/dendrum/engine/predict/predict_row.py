@@ -13,6 +13,11 @@ from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel, widen
 from dendrum.engine.model.forest import NAN_BITS, UNSEEN
 
+# The rows of the ``scratch`` array, which has a column for each tree.
+SCRATCH_ROWS = 4
+# Walks that have ended are dropped only this often, since dropping costs more than idle steps.
+_LEVELS_AT_ONCE = 6
+
 
 class Trees(NamedTuple):
     """The arrays of a `Forest` that a walk reads."""
@@ -48,6 +53,20 @@ def walk_trees(trees: Trees, rows: Floats, results: Results, scratch: Longs) -> 
 
 
 @kernel
+def average_trees(arrays: Any, rows: Floats, means: Floats, scratch: Longs) -> None:
+    """Fill ``means``, which is zero, for a few rows. ``arrays`` is a plain tuple of `Trees`.
+
+    For one row, each call of NumPy and each named tuple takes as long as walking several trees.
+    """
+    trees = Trees(*arrays)
+    nothing: Any = scratch[:0]
+    for row in range(len(rows)):
+        _walk_row(trees, rows[row], row, Results(means, nothing, nothing, False), scratch)
+        for column in range(means.shape[1]):
+            means[row, column] /= len(trees.node_starts) - 1
+
+
+@kernel
 def walk_sparse(trees: Trees, rows: Any, cells: Floats, results: Results, scratch: Longs) -> None:
     """Take each row of a CSR matrix down all the trees. ``cells`` is a dense row of zeros."""
     starts, features, values = rows
@@ -61,28 +80,43 @@ def walk_sparse(trees: Trees, rows: Any, cells: Floats, results: Results, scratc
 
 @inline
 def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, scratch: Longs) -> None:
-    n_trees, at, walking = len(trees.node_starts) - 1, scratch[0], scratch[1]
-    has_levels = trees.positions.shape[1] > 0
-    n_walks = 0
+    """Walk ``w`` is in tree ``walking[w]``, at node ``at[w]`` of the forest."""
+    walking, roots, at, leaves = scratch[0], scratch[1], scratch[2], scratch[3]
+    n_trees, n_walks = len(trees.node_starts) - 1, 0
     for tree in range(n_trees):
-        at[tree], walking[n_walks] = 0, tree
+        walking[n_walks] = tree
+        roots[n_walks] = at[n_walks] = trees.node_starts[tree]
         n_walks += len(results.skip) == 0 or not results.skip[tree, row]
     while n_walks:
+        # With a constant for the flag, the loop for plain numbers is compiled without the test.
+        if trees.positions.shape[1]:
+            _advance(trees, cells, scratch, n_walks, True)
+        else:
+            _advance(trees, cells, scratch, n_walks, False)
         n_left = 0
         for walk in range(n_walks):
-            tree = walking[walk]
-            node = trees.nodes[trees.node_starts[tree] + at[tree]]
-            feature = node.slot >> 1
-            value = cells[feature]
-            if has_levels and trees.level_starts[feature] < trees.level_starts[feature + 1]:
-                value = position(trees, tree, feature, value)
-            walking[n_left] = tree
-            n_left += node.child != at[tree]
-            at[tree] = step(node, value)
+            tree, root, node = walking[walk], roots[walk], at[walk]
+            walking[n_left], roots[n_left], at[n_left] = tree, root, node
+            leaves[tree] = node - root
+            n_left += trees.nodes[node].child != node - root
         n_walks = n_left
     for tree in range(n_trees):
         if len(results.skip) == 0 or not results.skip[tree, row]:
-            arrive(trees, results, tree, (row,), at[tree])
+            arrive(trees, results, tree, (row,), leaves[tree])
+
+
+@inline
+def _advance(trees: Trees, cells: Floats, scratch: Longs, n_walks: int, has_levels: bool) -> None:
+    """Take each walk some levels down. No step waits for another walk's, so their loads overlap."""
+    walking, roots, at = scratch[0], scratch[1], scratch[2]
+    for _ in range(_LEVELS_AT_ONCE):
+        for walk in range(n_walks):
+            node = trees.nodes[at[walk]]
+            feature = node.slot >> 1
+            value = cells[feature]
+            if has_levels and trees.level_starts[feature] < trees.level_starts[feature + 1]:
+                value = position(trees, walking[walk], feature, value)
+            at[walk] = roots[walk] + step(node, value)
 
 
 @inline

@@ -8,7 +8,14 @@ from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._threads import ordered_map, thread_count
 from dendrum.engine.model.forest import Forest
 from dendrum.engine.predict.predict_batch import allocate_scratch, predict_tile
-from dendrum.engine.predict.predict_row import Results, Trees, walk_sparse, walk_trees
+from dendrum.engine.predict.predict_row import (
+    SCRATCH_ROWS,
+    Results,
+    Trees,
+    average_trees,
+    walk_sparse,
+    walk_trees,
+)
 
 _FEW_ROWS = 8
 # The more rows go down a tree together, the longer they stay in groups. This bounds their memory.
@@ -19,21 +26,25 @@ _NO_SUMS, _NO_LEAVES = np.empty((0, 0)), np.empty((0, 0), np.int32)
 _NO_SKIP = np.empty((0, 0), np.bool_)
 
 
-def predict(forest: Forest, matrix: Any, n_jobs: int | None) -> Floats:
-    """The mean of the trees' values: a row for each row, a column for each of the forest's."""
-    sums = np.zeros((matrix.shape[0], forest.n_columns))
-    _walk(forest, matrix, Results(sums, _NO_LEAVES, _NO_SKIP), n_jobs)
+def predict(forest: Forest, matrix: Any, n_jobs: int | None, winner_only: bool = False) -> Floats:
+    """The mean of the trees' values: a row for each row, a column for each of the forest's.
+
+    With ``winner_only``, all that is right is which column of a row is the largest.
+    """
+    n_rows, n_features = matrix.shape
+    sums = np.zeros((n_rows, forest.n_columns))
+    if n_rows <= _FEW_ROWS and isinstance(matrix, np.ndarray):
+        scratch = np.empty((SCRATCH_ROWS, forest.n_trees), np.int64)
+        average_trees(_arrays(forest, n_features), matrix.astype(np.float64, "C"), sums, scratch)
+        return sums
+    _walk(forest, matrix, Results(sums, _NO_LEAVES, _NO_SKIP, winner_only), n_jobs)
     sums /= forest.n_trees
     return sums
 
 
 def predict_winners(forest: Forest, matrix: Any, n_jobs: int | None) -> Longs:
     """The `argmax` of `predict` for a forest of one output's classes, found with fewer walks."""
-    sums = np.zeros((matrix.shape[0], forest.n_columns))
-    _walk(forest, matrix, Results(sums, _NO_LEAVES, _NO_SKIP, winner_only=True), n_jobs)
-    # Dividing can round two sums to a tie, which must be broken as it is for the shares.
-    sums /= forest.n_trees
-    return sums.argmax(axis=1)
+    return predict(forest, matrix, n_jobs, winner_only=True).argmax(1)
 
 
 def accumulate(
@@ -54,11 +65,11 @@ def find_leaves(forest: Forest, matrix: Any, n_jobs: int | None) -> Ints:
     return leaves
 
 
-def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> None:
-    n_rows, n_features = matrix.shape
+def _arrays(forest: Forest, n_features: int) -> tuple[Any, ...]:
+    """The fields of `Trees`, for rows that must be as wide as those of the fit."""
     if n_features != forest.n_features:
         raise ValueError(f"X has {n_features} features, but the trees take {forest.n_features}.")
-    trees = Trees(
+    return (
         forest.nodes,
         forest.node_starts,
         forest.positions,
@@ -66,9 +77,14 @@ def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> 
         forest.record_starts,
         *forest.statistics[3:],
     )
+
+
+def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> None:
+    n_rows, n_features = matrix.shape
+    trees = Trees(*_arrays(forest, n_features))
     is_dense = isinstance(matrix, np.ndarray)
     if is_dense and n_rows <= _FEW_ROWS:
-        scratch = np.empty((2, forest.n_trees), np.int64)
+        scratch = np.empty((SCRATCH_ROWS, forest.n_trees), np.int64)
         walk_trees(trees, np.array(matrix, np.float64, order="C"), results, scratch)
         return
 
@@ -98,7 +114,8 @@ def _walk_dense(trees: Trees, matrix: Any, results: Results) -> None:
     for first in range(0, n_rows, block):
         columns[:n_features, first : first + block] = matrix[first : first + block].T
     columns[n_features:] = columns[categories]
-    predict_tile(trees, columns, categories, results, allocate_scratch(n_rows))
+    words, scratch = trees.nodes.view(np.int64), allocate_scratch(n_rows)
+    predict_tile(trees, words, columns, columns.ravel(), categories, results, scratch)
 
 
 def _walk_sparse(trees: Trees, matrix: Any, results: Results) -> None:
@@ -107,5 +124,5 @@ def _walk_sparse(trees: Trees, matrix: Any, results: Results) -> None:
         matrix.indices.astype(np.int32),
         matrix.data.astype(float),
     )
-    scratch = np.empty((2, len(trees.node_starts) - 1), np.int64)
+    scratch = np.empty((SCRATCH_ROWS, len(trees.node_starts) - 1), np.int64)
     walk_sparse(trees, rows, np.zeros(matrix.shape[1]), results, scratch)

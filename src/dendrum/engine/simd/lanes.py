@@ -1,8 +1,8 @@
 """SIMD vectors, for the loops that the compiler can't vectorise by itself.
 
-A value of type `Lanes` holds 8 numbers, or 16 if it was made by a ``_wide`` function. Operators
-act on each lane, as they do in NumPy, and a plain number stands for itself in every lane.
-Comparing lanes gives a mask::
+A value of type `Lanes` holds 8 numbers, or 16 if it was made by a ``_wide`` function, or 32 if by
+a ``double`` one. Operators act on each lane, as they do in NumPy, and a plain number stands for
+itself in every lane. Comparing lanes gives a mask::
 
     codes = lanes.load(array, 0)              # [5, 1, 9, 4, 4, 7, 0, 3]
     left = codes <= 4                         # [0, 1, 0, 1, 1, 0, 1, 1]
@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 LANES = 8
 WIDE = 16
+_CACHE_LINE = 64
 
 # Operators on lanes are resolved while compiling, so there is nothing for a type checker to see.
 Lanes = Any
@@ -54,6 +55,13 @@ def padded(length: int) -> int:
     return length + WIDE
 
 
+def aligned(length: int, dtype: type) -> NDArray[Any]:
+    """An array of zeros that starts a cache line, so that no lanes in it straddle two."""
+    memory = np.zeros(length * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : len(memory) - _CACHE_LINE + start].view(dtype)
+
+
 def full(value: float, dtype: type) -> Lanes:
     """One number in every lane."""
     return _lanes(np.full(LANES, value).astype(dtype))
@@ -82,6 +90,31 @@ def load(array: NDArray[Any], start: int) -> Lanes:
 def load_wide(array: NDArray[Any], start: int) -> Lanes:
     """The 16 values from ``array[start]`` on."""
     return _lanes(_window(array, start, WIDE))
+
+
+def load_double(array: NDArray[Any], start: int) -> Lanes:
+    """The 32 values from ``array[start]`` on."""
+    return _lanes(_window(array, start, 2 * WIDE))
+
+
+def doubled(values: Lanes) -> Lanes:
+    """The lanes, and then the same again."""
+    return _lanes(np.tile(np.asarray(values), 2))
+
+
+def lower_half(values: Lanes) -> Lanes:
+    """The first half of the lanes."""
+    return values[: len(values) // 2]
+
+
+def upper_half(values: Lanes) -> Lanes:
+    """The second half of the lanes."""
+    return values[len(values) // 2 :]
+
+
+def load_every(array: NDArray[Any], start: int, step: int) -> Lanes:
+    """Eight values from ``array[start]`` on, ``step`` apart."""
+    return _lanes(array[start + step * np.arange(LANES)])
 
 
 def store(array: NDArray[Any], start: int, values: Lanes) -> None:
@@ -123,6 +156,11 @@ def minimum(values: Lanes, others: Lanes) -> Lanes:
 def maximum(values: Lanes, others: Lanes) -> Lanes:
     """The larger value in each lane."""
     return where(others > values, others, values)
+
+
+def multiply_high(values: Lanes, others: Lanes) -> Lanes:
+    """The upper halves of the products of 32 lanes of 16 bits."""
+    return convert(convert(values, np.int64) * others >> 16, np.uint16)
 
 
 def lowest(values: Lanes) -> int:

@@ -16,7 +16,9 @@ from dendrum._jit import primitive, processor_has
 from dendrum.engine.simd import lanes
 from dendrum.engine.simd.lanes import LANES, WIDE
 
-Builder, Value = ir.IRBuilder, Any
+# llvmlite has no annotations.
+Builder = Any
+Value = Any
 
 _INT, _LONG = ir.IntType(32), ir.IntType(64)
 
@@ -51,7 +53,7 @@ def _is_float(value: Value) -> bool:
 
 
 def _is_unsigned(value: Value) -> bool:
-    return not _is_float(value) and value.type.element.width < 32
+    return not _is_float(value) and value.type.element.width in (8, 16)
 
 
 def _join(builder: Builder, values: list[Value]) -> Value:
@@ -82,7 +84,8 @@ def _cast(context: Any, builder: Builder, source: _Vector, target: _Vector, valu
     widens = target.dtype.bitwidth > source.dtype.bitwidth
     if isinstance(target.dtype, types.Float):
         between_floats = builder.fpext if widens else builder.fptrunc
-        cast = between_floats if _is_float(value) else builder.sitofp
+        from_integers = builder.uitofp if _is_unsigned(value) else builder.sitofp
+        cast = between_floats if _is_float(value) else from_integers
     elif _is_float(value):
         cast = builder.fptosi
     else:
@@ -141,7 +144,7 @@ def _extreme(symbol: str, function: Any) -> None:
 
 
 _operator("add", operator.add, operator.iadd)
-_operator("sub", operator.sub)
+_operator("sub", operator.sub, operator.isub)
 _operator("mul", operator.mul)
 _operator("div", operator.truediv)
 _operator("shl", operator.lshift)
@@ -171,18 +174,31 @@ def _as_vector(builder: Builder, address: Value, width: int) -> Value:
     return builder.bitcast(address, ir.VectorType(address.type.pointee, width).as_pointer())
 
 
-def _sources(width: int, load: Any, numbers: Any) -> None:
-    @primitive(lambda array, _: _Vector(array.dtype, width)(array, types.int64), load)
-    def emit_load(builder: Builder, array: Any, start: Value) -> Value:
+def _load(width: int, function: Any) -> None:
+    @primitive(lambda array, _: _Vector(array.dtype, width)(array, types.int64), function)
+    def emit(builder: Builder, array: Any, start: Value) -> Value:
         return builder.load(_as_vector(builder, array(start, may_be_end=True), width), align=1)
 
-    @primitive(lambda: _Vector(types.int32, width)(), numbers)
-    def emit_numbers(_: Builder) -> Value:
-        return ir.VectorType(_INT, width)(list(range(width)))
+
+def _numbers(width: int, function: Any) -> None:
+    numbers = ir.VectorType(_INT, width)(list(range(width)))
+    primitive(lambda: _Vector(types.int32, width)(), function)(lambda _: numbers)
 
 
-_sources(LANES, lanes.load, lanes.numbers)
-_sources(WIDE, lanes.load_wide, lanes.numbers_wide)
+def _rearrange(order: Any, function: Any) -> None:
+    @primitive(lambda kind: _Vector(kind.dtype, len(order(kind.width)))(kind), function)
+    def emit(builder: Builder, vector: Value) -> Value:
+        return _shuffle(builder, vector, order(vector.type.count))
+
+
+_load(LANES, lanes.load)
+_load(WIDE, lanes.load_wide)
+_load(2 * WIDE, lanes.load_double)
+_numbers(LANES, lanes.numbers)
+_numbers(WIDE, lanes.numbers_wide)
+_rearrange(lambda width: [*range(width)] * 2, lanes.doubled)
+_rearrange(lambda width: range(width // 2), lanes.lower_half)
+_rearrange(lambda width: range(width // 2, width), lanes.upper_half)
 
 
 @primitive(lambda array, _, kind: types.none(array, types.int64, kind.of(array.dtype)), lanes.store)
@@ -202,6 +218,31 @@ def _gather(builder: Builder, array: Any, indices: Any, start: Value) -> Value:
     found = [builder.load(builder.gep(indices(start), [_LONG(lane)])) for lane in range(LANES)]
     vector = _join(builder, [builder.load(array(builder.zext(index, _LONG))) for index in found])
     return builder.zext(vector, ir.VectorType(_INT, LANES)) if _is_unsigned(vector) else vector
+
+
+@primitive(
+    lambda array, *_: _Vector(array.dtype)(array, types.int64, types.int64), lanes.load_every
+)
+def _load_every(builder: Builder, array: Any, start: Value, step: Value) -> Value:
+    indices = [builder.add(start, builder.mul(step, _LONG(lane))) for lane in range(LANES)]
+    return _join(builder, [builder.load(array(index)) for index in indices])
+
+
+@primitive(_two_alike, lanes.multiply_high)
+def _multiply_high(builder: Builder, vector: Value, other: Value) -> Value:
+    # LLVM doesn't see that the general way is this one instruction, once a loop has split it.
+    if processor_has("avx512bw"):
+        return _call(builder, "x86.avx512.pmulhu.w.512", vector.type, vector, other)
+    if processor_has("avx2"):
+        halves = [
+            [_shuffle(builder, each, range(at, at + WIDE)) for each in (vector, other)]
+            for at in (0, WIDE)
+        ]
+        low, high = (_call(builder, "x86.avx2.pmulhu.w", pair[0].type, *pair) for pair in halves)
+        return builder.shuffle_vector(low, high, ir.VectorType(_INT, 32)(list(range(32))))
+    wide = ir.VectorType(_INT, 32)
+    product = builder.mul(builder.zext(vector, wide), builder.zext(other, wide))
+    return builder.trunc(builder.lshr(product, wide([16] * 32)), vector.type)
 
 
 @primitive(lambda array, _: types.none(array, types.int64), lanes.touch)

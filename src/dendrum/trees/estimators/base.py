@@ -128,9 +128,8 @@ class TreeClassifier(ClassifierMixin, TreeModel):
         if not (decision := self._record.decision).is_plain:
             return np.asarray(self.classes_)[decision.choose(self._shares(matrix))]
         if len(self._record.voter.n_classes) == 1:
-            return np.asarray(self.classes_)[
-                predict_winners(self._record.voter, matrix, n_jobs_of(self))
-            ]
+            winners = predict_winners(self._record.voter, matrix, n_jobs_of(self))
+            return np.asarray(self.classes_).take(winners)
         shares = self._shares(matrix)
         outputs = [classes[p.argmax(1)] for classes, p in zip(self.classes_, shares, strict=True)]
         # NumPy would turn one output's numbers into text to match another's.

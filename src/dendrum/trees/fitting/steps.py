@@ -256,4 +256,4 @@ def join_alike(forests: list[Forest]) -> Forest:
             "A forest's trees can't differ in their criterion, their number of outputs or their "
             "use of monotonic_cst, so these must stay the same with warm_start or in estimators_."
         )
-    return join(forests, sum(forest.n_trees for forest in forests))
+    return forests[0] if len(forests) == 1 else join(forests, sum(each.n_trees for each in forests))

@@ -31,9 +31,12 @@ class FeatureDraw(NamedTuple):
 
 
 @inline
-def start_draw(n_constant: int, max_features: int) -> FeatureDraw:
-    """The draw of a node whose ancestors found ``n_constant`` constant features."""
-    return FeatureDraw(n_constant, n_constant, n_constant, max_features)
+def start_draw(n_constant: int, n_unlisted: int, max_features: int) -> FeatureDraw:
+    """The draw of a node whose ancestors found ``n_constant`` constant features.
+
+    ``n_unlisted`` more are known to be constant, and are not in the list at all.
+    """
+    return FeatureDraw(n_constant, n_constant, n_constant + n_unlisted, max_features)
 
 
 @inline

@@ -1,0 +1,236 @@
+"""One thread's scratch, and the kernel that grows a batch of trees with it."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrum._arrays import Bools, Floats
+from dendrum._jit import kernel
+from dendrum.engine.binning.codes import MAX_CODES, BinnedData, DenseCodes
+from dendrum.engine.criteria.estimates import Estimate
+from dendrum.engine.criteria.table import CRITERIA
+from dendrum.engine.grow.categories import LevelSorter, first_positions, order_levels
+from dendrum.engine.grow.column_wise.splitter import ColumnWise
+from dendrum.engine.grow.columns import NOT_BY_ROW, codes_by_row, open_columns
+from dendrum.engine.grow.grower import grow
+from dendrum.engine.grow.pruning import prune
+from dendrum.engine.grow.row_wise.random_cuts import MAX_SPREAD_CODES, spread_codes
+from dendrum.engine.grow.row_wise.records import RowTable, make_row_table
+from dendrum.engine.grow.row_wise.splitter import RowWise
+from dendrum.engine.grow.row_wise.targets import MAX_COLUMNS, WEIGHT_BITS, Labels, Numbers
+from dendrum.engine.grow.splits import Splitter, Workspace, start_tree
+from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows
+from dendrum.engine.grow.writer import Output, WriteOptions, write_tree
+from dendrum.engine.model.forest import Forest, Statistics
+from dendrum.engine.params import KernelParams, TreeParams, kernel_params
+from dendrum.engine.randomness import SPLITS, start_stream
+from dendrum.engine.sampling import Sampling
+from dendrum.engine.simd.lanes import padded
+
+# A lighter row, beside one of weight 1, counts as this, so that no total of weights underflows.
+_LIGHTEST = 1e-250
+# Moving whole records doesn't pay if a node reads less of them than this.
+_MAX_FEATURES_PER_TRIED = 64
+
+
+class TrainingSet(NamedTuple):
+    """All that trees learn from. ``targets`` has a column for each output: classes or values."""
+
+    binned: BinnedData
+    targets: NDArray[Any]
+    n_classes: tuple[int, ...]
+    weights: Floats | None
+    sampling: Sampling
+    seed: int
+
+
+class Shared(NamedTuple):
+    """A training set in the forms that kernels read, which all threads share.
+
+    ``targets`` has a row for each output, with a class replaced by its column. A row's weight is
+    ``weight_unit`` times its entry in ``factors``, which is empty if all are alike. ``table`` is
+    None if only the column-wise search can do this fit.
+    """
+
+    training: TrainingSet
+    params: TreeParams
+    targets: NDArray[Any]
+    factors: Floats
+    weight_unit: float
+    table: RowTable | None
+    by_row: NDArray[np.uint8]
+
+
+def share(training: TrainingSet, params: TreeParams) -> Shared:
+    """Prepare a training set for the threads."""
+    binned, n_rows, table, by_row = training.binned, len(training.targets), None, NOT_BY_ROW
+    if any(training.n_classes):
+        first_columns = np.cumsum([0, *training.n_classes[:-1]], dtype=np.int32)
+        targets = np.add(training.targets.T, first_columns[:, None], dtype=np.int32, order="C")
+    else:
+        targets = np.array(training.targets.T, np.float64, order="C")
+    if _suits_row_wise(training, params):
+        spread = spread_codes(binned.edges) if params.search == "random" else np.empty(0, np.int32)
+        columns = open_columns(binned, by_row, n_rows, first_positions(binned)[0])
+        table = make_row_table(binned, columns, n_rows, spread)
+    else:
+        by_row = codes_by_row(binned, n_rows)
+    return Shared(training, params, targets, *_weight_factors(training), table, by_row)
+
+
+def _suits_row_wise(training: TrainingSet, params: TreeParams) -> bool:
+    binned, n_classes = training.binned, training.n_classes
+    most_codes = MAX_SPREAD_CODES if params.search == "random" else MAX_CODES
+    return (
+        CRITERIA[params.criterion].row_wise
+        and params.search != "exact"
+        and not any(params.monotonic or ())
+        and isinstance(binned.codes, DenseCodes)
+        and np.diff(binned.edges.starts).max() <= most_codes
+        and len(binned.codes.widths) <= _MAX_FEATURES_PER_TRIED * params.max_features
+        and (len(n_classes) == 1 or not any(n_classes))
+        and max(len(n_classes), *n_classes) <= MAX_COLUMNS
+    )
+
+
+def _weight_factors(training: TrainingSet) -> tuple[Floats, float]:
+    """The ``factors`` and the ``weight_unit`` of `Shared`."""
+    weights = np.ones(1) if training.weights is None else training.weights
+    heaviest = float(weights.max())
+    # Equal weights grow the very tree that no weights do.
+    if weights[weights > 0].min() == heaviest and training.sampling.draws.sum() < 2**WEIGHT_BITS:
+        return np.empty(0), heaviest
+    # Dividing by a power of two is exact, so whole weights act as repeated rows do.
+    unit = math.ldexp(1.0, math.frexp(heaviest)[1] - 1)
+    return np.maximum(weights / unit, _LIGHTEST) * np.ones(len(training.targets)), unit
+
+
+class Grower:
+    """One thread's scratch."""
+
+    def __init__(self, shared: Shared, stop: Bools) -> None:
+        self._shared, self._stop = shared, stop
+        training, params, targets = shared.training, shared.params, shared.targets
+        binned, (n_outputs, n_rows) = training.binned, targets.shape
+        n_features = len(binned.level_starts) - 1
+        n_columns, criterion = sum(training.n_classes) or n_outputs, CRITERIA[params.criterion]
+        self._positions, ordered = first_positions(binned)
+        self._estimate = criterion.estimate(targets, n_columns)
+        self._splitter: Splitter
+        if shared.table is None:
+            objective = criterion.objective(targets, n_columns)
+            self._splitter = ColumnWise.allocate(objective, n_features, n_columns)
+            self._params = kernel_params(params, 61 - n_outputs.bit_length())
+        else:
+            kind = Labels if criterion.task == "classification" else Numbers
+            node_targets = kind.allocate(targets, n_columns, params.min_rows_leaf > 1)
+            self._splitter = RowWise.allocate(shared.table, targets, node_targets, ordered)
+            self._params = kernel_params(params, WEIGHT_BITS)
+        self._work = Workspace(
+            open_columns(binned, shared.by_row, n_rows, self._positions.copy()),
+            binned.edges,
+            directions=np.array(params.monotonic or np.zeros(n_features), np.int8),
+            features=np.empty(n_features, np.int32),
+            codes=np.empty(padded(n_rows), np.int32),
+            stream=np.empty(1, np.uint64),
+        )
+
+        bounded = any(params.monotonic or ())
+        self._options = WriteOptions(shared.weight_unit, bounded or not criterion.adds_up)
+        n_leaves = max(1, min(n_rows // params.min_rows_leaf, 2 ** min(self._params.max_depth, 31)))
+        self._tree = TreeBuffer.allocate(
+            n_rows,
+            2 * n_leaves,
+            fractions=len(shared.factors) > 0,
+            gains=bool(params.max_leaves or params.ccp_alpha),
+            bounds=bounded,
+        )
+        n_records = 2 * n_leaves if self._options.record_branches else n_leaves
+        n_entries = min(n_records * n_columns, 2 * n_records + 2 * targets.size)
+        self._most = 2 * n_leaves, n_records, n_entries
+
+        self._level_sorter = None
+        if len(ordered):
+            weights = training.weights
+            is_whole = params.search == "exact" and weights is not None and not (weights % 1).any()
+            row_weight = 1 / shared.weight_unit if is_whole else 0.0
+            self._level_sorter = LevelSorter.allocate(
+                binned, targets, n_columns, params.scatter_rare_levels, row_weight
+            )
+
+    def allocate_output(self, n_trees: int) -> Output:
+        """Room for a batch of up to this many trees."""
+        return Output.allocate(n_trees, *self._most)
+
+    def grow(self, trees: range, output: Output) -> Forest:
+        """Grow a batch of trees. The result lies in ``output``, and lasts until that is reused."""
+        training, work = self._shared.training, self._work
+        counts = np.empty((len(trees), len(training.targets)), np.int32)
+        for number, index in enumerate(trees):
+            counts[number] = training.sampling.counts(training.seed, index)
+        positions = np.tile(self._positions, (len(trees), 1))
+        batch = Batch(training.seed, trees.start, counts, self._shared.factors, positions)
+        if self._level_sorter is not None:
+            order_levels(self._level_sorter, work.columns, self._tree, batch, work.stream)
+        estimate, options = self._estimate, self._options
+        grow_batch(
+            self._splitter,
+            estimate,
+            work,
+            self._params,
+            self._tree,
+            batch,
+            options,
+            output,
+            self._stop,
+        )
+        if self._stop[0]:
+            raise InterruptedError("The fit was stopped.")
+
+        node_starts = output.node_starts[: len(trees) + 1]
+        record_starts = output.record_starts[: len(trees) + 1]
+        rows, weight, impurity, starts, columns, values = output.statistics
+        records, entries = slice(record_starts[-1]), slice(starts[record_starts[-1]])
+        by_record = rows[records], weight[records], impurity[records], starts[: records.stop + 1]
+        return Forest(
+            output.nodes[: node_starts[-1]],
+            node_starts,
+            Statistics(*by_record, columns[entries], values[entries]),
+            record_starts,
+            positions,
+            # A forest freezes its arrays, and a frozen input would make the grower compile again.
+            training.binned.level_starts.copy(),
+            training.n_classes,
+            self._shared.params.criterion,
+        )
+
+
+@kernel
+def grow_batch(
+    splitter: Splitter,
+    estimate: Estimate,
+    work: Workspace,
+    params: KernelParams,
+    tree: TreeBuffer,
+    batch: Batch,
+    options: WriteOptions,
+    output: Output,
+    stop: Bools,
+) -> None:
+    """Grow, prune and write each tree of a batch, unless another thread sets ``stop``."""
+    for number in range(len(batch.counts)):
+        start_stream(work.stream, batch.seed, batch.first + number, SPLITS)
+        for feature in range(len(work.features)):
+            work.features[feature] = feature
+        for level in range(batch.positions.shape[1]):
+            work.columns.positions[level] = batch.positions[number, level]
+        n_rows, weight = weigh_rows(tree, batch, number)
+        start_tree(splitter, work, tree.rows[:n_rows], tree.weights)
+        n_nodes = grow(splitter, work, params, tree, (n_rows, weight), stop)
+        if stop[0]:
+            return
+        if params.ccp_alpha > 0:
+            prune(tree.nodes[:n_nodes], tree.gains, params.ccp_alpha * weight)
+        write_tree(tree, estimate, options, output, number)

@@ -1,0 +1,131 @@
+"""From the left sums of some cuts to the best cut of each lane, and of all lanes.
+
+A cut lowers the squared error by ``gap ** 2 * weight / (left_weight * right_weight)``, where
+``gap`` is how far the left side's weighted targets are from what the node's mean would give it.
+With targets 1, 1 | 4, 6 the mean is 3, the gap is 2 - 2 * 3 = -4, and the gain is 16 * 4 / 4.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dendrum._arrays import Ints
+from dendrum._jit import inline, widen
+from dendrum.engine.grow.row_wise.blocks import Ranges
+from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, one_pair
+from dendrum.engine.randomness import Stream, random_lanes
+from dendrum.engine.simd import lanes
+from dendrum.engine.simd.lanes import WIDE, Lanes
+
+# Gains that differ only in this many last bits are equal but for rounding.
+_ROUNDING_BITS = 4
+
+
+class Winner(NamedTuple):
+    """The best of the cuts: its lane, its index among them, and its proxy gain.
+
+    ``key`` orders winners as their gains do, and is negative if no cut is allowed. ``n_light``
+    counts each lane's cuts that leave too little on their left.
+    """
+
+    key: int
+    lane: int
+    cut: int
+    missing_left: bool
+    gain: float
+    n_light: Lanes
+
+
+@inline
+def best_cut(left: Ints, n_cuts: int, ranges: Ranges, node: NodeSums, stream: Stream) -> Winner:
+    """Try missing values on either side of each cut. If there are any, the last cut parts them."""
+    gain, cut = lanes.full_wide(-1, np.float32), lanes.full_wide(0, np.int32)
+    n_light, to_left = cut, 0
+    for missing_left in range(2 if ranges.gaps & ranges.active else 1):
+        if missing_left:
+            _move_missing_left(left, n_cuts, node)
+        # A layout that the compiler knows turns the loops over channels into straight code.
+        if node.layout.n_pairs == 1:
+            found = _scan(left, n_cuts, node, one_pair(node.layout.count_bits))
+        else:
+            found = _scan(left, n_cuts, node, node.layout)
+        better = found[0] > gain
+        gain, cut = lanes.where(better, found[0], gain), lanes.where(better, found[1], cut)
+        n_light, to_left = (n_light, lanes.bits(better)) if missing_left else (found[2], 0)
+
+    # Ties are broken at random, or small nodes, where they are the rule, would favour some lanes.
+    rounded = lanes.where(lanes.mask_wide(ranges.active), lanes.bitcast(gain, np.int32), -1)
+    lots = lanes.convert(random_lanes(stream) << 4 | lanes.numbers_wide(), np.int64)
+    key = lanes.highest(lanes.convert(rounded >> _ROUNDING_BITS, np.int64) << 32 | lots)
+    lane = key & WIDE - 1
+    missing_left = to_left >> lane & 1 == 1
+    return Winner(key, lane, widen(cut[lane]), missing_left, np.float64(gain[lane]), n_light)
+
+
+@inline
+def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Layout) -> tuple[Lanes, Lanes, Lanes]:
+    """Each lane's best gain or -1, the first cut that has it, and the number that are too light."""
+    best = lanes.full_wide(-1, np.float32)
+    best_cut = n_light = lanes.full_wide(0, np.int32)
+    totals, n_channels, per_weight = node.rows.totals, 2 * layout.n_pairs, 1 / node.weight
+    mean, is_limited = totals[layout.first] * per_weight, max(node.min_weight, node.min_rows) > 1
+    for cut in range(n_cuts):
+        at = cut * n_channels * WIDE
+        weight = _add_channels(left, at, 0, layout.weights_stop, layout.step)
+        allowed = lanes.mask_wide(-1)
+        if is_limited:
+            weight, heavy, allowed = _check_limits(left, at, weight, node, layout)
+            n_light = lanes.where(heavy, n_light, n_light + 1)
+        here = lanes.convert(weight, np.float32)
+        squares = _squared_gap(left, at + layout.first * WIDE, here, mean)
+        channel = layout.first + layout.step
+        while channel < n_channels:
+            squares += _squared_gap(left, at + channel * WIDE, here, totals[channel] * per_weight)
+            channel += layout.step
+        product = here * lanes.convert(node.weight - weight, np.float32)
+        gain = squares / product
+        better = allowed & (product > 0) & (gain > best)
+        best, best_cut = lanes.where(better, gain, best), lanes.where(better, cut, best_cut)
+    return best, best_cut, n_light
+
+
+@inline
+def _check_limits(
+    left: Ints, at: int, weight: Lanes, node: NodeSums, layout: Layout
+) -> tuple[Lanes, Lanes, Lanes]:
+    """The left weight without the count, whether that side has enough, and whether both have."""
+    count, weight = weight & (1 << layout.count_bits) - 1, weight >> layout.count_bits
+    if layout.counts_stop:
+        count = _add_channels(left, at, layout.first_count, layout.counts_stop, 2)
+    # Rows are counted only if a side needs more than one.
+    min_rows = node.min_rows * (node.min_rows > 1)
+    heavy = (node.min_weight <= weight) & (min_rows <= count)
+    room = (weight <= node.weight - node.min_weight) & (count <= node.n_rows - min_rows)
+    return weight, heavy, heavy & room
+
+
+@inline
+def _add_channels(left: Ints, at: int, channel: int, stop: int, step: int) -> Lanes:
+    total = lanes.load_wide(left, at + channel * WIDE)
+    while channel + step < stop:
+        channel += step
+        total += lanes.load_wide(left, at + channel * WIDE)
+    return total
+
+
+@inline
+def _squared_gap(left: Ints, at: int, weight: Lanes, mean: float) -> Lanes:
+    gap = lanes.convert(lanes.load_wide(left, at), np.float32) - weight * mean
+    return gap * gap
+
+
+@inline
+def _move_missing_left(left: Ints, n_cuts: int, node: NodeSums) -> None:
+    """Add the missing values to each cut's left sums. They are all that the last cut leaves out."""
+    step = 2 * node.layout.n_pairs * WIDE
+    for channel in range(2 * node.layout.n_pairs):
+        present = lanes.load_wide(left, (n_cuts - 1) * step + channel * WIDE)
+        missing = node.rows.totals[channel] - present
+        for cut in range(n_cuts):
+            at = cut * step + channel * WIDE
+            lanes.store(left, at, lanes.load_wide(left, at) + missing)

@@ -1,0 +1,135 @@
+"""Finding the best cut in one block, by whichever way suits the node."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from dendrum._arrays import Ints
+from dendrum._jit import by_type, inline, widen
+from dendrum.engine.grow.row_wise.blocks import Block, Ranges, load_part
+from dendrum.engine.grow.row_wise.comparing import sum_by_comparing
+from dendrum.engine.grow.row_wise.histograms import (
+    MAX_CUTS,
+    ONE_TO_ONE,
+    Histograms,
+    codes_around,
+    fit_bins,
+    last_code_in,
+    sum_by_histogram,
+)
+from dendrum.engine.grow.row_wise.random_cuts import draw_cuts
+from dendrum.engine.grow.row_wise.records import Codes
+from dendrum.engine.grow.row_wise.scan import best_cut
+from dendrum.engine.grow.row_wise.targets import NodeSums, has_many_classes
+from dendrum.engine.randomness import Stream
+from dendrum.engine.simd import lanes
+from dendrum.engine.simd.lanes import WIDE
+
+# Up to this many rows, trying each row as the cut is quicker than a histogram.
+FEW_ROWS = 24
+# With so few rows, it is not worth asking whether they have fewer values.
+_FEWEST_ROWS = 6
+
+
+class Search(NamedTuple):
+    """Room for the ``cuts`` to try, for their ``left`` sums, and for histograms."""
+
+    cuts: Codes
+    left: Ints
+    histograms: Histograms
+
+    @classmethod
+    def allocate(cls, n_pairs: int, dtype: Any) -> Self:
+        """One thread's arrays."""
+        left = lanes.aligned(MAX_CUTS * 2 * n_pairs * WIDE, np.int32)
+        return cls(lanes.aligned(MAX_CUTS * WIDE, dtype), left, Histograms.allocate(n_pairs))
+
+
+class RandomSearch(Search):
+    """The search of extra trees, which tries one random cut of each feature."""
+
+
+class Cut(NamedTuple):
+    """In one lane, codes up to ``code`` go left. ``key`` and ``gain`` are a `Winner`'s."""
+
+    key: int
+    lane: int
+    code: int
+    missing_left: bool
+    gain: float
+
+
+@by_type
+def search_block(
+    search: Search, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
+) -> Cut:
+    """The best cut among the active lanes."""
+    spans = lanes.where(lanes.mask_wide(ranges.active), ranges.high - ranges.low, 0)
+    widest = lanes.highest(spans) if node.n_rows > _FEWEST_ROWS else node.n_rows
+    # Comparing costs about as much for each cut as a histogram does for each lane.
+    few_values = widest <= (lanes.count(ranges.active) if node.layout.stride else 1)
+    if node.n_rows > FEW_ROWS and not few_values:
+        return _search_histograms(search, block, ranges, node, stream)
+    if widest < node.n_rows:
+        for index in range(widest):
+            lanes.store(search.cuts, index * WIDE, ranges.low + lanes.minimum(spans, index))
+    else:
+        part = load_part(block, widen(0), True)
+        for row in range(node.n_rows):
+            lanes.store(search.cuts, row * WIDE, lanes.load_wide(part.codes, row * WIDE))
+    return _search_cuts(search, min(widest, node.n_rows), block, ranges, node, stream)
+
+
+@search_block.register(RandomSearch)
+def _search_at_random(
+    search: RandomSearch, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
+) -> Cut:
+    lanes.store(search.cuts, 0, draw_cuts(ranges.low, ranges.high, stream))
+    return _search_cuts(search, widen(1), block, ranges, node, stream)
+
+
+@inline
+def _search_cuts(
+    search: Search,
+    n_cuts: int,
+    block: Block,
+    ranges: Ranges,
+    node: NodeSums,
+    stream: Stream,
+) -> Cut:
+    """Try the listed cuts, and one more that parts the missing values from all the others."""
+    cuts, left, _ = search
+    lanes.store(cuts, n_cuts * WIDE, ranges.high)
+    n_cuts += ranges.gaps & ranges.active != 0
+    sum_by_comparing(left, cuts, n_cuts, block, node)
+    key, lane, index, missing_left, gain, _ = best_cut(left, n_cuts, ranges, node, stream)
+    return Cut(key, lane, widen(cuts[index * WIDE + lane]), missing_left, gain)
+
+
+@inline
+def _search_histograms(
+    search: Search, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
+) -> Cut:
+    """Try a cut after each bin. In two cases, then look closer at two bins of several codes."""
+    low, high, best = ranges.low, ranges.high, Cut(-1, 0, 0, False, 0.0)
+    while ranges.active:
+        bins = fit_bins(low, high, ranges.active, node)
+        sum_by_histogram(search.left, search.histograms, bins, block, ranges, node)
+        n_cuts = bins.last + (ranges.gaps & ranges.active != 0)
+        key, lane, index, missing_left, gain, around = best_cut(
+            search.left, n_cuts, ranges, node, stream
+        )
+        if key >> 32 > best.key >> 32:
+            code = last_code_in(bins, lane, index) if index < bins.last else ranges.missing
+            best = Cut(key, lane, code, missing_left, gain)
+        # If no cut is allowed, an outlier may have crowded the other rows into one bin.
+        coarse = lanes.bits(bins.scale != ONE_TO_ONE) & ranges.active
+        if key >= 0:
+            # A cut that just misses the edge of a class leaves a sliver of it on the wrong side.
+            # With many classes those add up.
+            coarse &= has_many_classes(node.layout) << lane
+            coarse, around = coarse * (index < bins.last), lanes.full_wide(index, np.int32)
+        if coarse:
+            low, high = codes_around(bins, around, ranges)
+        ranges = Ranges(coarse, ranges.gaps, ranges.low, ranges.high, ranges.missing)
+    return best

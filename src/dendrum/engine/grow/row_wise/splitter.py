@@ -1,0 +1,218 @@
+"""Searching a node's features in blocks of 16."""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dendrum._arrays import Ints, Longs
+from dendrum._jit import by_type, inline, widen
+from dendrum.engine.criteria.objective import NodeStats
+from dendrum.engine.grow.columns import gather
+from dendrum.engine.grow.partition import list_sides
+from dendrum.engine.grow.row_wise.blocks import BUFFER_ROWS, Block, Ranges, find_ranges
+from dendrum.engine.grow.row_wise.records import (
+    Codes,
+    Records,
+    RowTable,
+    column_start,
+    copy_column,
+    load_codes,
+    load_targets,
+    load_weights,
+    swap_records,
+)
+from dendrum.engine.grow.row_wise.search import Cut, RandomSearch, Search, search_block
+from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, Targets, load_rows
+from dendrum.engine.grow.splits import (
+    Limits,
+    Sides,
+    Split,
+    Workspace,
+    apply_split,
+    find_split,
+    no_split,
+    open_node,
+    start_tree,
+)
+from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
+from dendrum.engine.randomness import random_below
+from dendrum.engine.simd import lanes
+from dendrum.engine.simd.lanes import LANES, WIDE
+
+# If all the features drawn are constant, this many more are drawn at a time.
+_MORE_FEATURES = 4
+
+
+class RowWise(NamedTuple):
+    """The shared ``table`` and ``all_targets``, and a thread's own arrays for each stage."""
+
+    table: RowTable
+    all_targets: NDArray[Any]
+    records: Records
+    targets: Targets
+    buffer: Codes
+    search: Search
+
+    @classmethod
+    def allocate(
+        cls, table: RowTable, all_targets: NDArray[Any], targets: Targets, ordered_features: Longs
+    ) -> Self:
+        """One thread's arrays. Each tree has its own order of the ``ordered_features``' levels."""
+        records = Records.allocate(table, all_targets, ordered_features)
+        dtype, n_rows = table.codes.dtype.type, all_targets.shape[1]
+        buffer = lanes.aligned(lanes.padded(min(n_rows, BUFFER_ROWS)) * WIDE, dtype)
+        kind = RandomSearch if len(table.spread) else Search
+        search = kind.allocate(len(targets.rows.totals) // 2, dtype)
+        return cls(table, all_targets, records, targets, buffer, search)
+
+
+@start_tree.register(RowWise)
+def _start_tree(splitter: RowWise, work: Workspace, rows: Ints, weights: Longs) -> None:
+    load_codes(splitter.records, splitter.table, work.columns, rows, work.codes)
+    load_weights(splitter.records, widen(0), rows, weights)
+    load_targets(splitter.records, rows, splitter.all_targets)
+
+
+@open_node.register(RowWise)
+def _open_node(splitter: RowWise, tree: TreeBuffer, node: Node) -> tuple[NodeStats, Layout]:
+    start, rows = widen(node.start), tree.rows[node.start : node.stop]
+    if len(tree.fractions):
+        load_weights(splitter.records, start, rows, tree.weights)
+    return load_rows(splitter.targets, splitter.records, start, len(rows))
+
+
+@find_split.register(RowWise)
+def _find_split(
+    splitter: RowWise,
+    work: Workspace,
+    limits: Limits,
+    rows: Ints,
+    opened: tuple[NodeStats, Layout],
+    node: Node,
+) -> Split:
+    table, (stats, layout), n_rows = splitter.table, opened, len(rows)
+    records = splitter.records.codes[node.start * WIDE :]
+    if n_rows == 2 and not limits.needs_gain and limits.min_weight == 0:
+        column, cut, has_missing = _part_two_rows(table, records, work)
+    else:
+        least = max(1, math.ceil(limits.min_weight)), limits.min_rows
+        sums = NodeSums(splitter.targets.rows, layout, stats.weight, n_rows, least[0], least[1])
+        column, cut, has_missing = _search(splitter, records, work, sums, limits.max_features)
+    if cut.key < 0:
+        return no_split()
+    copy_column(records[column_start(table, column) :], n_rows, work.codes)
+    feature, left = widen(table.features[column]), cut.missing_left
+    return Split(feature, cut.code, table.missing, has_missing, left, np.nan, cut.gain, 0.0)
+
+
+@inline
+def _part_two_rows(table: RowTable, records: Codes, work: Workspace) -> tuple[int, Cut, bool]:
+    """A third of a regression's nodes have two rows. Any feature in which they differ is best."""
+    for index in range(len(table.features)):
+        _shuffle(work, index, index + 1)
+        column = widen(work.features[index])
+        at = column_start(table, column)
+        low, high = min(records[at], records[at + WIDE]), max(records[at], records[at + WIDE])
+        if low < high:
+            code = low + random_below(work.stream, widen(high - low))
+            return column, Cut(0, 0, code, False, 0.0), high == table.missing
+    return 0, Cut(-1, 0, 0, False, 0.0), False
+
+
+@inline
+def _search(
+    splitter: RowWise, records: Codes, work: Workspace, sums: NodeSums, wanted: int
+) -> tuple[int, Cut, bool]:
+    """The best cut of ``wanted`` random features, its column, and whether that has gaps."""
+    table, n_features = splitter.table, len(splitter.table.features)
+    picks = n_features > max(wanted, WIDE)
+    column, best, has_missing = 0, Cut(-1, 0, 0, False, 0.0), False
+    # As in scikit-learn, constant features count, but the draw goes on until one varies.
+    start, any_varied = 0, False
+    while start < n_features and (start < wanted or not any_varied):
+        stop = min(start + WIDE, wanted if picks else n_features)
+        if picks:
+            stop = stop if start < wanted else min(start + _MORE_FEATURES, n_features)
+            _shuffle(work, start, stop)
+        picked = work.features[start : stop if picks else start]
+        codes = records[0 if picks else column_start(table, start) :]
+        block = Block(codes, table, sums.n_rows, picked, splitter.buffer)
+        active, gaps, low, high, missing = find_ranges(block, stop - start)
+        if start >= wanted:
+            active &= -active
+        elif wanted < stop:
+            active = _draw_lanes(work, wanted, active)
+        if active:
+            ranges, any_varied = Ranges(active, gaps, low, high, missing), True
+            cut = search_block(splitter.search, block, ranges, sums, work.stream)
+            if cut.key > best.key:
+                best, has_missing = cut, gaps >> cut.lane & 1 == 1
+                column = widen(picked[cut.lane]) if picks else start + cut.lane
+        start = stop
+    return column, best, has_missing
+
+
+@inline
+def _shuffle(work: Workspace, start: int, stop: int) -> None:
+    """Draw the entries from ``start`` up to ``stop`` of the list of features."""
+    features = work.features
+    for index in range(start, stop):
+        other = index + random_below(work.stream, len(features) - index)
+        features[index], features[other] = features[other], features[index]
+
+
+@inline
+def _draw_lanes(work: Workspace, wanted: int, varying: int) -> int:
+    """Those of ``wanted`` random lanes that vary, or else any one lane that does."""
+    index = drawn = 0
+    while varying and (index < wanted or not drawn & varying):
+        _shuffle(work, index, index + 1)
+        drawn |= 1 << work.features[index]
+        index += 1
+    return drawn & varying
+
+
+@apply_split.register(RowWise)
+def _apply_split(
+    splitter: RowWise, work: Workspace, tree: TreeBuffer, node: Node, split: Split
+) -> Sides:
+    start, rows = widen(node.start), tree.rows[node.start : node.stop]
+    lefts, rights = splitter.targets.rows.channels, tree.spare
+    sides = list_sides(split, work.codes[: len(rows)], rows, True, lefts, rights)
+    sides = _in_plain_codes(splitter.search, splitter.table, work, rows, split, sides)
+    # The first rows that go right, and the last that go left, are those on the wrong side.
+    for index in range(len(rows) - sides.n_left):
+        if rights[index] >= sides.n_left:
+            break
+        a, b = start + rights[index], start + lefts[sides.n_left - 1 - index]
+        swap_records(splitter.records, splitter.table.block_size, tree.rows, a, b)
+    return sides
+
+
+@by_type
+def _in_plain_codes(
+    search: Search, table: RowTable, work: Workspace, rows: Ints, split: Split, sides: Sides
+) -> Sides:
+    return sides
+
+
+@_in_plain_codes.register(RandomSearch)
+def _undo_spread(
+    search: RandomSearch, table: RowTable, work: Workspace, rows: Ints, split: Split, sides: Sides
+) -> Sides:
+    """Find a row on either side of the cut, and look up their codes."""
+    if sides.above == split.missing:
+        return sides
+    below = above = lanes.full(0, np.int32)
+    for first in range(0, len(rows), LANES):
+        codes = lanes.where(lanes.first(len(rows) - first), lanes.load(work.codes, first), -1)
+        below = lanes.maximum(below, lanes.where(codes == sides.below, lanes.load(rows, first), 0))
+        above = lanes.maximum(above, lanes.where(codes == sides.above, lanes.load(rows, first), 0))
+    both = lanes.full(lanes.highest(below), np.int32)
+    lanes.store(work.codes, LANES, lanes.where(lanes.first(1), both, lanes.highest(above)))
+    _, _, low, high = gather(work.columns, split.feature, work.codes[LANES : LANES + 2], work.codes)
+    values = work.edges.lows[table.starts[split.feature] :]
+    share = (split.code - sides.below + 0.5) / (sides.above - sides.below)
+    return Sides(sides.n_left, low, high, values[low] * (1 - share) + values[high] * share)

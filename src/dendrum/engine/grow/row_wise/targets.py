@@ -1,0 +1,282 @@
+"""What each row of a node adds to the sums of a cut.
+
+The sums are 32-bit fixed-point numbers, called *channels*. They are stored in pairs, so that one
+64-bit addition updates two of them. A row of weight 2 adds:
+
+=======================================  =====================================================
+One output, with a scaled target of 700  ``(2, 1400)``
+Two classes, and the row has the second  ``(2, 2)``, as if its target were 1
+Four classes, and the row has the last   ``(0, 0), (0, 2)``
+=======================================  =====================================================
+
+Each further output takes another pair. Where a leaf needs several rows, they are counted in the
+lowest bits of the weight, or if there is no room for that, in channels of their own.
+"""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from dendrum._arrays import Floats, Ints, Longs
+from dendrum._jit import by_type, inline, leading_zeros, trailing_zeros, widen
+from dendrum.engine.criteria.means import scale_for
+from dendrum.engine.criteria.objective import COPIES, NodeStats
+from dendrum.engine.grow.row_wise.records import Records
+from dendrum.engine.simd import lanes
+from dendrum.engine.simd.lanes import LANES, Lanes
+
+# The most classes or outputs. With more, 16 bits could not address a histogram.
+MAX_COLUMNS = 60
+# The total weight of a node must be below 2 ** WEIGHT_BITS.
+WEIGHT_BITS = 30
+_LOW_HALF = 2**32 - 1
+
+
+class Layout(NamedTuple):
+    """Where a node's sums are, among the channels of its ``n_pairs`` pairs.
+
+    The weighted targets are the channels ``range(first, 2 * n_pairs, step)``. The weight is the
+    sum of ``range(0, weights_stop, step)``. The number of rows is in its lowest ``count_bits``
+    bits, or is the sum of ``range(first_count, counts_stop, 2)``.
+
+    Pair ``p`` of row ``i`` is ``pairs[p * stride + i]``. If ``stride`` is 0, a row has only the one
+    pair that holds its class's channel.
+    """
+
+    n_pairs: int
+    first: int
+    step: int
+    weights_stop: int
+    count_bits: int
+    first_count: int
+    counts_stop: int
+    stride: int
+
+
+@inline
+def one_pair(count_bits: int) -> Layout:
+    """The usual layout: a weight and a weighted target."""
+    return Layout(1, 1, 2, 1, count_bits, 0, 0, 1)
+
+
+@inline
+def has_many_classes(layout: Layout) -> bool:
+    """Whether a node has more than two classes."""
+    return layout.stride == 0 and layout.n_pairs > layout.step
+
+
+class NodeRows(NamedTuple):
+    """The rows' ``pairs``, also as ``halves``, and each channel's total over all of the rows.
+
+    ``channels`` has the channel of each row's class, or is scratch.
+    """
+
+    pairs: Longs
+    halves: Ints
+    channels: Ints
+    totals: Longs
+
+    @classmethod
+    def allocate(cls, n_rows: int, pairs_of_row: int, n_pairs: int) -> Self:
+        """One thread's arrays."""
+        length = lanes.padded(n_rows)
+        pairs = lanes.aligned(length * pairs_of_row, np.int64)
+        channels = lanes.aligned(length, np.int32)
+        return cls(pairs, pairs.view(np.int32), channels, np.zeros(2 * n_pairs, np.int64))
+
+
+class Numbers(NamedTuple):
+    """What a regression's targets need. ``deviations`` shares the memory of the pairs."""
+
+    deviations: Floats
+    count_rows: bool
+    rows: NodeRows
+
+    @classmethod
+    def allocate(cls, targets: Floats, n_outputs: int, count_rows: bool) -> Self:
+        """One thread's arrays."""
+        n_pairs = max(n_outputs, 1 + count_rows)
+        rows = NodeRows.allocate(targets.shape[1], n_pairs, n_pairs)
+        return cls(rows.pairs.view(np.float64), count_rows, rows)
+
+
+class Labels(NamedTuple):
+    """Room to number a node's classes, and to total their weights."""
+
+    channel_of_class: Ints
+    class_weights: Longs
+    count_rows: bool
+    rows: NodeRows
+
+    @classmethod
+    def allocate(cls, targets: Ints, n_classes: int, count_rows: bool) -> Self:
+        """One thread's arrays."""
+        rows = NodeRows.allocate(targets.shape[1], 1, n_classes)
+        weights = np.zeros(2 * COPIES * n_classes, np.int64)
+        return cls(np.zeros(n_classes, np.int32), weights, count_rows, rows)
+
+
+Targets = Numbers | Labels
+
+
+@by_type
+def load_rows(
+    targets: Targets, records: Records, start: int, n_rows: int
+) -> tuple[NodeStats, Layout]:
+    """Fill ``targets.rows`` for a node, unless it is pure.
+
+    A cut's proxy gain is the sum over the channels of ``(left - left_weight * mean) ** 2``, divided
+    by the product of the two sides' weights.
+    """
+    raise NotImplementedError
+
+
+@inline
+def _stats(n_sums: int, weight: int, unit: float) -> NodeStats:
+    return NodeStats(n_sums, weight, n_sums == 0, 0.0, unit * weight, np.inf, 0.0, 1.0)
+
+
+@inline
+def _weights_from(records: Records, first: int, stop: int) -> Lanes:
+    return lanes.where(lanes.first(stop - first), lanes.load(records.weights, first), 0)
+
+
+@inline
+def _count_bits(count_rows: bool, n_rows: int, weight: int) -> int:
+    """The bits that it takes to count the rows below their weight, or 0 if they don't fit."""
+    bits = 64 - leading_zeros(n_rows)
+    return bits if count_rows and weight << bits < 1 << WEIGHT_BITS else 0
+
+
+@load_rows.register(Numbers)
+def _load_numbers(
+    numbers: Numbers, records: Records, start: int, n_rows: int
+) -> tuple[NodeStats, Layout]:
+    pairs, _, _, totals = numbers.rows
+    n_outputs, stride = len(records.targets), n_rows + LANES
+    weight, spread = 0, 0.0
+    for output in range(n_outputs):
+        weight, output_spread = _deviations(
+            numbers.deviations[output * stride :], records, output, start, n_rows
+        )
+        spread = max(spread, output_spread)
+    if spread == 0:
+        return _stats(0, weight, 0.0), one_pair(widen(0))
+
+    # The absolute deviations add up to less than 2 ** 30, so no sum of them overflows. Scaling by
+    # their total, and not by their range, keeps an outlier from blurring the other rows.
+    scale = scale_for(spread) * 2.0**-31
+    bits = _count_bits(numbers.count_rows, n_rows, weight)
+    count_apart = numbers.count_rows and bits == 0
+    n_pairs = max(n_outputs, 1 + count_apart)
+    for pair in range(n_pairs):
+        total = lanes.full(0, np.int64)
+        per_weight = 1 << bits if pair == 0 else 0
+        per_row = bits > 0 if pair == 0 else count_apart and pair == 1
+        for first in range(0, n_rows, LANES):
+            at, some = pair * stride + first, _weights_from(records, start + first, start + n_rows)
+            both = lanes.convert(some * per_weight + lanes.minimum(some, per_row), np.int64)
+            if pair < n_outputs:
+                amounts = lanes.convert(lanes.load(numbers.deviations, at) * scale, np.int32)
+                both |= lanes.convert(amounts, np.int64) << 32
+            lanes.store(pairs, at, both)
+            total += both
+        _store_totals(totals, pair, lanes.total(total))
+    stats = _stats(1 + n_outputs, weight, 1 / (scale * scale * n_outputs))
+    return stats, Layout(n_pairs, 1, 2, 1, bits, 2, 3 * count_apart, stride)
+
+
+@inline
+def _store_totals(totals: Longs, pair: int, both: int) -> None:
+    totals[2 * pair], totals[2 * pair + 1] = both & _LOW_HALF, both >> 32
+
+
+@inline
+def _deviations(
+    out: Floats, records: Records, output: int, start: int, n_rows: int
+) -> tuple[int, float]:
+    """Store each row's weight times its distance from a typical target. Total that and weights."""
+    targets = records.targets[output, start:]
+    a, b, c = targets[0], targets[n_rows >> 1], targets[n_rows - 1]
+    # The median of three rows costs nothing, and is seldom an outlier.
+    origin = max(min(a, b), min(max(a, b), c))
+    weight, spread = lanes.full(0, np.int32), lanes.full(0, np.float64)
+    for first in range(0, n_rows, LANES):
+        some = _weights_from(records, start + first, start + n_rows)
+        deviations = (lanes.load(targets, first) - origin) * lanes.convert(some, np.float64)
+        lanes.store(out, first, deviations)
+        weight += some
+        spread += lanes.maximum(deviations, 0 - deviations)
+    return lanes.total(weight), lanes.total(spread)
+
+
+@load_rows.register(Labels)
+def _load_labels(
+    labels: Labels, records: Records, start: int, n_rows: int
+) -> tuple[NodeStats, Layout]:
+    pairs, halves, _, totals = labels.rows
+    sums = seen = lanes.full(0, np.int64)
+    classes = records.targets[0, start:]
+    one = classes[0]
+    for first in range(0, n_rows, LANES):
+        some = lanes.convert(_weights_from(records, start + first, start + n_rows), np.int64)
+        found = lanes.load(classes, first)
+        seen |= lanes.where(some > 0, 1 << lanes.convert(found, np.int64), 0)
+        # In case the node has two classes, which is the rule deep in any tree.
+        some = lanes.where(found == one, some, some << 32 | some)
+        lanes.store(pairs, first, some)
+        sums += some
+    present, both = lanes.union(seen), lanes.total(sums)
+    n_classes, weight = lanes.count(present), both & _LOW_HALF
+    if n_classes == 1:
+        return _stats(0, weight, 0.0), one_pair(widen(0))
+    bits = _count_bits(labels.count_rows, n_rows, weight)
+    if n_classes > 2 or (labels.count_rows and bits == 0):
+        return _stats(n_classes, weight, 1.0), _channel_for_each_class(
+            labels, classes[:n_rows], present
+        )
+    for index in range(n_rows if bits else 0):
+        halves[2 * index] = halves[2 * index] << bits | 1
+    totals[0], totals[1] = weight << bits | n_rows * (bits > 0), both >> 32
+    return _stats(2, weight, 2.0), one_pair(bits)
+
+
+@inline
+def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layout:
+    """Number the classes that are present, and move each row's weight to its class's channel."""
+    pairs, _, channels, totals = labels.rows
+    n_rows, counted, n_channels = len(classes), widen(labels.count_rows), 0
+    while present:
+        labels.channel_of_class[trailing_zeros(present)] = n_channels
+        present &= present - 1
+        n_channels += 1 + counted
+    n_channels += n_channels & 1
+    for first in range(0, n_rows, LANES):
+        weights = lanes.load(pairs, first) & _LOW_HALF
+        found = lanes.where(weights > 0, lanes.gather(labels.channel_of_class, classes, first), 0)
+        counts = lanes.minimum(weights, counted) << 32
+        lanes.store(channels, first, found)
+        lanes.store(pairs, first, lanes.where(found & 1 == 1, weights << 32, weights | counts))
+        cells = found * COPIES + (lanes.numbers() & COPIES - 1)
+        for lane in range(LANES):
+            labels.class_weights[cells[lane]] += weights[lane]
+    for channel in range(n_channels):
+        total = 0
+        for at in range(COPIES * channel, COPIES * channel + COPIES):
+            total += labels.class_weights[at]
+            labels.class_weights[at] = 0
+        totals[channel] = total
+    # Only the sum of the counts is ever used, so one channel may hold all of their total.
+    totals[1] += n_rows * counted
+    return Layout(n_channels >> 1, 0, 1 + counted, n_channels, 0, 1, n_channels * counted, 0)
+
+
+class NodeSums(NamedTuple):
+    """A node's rows and totals, and the least that each side of a cut must have."""
+
+    rows: NodeRows
+    layout: Layout
+    weight: int
+    n_rows: int
+    min_weight: int
+    min_rows: int
