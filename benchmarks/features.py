@@ -21,18 +21,22 @@ from benchmarks.measure import (
 from benchmarks.tables import Table, load_tables, read_frame, table_parser
 
 
+def with_two_outputs(table: Table) -> Table:
+    """The second output is the first feature, which is then no longer among the features."""
+    first = table.X[:, 0]
+    second = first > np.median(first) if table.classify else first
+    return table._replace(X=table.X[:, 1:].copy(), y=np.column_stack([table.y, second]))
+
+
 def cases(table: Table):
     """Each case's name, table, forest settings and sample weights."""
     random = np.random.default_rng(0)
     X, y = table.X, table.y
     holed = np.where(random.random(X.shape) < 0.1, np.float32("nan"), X)
-    # The second output is the first feature, which is then no longer among the features.
-    second = X[:, 0] > np.median(X[:, 0]) if table.classify else X[:, 0]
-    two_outputs = table._replace(X=X[:, 1:].copy(), y=np.column_stack([y, second]))
     yield "default", table, {}, None
     yield "10% missing", table._replace(X=holed), {}, None
     yield "weights", table, {}, random.uniform(0.5, 2, len(y))
-    yield "two outputs", two_outputs, {}, None
+    yield "two outputs", with_two_outputs(table), {}, None
     yield "extra trees", table, {"family": "ExtraTrees"}, None
     yield "max_leaf_nodes=256", table, {"max_leaf_nodes": 256}, None
     if not table.classify or y.max() == 1:
