@@ -59,6 +59,8 @@ def use_the_defaults(folder):
         forest = dendrum.RandomForestClassifier(3).fit(X, y)
         inspection.shap_values(forest, X[:3])
         inspection.neighbors(forest, X, X[:3])
+    # So few features in each split call for the column-wise search.
+    dendrum.ExtraTreesRegressor(2, max_features=1).fit(np.eye(344), amounts)
     dendrum.RandomSurvivalForest(2).fit(X, np.c_[np.arange(344) % 2, amounts + 1]).predict(X)
     dendrum.ForestImputer({"n_estimators": 2}, donors=2).fit_transform(X)
     dendrum.AutoForestClassifier().fit(X, labels).predict(X)
@@ -77,7 +79,8 @@ def use_the_other_criteria_and_sparse_tables():
         "classification": [dendrum.RandomForestClassifier, dendrum.ExtraTreesClassifier],
         "regression": [dendrum.RandomForestRegressor, dendrum.QuantileForestRegressor],
     }.items():
-        for X in (frame, sparse.csc_matrix(numbers)):
+        # A matrix with few zeros is fitted as a dense one.
+        for X in (frame, *map(sparse.csc_matrix, (numbers, np.eye(344)))):
             for model in [kind(2, criterion=c) for kind in kinds for c in criterion_names(task)]:
                 model.fit(X, np.arange(344) % 3).predict(X)
 

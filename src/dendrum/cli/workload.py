@@ -29,6 +29,8 @@ _LABELS = np.digitize(_AMOUNTS, [0.5, 2])
 # The first column has gaps, and the second holds the levels of a category.
 _MIXED = np.c_[np.where(_NUMBERS[:, 1] > 1, np.nan, _NUMBERS[:, 0]), np.arange(_N_ROWS) % 4]
 _DENSE_TABLES = [(_NUMBERS, None), (_NUMBERS.astype(np.float32), None), (_MIXED, [1])]
+# Without all these empty columns, a fit would treat the matrix as a dense one.
+_SPARSE = csr_array(np.pad(_NUMBERS, [(0, 0), (0, 500)]))
 
 
 def run_common() -> None:
@@ -45,16 +47,15 @@ def run_common() -> None:
 
 def run_rare() -> None:
     """Use the other criteria, and sparse tables."""
-    sparse = csr_array(_NUMBERS)
     with _scratch_folder() as folder:
         for model in _tree_models():
             others = ["entropy"] if is_classifier(model) else ["poisson", "absolute_error"]
             for criterion in [model.criterion, *others]:
-                for X, categories in [*_DENSE_TABLES, (sparse, None)]:
+                for X, categories in [*_DENSE_TABLES, (_SPARSE, None)]:
                     model.set_params(criterion=criterion, categorical_features=categories)
                     _fit_and_use(model, X, folder)
-        _fit_family(sparse)
-        _fit_linear_models(sparse)
+        _fit_family(_SPARSE)
+        _fit_linear_models(_SPARSE)
 
 
 def _tree_models() -> list[Any]:
