@@ -152,7 +152,7 @@ def test_other_encodings_must_be_named(save):
         {"header": 0},
         {"skip": -1},
         {"decimal": ";"},
-        {"date_order": "ymd"},
+        {"date_order": "ydm"},
         {"sheet": "a"},
         {"kinds": {"city": "word"}},
     ],

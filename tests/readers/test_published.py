@@ -148,9 +148,89 @@ def test_other_text_beside_every_number_is_removed_on_request(save, form):
     assert table.frame["v"].tolist() == [*range(500, 3500, 50)]
 
 
-def test_a_sentence_is_no_unit(save):
-    labels = [f"{i % 5} or more visits in the last year" for i in range(30)]
+@pytest.mark.parametrize(
+    "form", ["{} or more visits in the last year", "{} people liked this", "{} Main Street"]
+)
+def test_a_sentence_is_no_unit(save, form):
+    labels = [form.format(i % 5) for i in range(30)]
     assert read_training(save(column(labels))).features["v"] == "categorical"
+
+
+def test_long_text_after_a_number_is_free_text(save):
+    table = read_training(save(column(f"{i} {'x' * 200_000}" for i in range(12))))
+    assert table.ignored["v"] == "free text"
+    assert max(map(len, table.notices)) < 300
+
+
+@pytest.mark.parametrize("unit", ["kg", "inhabitants"])
+@pytest.mark.parametrize("stray", ["7 lb", "n.d.", "2 - 3"])
+def test_one_odd_cell_costs_no_column_its_unit(save, unit, stray):
+    path = save(column([stray, *(f"{n} {unit}" for n in range(500, 3500, 50))]))
+    frame = follow(path, refusal(path), "--numeric").frame
+    np.testing.assert_array_equal(frame["v"], [np.nan, *range(500, 3500, 50)])
+
+
+def test_a_unit_may_be_singular_or_left_out(save):
+    table = read_training(save(column(["1 year", "40", *(f"{n} years" for n in range(9, 2, -1))])))
+    assert table.frame["v"].tolist() == [1, 40, *range(9, 2, -1)]
+    assert "Some cells lack it, such as '40'" in table.notices[0]
+
+
+def test_a_scale_with_an_open_end_holds_categories(save):
+    steps = ["1 year", *(f"{n} years" for n in range(2, 10))]
+    assert read_training(save(column([*steps * 9, "10+ years"]))).features["v"] == "categorical"
+
+
+@pytest.mark.parametrize("stray", ["5 mm", "5 m 20"])
+def test_a_unit_is_removed_once_and_only_beside_the_number(save, stray):
+    assert repr(stray) in refusal(save(column([stray, *(f"{n} m" for n in range(500, 900, 7))])))
+
+
+def test_footnote_marks_beside_grouped_thousands(save):
+    path = save(column(f"{n:,}" + "[1]" * (n % 10 == 0) for n in range(1001, 9000, 79)))
+    assert "decimal mark" in refusal(path)
+    table = read_training(path, Options(decimal=".", kinds={"v": "numeric"}))
+    assert table.frame["v"].iloc[0] == 1001
+
+
+@pytest.mark.parametrize(
+    ("cell", "date"),
+    [
+        ("Thu Jan 31 17:05:00 2019", "2019-01-31 17:05"),
+        ("Thu Jan 31 18:05:00 +0100 2019", "2019-01-31 17:05"),
+        ("Thu Jan 31 09:05:00 PST 2019", "2019-01-31 17:05"),
+        ("2019-01-31 12:05:00 EST", "2019-01-31 17:05"),
+        ("1/31/2019 12:05 PM EST", "2019-01-31 17:05"),
+        ("31JAN2019:17:05:00", "2019-01-31 17:05"),
+        ("31/Jan/2019:18:05:00 +0100", "2019-01-31 17:05"),
+        ("January 31, 2019 at 5:05 PM", "2019-01-31 17:05"),
+        ("17:05 31/01/2019", "2019-01-31 17:05"),
+        ("20190131T170500", "2019-01-31 17:05"),
+        ("1/31/2019 5PM", "2019-01-31 17:00"),
+        ("2019-Jan-31", "2019-01-31"),
+        ("2019年1月31日", "2019-01-31"),
+        ("2019M03", "2019-03-01"),
+        ("2019-Q3", "2019-07-01"),
+        ("Q4 2019", "2019-10-01"),
+    ],
+)
+def test_rarer_forms_of_dates(save, cell, date):
+    assert read_training(save(column([cell] * 2))).frame["v"].tolist() == [pd.Timestamp(date)] * 2
+
+
+def test_short_dates_with_the_year_first(save):
+    path = save(column(["19-01-31", "19-02-03", "20-11-15"]))
+    table = follow(path, read_training(path).notices[0], "--date-order")
+    assert table.frame["v"].dt.day.tolist() == [31, 3, 15]
+    path = save(column(["98/01/31", "99/02/03"]))
+    assert follow(path, refusal(path), "--date-order").frame["v"].dt.year.tolist() == [1998, 1999]
+    assert not read_training(save(column(["31/01/19", "03/02/19", "15/11/20"]))).notices
+
+
+def test_a_column_of_unreadable_dates_is_no_dead_end(save):
+    path = save(column([f"2019-01-{day} 12:00 Mars time" for day in range(10, 20)]))
+    assert "--datetime" not in refusal(path)
+    assert "v" in follow(path, refusal(path), "--drop").ignored
 
 
 def test_a_table_between_markdown_fences(save):
@@ -188,10 +268,11 @@ def test_a_row_of_nines_may_mean_missing(save):
         CLEAN + "All towns,46095,100\n",
         CLEAN + "Average,1536.5,3.3\n",
         HEADER + "Total,1,2\n" + ROWS,
+        HEADER + "North,,\n" + ROWS.replace("Kiel,1074", "South,,\nKiel,1074"),
         HEADER + ROWS.replace("Kiel,1074", "Subtotal,9,9\nKiel,1074"),
     ],
 )
-def test_a_row_that_sums_up_others_gets_a_notice(save, text):
+def test_a_row_that_sums_up_or_heads_others_gets_a_notice(save, text):
     path = save(text)
     table = follow(path, read_training(path).notices[0], "--skip-lines")
     assert table.frame.equals(read_training(save(CLEAN, "clean.csv")).frame)
@@ -246,6 +327,8 @@ TAGS = ",".join(f'"{{""ImportId"":""QID{n}""}}"' for n in range(3)) + "\n"
         ("-----+------+-----\n", "(30 rows)\n", "below the table"),
         ("", "-----------\nSource: The Office, 2024\nProvisional\n", "and 2 more below the table"),
         ("", "-----,,\n* Estimated,,\nSee page 2,,\n", "and 2 more below the table"),
+        ("", "1) Estimated,,\n2) Without suburbs,,\n", "and 1 more below the table"),
+        ("", ",,\nSpecial values,,\np,provisional,\n", "and 1 more below the table"),
         ("", "\nExported,2024-01-01\n", "below the table"),
         ("", "Total,1,2\n,,\nNotes: all figures are rounded.,,\n", "a total"),
         ("", "Source: census, register, own survey\n", "below the table"),
@@ -257,14 +340,32 @@ def test_rows_that_are_not_data(save, above, below, notice, repeats):
     assert re.search(notice, " ".join(table.notices))
 
 
+@pytest.mark.parametrize("start", ["", "# "])
+def test_more_comments_than_rows_above_the_table(save, start):
+    table = read_training(save("# Station 7: measured daily\n" * 150 + start + CLEAN))
+    assert table.frame.shape == (30, 3)
+    assert table.lines[0] == 152
+
+
+def test_the_table_is_never_taken_for_notes_below_its_details(save):
+    path = save("".join(f"key {n}\n" for n in range(60)) + "\n" + CLEAN)
+    assert follow(path, refusal(path), "--skip").frame.shape == (30, 3)
+
+
+def test_a_header_of_every_fifth_year(save):
+    text = "town,2000,2005,2010\n" + "".join(f"Ulm,{n},{n + 1},{n + 3}\n" for n in range(9))
+    assert list(read_training(save(text)).frame) == ["town", "2000", "2005", "2010"]
+
+
 def test_a_survey_of_words_alone(save):
     rows = "".join(f"{'ab'[i % 2]},{'xyz'[i % 3]},{'pq'[i % 5 > 1]}\n" for i in range(40))
     table = read_training(save("Q1,Q2,Q3\n" + QUESTIONS + TAGS + rows))
     assert table.frame.nunique().tolist() == [2, 3, 2]
 
 
-def test_a_repeated_header_is_skipped(save):
-    table = read_training(save(CLEAN + CLEAN))
+@pytest.mark.parametrize("mark", ["", "\N{BYTE ORDER MARK}"])
+def test_a_repeated_header_is_skipped(save, mark):
+    table = read_training(save(CLEAN + mark + CLEAN))
     assert len(table.frame) == 60
     assert "line 32" in table.notices[0]
 

@@ -315,7 +315,7 @@ def _reading(command: _Parser) -> None:
     add("--no-quotes", dest="quotes", action="store_const", const=False, help='a " is plain text')
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
-    add("--date-order", choices=("dmy", "mdy"), help="how to read 01/02/2024")
+    add("--date-order", choices=("dmy", "mdy", "ymd"), help="how to read 01/02/03")
     add("--last-year", type=int, metavar="YEAR", help="the latest year that two digits can mean")
     add("--clock", choices=("h:mm", "m:ss"), help="how to read 53:29")
     add("--sheet", metavar="NAME", help="a workbook's sheet (default: the largest)")

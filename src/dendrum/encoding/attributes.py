@@ -10,7 +10,7 @@ from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from dendrum.encoding.spelling import PLAIN, Spelling
+from dendrum.encoding.spelling import DATE_ORDERS, PLAIN, Spelling
 from dendrum.encoding.times import CLOCKS
 
 _KEY = "spellings"
@@ -18,7 +18,7 @@ _CHOICES = {
     "decimal": (None, ".", ","),
     "time": ("", "hours", "seconds", "ticks"),
     "clock": (None, *CLOCKS),
-    "date_order": (None, "dmy", "mdy"),
+    "date_order": (None, *DATE_ORDERS),
     "last_year": range(10_000),
 }
 

@@ -1,6 +1,7 @@
 """Turning text into numbers and dates, once its spelling is known."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 
@@ -10,11 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dendrum.encoding.cells import to_instant
+from dendrum.encoding.date_forms import MONTH, NEEDS_REWRITING, REWRITES, WEEKDAY, usual_form
 from dendrum.encoding.spelling import (
+    DATE_ORDERS,
     GROUP_MARKS,
-    MONTH,
+    MINUS,
     NUMBER,
-    WEEKDAY,
     Spelling,
     is_date,
     needs_date_order,
@@ -27,7 +29,7 @@ _PLAIN_DATE = (
     (r"(?i)(\d)(?:st|nd|rd|th)\b", r"\1"),
     (r"(\d)([A-Za-z])", r"\1 \2"),
     (r"([A-Za-z])(\d)", r"\1 \2"),
-    (r"(:\d\d) ?-(\d\d:?\d\d)$", r"\1~\2"),  # Keeps the sign of a zone from the next step.
+    (r"(:\d\d|[AP]M) ?-(\d\d:?\d\d)$", r"\1~\2"),  # Keeps the sign of a zone from the next step.
     (r"(?i)(?:[-/., ]|\bT\b)+", " "),
     ("~", "-"),
     (r" \+", "+"),
@@ -59,9 +61,9 @@ def _parse_amounts(text: pa.Array, style: Spelling, *, booleans: bool) -> np.nda
     for word, digit in (("true", "1"), ("false", "0")) if booleans else ():
         text = pc.replace_substring_regex(text, f"(?i)^{word}$", digit)
     if style.unit:
-        text = pc.replace_substring_regex(text, f" ?{re.escape(style.unit)} ?", "")
+        text = pc.replace_substring_regex(text, style.unit_pattern, r"\1\2")
     # Accountants write -7 as (7) or 7-.
-    text = pc.replace_substring_regex(text, "^\\((.+)\\)$|^(.+)-$|^\N{MINUS SIGN}(.+)$", r"-\1\2\3")
+    text = pc.replace_substring_regex(text, rf"^\((.+)\)$|^(.+)-$|^[{MINUS}](.+)$", r"-\1\2\3")
     text = pc.if_else(pc.match_substring_regex(text, f"^{NUMBER[style.decimal]}$"), text, None)
     thousands = "." if style.decimal == "," else ","
     text = pc.replace_substring_regex(text, f"[+{thousands}{GROUP_MARKS}]", "")
@@ -78,10 +80,12 @@ def parse_dates(text: pa.Array, order: str | None, *, known: bool) -> tuple[np.n
         dates = pd.to_datetime(np.asarray(cells), format=form, errors="coerce", utc=True)
         return dates.tz_localize(None).to_numpy("datetime64[us]", copy=True)
 
+    if pc.any(pc.match_substring_regex(text, NEEDS_REWRITING, ignore_case=True)).as_py():
+        text = _rewrite(text, [(f"(?i){pattern}", usual) for pattern, usual in REWRITES])
     is_iso = pc.match_substring_regex(text, r"^\d{4}-(\d\d?-\d|\d\d$)")
     dates = parse(pc.if_else(is_iso, text, None), "ISO8601")
     left = np.flatnonzero(np.isnat(dates) & np.asarray(text.is_valid()))
-    plain = _plain_dates(text.take(left))
+    plain = _rewrite(text.take(left), _PLAIN_DATE)
     # Only cells that start with the parts of a date are tried, so strays can't end the search.
     unread = np.array(pc.match_substring_regex(plain, _DATE_PARTS))
     # A column may mix formats, so each turn reads all cells that are like the first unread one.
@@ -118,8 +122,8 @@ def find_doubt(cell: str, *, dates: bool) -> str | None:
     return "decimal mark" if is_number else None
 
 
-def _plain_dates(text: pa.Array) -> pa.Array:
-    for pattern, replacement in _PLAIN_DATE:
+def _rewrite(text: pa.Array, replacements: Iterable[tuple[str, str]]) -> pa.Array:
+    for pattern, replacement in replacements:
         text = pc.replace_substring_regex(text, pattern, replacement)
     return text
 
@@ -133,16 +137,18 @@ def _find_format(plain: str, order: str | None) -> str | None:
 
 
 def is_date_in_some_order(cell: str) -> bool:
-    """Whether a cell is a real date with either the day or the month first."""
-    plain = _plain_dates(pa.array([re.sub(r"(T|,? )\d\d?:.*", "", cell)]))[0].as_py()
-    return is_date(cell) and any(_find_format(plain, order) for order in ("dmy", "mdy"))
+    """Whether a cell is a real date in any order of day, month and year."""
+    day = re.sub(r"(T|,? )\d\d?:.*", "", usual_form(cell))
+    plain = _rewrite(pa.array([day]), _PLAIN_DATE)[0].as_py()
+    return is_date(cell) and any(_find_format(plain, order) for order in DATE_ORDERS)
 
 
 def _date_formats(order: str | None) -> list[str]:
     """List the formats of dates whose parts are set apart by single spaces."""
     days = ["%d %b", "%d %B", "%b %d", "%B %d"]
-    days += {"dmy": ["%d %m"], "mdy": ["%m %d"], None: []}[order]
-    times = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p"]
+    days += {"dmy": ["%d %m"], "mdy": ["%m %d"]}.get(order or "", [])
     dates = [f"{day} {year}" for day in days for year in ("%Y", "%y")] + ["%Y %m %d"]
-    months = ["%b %Y", "%B %Y", "%m %Y"]
-    return [date + time for time in (*times, " %H:%M:%S%z") for date in dates] + months
+    dates += ["%y %m %d"] * (order == "ymd")
+    clocks = [" %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p"]
+    times = ["", *clocks, *(f"{clock}%z" for clock in clocks)]
+    return [date + time for time in times for date in dates] + ["%b %Y", "%B %Y", "%m %Y"]

@@ -3,12 +3,14 @@
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import numpy as np
 
+from dendrum.encoding.date_forms import MONTH, WEEKDAY, usual_form
 from dendrum.encoding.times import parse_time, seconds_in, to_hours
 
 # Missing in any column. "None", "unknown" and "-" are often real categories, so they are not here.
@@ -41,15 +43,18 @@ _CURRENCY = r"[A-Z]{1,2}\$|(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|Rs\.?)(?= )"
 # Any short word after a space is a unit, but only these without one: 12A and 3rd are labels.
 _MEASURE = "[kcm]?m[²³]?|[km]?g|lbs?|oz|ft|mi|m[lL]|ms|min|h|[kKMGT]B|kWh?|km/h|mph"
 _DIGITS = rf"[.,]?\d(?:[\d.,]|[{GROUP_MARKS}]\d)*(?:[eE][-+]?\d+)?"
+# Typesetters write the sign of a negative number with these.
+MINUS = "\N{MINUS SIGN}\N{EN DASH}"
 _AMOUNT = re.compile(
-    rf"[-+(\u2212]?({_SYMBOL}|{_CURRENCY}|) ?[-+(]?({_DIGITS})[-)]?"
+    rf"[-+({MINUS}]?({_SYMBOL}|{_CURRENCY}|) ?[-+(]?({_DIGITS})[-)]?"
     rf"( ?{_SYMBOL}| ?°[CF]?| [^\W\d][^\s\d]{{0,7}}|{_MEASURE})?\)?"
 )
 _LONGEST_AFFIX = 20
+# A unit is the column's if this share of its numbers have it. Cells in another unit are strays.
+_MOST_CELLS = 0.8
 _WITH_AFFIX = re.compile(rf"(\D*?)[-+]?{_DIGITS}(.*)")
 
-MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+DATE_ORDERS = ("dmy", "mdy", "ymd")
 _DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DATE = re.compile(
     r"(?!(?:\d\.\d\d?|\d\d\.\d)\.\d\d$)"  # 1.2.10 is a version.
@@ -84,7 +89,7 @@ class Spelling(NamedTuple):
     time: Literal["", "hours", "seconds", "ticks"] = ""
     # How to read a time with two parts: "h:mm" or "m:ss".
     clock: str | None = None
-    # How to read 01/02/2024: "dmy" or "mdy".
+    # How to read 01/02/03: one of `DATE_ORDERS`.
     date_order: str | None = None
     # A year of two digits is one of the hundred years up to this one.
     last_year: int = USUAL_LAST_YEAR
@@ -113,9 +118,18 @@ class Spelling(NamedTuple):
                 numbers.append(float(self.from_seconds(np.array(parse_time(marker, self.clock)))))
         return tuple(filter(math.isfinite, numbers))
 
+    @property
+    def unit_pattern(self) -> str:
+        """Matches the unit before or after a number, with any sign beside it in a group.
+
+        Inside a number it is no unit: 2h50 is not 250 hours.
+        """
+        unit = re.escape(self.unit) + "?" * _is_plural(self.unit)
+        return f"^([-+({MINUS}]?) ?{unit} ?| ?{unit}([-)]?)$"
+
     def without_unit(self, cell: str) -> str:
         """A cell's text less the column's unit."""
-        return tidy(cell).replace(self.unit, "").strip()
+        return re.sub(self.unit_pattern, r"\1\2", tidy(cell))
 
     def from_seconds(self, seconds: np.ndarray) -> np.ndarray:
         """Durations in the column's own unit."""
@@ -159,17 +173,21 @@ def is_amount(text: str) -> bool:
 
 def is_date(text: str) -> bool:
     """Whether text has the shape of a date."""
-    return bool(_DATE.fullmatch(text))
+    return bool(_match_date(text))
+
+
+def _match_date(text: str) -> re.Match[str] | None:
+    return _DATE.fullmatch(text) or _DATE.fullmatch(usual_form(text))
 
 
 def is_month(text: str) -> bool:
     """Whether text has the shape of 2024-03, 03/2024 or March 2024."""
-    return bool(_WHOLE_MONTH.fullmatch(text))
+    return bool(_WHOLE_MONTH.fullmatch(usual_form(text)))
 
 
 def needs_date_order(text: str) -> bool:
     """Whether text has the shape of 01/02/2024."""
-    match = _DATE.fullmatch(text)
+    match = _match_date(text)
     return bool(match and match[1])
 
 
@@ -189,35 +207,50 @@ def find_decimal(sample: list[str]) -> str | None:
 
 
 def find_unit(sample: list[str]) -> str:
-    """Return the one unit that stands beside a column's numbers, if there is one."""
-    units = [(match[1] + (match[3] or "")) for match in map(_AMOUNT.fullmatch, sample) if match]
-    named = {unit.strip() for unit in units} - {""}
-    if len(named) != 1:
-        return ""
-    unit = named.pop()
+    """Return the unit that stands beside a column's numbers, if there is one."""
+    matches = filter(None, map(_AMOUNT.fullmatch, sample))
+    units = [(match[1] + (match[3] or "")).strip() for match in matches]
+    unit = _usual(list(filter(None, units)))
+    if re.fullmatch(_SYMBOL, unit):
+        return unit
     # A word beside only some numbers changes their meaning, as in "5 plus".
-    return unit if re.fullmatch(_SYMBOL, unit) or (all(units) and len(units) > 1) else ""
+    return _usual(units) if len(units) > 1 else ""
 
 
 def find_affix(sample: list[str]) -> str:
-    """Return a short text that all cells have before their number, or after it, with its space.
+    """Return a short text that most cells have before their number, or after it, with its space.
 
     It may be a unit, as in "kr 5" and "5 sq ft", but also part of a label, as in "Room 5".
     """
-    matches = list(map(_WITH_AFFIX.fullmatch, sample))
-    affixes = {match.groups() for match in matches if match}
-    if len(sample) < 2 or len(affixes) != 1 or not all(matches):
+    matches = list(filter(None, map(_WITH_AFFIX.fullmatch, sample)))
+    if len(matches) < 2 or 2 * len(matches) <= len(sample):
         return ""
-    before, after = affixes.pop()
-    affix = "" if before and after else before + after
+    affix = _usual(["" if match[1] and match[2] else match[1] + match[2] for match in matches])
     # Taking a sign, a mark or a digit out of the cells would change their numbers.
     is_part_of_number = re.fullmatch(r"[-+.,eE\d ]*", affix)
     return "" if is_part_of_number or len(affix) > _LONGEST_AFFIX else affix
 
 
+def is_like_unit(affix: str) -> bool:
+    """Whether an affix is like " sq ft", and unlike " Main Street" or " people liked this"."""
+    return bool(re.fullmatch(r" \S+( [^\sA-Z]+)?", affix))
+
+
+def _usual(units: list[str]) -> str:
+    """The unit that most cells have, if there is one. "1 year" counts for "years"."""
+    plurals = {unit[:-1]: unit for unit in units if _is_plural(unit)}
+    commonest = Counter(plurals.get(unit, unit) for unit in units).most_common(1)
+    return next((unit for unit, count in commonest if count >= _MOST_CELLS * len(units)), "")
+
+
+def _is_plural(unit: str) -> bool:
+    # Without their s, "ms" and "m/s" are other units.
+    return bool(re.search("[a-z]{2}s$", unit))
+
+
 def find_date_order(values: Iterable[str]) -> str | None:
     """Return the order of day and month that a column proves: 31/01 does, and 02/01 doesn't."""
-    for match in map(_DATE.fullmatch, values):
+    for match in map(_match_date, values):
         if match and match[1] and int(match[1]) and int(match[3]):
             if int(match[3]) > 12:
                 return "mdy"

@@ -15,7 +15,7 @@ from dendrum.encoding.columns import count_ticks, marker_instants, to_numbers
 from dendrum.encoding.levels import NO_LEVEL, UNSEEN, LevelFinder
 from dendrum.encoding.parsing import find_doubt
 from dendrum.encoding.sources import from_arrow
-from dendrum.encoding.spelling import PLAIN, tidy
+from dendrum.encoding.spelling import DATE_ORDERS, PLAIN, tidy
 from dendrum.encoding.text import TextColumn
 from dendrum.encoding.vectors import Factor, Vector, to_factor
 from dendrum.readers.options import flag, kind_flag, quote
@@ -23,6 +23,8 @@ from dendrum.readers.sources import Block, OpenFile
 
 # A refusal offers --missing or --skip-lines only for this many strays, since each must be named.
 _MOST_MARKERS = 5
+# Any part of such a date could be its year.
+SHORT_DATE = re.compile(r"(\d\d)[-/.]\d\d[-/.](\d\d)\b")
 _SERIAL_DATE = re.compile(r"[1-6]\d{4}([.,]\d+)?")
 
 
@@ -111,6 +113,9 @@ class FileColumn(TextColumn):
         row, count = int(stray.argmax()), int(stray.sum())
         those = "it" if count == 1 else "them"
         remedies = [f"{kind_flag(self.name, kind)} to treat {those} as missing"]
+        if may_retype and pd.isna(values).all():
+            # Training refuses a column that has nothing but strays.
+            remedies = [f"{kind_flag(self.name, 'text')} to leave the column out"]
         if len(strays) <= _MOST_MARKERS:
             remedies.insert(0, f"{flag('missing', self.cell(row))} if it always means missing")
         if count <= _MOST_MARKERS and self.noun == "line":
@@ -122,6 +127,12 @@ class FileColumn(TextColumn):
         if kind != "numeric" and _SERIAL_DATE.fullmatch(self.cell(row)):
             problem += " A spreadsheet saves a date so unless its cell is formatted as one."
         raise self._refusal(row, problem, remedies, may_retype)
+
+    def with_decimal(self, mark: str) -> "FileColumn":
+        """The same cells, to be read with this decimal mark."""
+        other = FileColumn(self.name, self.array, self.lines, self.noun)
+        other.spelling = self.spelling._replace(decimal=mark)
+        return other
 
     def strays(self, kind: str) -> np.ndarray:
         """A mask of the rows that hold something other than a number, or other than a date."""
@@ -184,7 +195,8 @@ class FileColumn(TextColumn):
                 is_settled = self.spelling.date_order if dates else self.spelling.decimal
                 if is_settled and self.spelling.drop_strays:
                     return
-                name, choices = ("date_order", ("dmy", "mdy")) if dates else ("decimal", ".,")
+                orders = DATE_ORDERS if SHORT_DATE.match(cell) else DATE_ORDERS[:2]
+                name, choices = ("date_order", orders) if dates else ("decimal", ".,")
                 remedies = [" or ".join(flag(name, choice) for choice in choices)]
                 if is_settled:
                     remedies.append(f"{kind_flag(self.name, kind)} to treat such cells as missing")

@@ -13,7 +13,7 @@ from dendrum.encoding.levels import level_key
 from dendrum.encoding.naming import name_words
 from dendrum.encoding.spelling import USUAL_LAST_YEAR, find_affix, find_decimal, is_amount
 from dendrum.encoding.times import is_short_clock
-from dendrum.readers.columns import FileColumn
+from dendrum.readers.columns import SHORT_DATE, FileColumn
 from dendrum.readers.kinds import starts_with_number, zero_padded
 from dendrum.readers.options import Options, flag, kind_flag, quote
 
@@ -27,6 +27,8 @@ def reading_doubts(column: FileColumn, kind: str, options: Options) -> Iterator[
     if (stray := column.strays(kind)).any():
         yield describe_strays(column.name, kind, int(stray.sum()), column.show(int(stray.argmax())))
     if kind == "datetime":
+        if options.date_order is None:
+            yield from _year_first_doubts(column)
         if options.last_year is None and not column.stores_dates:
             yield from _century_doubts(column)
     elif spelling.time == "hours":
@@ -41,7 +43,11 @@ def reading_doubts(column: FileColumn, kind: str, options: Options) -> Iterator[
     elif spelling.unit == "s" and spelling.clock:
         yield f"{name} is read as seconds, so that 1:30.5 is 90.5."
     elif spelling.unit:
-        bare = [cell for cell in column.sample if spelling.unit not in cell and is_amount(cell)]
+        bare = [
+            cell
+            for cell in column.sample
+            if is_amount(cell) and spelling.without_unit(cell) == cell
+        ]
         doubt = f" Some cells lack it, such as {quote(bare[0])}." if bare else ""
         yield f"{name} is read as numbers, without the {quote(spelling.unit)}.{doubt}"
 
@@ -145,6 +151,19 @@ def _numbers_among_words(column: FileColumn, fate: str) -> Iterator[str]:
         f"{kind}, such as {column.show(int(stray.argmax()))}."
         + ("" if np.isnan(numbers).all() else remedy)
     )
+
+
+def _year_first_doubts(column: FileColumn) -> Iterator[str]:
+    """Point out dates such as 19-01-31, whose first part varies less than days do."""
+    matches = list(filter(None, map(SHORT_DATE.match, column.sample)))
+    if column.spelling.date_order != "dmy" or len(matches) < max(len(column.sample), 2):
+        return
+    firsts, lasts = ([int(match[part]) for match in matches] for part in (1, 2))
+    if 1 <= min(lasts) <= max(lasts) <= 31 and np.ptp(firsts) < np.ptp(lasts):
+        yield (
+            f"Column {quote(column.name)} has {matches[0][0]}, which is read with the day first. "
+            f"If the year is first, pass {flag('date_order', 'ymd')}."
+        )
 
 
 def _century_doubts(column: FileColumn) -> Iterator[str]:

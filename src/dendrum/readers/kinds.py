@@ -51,19 +51,25 @@ def find_kind(cells: FileColumn, stores_types: bool) -> str:
     is_stored_text = stores_types and not pa.types.is_time(cells.array.type)
     if not has_numbers or (is_stored_text and len(sample) < SAMPLE_SIZE / 2):
         return "categorical"
+    if cells.spelling.decimal is None and any("," in cell for cell in sample):
+        # 1,234 is a number with either mark. Reading the column will ask which it is.
+        cells = cells.with_decimal(".")
     numbers, stray = cells.numbers
     if not stray.any():
         return "numeric"
     strays = cells.text.filter(stray).unique()
-    if cells.spelling.decimal is None and all(
-        re.fullmatch(r"-?[\d,]+", cell) and is_amount(cell)
-        for cell in map(cells.spelling.without_unit, strays[:20].to_pylist())
-    ):
-        return "numeric"  # Such as 1,234: reading it will ask for the decimal mark.
+    if _is_scale(cells, strays):
+        return "categorical"
     readable = numbers[~np.isnan(numbers)]
     are_rare = stray.sum() <= max(1, 0.05 * len(readable)) < len(readable)
     are_markers = len(pd.unique(readable)) > 15 * len(strays)
     return "numeric" if are_rare or are_markers or _are_measurements(cells) else "categorical"
+
+
+def _is_scale(cells: FileColumn, strays: pa.Array) -> bool:
+    """Whether cells are a few steps such as "1 year", "2 years" and "10+ years"."""
+    is_few = len(cells.distinct) <= MOST_CLASSES and cells.spelling.unit.isalpha()
+    return is_few and all(re.search(r"\d", cell) for cell in strays.to_pylist())
 
 
 def _are_measurements(cells: FileColumn) -> bool:

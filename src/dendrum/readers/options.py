@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer
-from dendrum.encoding.spelling import fold
+from dendrum.encoding.spelling import DATE_ORDERS, fold
 from dendrum.encoding.times import CLOCKS
 
 KINDS = ("numeric", "categorical", "datetime", "text")
@@ -58,7 +58,7 @@ class Options:
         if self.decimal is not None:
             check_choice("decimal", self.decimal, (".", ","))
         if self.date_order is not None:
-            check_choice("date_order", self.date_order, ("dmy", "mdy"))
+            check_choice("date_order", self.date_order, DATE_ORDERS)
         if self.quotes is not None:
             self.quotes = check_flag("quotes", self.quotes)
         if self.clock is not None:

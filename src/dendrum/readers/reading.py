@@ -48,8 +48,8 @@ def read_table(
         The decimal mark. The other one then groups thousands.
     encoding : str, optional
         The encoding of a text file, if it isn't UTF-8.
-    date_order : {"dmy", "mdy"}, optional
-        How to read 01/02/2024.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        How to read 01/02/03.
     sheet : str or int, optional
         The name or position (1 is the first) of a workbook's sheet. By default the largest.
     missing : sequence of str, optional

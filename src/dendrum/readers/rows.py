@@ -8,7 +8,7 @@ of the file. Anywhere else they may be broken data, so they are an error.
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 from statistics import median_high
 from typing import NamedTuple
 
@@ -21,7 +21,9 @@ Rows = Iterator[tuple[int, list[str]]]
 
 _MOST_NOTES = 50
 _RULE = re.compile(r"[-=_*~+#:|.` \N{EN DASH}\N{EM DASH}]{3,}")
-_NOTE_START = re.compile(r"[*©†]|[#(\[].*[a-z]|(notes?|sources?|copyright)\b", re.IGNORECASE)
+_NOTE_START = re.compile(
+    r"[*©†¹²³]|[#(\[].*[a-z]|\w[)/] [a-z]|(notes?|sources?|copyright)\b", re.IGNORECASE
+)
 
 
 class Row(NamedTuple):
@@ -114,7 +116,9 @@ class Body:
         if len(numbers) < max(2, self.count(row)[0]) or 0 < numbers[0] < 1900:
             return False
         new = self.recurring(row).count(False)
-        counts_up = numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+        # Years may be five or ten apart.
+        step = numbers[1] - numbers[0] if numbers[0] and len(numbers) > 2 else 1
+        counts_up = 0 < step <= 10 and all(b - a == step for a, b in pairwise(numbers))
         return counts_up and len(self.rows) > 1 and new >= 3
 
     def describes_columns(self, row: Row) -> bool:
@@ -151,13 +155,14 @@ class Body:
         """Whether a row that can't be data is plainly no broken or half-empty row of it either."""
         position = next(index for index, cell in enumerate(row.cells) if cell)
         fits = len(row.cells) == self.width
-        if row.is_rule or (after_gap and not fits):
+        # A wider row after a gap is more likely to head the real table.
+        if row.is_rule or (after_gap and len(row.cells) < self.width):
             return True
         if position in self.prose and (fits or len(row.filled) > 1):
             return False
         is_alone = len(row.filled) == 1 and self.filled > 1
         is_prose = _is_prose(row.filled[0]) and (is_alone or not fits or self.count(row)[1] > 1)
-        return is_prose or (is_alone and after_gap and position in self.typed)
+        return is_prose or (is_alone and after_gap and (position in self.typed or self.filled > 2))
 
 
 def _is_prose(cell: str) -> bool:

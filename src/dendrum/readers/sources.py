@@ -3,6 +3,7 @@
 import csv
 import gzip
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,9 @@ HEAD_ROWS = 100
 BLOCK_CELLS = 400_000
 # The longest cell, in characters. It bounds what a quote that is never closed can swallow.
 MAX_CELL = 2**24
+_BYTE_ORDER_MARK = "\N{BYTE ORDER MARK}"
+_ENCODINGS = ("cp1252", "utf-16", "utf-16-le")
+_COMMENT = re.compile(r"#+(\s|$)|#[-=*]{3}|\s*$")
 
 
 class Block(NamedTuple):
@@ -63,10 +67,13 @@ def open_file(
                 if options.skipping.ranges:
                     covers = options.skipping.covers
                     lines = ("\n" if covers(n) else line for n, line in enumerate(lines, start=1))
-                head = list(islice(lines, (options.skip or 0) + HEAD_ROWS))
-                table = [line[: MAX_CELL // HEAD_ROWS] for line in head[options.skip :]]
+                skip = options.skip
+                if skip is None:
+                    lines, skip = _count_comments(lines, notify)
+                head = list(islice(lines, skip, skip + HEAD_ROWS))
+                table = [line[: MAX_CELL // HEAD_ROWS] for line in head]
                 separator = options.separator or find_separator(table, options, notify)
-                rows = _text_rows(chain(head, lines), separator, options, notify)
+                rows = _text_rows(chain(head, lines), skip, separator, options, notify)
                 yield _row_source(rows, options, notify, expected)._replace(separator=separator)
     except (pa.ArrowException, csv.Error, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise ValueError(f"Can't read {os.fspath(path)!r}: {error}") from error
@@ -98,22 +105,39 @@ def _open_text(path: str | os.PathLike[str], suffix: str, encoding: str | None) 
 
 def _decoded_lines(text: TextIO, encoding: str | None) -> Iterator[str]:
     try:
-        first = text.readline().removeprefix("\N{BYTE ORDER MARK}")
+        first = text.readline().removeprefix(_BYTE_ORDER_MARK)
         if "\0" in first:
             raise UnicodeError("No line of text holds a null character.")
         yield first
         yield from text
     except UnicodeError as error:
+        others = [flag("encoding", name) for name in _ENCODINGS if name != encoding]
         raise ValueError(
-            f"The file isn't {encoding or 'UTF-8'} text. Name its encoding, "
-            f"such as {flag('encoding', 'cp1252')} or {flag('encoding', 'utf-16')}, or save it as "
-            "UTF-8. If it is an archive, unpack it."
+            f"The file isn't {encoding or 'UTF-8'} text. Name its encoding, such as "
+            f"{' or '.join(others[:2])}, or save it as UTF-8. If it is an archive, unpack it."
         ) from error
 
 
-def _text_rows(lines: Iterable[str], separator: str, options: Options, notify: Notify) -> Rows:
-    skip = options.skip or 0
-    reader = split(islice(lines, skip, None), separator, quotes=options.quotes is not False)
+def _count_comments(lines: Iterator[str], notify: Notify) -> tuple[Iterator[str], int]:
+    """The same lines, and how many to skip so that opening comments don't pass for the table."""
+    read = []
+    for line in lines:
+        read.append(line)
+        if not _COMMENT.match(line):
+            break
+    # The last comment stays, since it may be the header.
+    comments = [index for index, line in enumerate(read[:-1]) if line.strip()]
+    skip = comments[-1] if len(comments) > HEAD_ROWS // 4 else 0
+    if skip:
+        notify(f"Skipped {skip:,} lines of comments above the table.")
+    return chain(read, lines), skip
+
+
+def _text_rows(
+    lines: Iterable[str], skip: int, separator: str, options: Options, notify: Notify
+) -> Rows:
+    """The rows in some lines, above which ``skip`` others were left out."""
+    reader = split(lines, separator, quotes=options.quotes is not False)
     line, spanned = skip + 1, False
     try:
         for cells in reader:
@@ -231,25 +255,32 @@ def _without_empty(rows: Rows, skipping: Skipping, notify: Notify) -> Rows:
 def _blocks(rows: Rows, layout: Layout, options: Options, notify: Notify) -> Iterator[Block]:
     width, skipping = len(layout.names), options.skipping
     # Files that were joined end to end repeat their header. In one column, that may be a label.
-    header = layout.header.cells if layout.header and skipping.guess and width > 1 else None
+    header = layout.header.cells if layout.header and skipping.guess and width > 1 else []
+    last_name = header[-1] if header else None
     ragged: list[int] = []
     repeats: list[int] = []
     # One flat list: a list for each row would keep the garbage collector busy.
     cells: list[str] = []
     lines: list[int] = []
     for line, row in rows:
-        if row == header and layout.body.has_only_words(Row(line, row).tidied()):
+        if (
+            row[-1] == last_name
+            and _repeats(row, header)
+            and layout.body.has_only_words(Row(line, row).tidied())
+        ):
             repeats.append(line)
             continue
         if len(row) != width and skipping.ragged:
             ragged.append(line)
             continue
         if len(row) != width:
+            # Details above a table may be many, but are seldom as wide as it is.
+            skip = flag("skip", line - 1) if len(row) > 1.5 * width else "--skip (skip=)"
             raise ValueError(
                 f"Expected {width} cells but found {len(row)} on {Row(line, row)}. Mend that "
                 "line (a cell that holds the separator needs quotes), or pass "
                 f"{_also_skip(options, 'ragged')} to leave out all such lines. If the table's "
-                "layout was misjudged, pass --separator (separator=) or --skip (skip=)."
+                f"layout was misjudged, pass --separator (separator=) or {skip}."
             )
         if len(cells) >= BLOCK_CELLS:
             yield _block(cells, lines, width)
@@ -266,6 +297,11 @@ def _blocks(rows: Rows, layout: Layout, options: Options, notify: Notify) -> Ite
         notify(f"Skipped {last}, which looks like a total.")
         del cells[-width:], lines[-1]
     yield _block(cells, lines, width)
+
+
+def _repeats(row: list[str], header: list[str]) -> bool:
+    """Whether a row is the header again, perhaps after the byte-order mark of a joined file."""
+    return row[1:] == header[1:] and (row[0] == header[0] or row[0].startswith(_BYTE_ORDER_MARK))
 
 
 def _block(cells: list[str], lines: list[int], width: int) -> Block:

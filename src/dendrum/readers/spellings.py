@@ -16,6 +16,7 @@ from dendrum.encoding.spelling import (
     find_decimal,
     find_unit,
     is_amount,
+    is_like_unit,
     last_year_for,
 )
 from dendrum.encoding.times import find_clock, holds_lap_times, holds_times
@@ -41,7 +42,7 @@ def spell_training(
         is_time = holds_times(sample) and not holds_lap_times(sample)
         unit = "" if is_time else _choose_unit(sample, forced.get(column.name) == "numeric")
         # With a rare unit, the cells didn't look like numbers when the marks were sought.
-        own = find_decimal([cell.replace(unit, "").strip() for cell in sample]) if unit else None
+        own = find_decimal(list(map(Spelling(unit=unit).without_unit, sample))) if unit else None
         column.spelling = column.spelling._replace(
             decimal=options.decimal or own or mark or guess or _MARK_OF_MONEY.get(unit),
             unit=unit,
@@ -105,11 +106,11 @@ def guess_last_year(short_years: np.ndarray, this_year: int) -> int:
 
 
 def _choose_unit(sample: list[str], is_numeric: bool) -> str:
-    """Words after every number are a unit. Other text is one only if the user asks for numbers."""
+    """A word or two after the numbers are a unit. Other text is one only on request."""
     if holds_lap_times(sample):
         return "s"
     affix = find_affix(sample)
-    return find_unit(sample) or (affix.strip() if is_numeric or affix.startswith(" ") else "")
+    return find_unit(sample) or (affix.strip() if is_numeric or is_like_unit(affix) else "")
 
 
 def _find_marks(columns: list[FileColumn], separator: str | None) -> list[str | None]:

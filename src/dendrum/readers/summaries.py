@@ -1,4 +1,4 @@
-"""Notices about rows that sum up other rows. They look like data, so they are never left out."""
+"""Notices about totals and headings among the rows. They could be data, so they are kept."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -21,23 +21,40 @@ _MOST_LISTED = 10
 def summary_doubts(
     columns: list[FileColumn], frame: pd.DataFrame, ignored: Collection[str]
 ) -> Iterator[str]:
-    """Point out rows that are labelled as totals, or that hold the sums of the other rows."""
-    lines, noun = columns[0].lines, columns[0].noun
+    """Point out rows that are labelled as totals, hold the sums of the others, or head them."""
     kinds = {name: dtype.kind for name, dtype in frame.dtypes.items()}
     amounts = [name for name, kind in kinds.items() if kind in "if" and name not in ignored]
-    rows = _rows_of_sums([frame[name] for name in amounts])
+    totals = _rows_of_sums([frame[name] for name in amounts])
     for column in columns:
         if kinds[column.name] == "O":
-            rows.update(_labelled_rows(column))
-    if not rows:
-        return
-    places = lines[sorted(rows)].tolist()
-    more = f" and {len(rows) - 1:,} more look like totals" if len(rows) > 1 else ""
-    notice = f"{noun.capitalize()} {places[0]}{more or ' looks like a total'} of other rows."
+            totals.update(_labelled_rows(column))
+    if totals:
+        yield _describe(columns[0], totals, "a total of other rows", "totals of other rows")
+    if kinds[columns[0].name] == "O" and (headings := _lone_labels(frame) - totals):
+        yield _describe(columns[0], headings, "a heading or a note", "headings or notes")
+
+
+def _describe(column: FileColumn, rows: set[int], one: str, many: str) -> str:
+    places = column.lines[sorted(rows)].tolist()
+    likeness = f"and {len(rows) - 1:,} more look like {many}" if places[1:] else f"looks like {one}"
+    notice = f"{column.noun.capitalize()} {places[0]} {likeness}."
     if len(rows) > _MOST_LISTED:
-        yield f"{notice} They are read as data, so take them out of the file if they are not."
-    else:
-        yield f"{notice} If so, pass {flag('skip_lines', ','.join(map(str, places)))}."
+        return f"{notice} They are read as data, so take them out of the file if they are not."
+    return f"{notice} If so, pass {flag('skip_lines', ','.join(map(str, places)))}."
+
+
+def _lone_labels(frame: pd.DataFrame) -> set[int]:
+    """The few rows that have a label of their own in the first column, and nothing else."""
+    if frame.shape[1] < 3:
+        return set()
+    labels = frame.iloc[:, 0]
+    is_lone = labels.notna().to_numpy(copy=True)
+    for name in frame.columns[1:]:
+        is_lone &= frame[name].isna().to_numpy()
+        if not is_lone.any():
+            return set()
+    is_lone &= ~labels.isin(labels[~is_lone]).to_numpy()
+    return set(np.flatnonzero(is_lone).tolist()) if is_lone.mean() < 0.25 else set()
 
 
 def _rows_of_sums(columns: list[pd.Series]) -> set[int]:
