@@ -168,6 +168,8 @@ def test_na_is_a_category_where_gaps_are_empty(save):
         ("Unnamed: 0", [4, 2, 9], "saved row index"),
         ("index", [4, 2, 9], "identifier"),
         ("n", range(1, 21), "saved row index"),
+        ("ID", [*range(100, 900, 7), "15A"], "identifier"),
+        ("subject", [*range(100, 140), "207a"] * 3, None),
         ("PassengerId", [17, 4, 9], "identifier"),
         ("v", [f"K-{i}" for i in range(20)], "identifier"),
         ("v", [f"it was {i} times better" for i in range(20)], "free text"),

@@ -14,7 +14,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from dendrum.encoding.cells import Level
 from dendrum.encoding.columns import Column
 from dendrum.encoding.matrices import Matrix
-from dendrum.encoding.naming import is_id_name, name_words
+from dendrum.encoding.naming import SUBJECTS, names_subjects
 from dendrum.encoding.notices import DataWarning, warn
 from dendrum.encoding.schema import Schema
 from dendrum.encoding.sources import open_source
@@ -36,10 +36,8 @@ _CONVERSIONS = {
     "dates": "pandas.to_datetime and its format",
     "times": "pandas.to_timedelta",
 }
-_SUBJECTS = "patient|subject|participant|respondent|person|customer|client|user"
-_SUBJECT_NAME = re.compile(rf"({_SUBJECTS}) ?(id|no|nr|number|code)?")
 # A quick test that lets most names skip the exact one.
-_MAY_NAME_GROUPS = re.compile(rf"id|{_SUBJECTS}")
+_MAY_NAME_GROUPS = re.compile(rf"id|{SUBJECTS}")
 
 
 class Finding(NamedTuple):
@@ -107,11 +105,6 @@ def _check_groups(schema: Schema, matrix: Matrix) -> Iterator[Finding]:
         for position, name in enumerate(names):
             if _MAY_NAME_GROUPS.search(name.lower()) and names_subjects(name):
                 yield from check_repeats(name, matrix[:, position])
-
-
-def names_subjects(name: str) -> bool:
-    """Whether a column's name is like "id", "patient" or "customer_no"."""
-    return is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name_words(name)))
 
 
 def check_repeats(name: str, codes: np.ndarray) -> Iterator[Finding]:

@@ -12,6 +12,8 @@ from dendrum._parameters import ParameterError, is_integer
 
 _MOST_LISTED = 20
 _ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$")
+SUBJECTS = "patient|subject|participant|respondent|person|customer|client|user"
+_SUBJECT_NAME = re.compile(rf"({SUBJECTS}) ?(id|no|nr|number|code)?")
 
 
 def categorical_mask(chosen: Any, labels: list[str] | None, width: int) -> list[bool] | None:
@@ -83,6 +85,11 @@ def name_words(name: str) -> str:
 def is_id_name(name: str) -> bool:
     """Whether a column's name says that it holds identifiers."""
     return bool(_ID_NAME.search(name_words(name)))
+
+
+def names_subjects(name: str) -> bool:
+    """Whether a column's name is like "id", "patient" or "customer_no"."""
+    return is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name_words(name)))
 
 
 def listing(items: Iterable[str]) -> str:

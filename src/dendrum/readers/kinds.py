@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from dendrum.encoding.naming import is_id_name, name_words
+from dendrum.encoding.naming import is_id_name, name_words, names_subjects
 from dendrum.encoding.parsing import is_date_in_some_order
 from dendrum.encoding.spelling import DASHES, MISSING, is_amount, is_date, is_month
 from dendrum.encoding.text import SAMPLE_SIZE
@@ -58,7 +59,7 @@ def find_kind(cells: FileColumn, stores_types: bool) -> str:
     if not stray.any():
         return "numeric"
     strays = cells.text.filter(stray).unique()
-    if _is_scale(cells, strays):
+    if _are_labels(cells, strays):
         return "categorical"
     readable = numbers[~np.isnan(numbers)]
     are_rare = stray.sum() <= max(1, 0.05 * len(readable)) < len(readable)
@@ -66,10 +67,11 @@ def find_kind(cells: FileColumn, stores_types: bool) -> str:
     return "numeric" if are_rare or are_markers or _are_measurements(cells) else "categorical"
 
 
-def _is_scale(cells: FileColumn, strays: pa.Array) -> bool:
-    """Whether cells are a few steps such as "1 year", "2 years" and "10+ years"."""
-    is_few = len(cells.distinct) <= MOST_CLASSES and cells.spelling.unit.isalpha()
-    return is_few and all(re.search(r"\d", cell) for cell in strays.to_pylist())
+def _are_labels(cells: FileColumn, strays: pa.Array) -> bool:
+    """Whether strays such as "15A" among IDs, or "10+ years" on a short scale, are labels too."""
+    is_scale = len(cells.distinct) <= MOST_CLASSES and cells.spelling.unit.isalpha()
+    have_digits = pc.all(pc.match_substring_regex(strays, r"\d")).as_py()
+    return have_digits and (is_scale or names_subjects(cells.name))
 
 
 def _are_measurements(cells: FileColumn) -> bool:

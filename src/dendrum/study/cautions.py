@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from dendrum.encoding.checks import Finding, check_features, check_repeats, names_subjects
+from dendrum.encoding.checks import Finding, check_features, check_repeats
+from dendrum.encoding.naming import names_subjects
 from dendrum.readers.kinds import ROW_INDEX
 from dendrum.study.dataset import Dataset
 from dendrum.study.drift import find_drift
