@@ -5,6 +5,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import SelectFromModel
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import dendrum
 from dendrum.export import to_sklearn
@@ -44,6 +49,26 @@ def test_it_is_scikit_learns_own_and_predicts_the_same(model, y):
     assert getattr(theirs, "oob_score_", None) == getattr(model, "oob_score_", None)
     assert not hasattr(theirs, "estimators_samples_")
     assert clone(theirs).fit(X, y).n_features_in_ == 3
+
+
+@pytest.mark.parametrize("has_coder", [True, False])
+def test_a_tuned_pipeline_is_converted_whole(has_coder):
+    coder = make_column_transformer((OneHotEncoder(), ["word"]), remainder="passthrough")
+    forest = dendrum.RandomForestRegressor(3, random_state=0)
+    pipeline = make_pipeline(coder, forest) if has_coder else make_pipeline(forest)
+    rows, new = (frame.assign(word=WORDS) if has_coder else frame for frame in (X, NEW))
+    search = GridSearchCV(pipeline, {"randomforestregressor__max_depth": [1, 4]}, cv=2)
+    stored = pickle.dumps(to_sklearn(search.fit(rows, VALUES)))
+    assert b"dendrum" not in stored
+    assert_allclose(pickle.loads(stored).predict(new), search.predict(new))
+    assert type(search.best_estimator_[-1]) is dendrum.RandomForestRegressor
+
+
+def test_a_pipeline_that_would_still_need_dendrum_is_refused():
+    tree = dendrum.DecisionTreeRegressor(max_depth=2)
+    pipeline = make_pipeline(SelectFromModel(tree), clone(tree)).fit(X, VALUES)
+    with pytest.raises(ValueError, match="DecisionTreeRegressor in 'selectfrommodel__estimator'"):
+        to_sklearn(pipeline)
 
 
 @pytest.mark.parametrize("fields", [{"renamed": "feature"}, {"threshold": "impurity"}])

@@ -59,20 +59,27 @@ def exportable(model: Any, export: str, *, every_kind: bool = False) -> Any:
 
     Most exports take only trees and forests, and not ``every_kind`` of model.
     """
+    model = winner(model)
     if isinstance(model, AutoForest) and not every_kind:
         raise ExportError(
             f"{export} only averages trees, so it can't express an AutoForest's added columns and "
             "blend. Use to_onnx or dendrum.save, and dendrum.inspection.shap_values to explain it."
         )
     others = (AutoForest, LinearClassifier, EncodedLinear) if every_kind else ()
-    kinds = (TreeModel, OOBSearch, *others)
-    if not isinstance(model, kinds):
+    if not isinstance(model, (TreeModel, *others)):
         takes = "trees, forests and linear models" if every_kind else "trees and forests"
         raise ExportError(f"{export} takes Dendrum's {takes}, not a {type(model).__name__}.")
     if isinstance(model, RandomTreesEmbedding) and export != "to_matrix":
         raise ExportError(f"{export} exports predictions, and a RandomTreesEmbedding makes none.")
     check_is_fitted(model)
-    return model.best_estimator_ if isinstance(model, OOBSearch) else model
+    return model
+
+
+def winner(model: Any) -> Any:
+    """The best model of a search, ours or scikit-learn's. Any other model stands for itself."""
+    if isinstance(model, OOBSearch):
+        check_is_fitted(model)
+    return getattr(model, "best_estimator_", model)
 
 
 def refuse_quantiles(model: Any, form: str) -> None:
@@ -119,9 +126,8 @@ def describe(model: Any) -> dict[str, Any]:
 
 def labels_of(model: Any) -> list[Any]:
     """The classes of each output. A regression has none."""
-    return (
-        record_of(model).classes if isinstance(model, TreeModel | AutoForest) else [model.classes_]
-    )
+    is_linear = isinstance(model, LinearClassifier | EncodedLinear)
+    return [model.classes_] if is_linear else record_of(model).classes
 
 
 def level_positions(model: TreeModel, index: int) -> dict[int, Floats]:

@@ -1,16 +1,24 @@
 """Trees and forests as scikit-learn's own, for skl2onnx and for machines without Dendrum."""
 
 import warnings
+from copy import copy, deepcopy
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.pipeline import Pipeline
 
-from dendrum._fitted import record_of
+from dendrum._fitted import Estimator, record_of
 from dendrum._parameters import is_integer
 from dendrum.engine.predict.traversal import predict
-from dendrum.export._models import ExportError, exportable, refuse_decision, refuse_quantiles
+from dendrum.export._models import (
+    ExportError,
+    exportable,
+    refuse_decision,
+    refuse_quantiles,
+    winner,
+)
 from dendrum.trees.bridge.private import forget_draws, with_nodes
 from dendrum.trees.bridge.registration import own_class
 from dendrum.trees.bridge.thresholds import Float32View, find_obstacles
@@ -38,13 +46,13 @@ def to_sklearn(model: Any) -> Any:
 
     Parameters
     ----------
-    model : tree, random forest, extra trees or OOBSearch
-        Fitted.
+    model : tree, random forest or extra trees
+        Fitted. It may be the last step of a ``Pipeline``, and a search stands for its best model.
 
     Returns
     -------
     estimator
-        A fitted scikit-learn tree or forest.
+        A fitted scikit-learn tree or forest, or a copy of the pipeline that ends in one.
 
     Raises
     ------
@@ -59,6 +67,8 @@ def to_sklearn(model: Any) -> Any:
     >>> type(theirs).__module__.split(".")[0], theirs.predict([[0.9]]).tolist()
     ('sklearn', [30.0])
     """
+    if isinstance(winner(model), Pipeline):
+        return _convert_pipeline(winner(model))
     model = exportable(model, "to_sklearn")
     refuse_quantiles(model, "scikit-learn's forest")
     refuse_decision(model, "scikit-learn's forest", has_labels=True)
@@ -73,6 +83,20 @@ def to_sklearn(model: Any) -> Any:
         raise _unknown_version()
     if record.schema.names is not None:
         converted.feature_names_in_ = record.schema.names.copy()
+    return converted
+
+
+def _convert_pipeline(pipeline: Pipeline) -> Pipeline:
+    *earlier, (name, last) = pipeline.steps
+    # The parameters hold the steps, and any estimator that is nested in one.
+    for place, part in pipeline[:-1].get_params().items():
+        if isinstance(part, Estimator):
+            raise ExportError(
+                f"to_sklearn converts only a pipeline's last step, so the {type(part).__name__} "
+                f"in {place!r} would still need Dendrum. Use scikit-learn's own class there."
+            )
+    converted = copy(pipeline)
+    converted.steps = [*deepcopy(earlier), (name, to_sklearn(last))]
     return converted
 
 
