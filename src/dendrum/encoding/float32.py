@@ -71,8 +71,10 @@ def _judge(sample: Floats) -> NDArray[np.int8]:
     is_float32 = exact.all(axis=0) & (sample > np.floor(sample)).any(axis=0)
     precision = np.where(is_float32, FLOAT32, np.where(is_long, FLOAT64, DECIMAL)).astype(np.int8)
 
-    # One pair of values may meet in float32 by chance, but two show a cluster.
-    merged = ((gaps > 0) & (rounded[1:] == rounded[:-1])).sum(axis=0) > 1
+    # Two rows may meet in float32 by chance. Two pairs, or a third row there, show a cluster.
+    pairs = ((gaps > 0) & (rounded[1:] == rounded[:-1])).sum(axis=0)
+    triples = (sample[2:] > sample[:-2]) & (rounded[2:] == rounded[:-2])
+    merged = (pairs > 1) | triples.any(axis=0)
     crowded = (2 * narrow.sum(axis=0) > n_gaps) & ~exact.all(axis=0)
     for column in np.flatnonzero(merged | crowded):
         # Short decimals, such as 37.001, can be told from their float32 however close they lie.

@@ -84,6 +84,21 @@ def test_treelite_and_scikit_learn_predict_the_same(name, dtype):
     assert_allclose(answers(to_sklearn(model), rows), expected)
 
 
+@pytest.mark.parametrize("name", ["DecisionTreeRegressor", "RandomForestRegressor"])
+@pytest.mark.parametrize("scale", [1, 3, np.pi * 1e4])
+def test_rows_halfway_between_two_training_rows(name, scale):
+    model = fit(name, X / scale)
+    assert_array_equal(to_sklearn(model).apply(NEW / scale), model.apply(NEW / scale))
+
+
+@pytest.mark.parametrize("search", ["exact", "histogram"])
+@pytest.mark.parametrize("values", [(0.1, 0.4, 0.7), (0.6, 0.7, 0.8), (-0.3, -0.2, -0.1)])
+def test_a_row_halfway_goes_left_as_the_threshold_says(search, values):
+    rows = np.array(values)[:, np.newaxis]
+    model = dendrum.DecisionTreeRegressor(split_search=search).fit(rows[::2], [0, 1])
+    assert model.predict(rows).tolist() == [0, 0, 1]
+
+
 def test_float32_columns_beside_float64_ones():
     frame, new = (pd.DataFrame(rows).astype({0: "f4", 2: "f4"}) for rows in (X, NEW))
     model = fit("RandomForestRegressor", frame)
@@ -146,7 +161,10 @@ def test_the_rows_that_forestci_redraws_are_the_real_ones(tmp_path):
         )
 
 
-@pytest.mark.parametrize("column", [pd.Categorical(LABELS), pd.to_datetime(VALUES, unit="D")])
+@pytest.mark.parametrize(
+    "column",
+    [pd.Categorical(LABELS), pd.to_datetime(VALUES, unit="D"), pd.to_timedelta(VALUES, unit="D")],
+)
 def test_categories_and_dates_stop_the_tools(column):
     model = fit("RandomForestRegressor", pd.DataFrame({"x": X[:, 1], "odd": column}))
     message = "splits of 'odd'.*inspection.shap_values"
@@ -160,7 +178,9 @@ def test_categories_and_dates_stop_the_tools(column):
     with pytest.raises(ValueError, match=r"splits of 'odd'.*to_onnx"):
         to_sklearn(model)
     assert model[0].tree_.node_count > 1
-    assert estimator_html_repr(model)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        assert estimator_html_repr(model[0])
+    assert not caught
 
 
 STEPS = np.arange(100)
@@ -177,6 +197,7 @@ STEPS = np.arange(100)
         STEPS * 1e300,
         STEPS * 1e-50,
         np.where(abs(STEPS - 50) < 12, 50 + STEPS * 1e-9, STEPS),
+        np.repeat([0, 1, 2, 2 + 1e-10, 3, 4], [20, 20, 10, 10, 20, 20]),
     ],
 )
 def test_cuts_finer_than_float32(name, x, tmp_path):
