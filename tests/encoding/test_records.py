@@ -36,6 +36,8 @@ def test_every_form_of_a_row_is_matched_by_name(names):
     records = frame.to_dict("records")
     for X in (records, tuple(records), frame.to_dict("list"), dict(frame.items())):
         assert_array_equal(schema.encode(X), matrix)
+    for X in ([row for _, row in frame.iterrows()], list(frame.itertuples())):
+        assert_array_equal(schema.encode(X), matrix)
     for row, record in enumerate(records):
         for X in (record, frame.iloc[row], FRAME[names].iloc[row], frame.iloc[[row]]):
             assert_array_equal(schema.encode(X), matrix[[row]])

@@ -1,4 +1,4 @@
-"""Rows that name their own cells: a dict, a list of dicts, a dict of columns or a pandas Series."""
+"""Rows that name their own cells: dicts, pandas Series and named tuples, or a dict of columns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -68,7 +68,12 @@ def open_records(X: Any, names: list[str] | None) -> Records | None:
     attrs = None
     if is_named_row(X, names):
         X, attrs = as_dict(X), X.attrs
-    is_list = isinstance(X, list | tuple) and len(X) > 0 and isinstance(X[0], Mapping)
+    is_list = isinstance(X, list | tuple) and len(X) > 0
+    if is_list and is_named_row(X[0], names):
+        X, attrs = [as_dict(row) if is_pandas_series(row) else row for row in X], X[0].attrs
+    elif is_list and names and set(names) <= set(getattr(X[0], "_fields", ())):
+        X = [row._asdict() if hasattr(row, "_asdict") else row for row in X]
+    is_list = is_list and isinstance(X[0], Mapping)
     # One of SciPy's sparse formats is a dict.
     if not (is_list or isinstance(X, Mapping)) or issparse(X):
         return None
@@ -81,7 +86,7 @@ def open_records(X: Any, names: list[str] | None) -> Records | None:
         raise ValueError("The model's columns repeat a name, so a dict can't hold them.")
     if is_list:
         rows = [_pick(row, names, f"Row {at} of X") for at, row in enumerate(X)]
-        return Records(names, [list(column) for column in zip(*rows, strict=True)])
+        return Records(names, [list(column) for column in zip(*rows, strict=True)], attrs)
     values = _pick(X, names, "X")
     lengths = {len(value) if _is_column(value) else None for value in values}
     if len(lengths) > 1:
@@ -91,13 +96,13 @@ def open_records(X: Any, names: list[str] | None) -> Records | None:
 
 def _pick(row: Any, names: list[str], subject: str) -> list[Any]:
     if not isinstance(row, Mapping):
-        raise TypeError(f"{subject} is a {type(row).__name__}, but the first row is a dict.")
+        raise TypeError(f"{subject} is a {type(row).__name__}, but the first row names its cells.")
     # A frame's labels may be numbers, which a model remembers as text.
     keys = {str(key): key for key in row}
     if absent := [name for name in names if name not in keys]:
         raise ValueError(
             f"{subject} is missing {len(absent)} column(s) that the model was fitted on: "
-            f"{listing(map(repr, absent))}. Its keys are {listing(map(repr, row))}. "
+            f"{listing(map(repr, absent))}. Its keys are {listing(map(repr, row)) or 'none'}. "
             "For a value that is not known, pass None."
         )
     return [row[keys[name]] for name in names]
