@@ -32,10 +32,21 @@ def test_levels_stay_text(forest):
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("Average probability of no", r"\$a\$")
 
 
+def test_durations_are_shown_in_their_own_units():
+    waits = pd.DataFrame({"wait": pd.to_timedelta(["-90min", "0.25s", "61.5s", "48D", None])})
+    tree = dendrum.DecisionTreeRegressor().fit(waits, [1, 2, 3, 4, 5])
+    found = inspection.partial_dependence(tree, waits, "wait")
+    np.testing.assert_array_equal(found.grid, waits["wait"])
+    ax = plot.partial_dependence(found)
+    assert (ax.get_xlabel(), ax.lines[0].get_xdata()[-1]) == ("wait, in days", 48)
+    shown = inspection.shap_values(tree, waits).to_explanation().display_data.ravel().tolist()
+    assert shown == ["-1:30:00", "0.25 s", "0:01:01.5", "48 days", "missing"]
+
+
 def test_training_rows_are_shown_out_of_bag(forest):
     ax = plot.calibration(forest, X, Y, bins=7)
     true, said = calibration_curve(Y == "yes", forest.oob_decision_function_[:, 1], n_bins=7)
-    assert_allclose(ax.lines[0].get_xydata(), np.c_[said, true], atol=0.05)
+    assert_allclose(ax.lines[0].get_xydata(), np.c_[said, true])
     assert ax.get_xlabel() == "Out-of-bag probability of yes"
     with pytest.raises(ValueError, match="training rows"):
         plot.calibration(dendrum.RandomForestClassifier(3).fit(X, Y), X, Y)

@@ -16,6 +16,7 @@ from dendrum.export._models import ExportError, describe, exportable, labels_of,
 from dendrum.linear.encoded import EncodedLinear
 from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.estimators.base import TreeModel
+from dendrum.trees.fitted.record import decision_of
 
 if TYPE_CHECKING:
     import onnx
@@ -78,7 +79,7 @@ def _add_trees(graph: Graph, model: TreeModel | AutoForest) -> list[Any]:
         graph.add("Reshape", means, [-1, *shape], output="prediction")
         return [graph.declare("prediction", float, *shape)]
 
-    decision = record_of(model).decision
+    decision = decision_of(model)
     means = graph.add("Identity", add_scaling(graph, means, decision), output="probabilities")
     winners, ends = [], np.cumsum(forest.n_classes)
     for start, stop in zip(ends - forest.n_classes, ends, strict=True):

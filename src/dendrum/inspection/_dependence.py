@@ -35,8 +35,8 @@ class PartialDependence:
     Attributes
     ----------
     grid : ndarray of shape (n_values,)
-        The values that were tried: numbers or dates in ascending order, or a category's labels.
-        If the column has gaps, the last one is missing: NaN, NaT or None.
+        The values that were tried: numbers, dates or durations in ascending order, or a category's
+        labels. If the column has gaps, the last one is missing: NaN, NaT or None.
     average : ndarray of shape (n_values,) or (n_values, n_classes)
         The average prediction at each. The last axis has the probabilities of the classes, or the
         outputs of a regression, and is left out if a regression has only one.
@@ -105,6 +105,8 @@ def partial_dependence(
     predictions = (_predict(model, _spread(table, position, row)) for row in rows)
     average = np.array([np.average(values, axis=0, weights=weights) for values in predictions])
     grid, outputs = decode(cells[rows], column), _output_names(model, average)
+    if column.spelling.time == "seconds":
+        grid = np.round(grid * 1e6) * np.timedelta64(1, "us")
     return PartialDependence(grid, average, names[position], outputs, is_classifier(model))
 
 

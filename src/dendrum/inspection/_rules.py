@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,7 +175,18 @@ def show_value(value: float, column: Column, precision: int = 6) -> str:
     if column.kind == "datetime" and abs(value) < 9e12:
         moment = np.datetime64(round(float(value) * 1e6), "us")
         return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
+    if column.spelling.time == "seconds":
+        return _duration(value, precision)
     return _number(value, precision)
+
+
+def _duration(seconds: float, precision: int) -> str:
+    """As "48 days", "1 day, 2:30:00" or "13:05:00", which also suits a time of day."""
+    if not 60 <= abs(seconds) < 9e12:
+        return f"{_number(seconds, precision)} s"
+    text = str(timedelta(seconds=float(_number(abs(seconds), precision))))
+    text = text.rstrip("0") if "." in text else text.removesuffix(", 0:00:00")
+    return "-" * bool(seconds < 0) + text
 
 
 def _number(value: float, precision: int) -> str:

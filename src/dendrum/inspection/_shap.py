@@ -18,7 +18,9 @@ from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._shap_values import ShapValues
 from dendrum.inspection._shapley import explain, mean_values
 from dendrum.trees.auto.estimators import AutoForest
+from dendrum.trees.auto.record import FittedAuto
 from dendrum.trees.estimators.base import TreeModel, n_jobs_of
+from dendrum.trees.fitted.record import FittedTrees
 
 # The contributions that one task works out, unless a few rows alone have more.
 _TILE_CELLS = 2**20
@@ -63,13 +65,16 @@ def shap_values(forest: Any, X: Any) -> ShapValues:
 
 def explain_matrix(model: TreeModel | AutoForest, matrix: Any) -> ShapValues:
     """`shap_values` of rows that are already encoded."""
+    record: FittedTrees | FittedAuto
     if isinstance(model, AutoForest):
-        values, base = explain_auto(record_of(model), matrix, explain_forest, model.n_jobs)
+        record = record_of(model)
+        values, base = explain_auto(record, matrix, explain_forest, model.n_jobs)
     else:
-        values, base = explain_forest(record_of(model).voter, matrix, n_jobs_of(model))
-        values, base = explain_scaling(record_of(model).decision.scaling, values, base)
-    schema, classify = record_of(model).schema, bool(record_of(model).classes)
-    base_values, outputs = np.tile(base, (len(values), 1)), _output_names(model, len(base))
+        record = record_of(model)
+        values, base = explain_forest(record.voter, matrix, n_jobs_of(model))
+        values, base = explain_scaling(record.decision.scaling, values, base)
+    schema, classify = record.schema, bool(record.classes)
+    base_values, outputs = np.tile(base, (len(values), 1)), _output_names(record, len(base))
     if not classify and len(base) == 1:
         values, base_values = values[:, :, 0], base_values[:, 0]
     names = list(schema.display_names)
@@ -107,8 +112,8 @@ def explain_forest(voter: Forest, matrix: Any, n_jobs: int | None) -> tuple[Floa
     return values, bases.mean(axis=0)
 
 
-def _output_names(model: TreeModel | AutoForest, n_columns: int) -> list[Any]:
-    classes = [labels.tolist() for labels in record_of(model).labels]
+def _output_names(record: FittedTrees | FittedAuto, n_columns: int) -> list[Any]:
+    classes = [labels.tolist() for labels in record.labels]
     if len(classes) == 1:
         return classes[0]
     pairs: list[Any] = [

@@ -86,7 +86,7 @@ class ShapValues:
     def to_explanation(self) -> "shap.Explanation":
         """The values as the shap package's ``Explanation``, for its plots.
 
-        Categories and dates are shown as labels. As with shap's own result for a classifier, pick
+        Categories and times are shown as labels. As with shap's own result for a classifier, pick
         a class before plotting: ``explanation[:, :, 1]``, or ``explanation[:, :, "yes"]``.
 
         Returns
@@ -124,14 +124,17 @@ class ShapValues:
         Dates and ordered categories stay numbers in the first, so that they keep their order.
         """
         numbers = np.array(self.data.toarray() if issparse(self.data) else self.data, np.float64)
-        columns = self._schema.columns
-        if all(column.kind == "numeric" for column in columns):
+        coded = {
+            place: column
+            for place, column in enumerate(self._schema.columns)
+            if column.kind != "numeric" or column.spelling.time == "seconds"
+        }
+        if not coded:
             return numbers, None
         shown = numbers.astype(object)
-        for place, column in enumerate(columns):
-            if column.kind != "numeric":
-                distinct, rows = np.unique(numbers[:, place], return_inverse=True)
-                shown[:, place] = np.array([show_value(x, column) for x in distinct], object)[rows]
+        for place, column in coded.items():
+            distinct, rows = np.unique(numbers[:, place], return_inverse=True)
+            shown[:, place] = np.array([show_value(x, column) for x in distinct], object)[rows]
         unordered = self._schema.n_levels > 0
         return np.where(unordered, shown, numbers) if unordered.any() else numbers, shown
 

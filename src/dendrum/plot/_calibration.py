@@ -123,7 +123,8 @@ def _was_fitted_on(model: Any, X: Any) -> bool:
 
 
 def _draw(stated: Floats, came_true: Bools, weights: Floats, bins: int, ax: Axes | None) -> Axes:
-    _, steps = np.unique(np.minimum(stated * bins, bins - 1).astype(np.intp), return_inverse=True)
+    edges = np.linspace(0, 1, bins + 1)[1:-1]
+    _, steps = np.unique(np.searchsorted(edges, stated), return_inverse=True)
     totals = np.bincount(steps, weights)
     said, true = (np.bincount(steps, weights * term) / totals for term in (stated, came_true))
     # Wilson's interval, for as many rows as the weights are worth.

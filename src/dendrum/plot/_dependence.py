@@ -16,6 +16,8 @@ from dendrum.inspection._shap_values import find_output
 from dendrum.plot import _style
 from dendrum.plot._out_of_bag import is_model
 
+_UNITS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s"}
+
 
 def partial_dependence(
     model: Any,
@@ -29,7 +31,7 @@ def partial_dependence(
 ) -> Axes:
     """Draw how the average prediction changes with one column.
 
-    Numbers and dates make a curve, with a dashed line for the rows' average when the value is
+    Numbers and times make a curve, with a dashed line for the rows' average when the value is
     missing. A category has a row of dots for each level.
 
     Parameters
@@ -76,8 +78,9 @@ def partial_dependence(
         ax = _draw_levels(found.grid, averages[:, shown], ax)
         ax.set(xlabel=subject, ylabel=title)
     else:
-        ax = _draw_curves(found.grid, averages[:, shown], ax)
-        ax.set(xlabel=title, ylabel=subject)
+        grid, unit = _in_units(found.grid) if found.grid.dtype.kind == "m" else (found.grid, "")
+        ax = _draw_curves(grid, averages[:, shown], ax)
+        ax.set(xlabel=f"{title}, in {unit}" if unit else title, ylabel=subject)
         if np.isnan(found.grid[-1]):
             keys.append(Line2D([], [], color=_style.GREY, linestyle="--", linewidth=1))
             names.append("if missing")
@@ -97,6 +100,13 @@ def _choose_outputs(
     return sorted(by_change[: len(_style.PALETTE)].tolist())
 
 
+def _in_units(durations: NDArray[Any]) -> tuple[Floats, str]:
+    """Durations as numbers of the largest unit that the longest has three of, and that unit."""
+    counts = {name: durations / np.array(1, f"m8[{code}]") for name, code in _UNITS.items()}
+    unit = next((name for name in counts if (abs(counts[name]) >= 3).any()), "seconds")
+    return counts[unit], unit
+
+
 def _look(index: int, size: int = 4) -> dict[str, Any]:
     return {"color": _style.color(index), "marker": _style.marker(index), "markersize": size}
 
@@ -106,6 +116,8 @@ def _draw_levels(levels: NDArray[Any], averages: Floats, ax: Axes | None) -> Axe
     ax = _style.row_axes(ax, labels, 5.5)
     for index, values in enumerate(averages.T):
         ax.plot(values, range(len(levels)), linestyle="", **_look(index, 7))
+    # The axis is short, and prices are long.
+    ax.locator_params(axis="x", nbins=5)
     ax.grid(axis="y", alpha=0.25)
     return ax
 
