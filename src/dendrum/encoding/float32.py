@@ -18,9 +18,15 @@ _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_CELLS = 64, 8, 2**13
 _PLACES = np.arange(_SAMPLE_ROWS) * 0.6180339887498949 % 1
 # A step of float32 is about this share of the number, and never less than the second.
 _RELATIVE_STEP, _LEAST_STEP = 2**-23.5, 2.0**-149
-# A column is blurred once a step is this share of its spread. For a year of timestamps in seconds
-# it is 8e-6, and for normal numbers around zero it is 5e-8.
-_MOST_BLUR = 2e-6
+# From here on, float32 skips whole numbers.
+FIRST_GAP = 2.0**24
+# A column is blurred once a step is this share of its spread. For normal numbers around zero it is
+# 5e-8, for the logarithms of people's heights 5e-6, and for a year of timestamps 8e-6. The second
+# is for numbers past `FIRST_GAP`, and for discrete columns, where new rows often lie on a cut.
+_MOST_BLUR, _STRICT_BLUR = 2e-5, 2e-6
+# The logarithm of 1001 is nearly halfway between those of 1000 and 1002. Float32 can tell on which
+# side such a value lies if its neighbours are this many steps away.
+_SAFE_STEPS = 4096
 
 
 class Precision:
@@ -64,8 +70,12 @@ def _judge(sample: Floats) -> NDArray[np.int8]:
         gaps = sample[1:] - sample[:-1]
         n_gaps = (gaps > 0).sum(axis=0)
         steps = np.maximum(abs(sample[1:]) * _RELATIVE_STEP, _LEAST_STEP)
+        # A column whose sample repeats several values has few others.
+        is_discrete = ((gaps[1:] == 0) & (gaps[:-1] > 0)).sum(axis=0) > 1
+        is_safe = is_discrete & ~((gaps > 0) & (gaps < _SAFE_STEPS * steps)).any(axis=0)
+        most = np.where(is_discrete | (abs(sample[1:]) >= FIRST_GAP), _STRICT_BLUR, _MOST_BLUR)
         # The middle half of the values spans about half of the gaps.
-        narrow = (gaps > 0) & (steps > _MOST_BLUR * gaps * n_gaps / 2)
+        narrow = (gaps > 0) & (steps > most * gaps * n_gaps / 2)
     exact = (rounded == sample) | np.isnan(sample)
     # Whole numbers are no sign of float32, since a column of mostly zeros may hide decimals.
     is_float32 = exact.all(axis=0) & (sample > np.floor(sample)).any(axis=0)
@@ -75,7 +85,7 @@ def _judge(sample: Floats) -> NDArray[np.int8]:
     pairs = ((gaps > 0) & (rounded[1:] == rounded[:-1])).sum(axis=0)
     triples = (sample[2:] > sample[:-2]) & (rounded[2:] == rounded[:-2])
     merged = (pairs > 1) | triples.any(axis=0)
-    crowded = (2 * narrow.sum(axis=0) > n_gaps) & ~exact.all(axis=0)
+    crowded = (2 * narrow.sum(axis=0) > n_gaps) & ~exact.all(axis=0) & ~is_safe
     for column in np.flatnonzero(merged | crowded):
         # Short decimals, such as 37.001, can be told from their float32 however close they lie.
         short = shortest_decimal(rounded[:, column]) == sample[:, column]

@@ -197,6 +197,7 @@ STEPS = np.arange(100)
         STEPS * 1e300,
         STEPS * 1e-50,
         np.where(abs(STEPS - 50) < 12, 50 + STEPS * 1e-9, STEPS),
+        np.log(12_000 + STEPS // 4),
         np.repeat([0, 1, 2, 2 + 1e-10, 3, 4], [20, 20, 10, 10, 20, 20]),
     ],
 )
@@ -229,10 +230,12 @@ def test_shaps_form_warns_against_background_rows_on_timestamps():
         STEPS * 1e-10,
         1.1**STEPS * 1e9,
         RANDOM.normal(100, 15, 100),
+        np.log(160 + STEPS * 0.21),
+        np.log(100 + STEPS % 12),
     ],
 )
 def test_ordinary_columns_pass(x):
-    model = dendrum.ExtraTreesRegressor(3, random_state=0).fit(x[:, None], STEPS)
+    model = dendrum.RandomForestRegressor(3, bootstrap=False, random_state=0).fit(x[:, None], STEPS)
     assert_allclose(to_sklearn(model).predict(x[:, None]), model.predict(x[:, None]))
 
 

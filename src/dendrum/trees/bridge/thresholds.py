@@ -5,15 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrum._arrays import Floats
-from dendrum.encoding.float32 import BLURRED, DECIMAL, FLOAT32, shortest_decimal
+from dendrum.encoding.float32 import BLURRED, DECIMAL, FIRST_GAP, FLOAT32, shortest_decimal
 from dendrum.encoding.naming import listing
 from dendrum.encoding.schema import Column, Schema
 from dendrum.engine.model.forest import ANY_VALUE, LEAF, Forest
 from dendrum.trees.bridge.private import loaded_tree_class
 from dendrum.trees.fitted.tree_view import UNDEFINED, TreeView
 
-# From here on, float32 skips whole numbers.
-_FIRST_GAP = 2.0**24
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -37,7 +35,7 @@ def find_obstacles(forest: Forest, schema: Schema) -> Obstacles:
     used = set(np.unique(feature[feature != LEAF]).tolist())
     coded = {at for at, column in enumerate(schema.columns) if not _is_plain(column)}
     # Where the fit didn't look at the values, as in format 1, large thresholds are the only sign.
-    limit = _FIRST_GAP if schema.precision is None else _LARGEST
+    limit = FIRST_GAP if schema.precision is None else _LARGEST
     large = feature[(abs(threshold) >= limit) & (threshold != ANY_VALUE)]
     blurred = {*np.flatnonzero(_precision(schema) == BLURRED).tolist(), *np.unique(large).tolist()}
 

@@ -57,7 +57,7 @@ def check_splits(library: str, obstacles: Obstacles) -> None:
         message = (
             f"{library} reads a tree as thresholds on plain numbers, so it can't follow this "
             f"model's splits of {obstacles.coded} (categories, times or marked gaps). "
-            f"{_COUNTERPARTS}"
+            f"{_COUNTERPARTS} Or fit on plain numbers, with a one-hot coded column for each level."
         )
         # shap.Explainer hides the error behind one of its own, so there is a warning as well.
         _warn(message)
@@ -66,7 +66,8 @@ def check_splits(library: str, obstacles: Obstacles) -> None:
     elif obstacles.blurred:
         _warn(
             f"This model cuts {obstacles.blurred} more finely than float32, which {library} takes "
-            f"trees to use, so its results may be wrong. {_COUNTERPARTS}"
+            f"trees to use, so its results may be wrong. {_COUNTERPARTS} Or round the column as "
+            "scikit-learn does, by fitting on it as float32."
         )
 
 
