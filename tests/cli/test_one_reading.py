@@ -145,6 +145,21 @@ def test_a_duration_may_change_its_unit(run, unit):
     assert run("predict m new.parquet").frame["prediction"].tolist() == typed["y"].tolist()
 
 
+def test_labels_with_points_leave_the_decimal_mark_alone(run):
+    rows = "".join(f"1.{n}00;3.{n % 2 + 1};{n},5\n" for n in STEPS)
+    Path("t.csv").write_text("count;version;y\n" + rows * 3)
+    run("fit t.csv --target y --model tree --folds 2 --decimal , --categorical version -o m")
+    Path("new.csv").write_text("count;version\n1.200;3.1\n1.500;3.2\n")
+    assert run("predict m new.csv").frame["prediction"].tolist() == [2.5, 5.5]
+
+
+@pytest.mark.parametrize("codes", [["1.1", "1.10"], ["020", "20"], [f"{10**18}", f"{10**18 + 1}"]])
+def test_a_number_that_may_be_either_of_two_codes_gets_a_warning(codes):
+    tree = dendrum.DecisionTreeClassifier().fit(pd.DataFrame({"a": codes}), [0, 1])
+    with pytest.warns(dendrum.DataWarning, match="unseen"):
+        tree.predict({"a": float(codes[1])})
+
+
 def test_a_marker_holds_in_arrays_too(run):
     fit("command", KINDS["a marker"], "t.csv", run)
     for n_rows in (1, 50):

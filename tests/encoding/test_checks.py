@@ -44,6 +44,9 @@ def fit(X, y=Y, groups=None, **parameters):
         ("id", ROWS // 5, "60 values repeat.*groups"),
         ("PatientID", [f"P{i % 100}" for i in ROWS], "groups"),
         ("subject", ROWS % 30, "groups"),
+        ("patient_nbr", ROWS % 30, "groups"),
+        ("SUBJID", ROWS % 30, "groups"),
+        ("v", [f"{i % 50 + 100} sq ft" for i in ROWS], "numbers as text"),
     ],
 )
 def test_a_misleading_column_is_named(name, values, message):
@@ -67,6 +70,11 @@ def test_a_misleading_column_is_named(name, values, message):
 )
 def test_an_ordinary_column_gets_no_warning(name, values):
     assert not fit(X.assign(**{name: values}))
+
+
+def test_columns_with_the_same_mistake_share_a_warning():
+    text = pd.DataFrame(RANDOM.random((N, 30)).astype(str)).add_prefix("c")
+    assert re.fullmatch(r"Column 'c0' [^|]*'c1', 'c2'[^|]* and 9 more\.[^|]*", fit(text))
 
 
 def test_saying_what_is_meant_ends_the_warning():

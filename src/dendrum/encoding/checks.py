@@ -14,11 +14,11 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from dendrum.encoding.cells import Level
 from dendrum.encoding.columns import Column
 from dendrum.encoding.matrices import Matrix
-from dendrum.encoding.naming import SUBJECTS, names_subjects
+from dendrum.encoding.naming import SUBJECTS, listing, names_subjects
 from dendrum.encoding.notices import DataWarning, warn
 from dendrum.encoding.schema import Schema
 from dendrum.encoding.sources import open_source
-from dendrum.encoding.spelling import NO_VALUE, is_amount, is_date
+from dendrum.encoding.spelling import NO_VALUE, find_affix, is_amount, is_date, is_like_unit
 from dendrum.encoding.times import holds_times
 from dendrum.encoding.vectors import Factor
 
@@ -63,7 +63,14 @@ def check_features(
     X: Any, schema: Schema, matrix: Matrix, *, typed_by_user: bool, has_groups: bool
 ) -> Iterator[Finding]:
     """Run every check of the columns. With ``typed_by_user``, each category is meant as one."""
-    yield from _check_categories(X, schema, matrix, typed_by_user)
+    alike: dict[str, list[Finding]] = {}
+    for finding in _check_categories(X, schema, matrix, typed_by_user):
+        alike.setdefault(finding.title, []).append(finding)
+    # A file that was read as text has the same mistake in every column, and one warning will do.
+    for first, *others in alike.values():
+        if names := listing(repr(finding.column) for finding in others):
+            first = first._replace(problem=f"{first.problem} The same goes for {names}.")
+        yield first
     if not has_groups:
         yield from _check_groups(schema, matrix)
 
@@ -73,7 +80,8 @@ def _check_categories(
 ) -> Iterator[Finding]:
     """Find categories that are really numbers, dates or identifiers."""
     for position in np.flatnonzero(schema.n_levels > _FEW_GROUPS).tolist():
-        column, name = schema.columns[position], schema.display_names[position]
+        column = schema.columns[position]
+        name = column.name or schema.display_names[position]
         held = _find_disguise(column)
         if held and not typed_by_user and not _is_declared(X, position):
             example = column.levels[len(column.levels) // 2]
@@ -189,6 +197,8 @@ def _find_disguise(column: Column) -> str | None:
         return "dates"
     if is_many and holds_times(cells):
         return "times"
+    if is_like_unit(unit := find_affix(cells)):
+        cells = [cell.removesuffix(unit) for cell in cells]
     # A zero in front marks a code, such as a postcode.
     numbers = [cell for cell in cells if is_amount(cell) and not re.match(r"0\d", cell)]
     are_codes = any(re.fullmatch(r"0\d+", cell) for cell in cells)

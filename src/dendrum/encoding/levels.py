@@ -45,12 +45,19 @@ class LevelFinder:
         code = self.codes.get(level, UNSEEN)
         if code != UNSEEN or self._exact:
             return code
+        if not isinstance(level, str) and self._is_blurred(cell, level):
+            return UNSEEN
         text = tidy(str(level))
         if text and text in self._by_text:
             return self._by_text[text]
         if text in self._missing:
             return NO_LEVEL
         return self._by_key.get(level_key(level), UNSEEN) if self.codes else UNSEEN
+
+    def _is_blurred(self, cell: object, level: Level) -> bool:
+        """Whether a number may have been read from any of several codes, such as 1.1 and 1.10."""
+        is_rounded = isinstance(cell, float) and abs(cell) > 2**53
+        return is_rounded or self._by_key.get(level_key(level)) == UNSEEN
 
     @cached_property
     def _by_text(self) -> dict[str, int]:

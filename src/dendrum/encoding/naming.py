@@ -12,8 +12,8 @@ from dendrum._parameters import ParameterError, is_integer
 
 _MOST_LISTED = 20
 _ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$")
-SUBJECTS = "patient|subject|participant|respondent|person|customer|client|user"
-_SUBJECT_NAME = re.compile(rf"({SUBJECTS}) ?(id|no|nr|number|code)?")
+SUBJECTS = "patient|subject|participant|respondent|person|customer|client|user|subj|cust"
+_SUBJECT_NAME = re.compile(rf"({SUBJECTS}) ?(id|no|nb?r|num|number|code|key|#)?|[pu]id")
 
 
 def categorical_mask(chosen: Any, labels: list[str] | None, width: int) -> list[bool] | None:

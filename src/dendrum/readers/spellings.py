@@ -66,12 +66,19 @@ def spell_new_data(
         column.known = True
     marks, orders = _find_marks(columns, separator), _find_orders(columns)
     guess = _guess_mark(columns, separator)
-    for column, mark, order in zip(columns, marks, orders, strict=True):
+    shown = [find_decimal(column.sample) for column in columns]
+    # Only a column that had a mark in training can show that this file uses the other one. Labels
+    # such as 1.2 show nothing.
+    pairs = zip(shown, learnt, strict=True)
+    changed = _agreed([own for own, old in pairs if old.decimal not in (None, own)])
+    for column, own, mark, order in zip(columns, shown, marks, orders, strict=True):
         spelling = column.spelling
         # A file with another separator may come from another country.
         is_foreign = (separator, spelling.decimal) in ((",", ","), (";", "."))
         if separator != habits["separator"] if "separator" in habits else is_foreign:
             spelling = spelling._replace(decimal=None)
+        if spelling.decimal and not own and mark != changed:
+            mark = None
         spelling = spelling.for_new_data(mark, order, find_clock(column.sample))
         column.spelling = spelling._replace(
             decimal=options.decimal or spelling.decimal or guess,
