@@ -6,8 +6,6 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import dendrum
@@ -75,16 +73,19 @@ COLUMNS = [
     Column("a", "numeric"),
     Column("a", "numeric", spelling=Spelling(",", missing=("-999", "1.5"))),
     Column("a", "numeric", spelling=Spelling(time="hours", drop_strays=True)),
+    Column("a", "numeric", spelling=Spelling(time="seconds", missing=("0:20:00",))),
     Column("a", "categorical", (True, 20, "020", "Ulm"), spelling=Spelling(missing=("-999",))),
     Column("a", "datetime", spelling=Spelling(missing=("2024-01-31",))),
 ]
 CELLS = [None, np.nan, pd.NA, pd.NaT, True, 20, -999, 1.5, np.float32(0.1), np.inf, "", " ", "?"]
 CELLS += ["20", "-999", "1.5", "1.500", "ULM", "Kiel", "1:30", "2024-01-31", "2024-02-30"]
 CELLS += ["2024-03-01T12:00:00.25+02:00", datetime(2024, 1, 31), timedelta(minutes=20)]
+CELLS += [10**400, 1e308, -np.inf, float("nan"), np.int64(20), np.True_, np.str_("Ulm"), 20.0]
+CELLS += [pd.Timedelta("-1.5s"), pd.Timestamp("1969-07-20 20:17:40.123456789", tz="Asia/Tokyo")]
 
 
-@given(st.sampled_from(COLUMNS), st.sampled_from(CELLS))
-def test_one_row_reads_as_it_does_among_many(column, cell):
+@pytest.mark.parametrize("column", COLUMNS)
+def test_one_row_reads_as_it_does_among_many(column):
     def outcome(X):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -93,7 +94,17 @@ def test_one_row_reads_as_it_does_among_many(column, cell):
             except ValueError as error:
                 return str(error)
 
-    assert outcome({"a": cell}) == outcome({"a": [cell] * 40})
+    for cell in CELLS:
+        assert outcome({"a": cell}) == outcome({"a": [cell] * 40}), cell
+
+
+@pytest.mark.parametrize(
+    "text", ["1969-07-20 20:17:40.123456789", "2024-03-31 03:00", "1500-01-01"]
+)
+def test_a_timestamp_has_the_same_bits_alone(text):
+    frame = pd.DataFrame({"when": pd.to_datetime([text] * 40, utc=True).tz_convert("Etc/GMT-2")})
+    schema, matrix = learn_schema(frame)
+    assert schema.encode({"when": frame["when"][0]}) == matrix[0]
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ COMPLEX_MESSAGE = "Complex data not supported"
 
 _EPOCH = datetime(1970, 1, 1)
 _EPOCH_UTC = _EPOCH.replace(tzinfo=UTC)
+_NANOSECOND_YEARS = range(1678, 2262)
 
 
 def is_missing(cell: Any) -> bool:
@@ -46,6 +47,10 @@ def to_number(cell: Any) -> float:
 
 def to_instant(cell: Any) -> float:
     """A value of a column of dates as seconds, with NaN for a missing one."""
+    # pandas takes longer to subtract than a forest takes to predict a row.
+    if type(cell).__name__ == "Timestamp" and cell.year in _NANOSECOND_YEARS:
+        seconds, nanoseconds = divmod(cell.value, 10**9)
+        return seconds + nanoseconds / 1e9
     if is_missing(cell):
         return math.nan
     if isinstance(cell, np.datetime64):

@@ -40,7 +40,7 @@ from dendrum.encoding.naming import (
 from dendrum.encoding.notices import DataWarning, warn
 from dendrum.encoding.pandas_cells import only_row
 from dendrum.encoding.records import as_dict, is_named_row, open_records
-from dendrum.encoding.rows import Row, RowEncoder
+from dendrum.encoding.rows import Row, RowEncoder, stack_rows
 from dendrum.encoding.sources import Source, open_source
 from dendrum.encoding.spelling import PLAIN
 from dendrum.encoding.vectors import Factor, Vector, holds
@@ -50,7 +50,6 @@ __all__ = ["Column", "Matrix", "Schema", "learn_schema"]
 # Up to this many rows, reading cell by cell beats asking a data frame for each of its columns.
 _FEW_ROWS = 32
 _FEW_CELLS = 500
-_NEED_CARE = frozenset({None, np.inf, -np.inf})
 
 
 @dataclass(frozen=True)
@@ -98,7 +97,7 @@ class Schema:
         places = self.locate(source)
         in_hours = self._find_hours(source)
         rows = [] if in_hours else self._encode_rows(source, places)
-        if rows and (matrix := self._from_rows(rows)) is not None:
+        if rows and (matrix := stack_rows(rows)) is not None:
             return matrix
         if self._takes_matrix and not in_hours and not (rows and source.labels):
             matrix = (source if places is None else source.select(places)).matrix()
@@ -178,9 +177,9 @@ class Schema:
                 X = as_dict(X)
         try:
             if type(X) is dict:
-                return self._from_rows([self._row_encoder.encode(pick(X))])
+                return stack_rows([self._row_encoder.encode(pick(X))])
             if type(X) is list and set(map(type, X)) == {dict}:
-                return self._from_rows([self._row_encoder.encode(pick(row)) for row in X])
+                return stack_rows([self._row_encoder.encode(pick(row)) for row in X])
         except KeyError:
             pass
         return None
@@ -197,15 +196,6 @@ class Schema:
         if places is not None:
             rows = [[row[place] for place in places] for row in rows]
         return list(map(self._row_encoder.encode, rows))
-
-    def _from_rows(self, rows: list[Row]) -> np.ndarray | None:
-        """The matrix of some rows, or None unless every cell has a finite number or NaN."""
-        try:
-            if not all(map(_NEED_CARE.isdisjoint, rows)):
-                return None
-            return np.array(rows, np.float64)
-        except OverflowError:
-            return None
 
     def _find_hours(self, source: Source) -> set[str]:
         """The columns that `read_table` gave as hours, and that this model counts in seconds."""

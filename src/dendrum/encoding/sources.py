@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -152,9 +152,10 @@ class _Narwhals(Source):
         return readable(self.table.to_numpy()) if mixable else None
 
     def rows(self) -> Sequence[Sequence[Any]]:
-        # Polars cuts nanoseconds off here, so each timestamp is left to be read from its column.
+        # Polars cuts nanoseconds off here, so each time is left to be read from its column.
         return [
-            [... if type(cell) is datetime else cell for cell in row] for row in self.table.rows()
+            [... if type(cell) in (datetime, timedelta) else cell for cell in row]
+            for row in self.table.rows()
         ]
 
     def column(self, position: int) -> Any:
