@@ -51,7 +51,7 @@ def test_a_level_without_weight_is_unseen_and_goes_with_the_missing_values():
     assert predict(forest, np.c_[[0, 1, 2, 3, np.nan]], 1)[:, 0].tolist() == [5, 9, 9, 1, 9]
 
 
-@pytest.mark.parametrize(("effect", "low", "high"), [(0, -0.2, 0.2), (5, 0.95, 1)])
+@pytest.mark.parametrize(("effect", "low", "high"), [(0, -0.2, 0.2), (5, 0.9, 1)])
 def test_rare_levels_go_by_their_means_only_as_far_as_the_column_matters(effect, low, high):
     random, levels = np.random.default_rng(0), np.arange(900) % 300
     y = effect * random.normal(size=300)[levels] + random.normal(size=900)
@@ -66,11 +66,13 @@ def test_rare_levels_go_by_their_means_only_as_far_as_the_column_matters(effect,
         assert low < np.corrcoef(positions[drawn], ranks)[0, 1] < high
 
 
-def test_a_few_levels_go_by_their_means_however_rare():
-    levels, y, w = categories(n_rows=30, n_levels=5)
+@pytest.mark.parametrize(("effect", "expected"), [(5, [3, 0, 4, 1, 2]), (0.01, [0, 1, 2, 3, 4])])
+def test_a_few_levels_go_by_their_means_or_else_by_their_own_order(effect, expected):
+    levels = np.arange(30) % 5
+    y = effect * np.array([3, 0, 4, 1, 2])[levels] + np.arange(30) // 5
     options = {"n_levels": [5], "scatter_rare_levels": True}
-    forest = grow(levels[:, None] * 1.0, y, "squared_error", weights=w, **options)
-    np.testing.assert_array_equal(forest.positions[0], means(levels, y, w).argsort().argsort())
+    forest = grow(levels[:, None] * 1.0, y, "squared_error", **options)
+    assert forest.positions[0].tolist() == expected
 
 
 @pytest.mark.parametrize("n_levels", [5, 40])

@@ -118,6 +118,24 @@ def test_random_thresholds_are_uniform_in_the_values():
     assert np.quantile(thresholds[thresholds > 1], [0.25, 0.75]) == pytest.approx([3.25, 7.75], 0.1)
 
 
+@pytest.mark.parametrize("offset", [-0.5, 1e12])
+def test_random_thresholds_stay_uniform_beside_a_gross_value(offset):
+    X = np.r_[np.linspace(0, 1, 300) ** 4 + offset, 1e30][:, None]
+    forest = grow(X, X, "squared_error", "random", n_trees=800, max_depth=2)
+    thresholds = forest.routing().threshold[forest.routing().feature == 0] - offset
+    quartiles = np.quantile(thresholds[thresholds < 1], [0.25, 0.75])
+    assert quartiles == pytest.approx([0.25, 0.75], abs=0.06)
+
+
+@pytest.mark.parametrize("scale", [1, -1, 1e-40, 1e37, 1e300])
+def test_random_cuts_part_values_that_share_a_float32(scale):
+    random = np.random.default_rng(0)
+    values = random.normal(size=800)
+    X = scale * np.r_[values, values[:50] + 1e-12, values[:50] + 2e-12, 0, np.nan][:, None]
+    y = random.normal(size=len(X))
+    np.testing.assert_array_equal(predict(grow(X, y, "squared_error", "random"), X, 1)[:, 0], y)
+
+
 @pytest.mark.parametrize("kind", TARGETS)
 def test_random_cuts_of_yes_or_no_columns_equal_brute_force(kind):
     random = np.random.default_rng(0)

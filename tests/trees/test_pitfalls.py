@@ -137,10 +137,10 @@ def test_rows_of_weight_zero_have_no_effect(kind, noisy):
     assert_array_equal(model.fit(X, y, kept).apply(X), expected)
 
 
-def test_integer_weights_equal_repeated_rows_without_a_bootstrap(noisy):
+def test_integer_weights_equal_repeated_rows_in_exact_search_without_a_bootstrap(noisy):
     X, y = noisy
     weights = np.random.default_rng(0).integers(4, size=300)
-    forest = RandomForestClassifier(10, bootstrap=False, random_state=0)
+    forest = RandomForestClassifier(10, bootstrap=False, split_search="exact", random_state=0)
     expected = forest.fit(X.repeat(weights, axis=0), y.repeat(weights)).predict_proba(X)
     assert_array_equal(forest.fit(X, y, weights).predict_proba(X), expected)
 

@@ -16,6 +16,7 @@ from scipy.sparse import csc_array, issparse
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
 from dendrum._threads import ordered_map
+from dendrum.engine.simd.lanes import LANES
 
 # The most codes that 16 bits hold beside the missing one. Only exact search ever has more.
 MAX_CODES = 2**16 - 1
@@ -48,7 +49,8 @@ class DenseCodes(NamedTuple):
 class SparseCodes(NamedTuple):
     """The codes of the non-zero cells, column by column, and each column's code for zero.
 
-    The last two list the features of each row's non-zero cells.
+    ``rows`` and ``codes`` are padded for lanes. The last two list the features of each row's
+    non-zero cells.
     """
 
     starts: Longs
@@ -130,12 +132,13 @@ def _rank_sparse(matrix: Any, exact: bool, kept: Bools | None) -> tuple[SparseCo
     edges = _distinct(values, np.concatenate([[0], np.cumsum(lengths)]))
     edges = _adjust(edges, np.zeros(n_features, np.int64), exact)
 
-    codes, zeros = np.empty(matrix.nnz, np.int32), np.empty(n_features, np.int32)
+    codes, zeros = np.zeros(matrix.nnz + LANES, np.int32), np.empty(n_features, np.int32)
     _encode(matrix.data, starts, edges, codes)
     _encode(np.zeros(n_features), np.arange(n_features + 1), edges, zeros)
     by_row = matrix.astype(np.bool_).tocsr()
     cells = by_row.indptr.astype(np.int64), by_row.indices.astype(np.int32)
-    return SparseCodes(starts, matrix.indices.astype(np.int32), codes, zeros, *cells), edges
+    rows = np.pad(matrix.indices.astype(np.int32), (0, LANES))
+    return SparseCodes(starts, rows, codes, zeros, *cells), edges
 
 
 def _condense(block: Any, kept: Bools | None) -> tuple[Floats, Longs, Ints]:

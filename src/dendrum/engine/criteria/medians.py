@@ -115,7 +115,7 @@ def _median(
 
 
 @inline
-def _read(side: Longs, totals: Longs, rest: bool, index: int) -> int:
+def _read(side: Sums, totals: Sums, rest: bool, index: int) -> int:
     return totals[index] - side[index] if rest else side[index]
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._arrays import Bools, Floats
+from dendrum._arrays import Bools, Floats, Ints
 from dendrum._jit import kernel
 from dendrum.engine.binning.codes import MAX_CODES, BinnedData, DenseCodes
 from dendrum.engine.criteria.estimates import Estimate
@@ -16,7 +16,7 @@ from dendrum.engine.grow.column_wise.splitter import ColumnWise
 from dendrum.engine.grow.columns import NOT_BY_ROW, codes_by_row, open_columns
 from dendrum.engine.grow.grower import grow
 from dendrum.engine.grow.pruning import prune
-from dendrum.engine.grow.row_wise.random_cuts import MAX_SPREAD_CODES, spread_codes
+from dendrum.engine.grow.row_wise.random_cuts import RANKS, FloatCodes, float_codes
 from dendrum.engine.grow.row_wise.records import RowTable, make_row_table
 from dendrum.engine.grow.row_wise.splitter import RowWise
 from dendrum.engine.grow.row_wise.targets import MAX_COLUMNS, WEIGHT_BITS, Labels, Numbers
@@ -50,13 +50,14 @@ class Shared(NamedTuple):
     """A training set in the forms that kernels read, which all threads share.
 
     ``targets`` has a row for each output, with a class replaced by its column. A row's weight is
-    ``weight_unit`` times its entry in ``factors``, which is empty if all are alike. ``table`` is
-    None if only the column-wise search can do this fit.
+    ``weight_unit`` times its entries in ``repeats`` and in ``factors``, unless those are empty.
+    ``table`` is None if only the column-wise search can do this fit.
     """
 
     training: TrainingSet
     params: TreeParams
     targets: NDArray[Any]
+    repeats: Ints
     factors: Floats
     weight_unit: float
     table: RowTable | None
@@ -71,40 +72,53 @@ def share(training: TrainingSet, params: TreeParams) -> Shared:
         targets = np.add(training.targets.T, first_columns[:, None], dtype=np.int32, order="C")
     else:
         targets = np.array(training.targets.T, np.float64, order="C")
-    if _suits_row_wise(training, params):
-        spread = spread_codes(binned.edges) if params.search == "random" else np.empty(0, np.int32)
+    if _suits_row_wise(training, params) and (floats := _record_codes(binned, params)):
         columns = open_columns(binned, by_row, n_rows, first_positions(binned)[0])
-        table = make_row_table(binned, columns, n_rows, spread)
+        table = make_row_table(binned, columns, n_rows, floats)
     else:
         by_row = codes_by_row(binned, n_rows)
-    return Shared(training, params, targets, *_weight_factors(training), table, by_row)
+    return Shared(training, params, targets, *_split_weights(training, params), table, by_row)
 
 
 def _suits_row_wise(training: TrainingSet, params: TreeParams) -> bool:
     binned, n_classes = training.binned, training.n_classes
-    most_codes = MAX_SPREAD_CODES if params.search == "random" else MAX_CODES
     return (
         CRITERIA[params.criterion].row_wise
         and params.search != "exact"
         and not any(params.monotonic or ())
         and isinstance(binned.codes, DenseCodes)
-        and np.diff(binned.edges.starts).max() <= most_codes
         and len(binned.codes.widths) <= _MAX_FEATURES_PER_TRIED * params.max_features
         and (len(n_classes) == 1 or not any(n_classes))
         and max(len(n_classes), *n_classes) <= MAX_COLUMNS
     )
 
 
-def _weight_factors(training: TrainingSet) -> tuple[Floats, float]:
-    """The ``factors`` and the ``weight_unit`` of `Shared`."""
+def _record_codes(binned: BinnedData, params: TreeParams) -> FloatCodes | None:
+    """The codes that the row-wise search would keep, or None if the table's don't fit in them."""
+    if params.search == "random":
+        return float_codes(binned.edges)
+    return RANKS if np.diff(binned.edges.starts).max() <= MAX_CODES else None
+
+
+def _split_weights(training: TrainingSet, params: TreeParams) -> tuple[Ints, Floats, float]:
+    """The ``repeats``, the ``factors`` and the ``weight_unit`` of `Shared`."""
     weights = np.ones(1) if training.weights is None else training.weights
-    heaviest = float(weights.max())
+    heaviest, n_draws = float(weights.max()), int(training.sampling.draws.sum())
+    no_repeats, no_factors = np.empty(0, np.int32), np.empty(0)
     # Equal weights grow the very tree that no weights do.
-    if weights[weights > 0].min() == heaviest and training.sampling.draws.sum() < 2**WEIGHT_BITS:
-        return np.empty(0), heaviest
-    # Dividing by a power of two is exact, so whole weights act as repeated rows do.
+    if weights[weights > 0].min() == heaviest and n_draws < 2**WEIGHT_BITS:
+        return no_repeats, no_factors, heaviest
+    # Scaled weights would round their logarithms, and so break ties, unlike repeated rows.
+    if _acts_as_repeats(training.weights, params) and heaviest * n_draws < 2**WEIGHT_BITS:
+        return weights.astype(np.int32), no_factors, 1.0
+    # Dividing by a power of two is exact.
     unit = math.ldexp(1.0, math.frexp(heaviest)[1] - 1)
-    return np.maximum(weights / unit, _LIGHTEST) * np.ones(len(training.targets)), unit
+    return no_repeats, np.maximum(weights / unit, _LIGHTEST) * np.ones(len(training.targets)), unit
+
+
+def _acts_as_repeats(weights: Floats | None, params: TreeParams) -> bool:
+    """Whether a weight of 3 must grow the very tree that three copies of the row would."""
+    return params.search == "exact" and weights is not None and not (weights % 1).any()
 
 
 class Grower:
@@ -153,8 +167,7 @@ class Grower:
 
         self._level_sorter = None
         if len(ordered):
-            weights = training.weights
-            is_whole = params.search == "exact" and weights is not None and not (weights % 1).any()
+            is_whole = _acts_as_repeats(training.weights, params)
             row_weight = 1 / shared.weight_unit if is_whole else 0.0
             self._level_sorter = LevelSorter.allocate(
                 binned, targets, n_columns, params.scatter_rare_levels, row_weight
@@ -170,6 +183,8 @@ class Grower:
         counts = np.empty((len(trees), len(training.targets)), np.int32)
         for number, index in enumerate(trees):
             counts[number] = training.sampling.counts(training.seed, index)
+        if len(self._shared.repeats):
+            counts *= self._shared.repeats
         positions = np.tile(self._positions, (len(trees), 1))
         batch = Batch(training.seed, trees.start, counts, self._shared.factors, positions)
         if self._level_sorter is not None:

@@ -25,7 +25,8 @@ from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows, weigh
 from dendrum.engine.model.forest import UNSEEN
 from dendrum.engine.randomness import LEVELS, Stream, random_fraction, start_stream
 
-# So few levels can't fit much noise in any order, and always go by their means.
+# So few levels can't fit much noise in any order. They go by their means, or if those differ no
+# more than noise would, by their own order, which often means something, as in A, B, C.
 _FEW_LEVELS = 12
 _LEAST_SHARE = 1e-9
 # A level's weight, its weighted targets, and its squared weights.
@@ -160,6 +161,10 @@ def _place(sorter: LevelSorter, levels: Ints, variance: float, stream: Stream) -
     """Give each level the key that it is sorted by."""
     mean, share = _explained_share(sorter.tallies, levels, variance)
     by_means = not sorter.scatter or len(levels) <= _FEW_LEVELS
+    if sorter.scatter and by_means and share == _LEAST_SHARE:
+        for level in levels:
+            sorter.keys[level] = level
+        return
     for level in levels:
         tally, trust, own = sorter.tallies[level], 0.0, mean
         if tally.weight > 0:

@@ -15,7 +15,7 @@ NO_CODE = -1
 _SMALL_NODE_BYTES, _CACHE_LINE = 2**19, 64
 _CACHE_BYTES, _MAX_BY_ROW_BYTES = 2**20, 2**25
 # Finding a drawn feature constant costs about as much as listing this many cells of some rows.
-_CELLS_PER_DRAW = 64
+_CELLS_PER_DRAW = 16
 NOT_BY_ROW = np.empty((0, 2), np.uint8)
 
 
@@ -219,12 +219,27 @@ def _list_nonzero(columns: SparseColumns, rows: Ints, max_features: int, found: 
 def _gather_sparse(columns: SparseColumns, feature: int, rows: Ints, codes: Ints) -> Gathered:
     start, stop = columns.starts[feature], columns.starts[feature + 1]
     numbers, span, index_of_code, _, _ = columns.scratch
-    n_listed, first, zero = 0, span[0], widen(columns.zeros[feature])
+    n_listed, zero = 0, widen(columns.zeros[feature])
     if stop - start <= len(rows) * (64 - leading_zeros(stop - start)):
-        while start < stop:
-            index = numbers[columns.rows[start]] - first
-            codes[n_listed], index_of_code[n_listed] = columns.codes[start], max(index, 0)
-            n_listed, start = n_listed + (index >= 0), start + 1
+        # Most words of a text are so rare that one turn takes all their cells, with no branch.
+        lows = highs = lanes.full(zero, np.int32)
+        for first in range(start, stop, lanes.LANES):
+            indices = lanes.gather(numbers, columns.rows, first) - span[0]
+            some, inside = (
+                lanes.load(columns.codes, first),
+                (indices > -1) & lanes.first(stop - first),
+            )
+            chosen = lanes.bits(inside)
+            lanes.store(codes, n_listed, lanes.to_front(chosen, some))
+            lanes.store(
+                index_of_code, n_listed, lanes.to_front(chosen, lanes.convert(indices, np.int32))
+            )
+            some = lanes.where(inside, some, zero)
+            lows, highs = lanes.minimum(lows, some), lanes.maximum(highs, some)
+            n_listed += lanes.count(chosen)
+        if n_listed < len(rows):
+            lanes.store(codes, n_listed, lanes.full(zero, np.int32))
+            return Gathered(n_listed, zero, lanes.lowest(lows), lanes.highest(highs))
     else:
         for index in range(len(rows)):
             start = last_at_most(columns.rows, start, stop, rows[index])

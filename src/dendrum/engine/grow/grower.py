@@ -5,6 +5,7 @@ import numpy as np
 from dendrum._arrays import Bools
 from dendrum._jit import inline, widen
 from dendrum.engine.binning.codes import BinEdges
+from dendrum.engine.grow.columns import NO_CODE
 from dendrum.engine.grow.splits import (
     Limits,
     Split,
@@ -63,19 +64,28 @@ def grow(
             n_pending += nodes[child].stop - nodes[child].start > 1
     for i in range(n_waiting):
         nodes[tree.heap[i]].child = 0
+    _weigh_single_rows(tree, n_nodes)
     _find_thresholds(tree, n_nodes, work.edges, params.search == EXACT)
     return n_nodes
 
 
 @inline
+def _weigh_single_rows(tree: TreeBuffer, n_nodes: int) -> None:
+    """Weigh the leaves that were never opened. In a loop of their own, waits for memory overlap."""
+    for node in tree.nodes[:n_nodes]:
+        weight, known = weight_of_row(tree, tree.rows[node.start]), node.weight
+        node.weight = weight if node.stop - node.start == 1 else known
+
+
+@inline
 def _find_thresholds(tree: TreeBuffer, n_nodes: int, edges: BinEdges, exact: bool) -> None:
-    """Turn each cut into a value. In a loop of their own, the waits for the edges overlap."""
+    """Turn each cut into a value, in a loop of its own for the same reason."""
     for index in tree.parents[: n_nodes >> 1]:
         node = tree.nodes[index]
         first = edges.starts[node.feature]
         if first + node.above >= edges.starts[node.feature + 1]:
             node.threshold = ANY_VALUE
-        else:
+        elif node.above != NO_CODE:
             low, high = edges.highs[first + node.below], edges.lows[first + node.above]
             node.threshold = threshold_between(low, high, node.threshold, exact)
 
@@ -87,7 +97,7 @@ def _add_node(
     """Add a node as if it were a leaf of one row. If it has more, it is looked at again."""
     node = tree.nodes[index]
     node.start, node.stop, node.depth, node.n_constant = start, stop, depth, n_constant
-    node.child, node.pure, node.weight = 0, True, weight_of_row(tree, tree.rows[start])
+    node.child, node.pure = 0, True
 
 
 @inline

@@ -4,7 +4,6 @@ import numpy as np
 
 from dendrum._arrays import Ints
 from dendrum._jit import inline
-from dendrum.engine.grow.columns import NO_CODE
 from dendrum.engine.grow.splits import Sides, Split
 from dendrum.engine.simd import lanes
 
@@ -18,7 +17,8 @@ def list_sides(
     ``lefts`` may be ``rows`` itself. Lanes spill past the end of both lists.
     """
     missing, n_left, n_right = split.missing, 0, 0
-    cut, also_left = min(split.code, missing - 1), missing if split.missing_left else NO_CODE
+    cut = min(split.code, missing - 1)
+    also_left = missing if split.missing_left else cut
     left_highs, right_lows = lanes.full(0, np.int32), lanes.full(missing, np.int32)
     for start in range(0, len(codes), lanes.LANES):
         present, some = lanes.first(len(codes) - start), lanes.load(codes, start)

@@ -71,7 +71,8 @@ class Split(NamedTuple):
 class Sides(NamedTuple):
     """How many rows go left, and the nearest codes on either side of the cut.
 
-    ``drawn`` is the threshold if that was drawn at random, or else NaN.
+    ``drawn`` is the threshold if that was drawn at random, or else NaN. If it can be stored as it
+    is, both codes may be `NO_CODE`.
     """
 
     n_left: int

@@ -8,6 +8,7 @@ from contextlib import closing
 import numpy as np
 
 from dendrum._threads import ordered_map
+from dendrum.engine.binning.codes import SparseCodes
 from dendrum.engine.grow.batch import Grower, share
 from dendrum.engine.grow.batch import TrainingSet as TrainingSet
 from dendrum.engine.grow.writer import Output
@@ -30,8 +31,10 @@ def grow_forest(
     progress: Callable[[int], None] | None = None,
 ) -> Forest:
     """Grow the trees with these indices, and tell ``progress`` how many each batch adds."""
-    n_rows = training.sampling.n_rows
+    n_rows, codes = training.sampling.n_rows, training.binned.codes
     cells = n_rows * params.max_features
+    if isinstance(codes, SparseCodes):
+        cells = min(cells, n_rows + len(codes.rows))
     is_small = cells * len(trees) <= _SMALL_FIT_CELLS and n_rows <= _SMALL_FIT_ROWS
     batches = [trees] if is_small else list(_batches(trees, _BATCH_CELLS // cells, n_threads))
     shared, stop, local = share(training, params), np.zeros(1, np.bool_), threading.local()

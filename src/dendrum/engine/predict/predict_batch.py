@@ -2,7 +2,7 @@
 
 Rows that stand at the same node form a group, which one comparison splits eight rows at a time.
 Groups go down level by level, so a tree is read in the order in which it is stored. Once a group is
-too small for that to pay, its rows walk on alone, each in its own lane, with no branch to mispredict.
+too small for that to pay, its rows walk on alone, each in its own lane, with no branches.
 """
 
 from typing import Any, NamedTuple

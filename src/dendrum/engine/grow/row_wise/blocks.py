@@ -71,15 +71,15 @@ def load_part(block: Block, first: int, again: bool) -> Part:
 def find_ranges(block: Block, n_lanes: int) -> Ranges:
     """Find which of a block's first lanes vary, and over what range."""
     missing, first = block.table.missing, 0
-    highest = above = lanes.load_double(block.records, 0) & 0
-    low = highest + missing
+    low = (lanes.load_double(block.records, 0) & 0) + missing
+    # The missing code is the highest there is, so adding 1 wraps it around to the lowest.
+    highest = above = low + 1
     while first < block.n_rows:
         part = load_part(block, first, False)
         # Two rows at a time, and an odd one twice.
         codes, row = lanes.doubled(lanes.load_wide(part.codes, (part.n_rows - 1) * WIDE)), 0
         while True:
             low, highest = lanes.minimum(low, codes), lanes.maximum(highest, codes)
-            # Adding 1 wraps the missing code around to the bottom.
             above = lanes.maximum(above, codes + 1)
             if row + 1 >= part.n_rows:
                 break

@@ -18,10 +18,11 @@ from dendrum._arrays import Ints, Longs
 from dendrum._jit import inline, kernel, widen
 from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.grow.columns import DenseColumns, gather_stored
+from dendrum.engine.grow.row_wise.random_cuts import RANKS, FloatCodes
 from dendrum.engine.simd import lanes
 from dendrum.engine.simd.lanes import LANES, WIDE
 
-# Codes in 16 bits, or for random cuts `spread_codes` in 32.
+# Codes in 16 bits, or for random cuts `FloatCodes` in 32.
 Codes = NDArray[Any]
 
 # Filling this many records at a time keeps them in the fastest cache.
@@ -35,7 +36,7 @@ class RowTable(NamedTuple):
 
     Column ``j`` holds feature ``features[j]``. Each block of 16 columns is stored row by row, and
     starts ``block_size`` codes after the one before. Missing values have the code ``missing``.
-    Unless ``spread`` is empty, every other code is replaced by its entry there. ``starts`` are
+    Unless ``floats`` is `RANKS`, every other code is replaced by its entry there. ``starts`` are
     those of the `BinEdges`.
     """
 
@@ -44,12 +45,12 @@ class RowTable(NamedTuple):
     features: Ints
     missing: int
     starts: Longs
-    spread: Ints
+    floats: FloatCodes
 
 
-def make_row_table(binned: BinnedData, columns: Any, n_rows: int, spread: Ints) -> RowTable:
+def make_row_table(binned: BinnedData, columns: Any, n_rows: int, floats: FloatCodes) -> RowTable:
     """The table that all threads share."""
-    n_codes, dtype = np.diff(binned.edges.starts), np.int32 if len(spread) else np.uint16
+    n_codes, dtype = np.diff(binned.edges.starts), np.uint16 if floats is RANKS else np.int32
     # Blocks that lay a power of two apart would compete for the same part of the cache.
     block_size = (lanes.padded(n_rows) // 4 * 4 + 2) * WIDE
     size = block_size * -(-len(n_codes) // WIDE)
@@ -57,7 +58,7 @@ def make_row_table(binned: BinnedData, columns: Any, n_rows: int, spread: Ints) 
     # A block of features with few values each has few cuts to try.
     features = np.argsort(n_codes, kind="stable").astype(np.int32)
     codes, missing = lanes.aligned(size, dtype), int(np.iinfo(dtype).max)
-    table = RowTable(codes, block_size, features, missing, binned.edges.starts, spread)
+    table = RowTable(codes, block_size, features, missing, binned.edges.starts, floats)
     rows = np.pad(np.arange(n_rows, dtype=np.int32), (0, WIDE))[:n_rows]
     _fill_table(table, columns, rows, np.empty(lanes.padded(_FILL_ROWS), np.int32))
     return table
@@ -135,7 +136,7 @@ def _write_column(
         else:
             # A level that is `UNSEEN` belongs only to rows that no tree has.
             code = max(positions[code], 0) if len(positions) else code
-            code = table.spread[first + code] if len(table.spread) else code
+            code = table.floats.codes[first + code] if len(table.floats.codes) else code
         out[at + index * WIDE] = code
 
 

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Ints, Longs
-from dendrum._jit import by_type, inline, widen
+from dendrum._jit import inline, widen
 from dendrum.engine.criteria.objective import NodeStats
-from dendrum.engine.grow.columns import gather
+from dendrum.engine.grow.columns import NO_CODE, last_at_most
 from dendrum.engine.grow.partition import list_sides
 from dendrum.engine.grow.row_wise.blocks import BUFFER_ROWS, Block, Ranges, find_ranges
+from dendrum.engine.grow.row_wise.random_cuts import RANKS, value_of
 from dendrum.engine.grow.row_wise.records import (
     Codes,
     Records,
@@ -23,7 +24,7 @@ from dendrum.engine.grow.row_wise.records import (
     load_weights,
     swap_records,
 )
-from dendrum.engine.grow.row_wise.search import Cut, RandomSearch, Search, search_block
+from dendrum.engine.grow.row_wise.search import Cut, RandomSearch, Search, cut_between, search_block
 from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, Targets, load_rows
 from dendrum.engine.grow.splits import (
     Limits,
@@ -39,7 +40,7 @@ from dendrum.engine.grow.splits import (
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
 from dendrum.engine.randomness import random_below
 from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import LANES, WIDE
+from dendrum.engine.simd.lanes import WIDE
 
 # If all the features drawn are constant, this many more are drawn at a time.
 _MORE_FEATURES = 4
@@ -63,7 +64,7 @@ class RowWise(NamedTuple):
         records = Records.allocate(table, all_targets, ordered_features)
         dtype, n_rows = table.codes.dtype.type, all_targets.shape[1]
         buffer = lanes.aligned(lanes.padded(min(n_rows, BUFFER_ROWS)) * WIDE, dtype)
-        kind = RandomSearch if len(table.spread) else Search
+        kind = Search if table.floats is RANKS else RandomSearch
         search = kind.allocate(len(targets.rows.totals) // 2, dtype)
         return cls(table, all_targets, records, targets, buffer, search)
 
@@ -95,7 +96,7 @@ def _find_split(
     table, (stats, layout), n_rows = splitter.table, opened, len(rows)
     records = splitter.records.codes[node.start * WIDE :]
     if n_rows == 2 and not limits.needs_gain and limits.min_weight == 0:
-        column, cut, has_missing = _part_two_rows(table, records, work)
+        column, cut, has_missing = _part_two_rows(splitter, records, work)
     else:
         least = max(1, math.ceil(limits.min_weight)), limits.min_rows
         sums = NodeSums(splitter.targets.rows, layout, stats.weight, n_rows, least[0], least[1])
@@ -108,16 +109,18 @@ def _find_split(
 
 
 @inline
-def _part_two_rows(table: RowTable, records: Codes, work: Workspace) -> tuple[int, Cut, bool]:
+def _part_two_rows(splitter: RowWise, records: Codes, work: Workspace) -> tuple[int, Cut, bool]:
     """A third of a regression's nodes have two rows. Any feature in which they differ is best."""
+    table = splitter.table
     for index in range(len(table.features)):
         _shuffle(work, index, index + 1)
         column = widen(work.features[index])
         at = column_start(table, column)
         low, high = min(records[at], records[at + WIDE]), max(records[at], records[at + WIDE])
         if low < high:
-            code = low + random_below(work.stream, widen(high - low))
-            return column, Cut(0, 0, code, False, 0.0), high == table.missing
+            has_missing = high == table.missing
+            code = cut_between(splitter.search, low, low if has_missing else high, work.stream)
+            return column, Cut(0, 0, code, False, 0.0), has_missing
     return 0, Cut(-1, 0, 0, False, 0.0), False
 
 
@@ -181,38 +184,24 @@ def _apply_split(
     start, rows = widen(node.start), tree.rows[node.start : node.stop]
     lefts, rights = splitter.targets.rows.channels, tree.spare
     sides = list_sides(split, work.codes[: len(rows)], rows, True, lefts, rights)
-    sides = _in_plain_codes(splitter.search, splitter.table, work, rows, split, sides)
     # The first rows that go right, and the last that go left, are those on the wrong side.
     for index in range(len(rows) - sides.n_left):
         if rights[index] >= sides.n_left:
             break
         a, b = start + rights[index], start + lefts[sides.n_left - 1 - index]
         swap_records(splitter.records, splitter.table.block_size, tree.rows, a, b)
-    return sides
+    return _in_ranks(splitter.table, split, sides)
 
 
-@by_type
-def _in_plain_codes(
-    search: Search, table: RowTable, work: Workspace, rows: Ints, split: Split, sides: Sides
-) -> Sides:
-    return sides
-
-
-@_in_plain_codes.register(RandomSearch)
-def _undo_spread(
-    search: RandomSearch, table: RowTable, work: Workspace, rows: Ints, split: Split, sides: Sides
-) -> Sides:
-    """Find a row on either side of the cut, and look up their codes."""
-    if sides.above == split.missing:
+@inline
+def _in_ranks(table: RowTable, split: Split, sides: Sides) -> Sides:
+    """The sides of a cut as the grower takes them, which knows nothing of `FloatCodes`."""
+    codes, slack = table.floats
+    if len(codes) == 0 or sides.above == split.missing:
         return sides
-    below = above = lanes.full(0, np.int32)
-    for first in range(0, len(rows), LANES):
-        codes = lanes.where(lanes.first(len(rows) - first), lanes.load(work.codes, first), -1)
-        below = lanes.maximum(below, lanes.where(codes == sides.below, lanes.load(rows, first), 0))
-        above = lanes.maximum(above, lanes.where(codes == sides.above, lanes.load(rows, first), 0))
-    both = lanes.full(lanes.highest(below), np.int32)
-    lanes.store(work.codes, LANES, lanes.where(lanes.first(1), both, lanes.highest(above)))
-    _, _, low, high = gather(work.columns, split.feature, work.codes[LANES : LANES + 2], work.codes)
-    values = work.edges.lows[table.starts[split.feature] :]
-    share = (split.code - sides.below + 0.5) / (sides.above - sides.below)
-    return Sides(sides.n_left, low, high, values[low] * (1 - share) + values[high] * share)
+    # One step more keeps the rows on the right for tools that round them to float32.
+    if sides.above - split.code > slack[split.feature] + 1:
+        return Sides(sides.n_left, NO_CODE, NO_CODE, value_of(split.code))
+    first, stop = table.starts[split.feature], table.starts[split.feature + 1]
+    below = last_at_most(codes, first, stop, split.code) - first
+    return Sides(sides.n_left, below, below + 1, np.nan)
