@@ -188,6 +188,15 @@ def test_strays_in_new_data_are_counted_or_refused(run):
         dendrum.load("m").predict(pd.read_csv("new.csv"))
 
 
+def test_a_unit_that_training_lacked_is_removed_on_request(run):
+    fit("command", KINDS["floats"], "t.csv", run)
+    tables(KINDS["money"], STEPS)[1].to_csv("new.csv", index=False)
+    assert "--numeric a to read them without the '$'" in run("predict m new.csv").error
+    assert run("predict m new.csv --numeric a").frame["prediction"].tolist() == [
+        step + 0.5 for step in STEPS
+    ]
+
+
 @pytest.mark.parametrize("first", [1234567890123456700, 2**63 + 5, 10**25])
 def test_long_identifiers_are_separate_groups(tmp_path, first):
     ids = [first + row // 3 for row in range(300)]

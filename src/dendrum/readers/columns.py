@@ -15,7 +15,7 @@ from dendrum.encoding.columns import count_ticks, marker_instants, to_numbers
 from dendrum.encoding.levels import NO_LEVEL, UNSEEN, LevelFinder
 from dendrum.encoding.parsing import find_doubt
 from dendrum.encoding.sources import from_arrow
-from dendrum.encoding.spelling import DATE_ORDERS, PLAIN, tidy
+from dendrum.encoding.spelling import DATE_ORDERS, PLAIN, find_unit, tidy
 from dendrum.encoding.text import TextColumn
 from dendrum.encoding.vectors import Factor, Vector, to_factor
 from dendrum.readers.options import flag, kind_flag, quote
@@ -116,6 +116,8 @@ class FileColumn(TextColumn):
         if may_retype and pd.isna(values).all():
             # Training refuses a column that has nothing but strays.
             remedies = [f"{kind_flag(self.name, 'text')} to leave the column out"]
+        elif kind == "numeric" and (unit := self.new_unit()):
+            remedies = [f"{kind_flag(self.name, kind)} to read {those} without the {quote(unit)}"]
         if len(strays) <= _MOST_MARKERS:
             remedies.insert(0, f"{flag('missing', self.cell(row))} if it always means missing")
         if count <= _MOST_MARKERS and self.noun == "line":
@@ -133,6 +135,11 @@ class FileColumn(TextColumn):
         other = FileColumn(self.name, self.array, self.lines, self.noun)
         other.spelling = self.spelling._replace(decimal=mark)
         return other
+
+    def new_unit(self) -> str:
+        """The unit that new data has beside its numbers, in a column that had none in training."""
+        had_unit = self.spelling.unit or self.spelling.time in ("hours", "seconds")
+        return find_unit(self.sample) if self.known and not had_unit else ""
 
     def strays(self, kind: str) -> np.ndarray:
         """A mask of the rows that hold something other than a number, or other than a date."""

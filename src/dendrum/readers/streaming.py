@@ -100,6 +100,11 @@ def read_batches(
         by_name = dict(zip(wanted, features, strict=True))
         learnt = _learnt_spellings(source.names, by_name, markers, habits, options)
         spell_new_data(settled, learnt, source.separator, options, habits)
+        for key, kind in options.kinds.items():
+            cells = settled[find_column(source.names, key)]
+            if kind == "numeric" and (unit := cells.new_unit()):
+                cells.spelling = cells.spelling._replace(unit=unit)
+                notify(f"Column {quote(cells.name)} is read as numbers, without the {quote(unit)}.")
         spellings = [cells.spelling for cells in settled]
         for block in chain([first], source.blocks):
             columns = {cells.name: cells for cells in file_columns(source, block)}
