@@ -10,7 +10,7 @@ LOWEST = $(shell sed -n 's/^ *"\(.*\)>=\([0-9.]*\)",$$/\1==\2/p' pyproject.toml)
 # Each worker starts on its own part of the suite, and so needs other kernels than its neighbour.
 PYTEST := $(BIN)/pytest -q -n auto --dist worksteal
 
-.PHONY: demo test test-plain test-slow test-bounds test-lowest lint
+.PHONY: demo test test-plain test-slow test-bounds test-lowest test-scikit-learn lint
 
 demo: $(VENV)/.installed
 	mkdir -p build
@@ -35,6 +35,9 @@ test-bounds: $(VENV)/.installed-dev
 # Not all of the lowest versions have wheels for a Python after 3.12.
 test-lowest:
 	$(MAKE) test VENV=.venv-lowest PIN='$(LOWEST)'
+
+test-scikit-learn: $(VENV)/.installed-dev
+	$(BIN)/python tests/scikit_learn_suite.py -q
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -2,11 +2,12 @@
 
     python tests/scikit_learn_suite.py [forest] [tree] [bagging] [pytest's options]
 
-This is no part of the default run, because some of those tests must fail: the ones that rest on
-private parts, exact wording, the random stream, or a difference in docs/from-scikit-learn.md.
+Some of those tests must fail, and `scikit_learn_failures.txt` lists them with the reasons. The run
+fails if any other does. The list is that of scikit-learn 1.9, and other versions have other tests.
 """
 
 import sys
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,25 @@ import sklearn.tree
 import dendrum
 
 SUITES = {"tree": "tree", "forest": "ensemble", "bagging": "ensemble"}
+
+
+def expected_failures():
+    """Each pattern of test names in the list, with the comment above its group."""
+    text = Path(__file__).with_name("scikit_learn_failures.txt").read_text()
+    for group in text.split("\n\n"):
+        lines = group.splitlines()
+        reason = " ".join(line.lstrip("# ") for line in lines if line.startswith("#"))
+        # A test's parameters stand in brackets, which fnmatch would take for a set of characters.
+        yield from ((line.replace("[", "[[]"), reason) for line in lines if line[0] != "#")
+
+
+class MarkFailures:
+    def pytest_collection_modifyitems(self, items):
+        for pattern, reason in expected_failures():
+            for item in items:
+                names = item.name, item.originalname, f"{item.path.stem}::{item.originalname}"
+                if any(fnmatchcase(name, pattern) for name in names):
+                    item.add_marker(pytest.mark.xfail(reason=reason))
 
 
 def substitute():
@@ -34,7 +54,7 @@ def main(arguments):
     files = [str(root / SUITES[name] / "tests" / f"test_{name}.py") for name in chosen]
     substitute()
     isolation = ["--rootdir", str(root), "-p", "no:cacheprovider"]
-    return pytest.main([*files, *isolation, *options])
+    return pytest.main([*files, *isolation, *options], plugins=[MarkFailures()])
 
 
 if __name__ == "__main__":
