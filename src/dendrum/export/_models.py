@@ -68,7 +68,10 @@ def exportable(model: Any, export: str, *, every_kind: bool = False) -> Any:
     others = (AutoForest, LinearClassifier, EncodedLinear) if every_kind else ()
     if not isinstance(model, (TreeModel, *others)):
         takes = "trees, forests and linear models" if every_kind else "trees and forests"
-        raise ExportError(f"{export} takes Dendrum's {takes}, not a {type(model).__name__}.")
+        raise ExportError(
+            f"{export} takes Dendrum's classification and regression {takes}, not a "
+            f"{type(model).__name__}."
+        )
     if isinstance(model, RandomTreesEmbedding) and export != "to_matrix":
         raise ExportError(f"{export} exports predictions, and a RandomTreesEmbedding makes none.")
     check_is_fitted(model)
