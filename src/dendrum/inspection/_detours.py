@@ -7,14 +7,16 @@ detour
     another way. Most features cause none, so all of them together cost a few predictions.
 """
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
-from dendrum.engine.model.forest import LEAF
-from dendrum.inspection._narrow import NarrowTree
+from dendrum.engine.model.forest import LEAF, Forest
+from dendrum.inspection._narrow import UsedColumns
 
 # Rows that walk in step, so that none waits for memory or for a mispredicted branch.
 _N_LANES = 128
@@ -41,7 +43,7 @@ class Truth(NamedTuple):
 class _Nodes(NamedTuple):
     """A leaf is its own ``child`` and sends nothing right, so a walk that has ended stays.
 
-    The leaves' values are as in a `SparseTree`.
+    A leaf's values are as in a `SparseTree`. A branch's ``starts`` and ``stops`` mean nothing.
     """
 
     child: Ints
@@ -65,31 +67,43 @@ class _Walks(NamedTuple):
     detoured: Ints
 
 
-def tree_losses(tree: NarrowTree, matrix: Any, rows: Longs, truth: Truth) -> Floats:
+class WalkedTree(NamedTuple):
+    """A tree whose ``nodes.feature`` counts among its ``columns``."""
+
+    nodes: _Nodes
+    columns: UsedColumns
+
+
+def unpack_trees(forest: Forest, batch: range, truth: Truth) -> Iterator[WalkedTree]:
+    """Yield some of a forest's trees. Unpacked one by one, small ones cost more than walking."""
+    forest = forest.select(batch.start, batch.stop)
+    (feature, threshold, missing_left), records = forest.routing(), forest.leaf_records()
+    leaf, (starts, columns, values) = feature == LEAF, forest.statistics[3:]
+    child, threshold = forest.nodes["child"].copy(), np.where(leaf, np.inf, threshold)
+    others = threshold, ~(leaf | missing_left), starts[records], starts[records + 1]
+    leaves = columns.copy(), values.copy() if truth.classify else values / truth.scale[columns]
+    for index, (start, stop) in enumerate(pairwise(forest.node_starts.tolist())):
+        used = UsedColumns(forest, index, feature[start:stop])
+        parts = child[start:stop], used.places, *(part[start:stop] for part in others), *leaves
+        yield WalkedTree(_Nodes._make(parts), used)
+
+
+def tree_losses(tree: WalkedTree, matrix: Any, rows: Longs, truth: Truth) -> Floats:
     """For each feature of the matrix, how far shuffling it raises the rows' weighted loss."""
-    all_losses, n_used = np.zeros(matrix.shape[1]), len(tree.features)
+    nodes, used = tree
+    all_losses, n_used = np.zeros(matrix.shape[1]), len(used.features)
     if n_used == 0:
         return all_losses
-    source, leaf = tree.nodes, tree.nodes.left == LEAF
-    nodes = _Nodes(
-        np.where(leaf, np.arange(len(leaf)), source.left).astype(np.int32),
-        source.feature,
-        np.where(leaf, np.inf, source.threshold),
-        ~(leaf | source.missing_left),
-        source.starts,
-        source.stops,
-        source.columns,
-        source.values if truth.classify else source.values / truth.scale[source.columns],
-    )
-    most_walks = _N_LANES * (min(n_used, int(source.depth.max())) + 2)
+    # A row has at most one detour for each feature.
+    most_walks = _N_LANES * (n_used + 2)
     row, node, shuffled, moving = np.empty((4, most_walks), np.int32)
     losses, ring = np.zeros(n_used), np.append(rows, rows[0])
     tile_size = max(_TILE_CELLS // matrix.shape[1], _N_LANES)
     for start in range(0, len(rows), tile_size):
-        cells = tree.read(matrix, ring[start : start + tile_size + 1])
+        cells = used.read(matrix, ring[start : start + tile_size + 1])
         walks = _Walks(row, node, shuffled, moving, np.full((_N_LANES, n_used), -1, np.int32))
         _add_losses(nodes, cells, truth.take(rows[start : start + tile_size]), walks, losses)
-    all_losses[tree.features] = losses
+    all_losses[used.features] = losses
     return all_losses
 
 

@@ -1,6 +1,9 @@
 """Permutation importance on each member's out-of-bag rows (Breiman, 2001)."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any
 
 import narwhals as nw
@@ -11,11 +14,12 @@ from sklearn.base import is_classifier
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
+from dendrum.engine.model.forest import Forest
 from dendrum.family.survival.forest import RandomSurvivalForest, as_regression
 from dendrum.inspection._auto_importance import shuffled_falls
-from dendrum.inspection._detours import Truth, tree_losses
+from dendrum.inspection._detours import Truth, tree_losses, unpack_trees
 from dendrum.inspection._models import fitted
-from dendrum.inspection._narrow import NarrowTree, by_rows
+from dendrum.inspection._narrow import by_rows
 from dendrum.inspection._validation import first_columns
 from dendrum.trees.auto.estimators import AutoForest
 from dendrum.trees.auto.held_out import replay_auto
@@ -26,6 +30,10 @@ from dendrum.trees.estimators.forest import BaseForest
 from dendrum.trees.fitting.draws import draw_seed
 from dendrum.trees.oob.replay import replay
 from dendrum.trees.oob.sums import OutOfBag
+
+# The trees of a small table are unpacked together, as many as have this many rows in all.
+_BATCH_ROWS = 2**15
+_TOO_FEW_ROWS = "No member left two rows out of its bag, so there is nothing to shuffle."
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,8 +106,6 @@ def oob_importance(
         (model, y), metric = as_regression(model, y, sample_weight), "R² of the log-rank scores"
     measure = _falls_of_blend if isinstance(model, AutoForest) else _falls_of_members
     falls = measure(model, random_state, X, y, sample_weight, groups)
-    if falls.size == 0:
-        raise ValueError("No member left two rows out, so oob_importance has nothing to shuffle.")
     names = list(getattr(model, "feature_names_in_", (f"x{i}" for i in range(len(falls)))))
     return Importance(falls.mean(axis=1), falls.std(axis=1), falls, names, metric)
 
@@ -108,31 +114,54 @@ def _falls_of_blend(model: AutoForest, random_state: Any, X: Any, *labels: Any) 
     record, data = replay_auto(model, X, *labels)
     seed = record.draw.seed if random_state is None else draw_seed(random_state)
     truth = _truth(OutOfBag(record.draw, data.targets, data.n_classes, data.weights))
-    return shuffled_falls(record, by_rows(data.matrix), truth, seed, model.n_jobs)
+    falls = shuffled_falls(record, by_rows(data.matrix), truth, seed, model.n_jobs)
+    if falls.size == 0:
+        raise ValueError(_TOO_FEW_ROWS)
+    return falls
 
 
 def _falls_of_members(model: Any, random_state: Any, X: Any, *labels: Any) -> Floats:
     oob, _, table = replay(model, "oob_importance", X, *labels)
     seed = oob.draw.seed if random_state is None else draw_seed(random_state)
-    truth, is_bag = _truth(oob), isinstance(model, Bag)
-    table = table if is_bag else by_rows(table)
+    if not isinstance(model, Bag):
+        return tree_falls(record_of(model).voter, oob, table, seed, model.n_jobs)
+    truth = _truth(oob)
 
     def measure(index: int) -> Floats | None:
-        rows = np.flatnonzero(oob.draw.left_out(index) & (truth.weights > 0))
-        if len(rows) < 2:
-            return None
-        np.random.default_rng([seed, index]).shuffle(rows)
-        if is_bag:
-            losses = _member_losses(model, index, table, rows, truth)
-        else:
-            losses = tree_losses(NarrowTree(record_of(model).voter, index), table, rows, truth)
-        return losses / truth.weights[rows].sum() / len(oob.n_classes)
+        return _falls(oob, truth, seed, index, partial(_member_losses, model, index, table))
 
-    if is_bag:
-        measured = each_member(model, measure, table)
-    else:
-        measured = ordered_map(measure, range(len(model)), thread_count(model.n_jobs))
-    return np.array([member for member in measured if member is not None]).T
+    return _by_member(each_member(model, measure, table))
+
+
+def tree_falls(trees: Forest, oob: OutOfBag, matrix: Any, seed: int, n_jobs: int | None) -> Floats:
+    """How far each tree's score falls, as features by trees. ``oob`` has the draw and targets."""
+    truth, matrix = _truth(oob), by_rows(matrix)
+
+    def measure(batch: range) -> list[Floats | None]:
+        losses = (partial(tree_losses, tree, matrix) for tree in unpack_trees(trees, batch, truth))
+        return list(map(partial(_falls, oob, truth, seed), batch, losses))
+
+    size = max(_BATCH_ROWS // matrix.shape[0], 1)
+    batches = [range(trees.n_trees)[at : at + size] for at in range(0, trees.n_trees, size)]
+    n_threads = min(thread_count(n_jobs), len(batches))
+    return _by_member(chain.from_iterable(ordered_map(measure, batches, n_threads)))
+
+
+def _falls(
+    oob: OutOfBag, truth: Truth, seed: int, index: int, losses: Callable[[Longs, Truth], Floats]
+) -> Floats | None:
+    """One member's falls, from its ``losses`` on its out-of-bag rows in a random order."""
+    rows = np.flatnonzero(oob.draw.left_out(index) & (truth.weights > 0))
+    if len(rows) < 2:
+        return None
+    np.random.default_rng([seed, index]).shuffle(rows)
+    return losses(rows, truth) / (truth.weights[rows].sum() * len(oob.n_classes))
+
+
+def _by_member(falls: Iterable[Floats | None]) -> Floats:
+    if not (measured := [member for member in falls if member is not None]):
+        raise ValueError(_TOO_FEW_ROWS)
+    return np.array(measured).T
 
 
 def _truth(oob: OutOfBag) -> Truth:

@@ -7,25 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from dendrum._arrays import Floats, Longs
+from dendrum._arrays import Floats, Ints, Longs
 from dendrum.engine.model.forest import LEAF, UNSEEN, Forest
 from dendrum.engine.model.tree import unpack_sparse
 
 
-class NarrowTree:
-    """``nodes.feature`` counts among ``features``, the forest's features that the tree uses."""
+class UsedColumns:
+    """The ``features`` that a tree uses, and the ``places`` among them of each node's feature."""
 
-    def __init__(self, forest: Forest, index: int) -> None:
-        tree = unpack_sparse(forest, index)
+    def __init__(self, forest: Forest, index: int, node_features: Ints) -> None:
         # `LEAF` indexes the spare entry at the end.
         used = np.zeros(forest.n_features + 1, bool)
-        used[tree.feature] = True
+        used[node_features] = True
         self.features = np.flatnonzero(used[:-1])
         places = np.cumsum(used, dtype=np.int32) - 1
         places[LEAF] = 0
-        self.nodes = tree._replace(feature=places[tree.feature])
+        self.places = places[node_features]
         starts, self._positions = forest.level_starts, {}
-        for place in np.flatnonzero(np.diff(starts)[self.features]):
+        for place in np.flatnonzero(np.diff(starts)[self.features]) if starts[-1] else ():
             feature = self.features[place]
             positions = forest.positions[index, starts[feature] : starts[feature + 1]]
             self._positions[place] = np.append(
@@ -43,6 +42,15 @@ class NarrowTree:
         return cells
 
 
+class NarrowTree(UsedColumns):
+    """A tree whose ``nodes.feature`` counts among the features that it uses."""
+
+    def __init__(self, forest: Forest, index: int) -> None:
+        tree = unpack_sparse(forest, index)
+        super().__init__(forest, index, tree.feature)
+        self.nodes = tree._replace(feature=self.places)
+
+
 def by_rows(matrix: Any) -> Any:
-    """A matrix in a form that `NarrowTree.read` takes."""
+    """A matrix in a form that `UsedColumns.read` takes."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
