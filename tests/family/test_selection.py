@@ -9,6 +9,7 @@ from sklearn import ensemble
 
 import dendrum
 from dendrum import ShadowSelector
+from dendrum.family.selection.rounds import shuffle_rows
 from dendrum.family.selection.verdict import count_hits, find_bar, judge
 
 RANDOM = np.random.default_rng(0)
@@ -44,6 +45,39 @@ def test_noise_is_rarely_selected():
         labels = np.random.default_rng(seed).random(100) < 0.5
         found.append(ShadowSelector(forest, random_state=seed).fit(X[:100], labels).support_.any())
     assert sum(found) <= 1
+
+
+def test_a_group_takes_its_shadows_from_one_group():
+    groups = np.random.default_rng(0).permutation(np.repeat(np.arange(30), [1, 4, 9] * 10))
+    order = shuffle_rows(len(groups), groups, np.random.default_rng(0))
+    pairs = set(zip(groups, groups[order], strict=True))
+    assert len(pairs) == len(dict(pairs)) == len(set(dict(pairs).values())) == 30
+    even = np.arange(60) % 20
+    assert sorted(shuffle_rows(60, even, np.random.default_rng(0))) == list(range(60))
+
+
+def test_noise_that_is_the_same_within_each_group_is_rarely_selected():
+    groups, found = np.arange(320) // 8, []
+    for seed in range(8):
+        noise = np.random.default_rng(seed).normal(size=(40, 7))[groups]
+        selector = ShadowSelector(dendrum.RandomForestRegressor(10), random_state=seed)
+        found.append(selector.fit(noise[:, 1:], noise[:, 0], groups=groups).support_.any())
+    assert sum(found) <= 1
+
+
+def test_a_feature_right_at_the_bar_is_given_up():
+    half = np.arange(24)[:, None] % 2.0
+    assert [count_hits(half[:n], 0.5, 0.05)[1].item() for n in (8, 24)] == [False, True]
+
+
+def test_names_in_parameters_and_warnings_are_the_users():
+    forest = dendrum.RandomForestRegressor(10, monotonic_cst={"gappy": 1})
+    table = X[["gappy", "noise"]].assign(name=[f"row {row}" for row in range(500)])
+    with pytest.warns(dendrum.DataWarning, match="'name'") as caught:
+        selector = ShadowSelector(forest, max_iter=8, random_state=0).fit(table, X["gappy"] > 0)
+    assert len(caught) == 1
+    restored = selector.inverse_transform(selector.transform(table))
+    assert_array_equal(restored, np.c_[X["gappy"], np.zeros((500, 2))])
 
 
 def test_ranks():

@@ -120,6 +120,16 @@ def test_every_form_of_the_same_fit():
         forest.predict_survival_function(X)
 
 
+def test_times_in_the_place_of_return_array_are_refused():
+    with pytest.raises(ValueError, match="pass them as times="):
+        RandomSurvivalForest(1).fit(CONSTANT, Y).predict_survival_function([[0]], [3, 5])
+
+
+def test_an_oob_score_without_comparable_rows_warns():
+    with pytest.warns(UserWarning, match="oob_score_ is NaN"):
+        RandomSurvivalForest(30, oob_score=True, random_state=0).fit(CONSTANT, np.ones((8, 2)))
+
+
 def test_durations_as_times():
     y = pd.DataFrame({"event": EVENT, "time": pd.to_timedelta(TIME, "D")})
     forest = RandomSurvivalForest(1, bootstrap=False).fit(CONSTANT, y)
@@ -134,6 +144,7 @@ def test_durations_as_times():
         (np.c_[EVENT, [np.nan, *TIME[1:]]], "time column.*missing"),
         (np.c_[np.add(EVENT, 1), TIME], "status == 2"),
         (np.c_[TIME, EVENT], "swapped"),
+        (pd.DataFrame({"event": ["dead", "alive"] * 4, "time": TIME}), "status == 'dead'"),
         (TIME, "two columns"),
     ],
 )

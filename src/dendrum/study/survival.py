@@ -136,7 +136,7 @@ def run_survival_study(dataset: Dataset, recipe: Recipe, event_value: str | None
         **recipe.parameters, oob_score=True, n_jobs=recipe.n_jobs, random_state=recipe.seed
     )
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores|oob_score_ is NaN")
         model.set_params(verbose=int(recipe.verbose))
         model.fit(dataset.X, np.column_stack(outcomes), dataset.weights, dataset.groups)
     study = SurvivalStudy(dataset, recipe, model.set_params(verbose=0), outcomes)

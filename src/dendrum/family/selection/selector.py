@@ -5,26 +5,24 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 
-from dendrum._arrays import Bools, Floats, Longs
+from dendrum._arrays import Bools, Floats
 from dendrum._fitted import Record, install, record_of
 from dendrum._parameters import ParameterError, check_integer, check_number
-from dendrum.encoding.checks import check_alignment
 from dendrum.encoding.notices import warn
 from dendrum.encoding.schema import Schema
 from dendrum.encoding.sources import open_source
-from dendrum.family.base import FamilyModel, column_attributes, read_features
+from dendrum.family.base import FamilyModel, column_attributes
+from dendrum.family.selection.rounds import Rounds
 from dendrum.family.selection.verdict import FEWEST_ROUNDS, Verdict, count_hits, find_bar, judge
 from dendrum.family.survival.forest import RandomSurvivalForest
-from dendrum.inspection import oob_importance
 from dendrum.trees.estimators.forest import BaseForest
 from dendrum.trees.fitting.draws import draw_seed
 
 _FEWEST_ROWS = 5
-_SHADOWS_DROPPED = 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +58,7 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
     alpha : float, default=0.05
         The chance of confirming any feature that has nothing to do with the target.
     max_iter : int, default=100
-        The most rounds. The fit stops as soon as every feature is decided, usually after 8 to 20.
+        The most rounds. The fit stops as soon as every feature is decided, usually after 8 to 25.
     random_state : int, RandomState or Generator, optional
         The source of the shuffles and of the forests' seeds. By default, the forest's own.
 
@@ -104,19 +102,17 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
             raise ParameterError("forest", expected, self.forest)
         alpha = check_number("alpha", self.alpha, 0, 0.5, inclusive=False)
         max_iter = check_integer("max_iter", self.max_iter, 1)
-        schema, matrix = read_features(self.forest, X, has_groups=groups is not None)
+        rounds = Rounds(self.forest, X, y, sample_weight, groups)
+        schema, matrix = rounds.data.schema, rounds.data.matrix
         if matrix.shape[0] < _FEWEST_ROWS:
             raise ValueError(f"X has {matrix.shape[0]} sample(s), which is too few to shuffle.")
-        labels = {"y": y, "sample_weight": sample_weight, "groups": groups}
-        for finding in check_alignment(X, **labels):
-            finding.warn()
         source = self.forest if self.random_state is None else self
         random = np.random.default_rng(draw_seed(source.random_state))
 
         importances, shadows = np.empty((0, matrix.shape[1])), np.empty(0)
         confirmed, undecided = np.zeros(matrix.shape[1], bool), np.ones(matrix.shape[1], bool)
         while undecided.any() and len(shadows) < max_iter:
-            real, shadow = np.split(_run_round(self.forest, schema, matrix, labels, random), 2)
+            real, shadow = rounds.run(random)
             importances, shadows = np.vstack([importances, real]), np.append(shadows, shadow.max())
             if len(shadows) >= min(FEWEST_ROUNDS, max_iter):
                 above, below = count_hits(importances, find_bar(shadows, alpha), alpha)
@@ -149,47 +145,23 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
             return source.select([places[at] if places else at for at in kept.tolist()]).native()
         return (X.tocsr() if sparse.issparse(X) else source.table)[:, kept]
 
+    def inverse_transform(self, X: Any) -> Any:
+        """The selected columns in their old places, as an array with zeros for the others."""
+        if sparse.issparse(X):
+            return super().inverse_transform(X)
+        # scikit-learn's refuses gaps.
+        kept, selected = record_of(self).confirmed, np.asarray(X)
+        if selected.shape[1:] != (np.count_nonzero(kept),):
+            raise ValueError(
+                f"X must have the {np.count_nonzero(kept)} selected column(s), but has the shape "
+                f"{selected.shape}."
+            )
+        whole = np.zeros((len(selected), len(kept)), selected.dtype)
+        whole[:, kept] = selected
+        return whole
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def _run_round(
-    forest: Any, schema: Schema, matrix: Any, labels: dict[str, Any], random: np.random.Generator
-) -> Floats:
-    """The importances of the features, and then of their shadows."""
-    # One shuffle for all the columns leaves the shadows as correlated as the features are.
-    order = random.permutation(matrix.shape[0])
-    if sparse.issparse(matrix):
-        wide = sparse.hstack([matrix, matrix.tocsr()[order]], "csr")
-    else:
-        wide = np.hstack([matrix, matrix[order]])
-
-    def measure(columns: Longs) -> Floats:
-        table = wide[:, columns]
-        model = _copy_for(forest, schema, columns, random).fit(table, **labels)
-        return oob_importance(model, table, **labels).importances_mean
-
-    importances = measure(np.arange(wide.shape[1]))
-    # Features that matter only together are seldom tried together among much noise, so the better
-    # columns get a forest to themselves. Shadows qualify too, which keeps the test fair.
-    cut = np.quantile(importances[matrix.shape[1] :], _SHADOWS_DROPPED)
-    if len(better := np.flatnonzero((importances >= cut) & (importances > 0))):
-        importances[better] = measure(better)
-    return importances
-
-
-def _copy_for(forest: Any, schema: Schema, columns: Longs, random: np.random.Generator) -> Any:
-    """An unfitted forest for some columns of the features and shadows side by side."""
-    features = columns % len(schema.columns)
-    settings = {
-        "categorical_features": schema.n_levels[features] > 0,
-        "bootstrap": forest.bootstrap or forest.max_samples is None,
-        "random_state": int(random.integers(2**63)),
-        "oob_score": False,
-    }
-    if getattr(forest, "monotonic_cst", None) is not None:
-        settings["monotonic_cst"] = np.asarray(forest.monotonic_cst)[features]
-    return clone(forest).set_params(**settings)

@@ -16,6 +16,9 @@ from dendrum._arrays import Bools, Floats, Longs
 
 # The rounds that it takes to know the best shadow's spread.
 FEWEST_ROUNDS = 8
+# A feature right at the bar would never be decided. So after this many rounds, one is given up if
+# it clears the bar in significantly less than this share of them.
+_PATIENCE, _CLEAR_SHARE = 20, 0.75
 
 
 def find_bar(shadows: Floats, alpha: float) -> float:
@@ -28,9 +31,10 @@ def find_bar(shadows: Floats, alpha: float) -> float:
 
 
 def count_hits(importances: Floats, bar: float, alpha: float) -> tuple[Bools, Bools]:
-    """Which features clear the bar in significantly more than half of the rounds, and in fewer."""
+    """Which features clear the bar in significantly more than half of the rounds, and too few."""
     n, hits = len(importances), np.count_nonzero(importances > max(bar, 0), axis=0)
-    return bdtr(n - hits, n, 0.5) <= alpha, bdtr(hits, n, 0.5) <= alpha
+    needed = 0.5 if n < _PATIENCE else _CLEAR_SHARE
+    return bdtr(n - hits, n, 0.5) <= alpha, bdtr(hits, n, needed) <= alpha
 
 
 class Verdict(NamedTuple):

@@ -57,7 +57,7 @@ def check_times(times: Any) -> Floats:
 def kaplan_meier(outcomes: Outcomes, weights: Floats | None) -> StepFunction:
     """The survival curve of some rows."""
     table = tabulate(outcomes, weights)
-    return StepFunction(table.times, np.cumprod(1 - table.hazard), 1.0)
+    return StepFunction(table.times, np.cumprod(1 - table.hazard, dtype=np.float64), 1.0)
 
 
 class _Rows(NamedTuple):

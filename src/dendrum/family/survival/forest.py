@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from sklearn.utils import Tags
 
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import has_record, install, record_of
-from dendrum._parameters import check_flag
+from dendrum._parameters import ParameterError, check_flag
 from dendrum.encoding.checks import check_alignment
 from dendrum.encoding.notices import warn
 from dendrum.encoding.schema import Schema
@@ -107,15 +108,13 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         -------
         self
         """
-        parameters = self.get_params()
-        low_memory = check_flag("low_memory", parameters.pop("low_memory"))
-        oob_score = check_flag("oob_score", parameters.pop("oob_score"))
-        regressor = RandomForestRegressor(**parameters)
+        low_memory = check_flag("low_memory", self.low_memory)
+        oob_score, regressor = check_flag("oob_score", self.oob_score), make_regressor(self)
         previous = self._record.forest if has_record(self) and self.warm_start else None
         if previous:
             install(regressor, previous)
         schema = previous.schema if previous else None
-        data, outcomes = _read_data(self, X, y, sample_weight, groups, schema)
+        data, outcomes = read_survival_data(self, X, y, sample_weight, groups, schema)
         job = steps.prepare_forest(regressor, data)
         if job.draw.digest is None:
             raise ValueError(
@@ -208,6 +207,9 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
     def _curves(
         self, read: Callable[..., Floats], start: float, X: Any, return_array: bool, times: Any
     ) -> NDArray[Any]:
+        if np.ndim(return_array) or return_array not in (True, False):
+            expected = "True or False. To read the curves at chosen times, pass them as times=..."
+            raise ParameterError("return_array", expected, return_array)
         known = self._record.times
         wanted = known if times is None else check_times(times).ravel()
         if wanted.max(initial=0) > known[-1]:
@@ -226,6 +228,14 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         return tags
 
 
+_TREE_PARAMETERS = signature(RandomSurvivalForest).parameters.keys() - {"low_memory", "oob_score"}
+
+
+def make_regressor(model: RandomSurvivalForest) -> RandomForestRegressor:
+    """The unfitted regression forest that grows a survival forest's trees."""
+    return RandomForestRegressor(**{name: getattr(model, name) for name in _TREE_PARAMETERS})
+
+
 def as_regression(
     model: RandomSurvivalForest, y: Any, sample_weight: Any
 ) -> tuple[RandomForestRegressor, Floats]:
@@ -235,7 +245,7 @@ def as_regression(
     return install(RandomForestRegressor(n_jobs=model.n_jobs), record_of(model).forest), scores
 
 
-def _read_data(
+def read_survival_data(
     model: RandomSurvivalForest,
     X: Any,
     y: Any,
@@ -260,4 +270,6 @@ def _score_out_of_bag(record: FittedSurvival, job: steps.Job, outcomes: Outcomes
     oob.warn_if_incomplete()
     risk, rows = oob.predictions(), oob.scored()
     found = concordance(outcomes.take(rows), risk[rows], None if weights is None else weights[rows])
+    if np.isnan(found):
+        warn("oob_score_ is NaN: no out-of-bag row had an event that another such row outlasted.")
     return OobResults(found, risk)

@@ -12,6 +12,10 @@ _FORMS = (
     "y must have two columns, the event and then the time: a structured array such as "
     "scikit-survival's, or a table such as data[['died', 'days']]."
 )
+_HOLDS = {
+    "event": "True or False in every row, as from status == 'dead'",
+    "time": "a number or a duration in every row, as from end - start",
+}
 # How much a difference between early and late hazards counts, beside one in the overall hazard.
 _CROSSING = 0.7
 
@@ -66,7 +70,7 @@ def _read_numbers(column: Any, name: str, n_rows: int | None) -> Floats:
     try:
         return encode_values(column, len(column) if n_rows is None else n_rows)[:, 0]
     except ValueError as error:
-        raise ValueError(f"The {name} column of y is not usable. {error}") from None
+        raise ValueError(f"The {name} column of y must hold {_HOLDS[name]}. {error}") from None
 
 
 def _is_binary(values: Floats) -> bool:
