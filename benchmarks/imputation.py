@@ -26,10 +26,10 @@ def hide(whole: np.ndarray) -> np.ndarray:
 
 
 def run(imputer, whole: np.ndarray) -> tuple[float, float]:
-    table, start = hide(whole), time.perf_counter()
+    table, start = hide(whole), time.process_time()
     with warnings.catch_warnings(action="ignore"):
         filled = imputer.fit_transform(table)
-    seconds, hidden = time.perf_counter() - start, np.isnan(table) & ~np.isnan(whole)
+    seconds, hidden = time.process_time() - start, np.isnan(table) & ~np.isnan(whole)
     errors, variances = np.mean((filled - whole) ** 2, 0, where=hidden), np.nanvar(whole, 0)
     return seconds, float(np.mean(errors[variances > 0] / variances[variances > 0]))
 

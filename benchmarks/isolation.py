@@ -28,9 +28,9 @@ def plant_outliers(table: Table, seed: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def run(kind, X: np.ndarray, is_outlier: np.ndarray, seed: int) -> tuple[float, float]:
-    start = time.perf_counter()
+    start = time.process_time()
     scores = kind(random_state=seed).fit(X).score_samples(X)
-    return time.perf_counter() - start, roc_auc_score(is_outlier, -scores)
+    return time.process_time() - start, roc_auc_score(is_outlier, -scores)
 
 
 def rows(tables, n_seeds: int):

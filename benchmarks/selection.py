@@ -50,11 +50,11 @@ def theirs(y: np.ndarray, n_trees: int, seed: int):
 
 def run(make_selector, name: str, n_trees: int, seed: int) -> tuple[float, int, int]:
     """The seconds, the planted columns that were found, and the noise that was selected."""
-    (X, y), start = make_table(name, seed), time.perf_counter()
+    (X, y), start = make_table(name, seed), time.process_time()
     with warnings.catch_warnings(action="ignore"):
         support = make_selector(y, n_trees, seed).fit(X, y).support_
     found, wrong = (int(part.sum()) for part in np.split(support, [PLANTED[name]]))
-    return time.perf_counter() - start, found, wrong
+    return time.process_time() - start, found, wrong
 
 
 def rows(n_trees: int, n_seeds: int):

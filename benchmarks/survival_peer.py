@@ -22,11 +22,11 @@ class ByteCounter:
 def run(forest, split) -> dict:
     """Fit either library's forest, and predict the risks and the whole curves of the test rows."""
     X, y, X_test, grid = (split[name] for name in ("X", "y", "X_test", "grid"))
-    start = time.perf_counter()
+    start = time.process_time()
     forest.fit(X, y)
     risk = forest.predict(X_test)
     curves = forest.predict_survival_function(X_test, return_array=True)
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
     pickle.dump(forest, counter := ByteCounter(), protocol=5)
     survival = curves[:, np.searchsorted(forest.unique_times_, grid, "right") - 1]
     return {"seconds": seconds, "bytes": counter.size, "risk": risk, "survival": survival}

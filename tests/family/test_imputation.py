@@ -52,19 +52,19 @@ def test_pandas_keeps_its_types_and_index(backend):
     whole = whole.convert_dtypes(dtype_backend=backend) if backend else whole
     table = whole.mask(np.c_[GAPS, np.arange(60) > 57])
     before = table.copy()
-    assert_frame_equal(make(donors=1).fit_transform(table), whole)
+    assert_frame_equal(make(30, donors=1).fit_transform(table), whole)
     assert_frame_equal(table, before)
 
 
 def test_arrow_and_polars_keep_their_types():
     whole, table = (pa.Table.from_pandas(one) for one in (TYPED, TYPED.mask(GAPS)))
-    assert make(donors=1).fit_transform(table).equals(whole)
+    assert make(30, donors=1).fit_transform(table).equals(whole)
     kinds = pl.col("text").cast(pl.Enum(["yes", "no"])), pl.col("text").cast(pl.Categorical)
     whole, table = (
         pl.from_arrow(one.drop("category")).with_columns(enum=kinds[0], category=kinds[1])
         for one in (whole, table)
     )
-    filled = make(donors=1).fit_transform(table)
+    filled = make(30, donors=1).fit_transform(table)
     assert filled.schema == whole.schema
     assert filled.equals(whole)
 

@@ -23,6 +23,16 @@ def test_cuts_are_uniform_in_the_values_and_skip_constants():
     assert stats.kstest(roots, stats.uniform(0, 100).cdf).pvalue > 1e-3
 
 
+@pytest.mark.parametrize(("shift", "gross"), [(0, 1e9), (1.7e9, 0)])
+def test_cuts_stay_uniform_beside_a_gross_value_and_in_long_numbers(shift, gross):
+    column = np.r_[gross, np.random.default_rng(0).exponential(size=999) ** 2] + shift
+    forest = make(n_estimators=200, max_samples=16).fit(column[:, None])
+    samples = column[np.array(forest.estimators_samples_)]
+    roots = [tree.tree_.threshold[0] for tree in forest]
+    shares = (roots - samples.min(axis=1)) / np.ptp(samples, axis=1)
+    assert stats.kstest(shares, "uniform").pvalue > 1e-3
+
+
 @pytest.mark.parametrize("max_features", [1.0, 2])
 def test_a_score_follows_from_the_members_paths(max_features):
     rows, forest = X[:100], make(n_estimators=5, max_features=max_features).fit(X[:100])

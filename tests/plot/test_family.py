@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -28,3 +29,17 @@ def test_selection_shows_the_best_features_and_the_shadow():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["noise", "(best shadow)"]
     assert_allclose(ax.lines[0].get_xdata(), np.median(selector.importance_history_[:, 1]))
     assert ax.lines[-1].get_xdata()[0] == selector.threshold_
+
+
+@pytest.mark.parametrize(
+    ("labels", "names"),
+    [
+        ([10, 9, 10], ["9", "10"]),
+        (["placebo", "drug", "both"], ["placebo", "drug", "both"]),
+        (pd.Categorical(["high", "low", "low"], ["low", "mid", "high"]), ["low", "high"]),
+        (pd.Series(["b", None, "b"], index=[7, 8, 9], dtype=object), ["b", "nan"]),
+    ],
+)
+def test_survival_sorts_groups_but_not_single_rows(labels, names):
+    ax = plot.survival(dendrum.RandomSurvivalForest(2).fit(X, Y), X[:3], labels=labels)
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == names

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
@@ -14,6 +15,7 @@ from dendrum.plot import _style
 
 # A curve is drawn through at most so many times, and only so many can be told apart.
 _MOST_TIMES, _MOST_NAMED = 500, 16
+_ALL_SEEN = {"observed": True, "dropna": False}
 _DASHES = ("-", "--", "-.", ":")
 
 
@@ -53,10 +55,10 @@ def survival(forest: Any, X: Any, *, labels: Any = None, ax: Axes | None = None)
     if labels is not None:
         if np.shape(labels) != (len(curves),):
             raise ValueError(f"labels needs one name for each of the {len(curves)} rows of X.")
-        texts = np.array([str(label) for label in labels])
-        # Shorter names come first, so that 9 stands before 10.
-        names = sorted(set(texts.tolist()), key=lambda name: (len(name), name))
-        curves = np.array([curves[texts == name].mean(axis=0) for name in names])
+        groups = pd.Series(labels).reset_index(drop=True)
+        # Groups are sorted, by their own order if they have one. Single rows stay as they are.
+        means = pd.DataFrame(curves).groupby(groups, sort=not groups.is_unique, **_ALL_SEEN).mean()
+        curves, names = means.to_numpy(), [str(name) for name in means.index]
 
     ax = _style.axes(ax)
     if len(curves) > _MOST_NAMED:

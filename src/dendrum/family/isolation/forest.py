@@ -19,7 +19,7 @@ from dendrum.family.base import FamilyModel, column_attributes, read_features
 from dendrum.family.isolation import growing
 from dendrum.family.isolation.columns import by_rarity, measure_ranges, measure_rarities
 from dendrum.family.isolation.record import FittedIsolation
-from dendrum.trees.estimators.decision_tree import DecisionTreeRegressor
+from dendrum.trees.estimators.extra_tree import ExtraTreeRegressor
 from dendrum.trees.estimators.members import Members
 from dendrum.trees.fitted.record import FittedTrees
 from dendrum.trees.fitting.draws import draw_seed
@@ -185,19 +185,19 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         return record_of(self).savings(self._record.encode(X), self.n_jobs)
 
     @property
-    def estimator_(self) -> DecisionTreeRegressor:
+    def estimator_(self) -> ExtraTreeRegressor:
         """The unfitted tree that the members are like."""
         depth = growing.depth_limit(record_of(self).sample_size)
-        return DecisionTreeRegressor(splitter="random", max_features=1, max_depth=depth)
+        return ExtraTreeRegressor(max_features=1, max_depth=depth)
 
     @property
-    def estimators_(self) -> list[DecisionTreeRegressor]:
+    def estimators_(self) -> list[ExtraTreeRegressor]:
         """The trees. Each reads only its ``estimators_features_``, and a category as a rarity."""
         if "_members" not in vars(self):
             self._members = Members(map(self._member, range(len(self)), self.estimators_features_))
         return self._members
 
-    def _member(self, index: int, features: Ints) -> DecisionTreeRegressor:
+    def _member(self, index: int, features: Ints) -> ExtraTreeRegressor:
         places = np.searchsorted(features, np.arange(self._record.trees.n_features))
         tree = self._record.trees.select(index, index + 1)
         tree = growing.renumber_features(tree, places, len(features))
