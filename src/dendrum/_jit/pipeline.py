@@ -7,6 +7,7 @@ import gc
 from functools import cache
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba import types
@@ -95,6 +96,16 @@ class _KernelLibrary(codegen.JITCodeLibrary):
     def _optimize_final_module(self) -> None:
         builder = self._codegen._pass_builder(opt=2)
         builder.getModulePassManager().run(self._final_module, builder)
+
+    def _finalize_specific(self) -> None:
+        # For most x86 processors, LLVM would turn conditional moves back into branches, which our
+        # data make unpredictable. A binary search then takes five times as long. The option holds
+        # for the whole process, so it is put back. LLVM ignores one that it doesn't know.
+        llvm.set_option("dendrum", "-x86-cmov-converter=false")
+        try:
+            super()._finalize_specific()
+        finally:
+            llvm.set_option("dendrum", "-x86-cmov-converter=true")
 
 
 class _InlineLibrary(_KernelLibrary):
