@@ -35,7 +35,8 @@ def tables():
     frozen = numbers.copy()
     frozen.flags.writeable = False
     strided = numbers.repeat(2, axis=1)[:, ::2]
-    return [frame, np.asfortranarray(numbers, np.float32), numbers.astype(int), frozen, strided]
+    arrays = np.asfortranarray(numbers, np.float32), numbers.astype(int), frozen, strided
+    return [frame, *arrays, sparse.csr_matrix(numbers)]
 
 
 def use_the_defaults(folder):
@@ -64,6 +65,8 @@ def use_the_defaults(folder):
     dendrum.RandomSurvivalForest(2).fit(X, np.c_[np.arange(344) % 2, amounts + 1]).predict(X)
     dendrum.ForestImputer({"n_estimators": 2}, donors=2).fit_transform(X)
     dendrum.AutoForestClassifier().fit(X, labels).predict(X)
+    for name in ("perceptron", "adaline"):
+        assert main(["fit", str(PENGUINS), "--target", "species", "--model", name]) == 0
     for target in ("species", "body_mass_g"):
         model, report = folder / "model.dendrum", folder / "report.html"
         for command in (
@@ -74,13 +77,11 @@ def use_the_defaults(folder):
 
 
 def use_the_other_criteria_and_sparse_tables():
-    frame, numbers, *_ = tables()
     for task, kinds in {
         "classification": [dendrum.RandomForestClassifier, dendrum.ExtraTreesClassifier],
         "regression": [dendrum.RandomForestRegressor, dendrum.QuantileForestRegressor],
     }.items():
-        # A matrix with few zeros is fitted as a dense one.
-        for X in (frame, *map(sparse.csc_matrix, (numbers, np.eye(344)))):
+        for X in (tables()[0], sparse.csc_matrix(np.eye(344))):
             for model in [kind(2, criterion=c) for kind in kinds for c in criterion_names(task)]:
                 model.fit(X, np.arange(344) % 3).predict(X)
 
@@ -107,4 +108,22 @@ def test_ordinary_use_needs_no_further_kernel(check, tmp_path):
     code = f"from tests.cli.test_compile import *; {check}(Path(sys.argv[1]))"
     command = [sys.executable, "-c", code, tmp_path]
     done = subprocess.run(command, cwd=ROOT, text=True, capture_output=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_build_needs_only_the_packages_that_the_backend_asks_for():
+    # Otherwise a wheel would be built without its kernels, and pip would hide the warning.
+    code = """
+import sys
+
+class Absent:
+    def find_spec(self, name, *_):
+        if name in ("jinja2", "matplotlib", "pandas", "pyarrow", "python_calamine", "rich"):
+            raise ModuleNotFoundError(name, name=name)
+
+sys.meta_path.insert(0, Absent())
+from dendrum.cli.workload import run_common
+run_common()
+"""
+    done = subprocess.run([sys.executable, "-c", code], text=True, capture_output=True)
     assert done.returncode == 0, done.stderr

@@ -34,19 +34,24 @@ _SPARSE = csr_array(np.pad(_NUMBERS, [(0, 0), (0, 500)]))
 
 
 def run_common() -> None:
-    """Use each kind of model with its default criterion, on dense tables."""
+    """Use each kind of model with its default criterion. No trees grow on sparse codes."""
     with _scratch_folder() as folder:
         for X, categories in _DENSE_TABLES:
             for model in _tree_models():
                 _fit_and_use(model.set_params(categorical_features=categories), X, folder)
             _fit_family(X)
-        _fit_linear_models(_NUMBERS)
+        # One-hot columns come as a sparse matrix, which is mostly full enough for dense codes.
+        narrow, wide = csr_array(_NUMBERS), csr_array(_NUMBERS)
+        wide.indices, wide.indptr = wide.indices.astype(np.int64), wide.indptr.astype(np.int64)
+        _fit_and_use(_tree_models()[0], narrow, folder)
+        for X in (_NUMBERS, narrow, wide):
+            _fit_linear_models(X)
         tree = dendrum.DecisionTreeRegressor(random_state=0).fit(_NUMBERS, _AMOUNTS)
         partial_dependence(tree, _NUMBERS, [0], method="recursion")
 
 
 def run_rare() -> None:
-    """Use the other criteria, and sparse tables."""
+    """Use the other criteria, and tables that are nearly all zeros."""
     with _scratch_folder() as folder:
         for model in _tree_models():
             others = ["entropy"] if is_classifier(model) else ["poisson", "absolute_error"]
@@ -55,7 +60,6 @@ def run_rare() -> None:
                     model.set_params(criterion=criterion, categorical_features=categories)
                     _fit_and_use(model, X, folder)
         _fit_family(_SPARSE)
-        _fit_linear_models(_SPARSE)
 
 
 def _tree_models() -> list[Any]:
