@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -39,6 +40,15 @@ def test_every_form_of_a_row_is_matched_by_name(names):
     for row, record in enumerate(records):
         for X in (record, frame.iloc[row], FRAME[names].iloc[row], frame.iloc[[row]]):
             assert_array_equal(schema.encode(X), matrix[[row]])
+
+
+def test_one_row_of_a_frame_that_was_joined_and_edited():
+    schema, matrix = learn_schema(FRAME)
+    row = pd.concat([FRAME[:0], FRAME[1:2]]).drop(columns="age")
+    row.insert(3, "age", 41)
+    assert_array_equal(schema.encode(row), matrix[[1]])
+    row["town"] = pd.arrays.ArrowStringArray(pa.chunked_array([[], ["Bonn"]], pa.large_string()))
+    assert_array_equal(schema.encode(row), matrix[[1]])
 
 
 def test_keys_may_be_numbers():

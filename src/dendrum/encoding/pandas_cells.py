@@ -31,17 +31,14 @@ def only_row(frame: Any) -> dict[Any, Any] | None:
     """The cells of a frame by name, if it has exactly one row and no name twice."""
     if len(frame.index) != 1:
         return None
-    places: list[int] = []
-    cells: list[Any] = []
-    try:
-        for block in frame._mgr.blocks:  # noqa: SLF001
-            values = block.values
-            places += block.mgr_locs.as_array.tolist()
-            cells += array_cells(values if values.ndim == 1 else values[:, 0])
-    except AttributeError:
-        return None
     names = index_cells(frame.columns)
-    row = dict(zip(map(names.__getitem__, places), cells, strict=True))
+    try:
+        manager = frame._mgr  # noqa: SLF001
+        blocks = [_row_reader(type(block.values))(block.values) for block in manager.blocks]
+        places = zip(names, manager.blknos.tolist(), manager.blklocs.tolist(), strict=True)
+        row = {name: blocks[block][place] for name, block, place in places}
+    except (AttributeError, IndexError):
+        return None
     return row if len(row) == len(names) else None
 
 
@@ -67,6 +64,28 @@ def _reader(kind: type) -> Callable[[Any], list[Any]]:
     if kind is arrays.NumpyExtensionArray:
         return lambda array: np.asarray(array).tolist()
     return lambda array: array.tolist()
+
+
+@cache
+def _row_reader(kind: type) -> Callable[[Any], list[Any]]:
+    """The quickest way to the cells of a block of one row. Each column of text is a block."""
+    arrays = get_pandas().arrays
+    if kind is np.ndarray:
+        return lambda block: block.ravel().tolist()
+    if issubclass(kind, arrays.ArrowStringArray):
+        # The first chunk may be empty, and the caller then gives up.
+        return lambda block: block._pa_array.chunk(0).to_pylist()  # noqa: SLF001
+    if issubclass(kind, arrays.Categorical):
+        return _category_cell
+    return lambda block: array_cells(block if block.ndim == 1 else block[:, 0])
+
+
+def _category_cell(block: Any) -> list[Any]:
+    code, levels = block._ndarray.item(), block._dtype._categories._data  # noqa: SLF001
+    if code < 0:
+        return [None]
+    text = getattr(levels, "_pa_array", None)
+    return [levels[code] if text is None else text[code].as_py()]
 
 
 def _category_cells(array: Any) -> list[Any]:
