@@ -180,9 +180,9 @@ class Grower:
     def grow(self, trees: range, output: Output) -> Forest:
         """Grow a batch of trees. The result lies in ``output``, and lasts until that is reused."""
         training, work = self._shared.training, self._work
-        counts = np.empty((len(trees), len(training.targets)), np.int32)
-        for number, index in enumerate(trees):
-            counts[number] = training.sampling.counts(training.seed, index)
+        draws = [training.sampling.counts(training.seed, index) for index in trees]
+        # A long table goes one tree at a time, and can't spare the memory for a copy.
+        counts = np.stack(draws) if len(draws) > 1 else draws[0][None]
         if len(self._shared.repeats):
             counts *= self._shared.repeats
         positions = np.tile(self._positions, (len(trees), 1))
