@@ -1,3 +1,5 @@
+import signal
+
 import matplotlib
 import pytest
 from filelock import FileLock
@@ -39,3 +41,11 @@ def _compile_each_kernel_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Dispatcher, "compile", compile_in_turn)
         yield
+
+
+@pytest.fixture
+def ctrl_c_works():
+    """A process that was started in the background ignores the key."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, handler)

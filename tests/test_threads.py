@@ -88,6 +88,7 @@ def test_leaving_early_interrupts_running_calls_and_ends_the_threads(leave):
     assert not any(thread.is_alive() for thread in threads)
 
 
+@pytest.mark.usefixtures("ctrl_c_works")
 def test_ctrl_c_is_seen_where_it_does_not_end_a_wait_as_on_windows():
     stop, stopped_in_time = threading.Event(), []
 

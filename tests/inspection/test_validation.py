@@ -98,7 +98,7 @@ def test_members_that_all_say_the_same_are_at_chance_and_fully_correlated(mixed)
 
 def test_two_copies_of_an_output_are_diagnosed_as_one(mixed):
     X, y = mixed[0][["age"]], np.digitize(mixed[1], [0, 2])
-    forest = RandomForestClassifier(9, max_depth=1, random_state=0)
+    forest = RandomForestClassifier(9, max_depth=1, split_search="exact", random_state=0)
     one, two = (diagnose(forest.fit(X, labels), X, labels) for labels in (y, np.c_[y, y]))
     for name, value in vars(one).items():
         assert_allclose(getattr(two, name), value)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
+from sklearn.base import is_classifier
 from sklearn.datasets import make_blobs, make_classification
 from sklearn.model_selection import train_test_split
 
@@ -135,6 +136,16 @@ def test_rows_of_weight_zero_have_no_effect(kind, noisy):
     model = kind(min_samples_leaf=0.02, random_state=0)
     expected = model.fit(X[kept], y[kept]).apply(X)
     assert_array_equal(model.fit(X, y, kept).apply(X), expected)
+
+
+@pytest.mark.parametrize("kind", [ExtraTreesClassifier, ExtraTreesRegressor])
+def test_integer_weights_equal_repeated_rows_in_extra_trees(kind, noisy):
+    X, y = noisy
+    y = y if is_classifier(kind()) else y + np.sin(X[:, 0] * 9)
+    weights = np.random.default_rng(0).integers(4, size=300)
+    forest = kind(10, random_state=0)
+    expected = forest.fit(X.repeat(weights, axis=0), y.repeat(weights)).apply(X)
+    assert_array_equal(forest.fit(X, y, weights).apply(X), expected)
 
 
 def test_integer_weights_equal_repeated_rows_in_exact_search_without_a_bootstrap(noisy):

@@ -23,7 +23,7 @@ from dendrum import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from dendrum.engine.grow import training
+from dendrum.engine.grow import batch, training
 from dendrum.engine.sampling import Sampling
 
 X, LABELS = make_classification(400, 8, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
@@ -268,11 +268,12 @@ def test_threads_can_predict_at_once():
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+@pytest.mark.usefixtures("ctrl_c_works")
 def test_ctrl_c_stops_a_fit_and_leaves_the_last_one(monkeypatch):
     forest = RandomForestRegressor(3, random_state=0).fit(X, VALUES)
     before = fingerprint(forest)
     rows = np.random.default_rng(0).normal(size=(20_000, 50))
-    grow, started = training.grow, []
+    grow, started = batch.grow_batch, []
 
     def grow_and_press_the_key(*arguments):
         started.append(True)
@@ -280,14 +281,10 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_last_one(monkeypatch):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return grow(*arguments)
 
-    monkeypatch.setattr(training, "grow", grow_and_press_the_key)
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    monkeypatch.setattr(batch, "grow_batch", grow_and_press_the_key)
     forest.set_params(n_estimators=500)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            forest.fit(rows, rows[:, 0])
-    finally:
-        signal.signal(signal.SIGINT, handler)
+    with pytest.raises(KeyboardInterrupt):
+        forest.fit(rows, rows[:, 0])
     assert len(started) < 10
     assert (forest.n_features_in_, fingerprint(forest)) == (8, before)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("dendrum")]

@@ -77,7 +77,7 @@ def share(training: TrainingSet, params: TreeParams) -> Shared:
         table = make_row_table(binned, columns, n_rows, floats)
     else:
         by_row = codes_by_row(binned, n_rows)
-    return Shared(training, params, targets, *_split_weights(training, params), table, by_row)
+    return Shared(training, params, targets, *_split_weights(training), table, by_row)
 
 
 def _suits_row_wise(training: TrainingSet, params: TreeParams) -> bool:
@@ -100,7 +100,7 @@ def _record_codes(binned: BinnedData, params: TreeParams) -> FloatCodes | None:
     return RANKS if np.diff(binned.edges.starts).max() <= MAX_CODES else None
 
 
-def _split_weights(training: TrainingSet, params: TreeParams) -> tuple[Ints, Floats, float]:
+def _split_weights(training: TrainingSet) -> tuple[Ints, Floats, float]:
     """The ``repeats``, the ``factors`` and the ``weight_unit`` of `Shared`."""
     weights = np.ones(1) if training.weights is None else training.weights
     heaviest, n_draws = float(weights.max()), int(training.sampling.draws.sum())
@@ -109,16 +109,15 @@ def _split_weights(training: TrainingSet, params: TreeParams) -> tuple[Ints, Flo
     if weights[weights > 0].min() == heaviest and n_draws < 2**WEIGHT_BITS:
         return no_repeats, no_factors, heaviest
     # Scaled weights would round their logarithms, and so break ties, unlike repeated rows.
-    if _acts_as_repeats(training.weights, params) and heaviest * n_draws < 2**WEIGHT_BITS:
+    if _are_whole(training.weights) and heaviest * n_draws < 2**WEIGHT_BITS:
         return weights.astype(np.int32), no_factors, 1.0
     # Dividing by a power of two is exact.
     unit = math.ldexp(1.0, math.frexp(heaviest)[1] - 1)
     return no_repeats, np.maximum(weights / unit, _LIGHTEST) * np.ones(len(training.targets)), unit
 
 
-def _acts_as_repeats(weights: Floats | None, params: TreeParams) -> bool:
-    """Whether a weight of 3 must grow the very tree that three copies of the row would."""
-    return params.search == "exact" and weights is not None and not (weights % 1).any()
+def _are_whole(weights: Floats | None) -> bool:
+    return weights is not None and not (weights % 1).any()
 
 
 class Grower:
@@ -167,7 +166,7 @@ class Grower:
 
         self._level_sorter = None
         if len(ordered):
-            is_whole = _acts_as_repeats(training.weights, params)
+            is_whole = params.search != "histogram" and _are_whole(training.weights)
             row_weight = 1 / shared.weight_unit if is_whole else 0.0
             self._level_sorter = LevelSorter.allocate(
                 binned, targets, n_columns, params.scatter_rare_levels, row_weight

@@ -1,8 +1,9 @@
 """From the left sums of some cuts to the best cut of each lane, and of all lanes.
 
-A cut lowers the squared error by ``gap ** 2 * weight / (left_weight * right_weight)``, where
-``gap`` is how far the left side's weighted targets are from what the node's mean would give it.
-With targets 1, 1 | 4, 6 the mean is 3, the gap is 2 - 2 * 3 = -4, and the gain is 16 * 4 / 4.
+A cut lowers the squared error by ``gap ** 2 / (left_weight * right_weight * weight)``, where
+``gap`` is ``left_sum * right_weight - right_sum * left_weight``. With targets 1, 1 | 4, 6 the gap
+is 2 * 2 - 10 * 2 = -16, and the gain is 256 / (2 * 2 * 4) = 16. This form rounds alike for either
+side, so two features that part the rows alike tie exactly.
 """
 
 from typing import NamedTuple
@@ -67,8 +68,8 @@ def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Layout) -> tuple[Lane
     """Each lane's best gain or -1, the first cut that has it, and the number that are too light."""
     best = lanes.full_wide(-1, np.float32)
     best_cut = n_light = lanes.full_wide(0, np.int32)
-    totals, n_channels, per_weight = node.rows.totals, 2 * layout.n_pairs, 1 / node.weight
-    mean, is_limited = totals[layout.first] * per_weight, max(node.min_weight, node.min_rows) > 1
+    totals, n_channels = node.rows.totals, 2 * layout.n_pairs
+    first_total, is_limited = totals[layout.first], max(node.min_weight, node.min_rows) > 1
     for cut in range(n_cuts):
         at = cut * n_channels * WIDE
         weight = _add_channels(left, at, 0, layout.weights_stop, layout.step)
@@ -77,12 +78,13 @@ def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Layout) -> tuple[Lane
             weight, heavy, allowed = _check_limits(left, at, weight, node, layout)
             n_light = lanes.where(heavy, n_light, n_light + 1)
         here = lanes.convert(weight, np.float32)
-        squares = _squared_gap(left, at + layout.first * WIDE, here, mean)
+        there = lanes.convert(node.weight - weight, np.float32)
+        squares = _squared_gap(left, at + layout.first * WIDE, first_total, here, there)
         channel = layout.first + layout.step
         while channel < n_channels:
-            squares += _squared_gap(left, at + channel * WIDE, here, totals[channel] * per_weight)
+            squares += _squared_gap(left, at + channel * WIDE, totals[channel], here, there)
             channel += layout.step
-        product = here * lanes.convert(node.weight - weight, np.float32)
+        product = here * there
         gain = squares / product
         better = allowed & (product > 0) & (gain > best)
         best, best_cut = lanes.where(better, gain, best), lanes.where(better, cut, best_cut)
@@ -114,8 +116,9 @@ def _add_channels(left: Ints, at: int, channel: int, stop: int, step: int) -> La
 
 
 @inline
-def _squared_gap(left: Ints, at: int, weight: Lanes, mean: float) -> Lanes:
-    gap = lanes.convert(lanes.load_wide(left, at), np.float32) - weight * mean
+def _squared_gap(left: Ints, at: int, total: int, here: Lanes, there: Lanes) -> Lanes:
+    sums = lanes.load_wide(left, at)
+    gap = lanes.convert(sums, np.float32) * there - lanes.convert(total - sums, np.float32) * here
     return gap * gap
 
 

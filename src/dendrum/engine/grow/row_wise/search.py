@@ -88,18 +88,6 @@ def _search_at_random(
     return _search_cuts(search, widen(1), block, ranges, node, stream)
 
 
-@by_type
-def cut_between(search: Search, low: int, high: int, stream: Stream) -> int:
-    """A cut that parts two codes."""
-    return widen(low)
-
-
-@cut_between.register(RandomSearch)
-def _random_cut_between(search: RandomSearch, low: int, high: int, stream: Stream) -> int:
-    ends = lanes.full_wide(low, np.int32), lanes.full_wide(high, np.int32)
-    return widen(draw_cuts(ends[0], ends[1], stream)[0])
-
-
 @inline
 def _search_cuts(
     search: Search,

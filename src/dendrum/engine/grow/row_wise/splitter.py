@@ -24,7 +24,7 @@ from dendrum.engine.grow.row_wise.records import (
     load_weights,
     swap_records,
 )
-from dendrum.engine.grow.row_wise.search import Cut, RandomSearch, Search, cut_between, search_block
+from dendrum.engine.grow.row_wise.search import Cut, RandomSearch, Search, search_block
 from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, Targets, load_rows
 from dendrum.engine.grow.splits import (
     Limits,
@@ -38,6 +38,7 @@ from dendrum.engine.grow.splits import (
     start_tree,
 )
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
+from dendrum.engine.params import HISTOGRAM
 from dendrum.engine.randomness import random_below
 from dendrum.engine.simd import lanes
 from dendrum.engine.simd.lanes import WIDE
@@ -95,8 +96,10 @@ def _find_split(
 ) -> Split:
     table, (stats, layout), n_rows = splitter.table, opened, len(rows)
     records = splitter.records.codes[node.start * WIDE :]
-    if n_rows == 2 and not limits.needs_gain and limits.min_weight == 0:
-        column, cut, has_missing = _part_two_rows(splitter, records, work)
+    # Extra trees take no shortcut, since it would not be taken for repeats of the same two rows.
+    is_plain = limits.search == HISTOGRAM and not limits.needs_gain and limits.min_weight == 0
+    if n_rows == 2 and is_plain:
+        column, cut, has_missing = _part_two_rows(table, records, work)
     else:
         least = max(1, math.ceil(limits.min_weight)), limits.min_rows
         sums = NodeSums(splitter.targets.rows, layout, stats.weight, n_rows, least[0], least[1])
@@ -109,18 +112,15 @@ def _find_split(
 
 
 @inline
-def _part_two_rows(splitter: RowWise, records: Codes, work: Workspace) -> tuple[int, Cut, bool]:
+def _part_two_rows(table: RowTable, records: Codes, work: Workspace) -> tuple[int, Cut, bool]:
     """A third of a regression's nodes have two rows. Any feature in which they differ is best."""
-    table = splitter.table
     for index in range(len(table.features)):
         _shuffle(work, index, index + 1)
         column = widen(work.features[index])
         at = column_start(table, column)
         low, high = min(records[at], records[at + WIDE]), max(records[at], records[at + WIDE])
         if low < high:
-            has_missing = high == table.missing
-            code = cut_between(splitter.search, low, low if has_missing else high, work.stream)
-            return column, Cut(0, 0, code, False, 0.0), has_missing
+            return column, Cut(0, 0, widen(low), False, 0.0), high == table.missing
     return 0, Cut(-1, 0, 0, False, 0.0), False
 
 

@@ -125,15 +125,15 @@ def load_rows(
 ) -> tuple[NodeStats, Layout]:
     """Fill ``targets.rows`` for a node, unless it is pure.
 
-    A cut's proxy gain is the sum over the channels of ``(left - left_weight * mean) ** 2``, divided
-    by the product of the two sides' weights.
+    A cut's proxy gain is the sum over the channels of the squared gap that `scan` describes,
+    divided by the product of the two sides' weights.
     """
     raise NotImplementedError
 
 
 @inline
 def _stats(n_sums: int, weight: int, unit: float) -> NodeStats:
-    return NodeStats(n_sums, weight, n_sums == 0, 0.0, unit * weight, np.inf, 0.0, 1.0)
+    return NodeStats(n_sums, weight, n_sums == 0, 0.0, unit / weight, np.inf, 0.0, 1.0)
 
 
 @inline
