@@ -18,7 +18,7 @@ import dendrum
 from benchmarks.measure import describe_setup, geometric_mean, print_table, times
 from benchmarks.tables import load_tables, table_parser
 
-USUAL = ("glass", "diabetes", "boston", "abalone", "vowel")
+USUAL = ("glass", "diabetes", "boston", "abalone", "vowel", "ecoli", "liver")
 
 
 def hide(whole: np.ndarray) -> np.ndarray:

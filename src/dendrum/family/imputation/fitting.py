@@ -18,7 +18,7 @@ from dendrum.trees.fitting import steps
 from dendrum.trees.fitting.data import Data
 from dendrum.trees.fitting.draws import require_rows_left_out
 
-_MAX_FEATURES = 0.4
+_MAX_FEATURES = 0.5
 # An imputer holds a forest for every column, so on a long table its trees are kept smaller.
 _MANY_ROWS, _MOST_DRAWS = 5000, 20_000
 # A forest's time grows with its classes, so gaps are filled only with the commonest levels.

@@ -43,7 +43,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FamilyModel[FittedIm
     ----------
     forest_params : dict, optional
         Parameters for every forest, such as ``{"n_estimators": 30}``. By default ``max_features``
-        is 0.4. To save memory, ``min_samples_split`` is 5 above 5,000 rows, and a tree draws at
+        is 0.5. To save memory, ``min_samples_split`` is 5 above 5,000 rows, and a tree draws at
         most 20,000.
     max_iter : int, default=10
         The most rounds. The fit stops sooner, once a round hardly lowers the error.
