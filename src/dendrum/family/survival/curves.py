@@ -143,3 +143,13 @@ def _scale_by_survivors(starts: Longs, values: Floats) -> None:
         for step in range(starts[leaf], starts[leaf + 1]):
             values[step] *= surviving
             surviving -= values[step]
+
+
+@kernel
+def add_up_steps(curves: Floats, start: float) -> None:
+    """Turn each row's steps into its curve, which rounding must not take below zero."""
+    for curve in curves:
+        height = start
+        for time in range(len(curve)):
+            height += curve[time]
+            curve[time] = max(height, 0.0)

@@ -12,7 +12,7 @@ from dendrum._fitted import Record
 from dendrum.encoding.schema import Schema
 from dendrum.engine.model.forest import Forest
 from dendrum.family.leaf_values import average_leaves
-from dendrum.family.survival.curves import survival_falls
+from dendrum.family.survival.curves import add_up_steps, survival_falls
 from dendrum.trees.fitted.record import FittedTrees, OobResults
 
 
@@ -58,12 +58,11 @@ class FittedSurvival(Record):
 
     def cumulative_hazard(self, matrix: Any, times: Floats, n_jobs: int | None) -> Floats:
         """The mean of the leaves' Nelson-Aalen estimates, as rows by times."""
-        return self._add_up(self._steps(), matrix, times, n_jobs)
+        return self._add_up(self._steps(), 0.0, matrix, times, n_jobs)
 
     def survival(self, matrix: Any, times: Floats, n_jobs: int | None) -> Floats:
         """The mean of the leaves' Kaplan-Meier estimates, as rows by times."""
-        curves = self._add_up(self._falls, matrix, times, n_jobs)
-        return np.maximum(np.subtract(1, curves, out=curves), 0, out=curves)
+        return self._add_up(-self._falls, 1.0, matrix, times, n_jobs)
 
     @cached_property
     def _falls(self) -> csr_array:
@@ -74,7 +73,9 @@ class FittedSurvival(Record):
             raise NotImplementedError("This forest has no curves. Fit it with low_memory=False.")
         return self.hazards
 
-    def _add_up(self, steps: csr_array, matrix: Any, times: Floats, n_jobs: int | None) -> Floats:
+    def _add_up(
+        self, steps: csr_array, start: float, matrix: Any, times: Floats, n_jobs: int | None
+    ) -> Floats:
         """Each step counts at the first of the ``times`` that reaches it, and from then on."""
         wanted, places = np.unique(times, return_inverse=True)
         columns = np.searchsorted(wanted, self.times)
@@ -82,5 +83,5 @@ class FittedSurvival(Record):
         shape = steps.shape[0], max(len(wanted), columns[-1] + 1)
         moved = csr_array((steps.data, columns[steps.indices], steps.indptr), shape=shape)
         curves = average_leaves(self.forest.trees, moved, matrix, n_jobs)
-        np.cumsum(curves, axis=1, out=curves)
+        add_up_steps(curves, start)
         return curves if np.array_equal(places, np.arange(shape[1])) else curves[:, places]
