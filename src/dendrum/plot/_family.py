@@ -119,7 +119,10 @@ def selection(selector: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
             handles += ax.plot(middle[shown[rows]], rows, _style.marker(kind), color=colors[kind])
             words.append(word)
     bar = ax.axvline(record.bar, color=_style.RED, linewidth=1, linestyle="--")
-    _style.legend(ax, [*handles, bar], [*words, "Threshold"], loc="lower right")
+    # If few features are far ahead of it, the best shadow reaches into the lower right corner.
+    is_free = high[-1] < np.mean(ax.get_xlim())
+    place = "lower right" if is_free else "center right"
+    _style.legend(ax, [*handles, bar], [*words, "Threshold"], loc=place)
     ax.set_xlabel("Out-of-bag importance")
     if top < len(support):
         ax.set_title(f"The top {top} of {len(support):,} features", fontsize="medium")

@@ -17,13 +17,15 @@ _GRADES = (
     (0.6, "good", "The model ranks risks clearly better than chance."),
     (0.0, "fair", "The model ranks risks only a little better than chance."),
 )
+# Green, blue and orange, from the lowest risk to the highest.
+_COLORS = (2, 0, 1)
 _MOST_STEPS, _MOST_COLUMNS = 200, 12
 
 
 def render_survival_report(study: SurvivalStudy, cautions: list[Caution]) -> str:
     """The page for a fitted survival forest. The same data and seed give the same page."""
     tone, headline = _grade(study, cautions)
-    findings = {"tone": tone, "headline": headline, "chart": _chart(study)}
+    findings = {"tone": tone, "headline": headline, "chart": _chart(study), "colors": _COLORS}
     return render_page("survival.html", study, cautions, findings | {"columns": _columns(study)})
 
 
@@ -40,7 +42,7 @@ def _chart(study: SurvivalStudy) -> Chart:
     lowest = min(group.curve.y[-1] for group in study.risk_groups)
     time_axis = number_axis(study.dataset.target.name, [0, study.outcomes.time.max()])
     chart = Chart(time_axis, share_axis("Still without the event", [min(lowest, 0.9), 1]))
-    for color, group in enumerate(study.risk_groups):
+    for color, group in zip(_COLORS, study.risk_groups, strict=False):
         times = group.curve.x
         if len(times) > _MOST_STEPS:
             times = np.linspace(times[0], times[-1], _MOST_STEPS)
