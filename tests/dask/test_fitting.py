@@ -66,7 +66,12 @@ def test_each_worker_receives_the_table_once(client):
         return [key for entry in dask_worker.transfer_incoming_log for key in entry["keys"]]
 
     client.run(lambda dask_worker: dask_worker.transfer_incoming_log.clear())
-    fit(RandomForestClassifier(40), X, y, client)
+    # If the client is slow to submit, Dask's memory manager drops the copy of a worker that idles.
+    client.amm.stop()
+    try:
+        fit(RandomForestClassifier(40), X, y, client)
+    finally:
+        client.amm.start()
     # One is handed the table by the client, and the other fetches it from there.
     assert sorted(map(len, client.run(transfers).values())) == [0, 1]
 
