@@ -82,6 +82,22 @@ def test_a_model_that_fails_on_the_latest_rows_is_not_vouched_for(run, drift):
         assert "--time day" in warning
 
 
+@pytest.mark.parametrize(("name", "warns"), [("timestamp", 1), ("SaleDate", 1), ("updates", 0)])
+def test_numbers_are_dates_if_their_name_says_so(run, name, warns):
+    frame = write_sales()
+    days = (frame.pop("day") - pd.Timestamp(0)).dt.days
+    frame.assign(**{name: days}).to_csv("sales.csv", index=False)
+    warnings = run(f"{FIT} --json").json["warnings"]
+    assert sum(f"--time {name}" in warning for warning in warnings) == warns
+
+
+def test_a_trend_is_no_leak_and_trailing_it_is_no_skill(run):
+    write_sales(drift=20)
+    for flags, title in (("", "Worse on later rows"), ("--time day", "Trailing a trend")):
+        warnings = run(f"{FIT} --json {flags}").json["warnings"]
+        assert [warning.split(":")[0] for warning in warnings] == [title]
+
+
 @pytest.mark.parametrize("flags", ["--threshold f1 --calibrate", "--model adaline", "--drop day"])
 def test_classes_and_other_models_are_tested_in_time(run, flags):
     frame = write_sales(0)

@@ -58,7 +58,12 @@ class RangeWatch:
                 self._dates.add(name)
 
     def notices(self) -> Iterator[str]:
-        """A notice for each column in which many rows lay outside."""
+        """A notice for each column in which many rows lay outside. The first says what follows."""
+        reason = (
+            " The model relies on that column, and trees can't extrapolate: they treat such values "
+            "like the nearest end of the range, so those predictions may be less reliable than "
+            "they look."
+        )
         for name, n_outside in (+self._outside).most_common():
             if (share := n_outside / self._n_rows) >= self._many:
                 low, high = (
@@ -67,7 +72,6 @@ class RangeWatch:
                 )
                 yield (
                     f"In {count(n_outside, 'row')} ({percent(share, 0)}), {quote(name)} is outside "
-                    f"its training range, {low} to {high}. The model relies on that column, and "
-                    "trees can't extrapolate: they treat such values like the nearest end of the "
-                    "range, so those predictions may be less reliable than they look."
+                    f"its training range, {low} to {high}.{reason}"
                 )
+                reason = ""

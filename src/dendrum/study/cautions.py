@@ -15,7 +15,7 @@ from dendrum.encoding.checks import Finding, check_features, check_repeats
 from dendrum.encoding.naming import names_subjects
 from dendrum.readers.kinds import ROW_INDEX
 from dendrum.study.dataset import Dataset
-from dendrum.study.drift import find_drift
+from dendrum.study.drift import find_drift, holds_dates
 from dendrum.study.fitting import Study, TimeStudy
 from dendrum.study.outcome import METRIC_NAMES, Outcome
 from dendrum.study.words import count, listing, measure, named, percent
@@ -47,7 +47,7 @@ class Caution(NamedTuple):
 def find_cautions(study: Study) -> list[Caution]:
     """Every caution that applies, with the serious ones first."""
     found = check_dataset(study.dataset)
-    checks = (_leaks, _drift, _duplicates, _skew, _few_rows, _untested, _tuning)
+    checks = (_leaks, _drift, _lag, _duplicates, _skew, _few_rows, _untested, _tuning)
     found += [caution for check in checks for caution in check(study)]
     return sorted(found, key=lambda caution: not caution.serious)
 
@@ -86,7 +86,11 @@ def _leaks(study: Study) -> Iterator[Caution]:
         return
     truth, (schema, matrix) = study.held_out.take(rows), dataset.encoded
     columns = zip(schema.display_names, matrix[rows].T, strict=True)
-    leaks = [name for name, x in columns if _skill_alone(x, truth) >= _LEAK_SKILL]
+    leaks = [
+        name
+        for name, x in columns
+        if not _orders_a_series(dataset, name) and _skill_alone(x, truth) >= _LEAK_SKILL
+    ]
     related = (
         {one.column for one in _findings(dataset) if one.title == "Related rows"} if leaks else ()
     )
@@ -103,6 +107,11 @@ def _leaks(study: Study) -> Iterator[Caution]:
             )
             text = f"{subject} {named(dataset.target.name)} almost perfectly. {advice}"
             yield Caution("Possible leak", text, serious=True)
+
+
+def _orders_a_series(dataset: Dataset, name: str) -> bool:
+    """An amount that changes slowly follows its date closely. That is no leak, but may be drift."""
+    return name == dataset.time_name or (not dataset.classify and holds_dates(dataset, name))
 
 
 def _skill_alone(column: np.ndarray, truth: Outcome) -> float:
@@ -133,6 +142,22 @@ def _drift(study: Study) -> Iterator[Caution]:
             f"{count(len(drift.outcome.targets), 'row')} (from {drift.start}) for a model that "
             "learnt only from earlier ones. If you will predict later rows, go by the second "
             f"score, and pass --time {shlex.quote(drift.column)} to test in that way throughout.",
+            serious=True,
+        )
+
+
+def _lag(study: Study) -> Iterator[Caution]:
+    """R² over several periods gives credit for a trend, even to a model that only trails it."""
+    if not isinstance(study, TimeStudy) or study.dataset.classify or not study.outcome.score > 0:
+        return
+    scores = [period.outcome.score for period in study.periods]
+    if 2 * (n_poor := sum(score < 0 for score in scores)) > len(scores):
+        yield Caution(
+            "Trailing a trend",
+            f"R² is below 0 within {n_poor} of the {len(scores)} periods, so the overall "
+            f"{measure('r2', study.outcome.score)} comes from the differences between them. Trees "
+            "can't extrapolate a trend. Predicting the change since the last known value often "
+            "works better.",
             serious=True,
         )
 

@@ -1,9 +1,11 @@
 """The check on the latest rows, for a model that leans on a date but was tested without --time."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
 
+from dendrum.study.dataset import Dataset
 from dendrum.study.fitting import Study, TimeStudy
 from dendrum.study.folds import column_use, empty_outcome, fit_copy, read_fold
 from dendrum.study.outcome import Outcome
@@ -18,6 +20,9 @@ _LEAST_USE = 0.002
 _LARGE_RISES = ((1.25, 0.1), (3.0, 0.03))
 # The rise must be three standard errors, since a false alarm overturns the report's verdict.
 _MARGINS = 1.5
+# Numbers under such a name are dates: 20240131, 2024.08 or seconds since 1970. A "year" is as often
+# that of a birth or of a car's make, which says nothing about when the row was recorded.
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])date|time_?stamp|unix_?time)(?![a-z])|[a-z]Date(?![a-z])")
 
 
 class Drift(NamedTuple):
@@ -50,14 +55,21 @@ def find_drift(study: Study) -> Drift | None:
     return Drift(name, describe_time(dataset, name, times[rows].min()), later)
 
 
+def holds_dates(dataset: Dataset, name: str) -> bool:
+    """Whether a feature holds dates, or numbers whose name says that they stand for dates."""
+    kind = dataset.table.features.get(name)
+    return kind == "datetime" or (kind == "numeric" and bool(_DATE_NAME.search(name)))
+
+
 def _leading_date(study: Study) -> str | None:
     if isinstance(study, TimeStudy):
         return None
     frame = study.dataset.X
     dates = [
-        at for at, kind in enumerate(study.dataset.table.features.values()) if kind == "datetime"
+        at
+        for at, name in enumerate(frame.columns)
+        if holds_dates(study.dataset, name) and frame[name].nunique() > 1
     ]
-    dates = [at for at in dates if frame.iloc[:, at].nunique() > 1]
     if not dates:
         return None
     use = column_use(study.model)
