@@ -158,19 +158,19 @@ def _predict_quantiles(
 class _Masses(NamedTuple):
     """One row's distribution: the mass at each rank of the targets.
 
-    A bit in ``marks`` stands for each rank with mass, and a bit in ``index`` for each word of
+    A bit in ``marks`` stands for each rank with mass, and a bit in ``summary`` for each word of
     ``marks`` that isn't 0. So the ranks are read in order with no sorting, and a word's masses are
     cleared only when it gets its first bit.
     """
 
     masses: Floats
     marks: NDArray[np.uint64]
-    index: NDArray[np.uint64]
+    summary: NDArray[np.uint64]
 
 
 def _allocate_masses(n_ranks: int) -> _Masses:
-    marks, index = (np.zeros(n_ranks // size + 1, np.uint64) for size in (64, 64 * 64))
-    return _Masses(np.empty(64 * len(marks)), marks, index)
+    marks, summary = (np.zeros(n_ranks // size + 1, np.uint64) for size in (64, 64 * 64))
+    return _Masses(np.empty(64 * len(marks)), marks, summary)
 
 
 @kernel
@@ -182,9 +182,9 @@ def _read_quantiles(
         for output in range(len(leaves.ranks)):
             _add_masses(leaves, records[row], output, table)
             reached, so_far, rank = 0, 0.0, 0
-            for block in range(len(table.index)):
-                while table.index[block]:
-                    word = _take_first(table.index, block)
+            for block in range(len(table.summary)):
+                while table.summary[block]:
+                    word = _take_first(table.summary, block)
                     while table.marks[word]:
                         rank = _take_first(table.marks, word)
                         so_far += table.masses[rank]
@@ -198,7 +198,7 @@ def _read_quantiles(
 @inline
 def _add_masses(leaves: LeafRows, records: Longs, output: int, table: _Masses) -> None:
     """Share out each leaf's unit of mass among its rows."""
-    masses, marks, index = table
+    masses, marks, summary = table
     for record in records:
         members = leaves.rows[leaves.starts[record] : leaves.starts[record + 1]]
         total = 0.0
@@ -208,7 +208,7 @@ def _add_masses(leaves: LeafRows, records: Longs, output: int, table: _Masses) -
             rank = widen(leaves.ranks[output, member])
             word = rank >> 6
             if not marks[word]:
-                index[word >> 6] |= np.uint64(1) << np.uint64(word & 63)
+                summary[word >> 6] |= np.uint64(1) << np.uint64(word & 63)
                 for neighbor in range(64):
                     masses[64 * word + neighbor] = 0.0
             marks[word] |= np.uint64(1) << np.uint64(rank & 63)
