@@ -41,7 +41,7 @@ def render_page(
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     pages.filters |= {"amount": words.amount, "percent": words.percent, "prose": _prose}
     pages.globals |= {"count": words.count, "measure": words.measure, "names": METRIC_NAMES}
-    pages.globals["option"] = partial(_option, in_python)
+    pages.globals |= {"option": partial(_option, in_python), "in_python": in_python}
     notices = [without_keywords(notice) for notice in study.dataset.table.notices]
     shared = {"study": study, "dataset": study.dataset, "cautions": cautions, "notices": notices}
     page = pages.get_template(template).render(findings | shared, version=__version__)
