@@ -9,18 +9,17 @@ out-of-bag prediction. So the ridge is also fitted without each of a few folds o
 training row is always *tested* with the fit that never saw it.
 """
 
-import threading
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
-from threadpoolctl import ThreadpoolController
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum.encoding.matrices import Matrix
 from dendrum.trees.auto.terms import MOST_TERMS, RAMP, Terms, learn_terms
 from dendrum.trees.fitted.draw import Draw
+from dendrum.trees.oob.blas import one_blas_thread
 
 N_FOLDS = 8
 # Coefficients are whole numbers up to this. With 20 bits in a term and 10 for the number of terms,
@@ -33,8 +32,6 @@ _MOST_ROWS, _MOST_CELLS = 2**15, 2**23
 _PENALTIES = 10.0 ** np.arange(-2, 5.5, 0.75)
 # How freely the ridge may use a bend and an indicator, beside a line with a variance of 1.
 _BEND_SCALE, _INDICATOR_SCALE = 0.7, 2.0
-# BLAS's number of threads belongs to the whole process, so fits take turns to limit it.
-_BLAS_LOCK = threading.Lock()
 
 
 class AddedColumns(NamedTuple):
@@ -121,8 +118,7 @@ def learn_added_columns(
         return AddedColumns(terms, np.empty((0, 0)), np.empty((N_FOLDS, 0, 0)), np.empty(0))
     roots = np.sqrt(weights[rows] / weights[rows].mean())[:, None]
     values *= roots
-    # BLAS may round differently on each number of threads.
-    with _BLAS_LOCK, _blas().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         lines, others = _directions(terms, values)
         directions = sparse.hstack([lines, others], "csr")
         ridges = _fit_ridges(values @ directions, targets[rows] * roots, folds[rows])
@@ -131,11 +127,6 @@ def learn_added_columns(
     ridges, units = _whole_numbers(ridges)
     components = _whole_numbers(components[None])[0][0]
     return AddedColumns(terms, np.hstack([ridges[-1], components]), ridges[:-1].copy(), units)
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController()
 
 
 def _directions(terms: Terms, values: Floats) -> tuple[sparse.csc_array, sparse.csc_array]:

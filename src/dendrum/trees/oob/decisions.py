@@ -10,6 +10,7 @@ from dendrum._arrays import Floats, Ints
 from dendrum._parameters import ParameterError, check_flag, is_fraction, is_integer
 from dendrum.encoding.notices import warn
 from dendrum.trees.fitted.decision import Decision, Scaling
+from dendrum.trees.oob.blas import one_blas_thread
 from dendrum.trees.oob.scoring import (
     Labels,
     Scoring,
@@ -128,7 +129,8 @@ def fit_scaling(votes: Floats, codes: Ints, weights: Floats | None = None) -> Sc
 
     bounds = [np.log(_SLOPES), np.log(_OFFSETS), *[(None, None)] * n_classes]
     options = {"maxiter": 60, "ftol": 1e-7, "gtol": 1e-6}
-    found = minimize(loss_and_gradient, centre, jac=True, bounds=bounds, options=options).x
+    with one_blas_thread():
+        found = minimize(loss_and_gradient, centre, jac=True, bounds=bounds, options=options).x
     slope, offset = np.exp(found[:2]).tolist()
     return Scaling(slope, offset, found[2:])
 
