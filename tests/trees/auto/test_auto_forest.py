@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import dendrum
 from dendrum import AutoForestClassifier, AutoForestRegressor, export, inspection
 from dendrum._fitted import record_of
+from dendrum.trees.auto.blending import limit_weight
 from dendrum.trees.auto.held_out import oob_predictor
 
 
@@ -183,6 +184,19 @@ def test_a_weight_counts_once():
     model = AutoForestRegressor(random_state=0).fit(table, y, np.repeat([1, 3], 100))
     means = record_of(model).members[0].trees.statistics.values
     assert means.mean() == pytest.approx(0.75, abs=0.03)
+
+
+def test_more_effort_grows_more_trees(case):
+    model, y, _ = case
+    assert model.n_estimators_ > type(model)(random_state=0).fit(X, y).n_estimators_
+
+
+def test_a_correction_keeps_its_weight_until_it_does_real_harm():
+    residuals, ones = np.random.default_rng(0).normal(size=(50, 1)), np.ones(50)
+    assert limit_weight(0.1 * residuals, residuals, ones, 0.8) == 0.8
+    assert limit_weight(-0.01 * residuals, residuals, ones, 0.8) == 0.8
+    weight = limit_weight(-residuals, residuals, ones, 0.8)
+    assert (1 + weight) ** 2 == pytest.approx(1.05)
 
 
 def test_a_sparse_table_is_read_like_a_dense_one():

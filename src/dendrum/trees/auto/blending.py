@@ -7,6 +7,8 @@ from dendrum._arrays import Floats
 
 # A weight that differs from its prior by 1 costs as much as this many rows' squared errors.
 _PULL = 5.0
+# The share by which a correction may raise the out-of-bag squared error.
+_MOST_HARM = 0.05
 
 
 def fit_weights(parts: list[Floats], targets: Floats, weights: Floats, priors: Floats) -> Floats:
@@ -29,3 +31,19 @@ def fit_weights(parts: list[Floats], targets: Floats, weights: Floats, priors: F
     pull = max(_PULL * error * np.square(shares).sum(), 1e-10 * np.trace(products))
     root = np.linalg.cholesky(gram + pull * np.eye(len(gram)))
     return nnls(root.T, np.linalg.solve(root, moments + pull * priors))[0]
+
+
+def limit_weight(correction: Floats, residuals: Floats, weights: Floats, wanted: float) -> float:
+    """The weight of a forest that learnt the blend's residuals: ``wanted``, unless that does harm.
+
+    Least squares would give it none. A high target raises the blend for the rows nearby, and so
+    lowers their residuals, which are what the correction predicts for that row out of bag. It thus
+    looks a little harmful even where it helps new rows. Only a greater harm lowers its weight.
+    """
+    correction, weights = np.nan_to_num(correction), weights[:, None]
+    size, gain = ((weights * correction * other).sum() for other in (correction, residuals))
+    if size == 0:
+        return 0.0
+    allowed = _MOST_HARM * (weights * residuals**2).sum()
+    # With a weight of w, the squared error rises by size * w**2 - 2 * gain * w.
+    return min(wanted, float((gain + np.sqrt(gain**2 + size * allowed)) / size))

@@ -12,7 +12,7 @@ from dendrum.engine.binning.codes import BinnedData, bin_columns
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
 from dendrum.trees.auto.added import AddedColumns, deal_folds, learn_added_columns, widen
-from dendrum.trees.auto.blending import fit_weights
+from dendrum.trees.auto.blending import fit_weights, limit_weight
 from dendrum.trees.auto.recipe import Plan
 from dendrum.trees.auto.record import FittedAuto, Line, Member
 from dendrum.trees.fitted.decision import Decision
@@ -30,7 +30,7 @@ _MOST_RIDGES = 32
 
 
 class _Grown(NamedTuple):
-    """A member without its weight yet, and the sums of its out-of-bag predictions."""
+    """A member, whose weight `_Fit.weigh` has yet to set, and its out-of-bag predictions."""
 
     member: Member
     oob: OutOfBag
@@ -54,6 +54,7 @@ class _Fit:
         self.fitted_columns = self.added.values(data.matrix)
         self.tested_columns = self.added.values(data.matrix, self.folds)
         self.grown: list[_Grown] = []
+        self._corrections: list[float] = []
         self._binned: dict[bool, BinnedData] = {}
 
     def _plan_draws(self, seed: int) -> list[Draw]:
@@ -101,12 +102,13 @@ class _Fit:
         else:
             targets = self.scale * residuals
         left, whole = ((self.weights[:, None] * x**2).sum() for x in (residuals, self.deviations))
+        unexplained = min(float(left / whole), 1.0) if whole else 0.0
         tested = widen(data.matrix, self.tested_columns) if plan.is_wide else data.matrix
         params = TreeParams(
             "gini" if data.classes else "squared_error",
             plan.search,
             plan.max_features(tested.shape[1]),
-            min_rows_leaf=plan.min_rows_leaf(left / whole if whole else 0),
+            min_rows_leaf=plan.min_rows_leaf(unexplained),
             scatter_rare_levels=True,
         )
         assert draw.sampling is not None
@@ -116,6 +118,9 @@ class _Fit:
         oob = OutOfBag(draw, targets, data.n_classes, data.weights)
         oob.add_trees(trees, tested, self.n_threads)
         self.grown.append(_Grown(Member(trees, draw, 0.0, center), oob))
+        if plan.learns == "blend":
+            correction, wanted = self.parts()[-2], plan.prior * (1 - unexplained)
+            self._corrections.append(limit_weight(correction, residuals, self.weights, wanted))
 
     def _bin(self, is_wide: bool) -> BinnedData:
         if is_wide not in self._binned:
@@ -145,14 +150,18 @@ class _Fit:
 
     def weigh(self) -> Floats:
         """The weight of each of the `parts`."""
-        plans = self.plans[: len(self.grown)]
-        priors = [plan.prior for plan in plans]
-        if not self.data.classes:
-            priors.append(max(1 - sum(plan.prior for plan in plans if plan.learns == "targets"), 0))
-            return fit_weights(self.parts(), self.deviations, self.weights, np.array(priors))
-        # Shares of votes must add up to 1. The calibration then sharpens or flattens them.
-        weights = fit_weights(self.parts(), self.deviations, self.weights, np.array(priors))
-        return weights / weights.sum() if weights.any() else np.array(priors)
+        plans, parts = self.plans[: len(self.grown) - len(self._corrections)], self.parts()
+        priors = np.array([plan.prior for plan in plans])
+        priors /= priors.sum()
+        if self.data.classes:
+            # Shares of votes must add up to 1. The calibration then sharpens or flattens them.
+            weights = fit_weights(parts, self.deviations, self.weights, priors)
+            return weights / weights.sum() if weights.any() else priors
+        # The ridge starts with the weight of the members that learnt what it leaves.
+        priors = np.append(priors, priors[[plan.learns == "ridge" for plan in plans]].sum())
+        fitted = [*parts[: len(plans)], parts[-1]]
+        weights = fit_weights(fitted, self.deviations, self.weights, priors)
+        return np.insert(weights, -1, self._corrections)
 
 
 def fit_auto(

@@ -24,6 +24,8 @@ class Plan(NamedTuple):
         Its weight in the blend, until the out-of-bag rows say otherwise.
     learns
         "targets", or the residuals of the "ridge", or those of the earlier members' "blend".
+        A member that corrects the blend comes last. Its weight is at most ``prior`` times the share
+        of the variance that the blend explains, since noisy targets leave it only noise to learn.
     """
 
     search: str
@@ -43,20 +45,40 @@ class Plan(NamedTuple):
 
     def min_rows_leaf(self, unexplained: float) -> int:
         """The fewest rows in a leaf, given the share of the variance that is still unexplained."""
-        return max(round(self.noisy_leaf * min(unexplained, 1)), 1)
+        if self.learns == "blend":
+            # However small the residuals are, most of them is noise.
+            return self.noisy_leaf
+        return max(round(self.noisy_leaf * unexplained), 1)
 
 
+# A classifier's extra trees draw smooth boundaries. Its random forests find sharp thresholds, and
+# steady the probabilities where the labels are noisy.
 CLASSIFIER: dict[int, tuple[Plan, ...]] = {
     1: (
-        Plan("histogram", False, 1, 1, None, 1, 100, 0.5),
-        Plan("random", True, 0.33, 4, 0.7, 1, 100, 0.5),
+        Plan("random", False, 0.6, 3, 0.7, 1, 70, 0.25),
+        Plan("random", True, 1, 1, 0.8, 1, 80, 0.3),
+        Plan("histogram", False, 0.4, 2, None, 12, 50, 0.25),
+        Plan("histogram", True, 0.33, 2, None, 20, 50, 0.2),
+    ),
+    2: (
+        Plan("random", False, 0.6, 4, 0.7, 1, 130, 0.2),
+        Plan("random", True, 1, 1, 0.8, 1, 130, 0.2),
+        Plan("random", True, 0.33, 4, 0.7, 1, 100, 0.2),
+        Plan("histogram", False, 0.4, 3, None, 12, 120, 0.2),
+        Plan("histogram", True, 0.33, 3, None, 20, 100, 0.2),
     ),
 }
-CLASSIFIER[2] = CLASSIFIER[1]
 REGRESSOR: dict[int, tuple[Plan, ...]] = {
     1: (
-        Plan("histogram", False, 1, 8, None, 1, 100, 0.5),
-        Plan("random", True, 0.33, 4, 0.7, 1, 100, 0.5),
+        Plan("histogram", False, 1, 8, None, 1, 100, 0.35),
+        Plan("random", True, 0.33, 4, 0.7, 2, 100, 0.3, "ridge"),
+        Plan("histogram", False, 0.4, 4, None, 8, 100, 0.35, "ridge"),
+    ),
+    2: (
+        Plan("histogram", False, 1, 8, None, 1, 150, 0.3),
+        Plan("random", True, 0.33, 4, 0.7, 1, 100, 0.2),
+        Plan("random", True, 0.33, 4, 0.7, 5, 100, 0.2, "ridge"),
+        Plan("histogram", False, 0.4, 4, None, 8, 150, 0.3, "ridge"),
+        Plan("histogram", True, 0.33, 4, None, 5, 150, 0.8, "blend"),
     ),
 }
-REGRESSOR[2] = (*REGRESSOR[1], Plan("histogram", True, 0.33, 4, None, 5, 100, 0.5, "blend"))
