@@ -24,7 +24,7 @@ from dendrum.encoding.levels import NO_LEVEL, LevelFinder
 from dendrum.encoding.matrices import READABLE
 from dendrum.encoding.spelling import Spelling
 
-_NUMBER_TYPES = frozenset({float, int, bool, *(dtype.type for dtype in READABLE)})
+_NUMBER_TYPES: frozenset[type] = frozenset({float, int, bool, *(dtype.type for dtype in READABLE)})
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 
@@ -93,7 +93,8 @@ def _readers_by_type(
         general = partial(_read_number, spelling, spelling.marker_numbers)
         if not spelling.missing:
             # An int stays as it is, since it may be too large for a float.
-            quick |= dict.fromkeys(_NUMBER_TYPES, float) | {int: pos}
+            quick |= dict.fromkeys(_NUMBER_TYPES, float)
+            quick[int] = pos
     return defaultdict(lambda: general, quick)
 
 
