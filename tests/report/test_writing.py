@@ -33,7 +33,7 @@ def test_a_forest_is_scored_on_its_own_out_of_bag_rows(report, tmp_path, decisio
     table = X.drop(columns="year")
     forest = dendrum.RandomForestClassifier(30, oob_score=True, random_state=0, **decision)
     page = report(forest.fit(table, y), table, y)
-    assert f"right {forest.oob_score_:.1%} of the time" in page
+    assert re.search(rf"rows that it got right.\s*{forest.oob_score_:.1%}", page)
     assert "Predicting late" in page
     assert "--" not in page
     dendrum.save(forest, tmp_path / "model.dendrum")
