@@ -160,7 +160,7 @@ def ratio(ours: pd.DataFrame, theirs: pd.DataFrame, metric: str, n_tested: int) 
     ours, theirs = ours[metric], theirs[metric][: len(ours)]
     if metric == "time":
         # The first fit of a kind also loads its code.
-        return ours.median() / theirs.median()
+        return ours.min() / theirs.min()
     # Half an error on both sides keeps a table with no wrong label from dividing by 0.
     floor = 0.5 / n_tested if metric == "wrong labels" else 0
     return (ours.sum() + floor) / (theirs.sum() + floor)
@@ -185,7 +185,8 @@ def result_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
             for model, own in found.items():
                 ratios[metric, model].append(ratio(own, reference, metric, len(splits[0].test.y)))
             cells = [f"{ratios[metric, m][-1]:.3f}" if m in found else "" for m in options.models]
-            yield [name, metric, f"{reference[metric].mean():.4g}", *cells]
+            if metric != "time" or options.times:
+                yield [name, metric, f"{reference[metric].mean():.4g}", *cells]
         for model, own in found.items():
             gaps[model] += [own["gap"].mean()] if "gap" in own else []
     for metric in METRICS:
@@ -200,6 +201,8 @@ def result_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
 def main() -> None:
     parser = table_parser(__doc__, max_rows=3000)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--splits", type=int, help="use only the first few splits of each table")
+    parser.add_argument("--times", action="store_true", help="show each table's times too")
     parser.add_argument("--catboost-splits", type=int, default=1, help="as it is the slowest")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
     options = parser.parse_args()
@@ -209,7 +212,8 @@ def main() -> None:
     on_offer = sorted(path.stem for path in folder.glob("*.parquet")) if folder else HELD_OUT
     read = partial(read_frame, folder=folder) if folder else read_held_out
     tables = {
-        name: make_splits(name, read(name), options.max_rows) for name in options.tables or on_offer
+        name: make_splits(name, read(name), options.max_rows)[: options.splits]
+        for name in options.tables or on_offer
     }
     print(describe_setup(REFERENCE, *(m.lower() for m in options.models if m not in OURS)))
     header = ["table", "measure", REFERENCE, *options.models]

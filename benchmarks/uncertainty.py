@@ -9,6 +9,8 @@ from benchmarks.tables import Table, load_tables, table_parser
 from dendrum import QuantileForestRegressor, RandomForestClassifier, RandomForestRegressor
 
 COVERAGE = 0.9
+# The coverage of a class with fewer test rows would be mostly luck.
+FEWEST_OF_A_CLASS = 100
 QUANTILES = [0.05, 0.25, 0.5, 0.75, 0.95]
 SETTINGS = {"n_estimators": 100, "n_jobs": 2, "random_state": 0}
 
@@ -20,7 +22,10 @@ def intervals(table: Table) -> list[str]:
     constant = 2 * np.nanquantile(np.abs(forest.oob_prediction_ - train.y), COVERAGE)
     covered = (lower <= test.y) & (test.y <= upper)
     width = np.mean(upper - lower)
-    return [table.name, f"{covered.mean():.3f}", f"{width:.4g}", f"{width / constant:.2f}"]
+    cells = [table.name, f"{covered.mean():.3f}", f"{width / constant:.2f}"]
+    lower, upper = forest.predict_interval(test.X, COVERAGE, method="quantile").T
+    misses = [f"{np.mean(missed):.3f}" for missed in (test.y < lower, test.y > upper)]
+    return [*cells, *misses, f"{np.mean(upper - lower) / constant:.2f}"]
 
 
 def sets(table: Table, coverages: tuple[float, ...]) -> list[str]:
@@ -31,7 +36,11 @@ def sets(table: Table, coverages: tuple[float, ...]) -> list[str]:
     for coverage in coverages:
         chosen = forest.predict_set(test.X, coverage)
         cells += [f"{(chosen & truth).any(axis=1).mean():.3f}", f"{chosen.sum(axis=1).mean():.2f}"]
-    return cells
+    common = truth.sum(axis=0) >= FEWEST_OF_A_CLASS
+    for by_class in (False, True):
+        chosen = forest.predict_set(test.X, COVERAGE, by_class=by_class)
+        cells.append(f"{min((chosen & truth).sum(axis=0)[common] / truth.sum(axis=0)[common]):.3f}")
+    return [*cells, f"{chosen.sum(axis=1).mean():.2f}"]
 
 
 def loss_and_seconds(kind: type, train: Table, test: Table) -> tuple[float, float]:
@@ -60,13 +69,16 @@ def main() -> None:
     regressions = [table for table in tables if not table.classify]
     print(describe_setup("quantile-forest", "scikit-learn"))
     print_table(
-        f"Intervals for a coverage of {COVERAGE}, on held-out rows",
-        ["Table", "Covered", "Mean width", "Over a constant width"],
+        f"Intervals for a coverage of {COVERAGE}, on held-out rows. Widths are over a constant one",
+        ["Table", "Covered", "Width", '"quantile": below', "Above", "Width"],
         map(intervals, regressions),
     )
     print_table(
         "Sets, on held-out rows",
-        ["Table", "Accuracy", "Covered at 0.9", "Mean size", "Covered at 0.99", "Mean size"],
+        [
+            *("Table", "Accuracy", "Covered at 0.9", "Mean size", "Covered at 0.99", "Mean size"),
+            *("Least covered class at 0.9", "With by_class", "Mean size"),
+        ],
         (sets(table, (0.9, 0.99)) for table in tables if table.classify),
     )
     print_table(
