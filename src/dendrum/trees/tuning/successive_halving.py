@@ -117,6 +117,8 @@ def rank_candidates(candidates: list[Candidate], progress: Progress) -> list[Can
     # Finalists with the same draws are thus ranked by their plain scores.
     most = max(candidate.share_left_out() for candidate in running) or 1.0
     running.sort(key=lambda one: -one.score_at(one.noise * (one.share_left_out() / most)))
+    for candidate in running[1:]:
+        candidate.drop_out()
     return running + dropped
 
 
