@@ -1,4 +1,4 @@
-"""Very many classes, and targets on extreme scales."""
+"""Very many classes or trees, and targets on extreme scales."""
 
 import tracemalloc
 
@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from dendrum import DecisionTreeClassifier, RandomForestClassifier, RandomForestRegressor
+from dendrum import DecisionTreeClassifier, OOBSearch, RandomForestClassifier, RandomForestRegressor
 from dendrum.inspection import oob_importance, shap_values
 
 RANDOM = np.random.default_rng(0)
@@ -37,6 +37,27 @@ def test_many_classes_need_no_table_of_nodes_by_classes(work):
     forest = RandomForestClassifier(1, random_state=0).fit(X, LABELS)
     table = 2 * forest[0].get_n_leaves() * 1000 * 8
     assert peak_bytes(lambda: work(forest)) < table / 10
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: RandomForestRegressor(300, max_features="sqrt", random_state=0),
+        lambda: RandomForestRegressor("auto", random_state=0),
+        lambda: OOBSearch(RandomForestRegressor(200, random_state=0), {"max_features": [1, 2, 3]}),
+    ],
+    ids=["many trees", "auto", "search"],
+)
+def test_a_fit_takes_at_most_three_times_the_memory_of_its_model(make):
+    rows, y = X[:400], X[400:800, 0]
+    make().fit(rows[:50], y[:50])
+    tracemalloc.start()
+    try:
+        _model = make().fit(rows, y)
+        kept, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 3 * kept
 
 
 @pytest.mark.parametrize("min_samples_leaf", [1, 9])

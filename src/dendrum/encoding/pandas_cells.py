@@ -34,7 +34,7 @@ def only_row(frame: Any) -> dict[Any, Any] | None:
     names = index_cells(frame.columns)
     try:
         manager = frame._mgr  # noqa: SLF001
-        blocks = [_row_reader(type(block.values))(block.values) for block in manager.blocks]
+        blocks = [_row_reader(block.values.__class__)(block.values) for block in manager.blocks]
         places = zip(names, manager.blknos.tolist(), manager.blklocs.tolist(), strict=True)
         row = {name: blocks[block][place] for name, block, place in places}
     except (AttributeError, IndexError):

@@ -49,11 +49,13 @@ class Candidate:
     def grow_to(self, n_trees: int, progress: Progress) -> None:
         """Add trees up to this number, or to the forest's final size if that is less."""
         if trees := range(self.n_trees, min(n_trees, self.final_size)):
-            job = self.job
-            part = job.grow(trees, progress)
-            self.trees.append(part)
-            voter = part.voting() if votes_hard(self.model) else part
-            self.oob.add_trees(voter, job.data.matrix, job.n_threads)
+            # Growing needs room on top of the trees, while the other finalists hold theirs too.
+            job, step = self.job, max(len(trees) // 4, 2 * STEP)
+            for start in range(0, len(trees), step):
+                part = job.grow(trees[start : start + step], progress)
+                self.trees.append(part)
+                voter = part.voting() if votes_hard(self.model) else part
+                self.oob.add_trees(voter, job.data.matrix, job.n_threads)
             self._take_score()
 
     def finish(self, progress: Progress) -> None:
