@@ -10,7 +10,7 @@ from dendrum import QuantileForestRegressor, RandomForestClassifier, RandomFores
 
 COVERAGE = 0.9
 # The coverage of a class with fewer test rows would be mostly luck.
-FEWEST_OF_A_CLASS = 100
+FEWEST_OF_A_CLASS = 50
 QUANTILES = [0.05, 0.25, 0.5, 0.75, 0.95]
 SETTINGS = {"n_estimators": 100, "n_jobs": 2, "random_state": 0}
 
