@@ -17,7 +17,7 @@ from dendrum.trees.fitting.parameters import read_directions
 
 _SHADOWS_DROPPED = 0.75
 # What a forest can do after its fit has no bearing on the importances.
-_SKIPPED = {"oob_score": False, "calibrate": False, "threshold": None}
+_SKIPPED: dict[str, Any] = {"oob_score": False, "calibrate": False, "threshold": None}
 
 
 class Rounds:
