@@ -112,7 +112,9 @@ def test_one_row_reads_as_it_does_among_many(column):
     "text", ["1969-07-20 20:17:40.123456789", "2024-03-31 03:00", "1500-01-01"]
 )
 def test_a_timestamp_has_the_same_bits_alone(text):
-    frame = pd.DataFrame({"when": pd.to_datetime([text] * 40, utc=True).tz_convert("Etc/GMT-2")})
+    # Left to itself, pandas 2 would parse into nanoseconds, which don't reach back to 1500.
+    times = pd.DatetimeIndex(np.array([text] * 40, "datetime64"))
+    frame = pd.DataFrame({"when": times.tz_localize("UTC").tz_convert("Etc/GMT-2")})
     schema, matrix = learn_schema(frame)
     assert schema.encode({"when": frame["when"][0]}) == matrix[0]
 
