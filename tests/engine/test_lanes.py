@@ -164,14 +164,16 @@ def _doubles(a, b, out):
     lanes.store(out, 0, lanes.upper_half(products))
     lanes.store(out, 16, lanes.lower_half(products))
     lanes.store(out, 32, lanes.load_every(a, 1, 3))
+    lanes.store(out, 40, lanes.interleave(lanes.load(a, 0), lanes.load(b, 0)))
 
 
 def test_double_lanes_equal_numpys():
     a, b = np.random.default_rng(0).integers(2**16, size=(2, 32), dtype=np.uint16)
-    out = np.empty(40, np.uint16)
+    out = np.empty(56, np.uint16)
     _doubles(a, b, out)
     products = a.astype(np.int64) * np.tile(b[:16], 2) >> 16
-    np.testing.assert_array_equal(out, np.r_[products[16:], products[:16], a[1:25:3]])
+    in_turn = np.c_[a[:8], b[:8]].ravel()
+    np.testing.assert_array_equal(out, np.r_[products[16:], products[:16], a[1:25:3], in_turn])
 
 
 def check_a_plain_processor():

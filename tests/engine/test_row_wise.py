@@ -82,6 +82,21 @@ def test_a_node_larger_than_a_block_equals_brute_force(kind, n_values):
     assert_every_node_is_optimal(forest, criterion, X, y, w, 1, TOLERANCE, min_rows=5)
 
 
+@pytest.mark.parametrize("total", [2**15 + 9, 2**16 - 1, 2**16])
+def test_two_classes_equal_brute_force_where_their_sums_outgrow_16_bits(total):
+    random = np.random.default_rng(0)
+    X, y = random.integers(9, size=(20, 3)) * 1.0, random.integers(2, size=(20, 1))
+    w = random.multinomial(total, np.full(20, 0.05)) * 1.0
+    forest = grow(X, y, "gini", "histogram", w)
+    assert_every_node_is_optimal(forest, "gini", X, y, w, tolerance=TOLERANCE)
+
+
+def test_classes_32_apart_are_told_apart():
+    y = np.arange(50).repeat(2)
+    X = np.c_[y % 32, y // 32] * 1.0
+    np.testing.assert_array_equal(predict(grow(X, y, "gini", "histogram"), X, 1), np.eye(50)[y])
+
+
 @pytest.mark.parametrize("n_features", [7, 23, 50], ids=["masked lanes", "picked", "two blocks"])
 @pytest.mark.parametrize("search", ["histogram", "random"])
 def test_a_node_tries_max_features_random_features(n_features, search):

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 LANES = 8
 WIDE = 16
@@ -102,6 +102,11 @@ def doubled(values: Lanes) -> Lanes:
     return _lanes(np.tile(np.asarray(values), 2))
 
 
+def interleave(values: Lanes, others: Lanes) -> Lanes:
+    """Twice as many lanes, taken from each in turn: ``abc`` and ``xyz`` become ``axbycz``."""
+    return _lanes(np.stack(_alike(values, others), axis=1).ravel())
+
+
 def lower_half(values: Lanes) -> Lanes:
     """The first half of the lanes."""
     return values[: len(values) // 2]
@@ -133,7 +138,7 @@ def touch(array: NDArray[Any], index: int) -> None:
     array[index]
 
 
-def convert(values: Lanes, dtype: type) -> Lanes:
+def convert(values: Lanes, dtype: DTypeLike) -> Lanes:
     """The same numbers in another type. Floats become integers by dropping their fraction."""
     return values.astype(dtype)
 

@@ -201,6 +201,13 @@ _rearrange(lambda width: range(width // 2), lanes.lower_half)
 _rearrange(lambda width: range(width // 2, width), lanes.upper_half)
 
 
+@primitive(lambda kind, _: _Vector(kind.dtype, 2 * kind.width)(kind, kind), lanes.interleave)
+def _interleave(builder: Builder, vector: Value, other: Value) -> Value:
+    count = vector.type.count
+    order = [lane + side * count for lane in range(count) for side in range(2)]
+    return builder.shuffle_vector(vector, other, ir.VectorType(_INT, 2 * count)(order))
+
+
 @primitive(lambda array, _, kind: types.none(array, types.int64, kind.of(array.dtype)), lanes.store)
 def _store(builder: Builder, array: Any, start: Value, vector: Value) -> None:
     address = _as_vector(builder, array(start, may_be_end=True), vector.type.count)

@@ -54,39 +54,51 @@ def load_part(block: Block, first: int, again: bool) -> Part:
     if len(picked) == 0:
         return Part(records, first, n_rows)
     part = Part(buffer, first, min(n_rows - first, BUFFER_ROWS))
-    for lane in range(0 if again and n_rows <= BUFFER_ROWS else len(picked)):
-        source, out = (
-            records[first * WIDE + column_start(table, widen(picked[lane])) :],
-            buffer[lane:],
-        )
-        at = 0
-        while at < part.n_rows * WIDE:
-            for row in range(4):
-                out[at + row * WIDE] = source[at + row * WIDE]
-            at += 4 * WIDE
+    if again and n_rows <= BUFFER_ROWS:
+        return part
+    # Four rows are put together in registers, since storing each code alone is slower.
+    a = b = c = d = lanes.load_wide(records, 0) & 0
+    for at in range(0, part.n_rows * WIDE, 4 * WIDE):
+        distance = lanes.convert(lanes.numbers_wide(), records.dtype)
+        for column in picked:
+            here, distance = distance == 0, distance - 1
+            source = first * WIDE + at + column_start(table, widen(column))
+            a = lanes.where(here, records[source], a)
+            b = lanes.where(here, records[source + WIDE], b)
+            c = lanes.where(here, records[source + 2 * WIDE], c)
+            d = lanes.where(here, records[source + 3 * WIDE], d)
+        lanes.store(buffer, at, a)
+        lanes.store(buffer, at + WIDE, b)
+        lanes.store(buffer, at + 2 * WIDE, c)
+        lanes.store(buffer, at + 3 * WIDE, d)
     return part
 
 
 @inline
 def find_ranges(block: Block, n_lanes: int) -> Ranges:
     """Find which of a block's first lanes vary, and over what range."""
-    missing, first = block.table.missing, 0
-    low = (lanes.load_double(block.records, 0) & 0) + missing
+    missing, first, used = block.table.missing, 0, (1 << min(n_lanes, WIDE)) - 1
+    low = (lanes.load_wide(block.records, 0) & 0) + missing
     # The missing code is the highest there is, so adding 1 wraps it around to the lowest.
-    highest = above = low + 1
+    top = above = low + 1
     while first < block.n_rows:
         part = load_part(block, first, False)
-        # Two rows at a time, and an odd one twice.
-        codes, row = lanes.doubled(lanes.load_wide(part.codes, (part.n_rows - 1) * WIDE)), 0
-        while True:
-            low, highest = lanes.minimum(low, codes), lanes.maximum(highest, codes)
-            above = lanes.maximum(above, codes + 1)
-            if row + 1 >= part.n_rows:
-                break
-            codes, row = lanes.load_double(part.codes, row * WIDE), row + 2
+        part_low, part_top = _extremes(part, 0)
+        low, top = lanes.minimum(low, part_low), lanes.maximum(top, part_top)
+        has_gaps = lanes.bits(part_top == missing) & used
+        above = lanes.maximum(above, _extremes(part, 1)[1] if has_gaps else part_top + 1)
         first += part.n_rows
-    lows = lanes.minimum(lanes.lower_half(low), lanes.upper_half(low))
-    tops = lanes.maximum(lanes.lower_half(highest), lanes.upper_half(highest))
-    highs = lanes.maximum(lanes.lower_half(above), lanes.upper_half(above)) - 1
-    varying = lanes.bits(lows != tops) & (1 << min(n_lanes, WIDE)) - 1
-    return Ranges(varying, lanes.bits(tops == missing), lows, highs, missing)
+    varying = lanes.bits(low != top) & used
+    return Ranges(varying, lanes.bits(top == missing), low, above - 1, missing)
+
+
+@inline
+def _extremes(part: Part, added: int) -> tuple[Lanes, Lanes]:
+    """Each lane's lowest and highest code, once a number is added to them all."""
+    # Two rows at a time, and an odd one twice.
+    low = high = lanes.doubled(lanes.load_wide(part.codes, (part.n_rows - 1) * WIDE)) + added
+    for row in range(0, part.n_rows - 1, 2):
+        codes = lanes.load_double(part.codes, row * WIDE) + added
+        low, high = lanes.minimum(low, codes), lanes.maximum(high, codes)
+    low = lanes.minimum(lanes.lower_half(low), lanes.upper_half(low))
+    return low, lanes.maximum(lanes.lower_half(high), lanes.upper_half(high))

@@ -11,6 +11,8 @@ That takes one comparison and two masked additions for each pair of rows, with n
 every cut is exact. It also serves features with few values, and the single cuts of extra trees.
 """
 
+from typing import Any
+
 import numpy as np
 
 from dendrum._arrays import Ints
@@ -19,7 +21,7 @@ from dendrum.engine.grow.row_wise.blocks import Block, Part, load_part
 from dendrum.engine.grow.row_wise.records import Codes
 from dendrum.engine.grow.row_wise.targets import NodeSums
 from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import WIDE
+from dendrum.engine.simd.lanes import WIDE, Lanes
 
 
 @inline
@@ -28,8 +30,11 @@ def sum_by_comparing(left: Ints, cuts: Codes, n_cuts: int, block: Block, node: N
     first = 0
     while first < node.n_rows:
         part = load_part(block, first, True)
-        if node.layout.stride:
-            _take_pairs(left, cuts, n_cuts, part, node)
+        # Sums as narrow as the codes take half the instructions, unless there is AVX-512.
+        if node.layout.is_narrow and part.codes.itemsize == 2:
+            _take_pairs(left, cuts, n_cuts, part, node, np.uint16, np.uint16)
+        elif node.layout.stride:
+            _take_pairs(left, cuts, n_cuts, part, node, np.int32, cuts.dtype)
         else:
             _take_classes(left, cuts, n_cuts, part, node)
         first += part.n_rows
@@ -40,33 +45,54 @@ def sum_by_comparing(left: Ints, cuts: Codes, n_cuts: int, block: Block, node: N
 
 
 @inline
-def _take_pairs(left: Ints, cuts: Codes, n_cuts: int, part: Part, node: NodeSums) -> None:
-    """Every row has a share in every channel. Two cuts at a time keep the processor busy."""
+def _take_pairs(
+    left: Ints, cuts: Codes, n_cuts: int, part: Part, node: NodeSums, dtype: Any, cut_type: Any
+) -> None:
+    """Every row has a share in every channel, which is summed as ``dtype``.
+
+    Two cuts at a time keep the processor busy.
+    """
     step, totals = 2 * node.layout.n_pairs * WIDE, node.rows.totals
     for pair in range(node.layout.n_pairs):
         halves = node.rows.halves[2 * (pair * node.layout.stride + part.first) :]
-        all_low = lanes.full_wide(totals[2 * pair], np.int32)
-        all_high = lanes.full_wide(totals[2 * pair + 1], np.int32)
+        all_low = lanes.full_wide(totals[2 * pair], dtype)
+        all_high = lanes.full_wide(totals[2 * pair + 1], dtype)
         for index in range(0, n_cuts, 2):
-            cut = lanes.load_wide(cuts, index * WIDE)
-            next_cut = lanes.load_wide(cuts, index * WIDE + WIDE)
+            cut = lanes.convert(lanes.load_wide(cuts, index * WIDE), cut_type)
+            next_cut = lanes.convert(lanes.load_wide(cuts, index * WIDE + WIDE), cut_type)
             at = index * step + 2 * pair * WIDE
             low, high, next_low, next_high = all_low, all_high, all_low, all_high
             if part.first:
-                low, next_low = lanes.load_wide(left, at), lanes.load_wide(left, at + step)
-                high = lanes.load_wide(left, at + WIDE)
-                next_high = lanes.load_wide(left, at + step + WIDE)
-            for row in range(part.n_rows):
-                codes = lanes.load_wide(part.codes, row * WIDE)
-                right, next_right = codes > cut, codes > next_cut
-                low = lanes.where(right, low - halves[2 * row], low)
-                high = lanes.where(right, high - halves[2 * row + 1], high)
-                next_low = lanes.where(next_right, next_low - halves[2 * row], next_low)
-                next_high = lanes.where(next_right, next_high - halves[2 * row + 1], next_high)
+                low, high = _load_pair(left, at, dtype)
+                next_low, next_high = _load_pair(left, at + step, dtype)
+            if n_cuts == 1:
+                for row in range(part.n_rows):
+                    low, high = _take_row(part, halves, row, cut, low, high)
+            else:
+                for row in range(part.n_rows):
+                    low, high = _take_row(part, halves, row, cut, low, high)
+                    next_low, next_high = _take_row(
+                        part, halves, row, next_cut, next_low, next_high
+                    )
             lanes.store(left, at, low)
             lanes.store(left, at + WIDE, high)
             lanes.store(left, at + step, next_low)
             lanes.store(left, at + step + WIDE, next_high)
+
+
+@inline
+def _load_pair(left: Ints, at: int, dtype: type) -> tuple[Lanes, Lanes]:
+    low, high = lanes.load_wide(left, at), lanes.load_wide(left, at + WIDE)
+    return lanes.convert(low, dtype), lanes.convert(high, dtype)
+
+
+@inline
+def _take_row(
+    part: Part, halves: Ints, row: int, cut: Lanes, low: Lanes, high: Lanes
+) -> tuple[Lanes, Lanes]:
+    right = lanes.load_wide(part.codes, row * WIDE) > cut
+    low = lanes.where(right, low - halves[2 * row], low)
+    return low, lanes.where(right, high - halves[2 * row + 1], high)
 
 
 @inline
@@ -80,9 +106,10 @@ def _take_classes(left: Ints, cuts: Codes, n_cuts: int, part: Part, node: NodeSu
     for offset in range(node.layout.step):
         for row in range(part.n_rows):
             codes = lanes.load_wide(part.codes, row * WIDE)
-            channel = node.rows.channels[part.first + row] + offset
-            amount = node.rows.halves[2 * (part.first + row) + (channel & 1)]
+            low = 2 * (part.first + row)
+            half = offset + (node.rows.halves[low] == 0)
+            start, amount = 2 * node.rows.starts[part.first + row], node.rows.halves[low + half]
             for index in range(n_cuts):
-                at, cut = index * step + channel * WIDE, lanes.load_wide(cuts, index * WIDE)
+                at, cut = index * step + start + half * WIDE, lanes.load_wide(cuts, index * WIDE)
                 sums = lanes.load_wide(left, at)
                 lanes.store(left, at, lanes.where(codes > cut, sums - amount, sums))

@@ -131,8 +131,8 @@ def _add_rows(sums: Longs, cells: Codes, node: NodeSums, first: int, active: int
     """Add the rows from ``first`` on to their cells."""
     stride, n_rows = node.layout.stride, len(cells) >> 4
     for row in range(0 if stride else n_rows):
-        pair = node.rows.channels[first + row] >> 1
-        lanes.store(cells, row * WIDE, lanes.load_wide(cells, row * WIDE) + pair * WIDE)
+        start = node.rows.starts[first + row]
+        lanes.store(cells, row * WIDE, lanes.load_wide(cells, row * WIDE) + start)
     for pair in range(node.layout.n_pairs if stride else 1):
         pair_sums, pairs = sums[pair * WIDE :], node.rows.pairs[pair * stride + first :]
         for row in range(0, n_rows, LANES):

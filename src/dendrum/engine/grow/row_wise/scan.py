@@ -47,7 +47,7 @@ def best_cut(left: Ints, n_cuts: int, ranges: Ranges, node: NodeSums, stream: St
             _move_missing_left(left, n_cuts, node)
         # A layout that the compiler knows turns the loops over channels into straight code.
         if node.layout.n_pairs == 1:
-            found = _scan(left, n_cuts, node, one_pair(node.layout.count_bits))
+            found = _scan(left, n_cuts, node, one_pair(node.layout.count_bits, False))
         else:
             found = _scan(left, n_cuts, node, node.layout)
         better = found[0] > gain
@@ -73,21 +73,22 @@ def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Layout) -> tuple[Lane
     for cut in range(n_cuts):
         at = cut * n_channels * WIDE
         weight = _add_channels(left, at, 0, layout.weights_stop, layout.step)
-        allowed = lanes.mask_wide(-1)
-        if is_limited:
-            weight, heavy, allowed = _check_limits(left, at, weight, node, layout)
-            n_light = lanes.where(heavy, n_light, n_light + 1)
         here = lanes.convert(weight, np.float32)
+        if is_limited:
+            weight, left_spare, right_spare = _check_limits(left, at, weight, node, layout)
+            n_light -= left_spare >> 31
+            allowed = left_spare | right_spare > -1
+            here = lanes.where(allowed, lanes.convert(weight, np.float32), np.nan)
         there = lanes.convert(node.weight - weight, np.float32)
         squares = _squared_gap(left, at + layout.first * WIDE, first_total, here, there)
         channel = layout.first + layout.step
         while channel < n_channels:
             squares += _squared_gap(left, at + channel * WIDE, totals[channel], here, there)
             channel += layout.step
-        product = here * there
-        gain = squares / product
-        better = allowed & (product > 0) & (gain > best)
-        best, best_cut = lanes.where(better, gain, best), lanes.where(better, cut, best_cut)
+        # A cut that is not allowed, or that has an empty side, gets NaN and never wins. Joining
+        # masks would say the same, but is slow without AVX-512.
+        gain = squares / (here * there)
+        best, best_cut = lanes.maximum(best, gain), lanes.where(gain > best, cut, best_cut)
     return best, best_cut, n_light
 
 
@@ -95,15 +96,15 @@ def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Layout) -> tuple[Lane
 def _check_limits(
     left: Ints, at: int, weight: Lanes, node: NodeSums, layout: Layout
 ) -> tuple[Lanes, Lanes, Lanes]:
-    """The left weight without the count, whether that side has enough, and whether both have."""
+    """The left weight without the count, and for each side a number below 0 if it is too small."""
     count, weight = weight & (1 << layout.count_bits) - 1, weight >> layout.count_bits
     if layout.counts_stop:
         count = _add_channels(left, at, layout.first_count, layout.counts_stop, 2)
     # Rows are counted only if a side needs more than one.
     min_rows = node.min_rows * (node.min_rows > 1)
-    heavy = (node.min_weight <= weight) & (min_rows <= count)
-    room = (weight <= node.weight - node.min_weight) & (count <= node.n_rows - min_rows)
-    return weight, heavy, heavy & room
+    left_spare = weight - node.min_weight | count - min_rows
+    right_spare = node.weight - node.min_weight - weight | node.n_rows - min_rows - count
+    return weight, left_spare, right_spare
 
 
 @inline

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dendrum._arrays import Ints
-from dendrum._jit import by_type, inline, widen
+from dendrum._jit import by_type, inline, processor_has, widen
 from dendrum.engine.grow.row_wise.blocks import Block, Ranges, load_part
 from dendrum.engine.grow.row_wise.comparing import sum_by_comparing
 from dendrum.engine.grow.row_wise.histograms import (
@@ -42,7 +42,9 @@ class Search(NamedTuple):
     def allocate(cls, n_pairs: int, dtype: Any) -> Self:
         """One thread's arrays."""
         left = lanes.aligned(MAX_CUTS * 2 * n_pairs * WIDE, np.int32)
-        return cls(lanes.aligned(MAX_CUTS * WIDE, dtype), left, Histograms.allocate(n_pairs))
+        # Without AVX-512, a mask of 16-bit lanes is slow to apply to 32-bit sums.
+        cuts = lanes.aligned(MAX_CUTS * WIDE, dtype if processor_has("avx512bw") else np.int32)
+        return cls(cuts, left, Histograms.allocate(n_pairs))
 
 
 class RandomSearch(Search):

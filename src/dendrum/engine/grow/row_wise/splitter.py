@@ -182,7 +182,7 @@ def _apply_split(
     splitter: RowWise, work: Workspace, tree: TreeBuffer, node: Node, split: Split
 ) -> Sides:
     start, rows = widen(node.start), tree.rows[node.start : node.stop]
-    lefts, rights = splitter.targets.rows.channels, tree.spare
+    lefts, rights = splitter.targets.rows.starts, tree.spare
     sides = list_sides(split, work.codes[: len(rows)], rows, True, lefts, rights)
     # The first rows that go right, and the last that go left, are those on the wrong side.
     for index in range(len(rows) - sides.n_left):

@@ -23,7 +23,7 @@ from dendrum.engine.criteria.means import scale_for
 from dendrum.engine.criteria.objective import COPIES, NodeStats
 from dendrum.engine.grow.row_wise.records import Records
 from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import LANES, Lanes
+from dendrum.engine.simd.lanes import LANES, WIDE, Lanes
 
 # The most classes or outputs. With more, 16 bits could not address a histogram.
 MAX_COLUMNS = 60
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
     bits, or is the sum of ``range(first_count, counts_stop, 2)``.
 
     Pair ``p`` of row ``i`` is ``pairs[p * stride + i]``. If ``stride`` is 0, a row has only the one
-    pair that holds its class's channel.
+    pair that holds its class's channel. If ``is_narrow``, every sum fits in 16 bits with no sign.
     """
 
     n_pairs: int
@@ -51,12 +51,13 @@ class Layout(NamedTuple):
     first_count: int
     counts_stop: int
     stride: int
+    is_narrow: bool
 
 
 @inline
-def one_pair(count_bits: int) -> Layout:
+def one_pair(count_bits: int, is_narrow: bool) -> Layout:
     """The usual layout: a weight and a weighted target."""
-    return Layout(1, 1, 2, 1, count_bits, 0, 0, 1)
+    return Layout(1, 1, 2, 1, count_bits, 0, 0, 1, is_narrow)
 
 
 @inline
@@ -68,12 +69,12 @@ def has_many_classes(layout: Layout) -> bool:
 class NodeRows(NamedTuple):
     """The rows' ``pairs``, also as ``halves``, and each channel's total over all of the rows.
 
-    ``channels`` has the channel of each row's class, or is scratch.
+    ``starts`` has 16 times the number of the pair that holds each row's class, or is scratch.
     """
 
     pairs: Longs
     halves: Ints
-    channels: Ints
+    starts: Ints
     totals: Longs
 
     @classmethod
@@ -81,8 +82,8 @@ class NodeRows(NamedTuple):
         """One thread's arrays."""
         length = lanes.padded(n_rows)
         pairs = lanes.aligned(length * pairs_of_row, np.int64)
-        channels = lanes.aligned(length, np.int32)
-        return cls(pairs, pairs.view(np.int32), channels, np.zeros(2 * n_pairs, np.int64))
+        starts = lanes.aligned(length, np.int32)
+        return cls(pairs, pairs.view(np.int32), starts, np.zeros(2 * n_pairs, np.int64))
 
 
 class Numbers(NamedTuple):
@@ -152,7 +153,7 @@ def _count_bits(count_rows: bool, n_rows: int, weight: int) -> int:
 def _load_numbers(
     numbers: Numbers, records: Records, start: int, n_rows: int
 ) -> tuple[NodeStats, Layout]:
-    pairs, _, _, totals = numbers.rows
+    _, halves, _, totals = numbers.rows
     n_outputs, stride = len(records.targets), n_rows + LANES
     weight, spread = 0, 0.0
     for output in range(n_outputs):
@@ -161,7 +162,7 @@ def _load_numbers(
         )
         spread = max(spread, output_spread)
     if spread == 0:
-        return _stats(0, weight, 0.0), one_pair(widen(0))
+        return _stats(0, weight, 0.0), one_pair(widen(0), False)
 
     # The absolute deviations add up to less than 2 ** 30, so no sum of them overflows. Scaling by
     # their total, and not by their range, keeps an outlier from blurring the other rows.
@@ -170,25 +171,20 @@ def _load_numbers(
     count_apart = numbers.count_rows and bits == 0
     n_pairs = max(n_outputs, 1 + count_apart)
     for pair in range(n_pairs):
-        total = lanes.full(0, np.int64)
+        lows = highs = lanes.full(0, np.int32)
         per_weight = 1 << bits if pair == 0 else 0
         per_row = bits > 0 if pair == 0 else count_apart and pair == 1
         for first in range(0, n_rows, LANES):
             at, some = pair * stride + first, _weights_from(records, start + first, start + n_rows)
-            both = lanes.convert(some * per_weight + lanes.minimum(some, per_row), np.int64)
+            low, high = some * per_weight + lanes.minimum(some, per_row), lanes.full(0, np.int32)
             if pair < n_outputs:
-                amounts = lanes.convert(lanes.load(numbers.deviations, at) * scale, np.int32)
-                both |= lanes.convert(amounts, np.int64) << 32
-            lanes.store(pairs, at, both)
-            total += both
-        _store_totals(totals, pair, lanes.total(total))
+                high = lanes.convert(lanes.load(numbers.deviations, at) * scale, np.int32)
+            lanes.store(halves, 2 * at, lanes.interleave(low, high))
+            lows += low
+            highs += high
+        totals[2 * pair], totals[2 * pair + 1] = lanes.total(lows), lanes.total(highs)
     stats = _stats(1 + n_outputs, weight, 1 / (scale * scale * n_outputs))
-    return stats, Layout(n_pairs, 1, 2, 1, bits, 2, 3 * count_apart, stride)
-
-
-@inline
-def _store_totals(totals: Longs, pair: int, both: int) -> None:
-    totals[2 * pair], totals[2 * pair + 1] = both & _LOW_HALF, both >> 32
+    return stats, Layout(n_pairs, 1, 2, 1, bits, 2, 3 * count_apart, stride, False)
 
 
 @inline
@@ -214,22 +210,26 @@ def _deviations(
 def _load_labels(
     labels: Labels, records: Records, start: int, n_rows: int
 ) -> tuple[NodeStats, Layout]:
-    pairs, halves, _, totals = labels.rows
-    sums = seen = lanes.full(0, np.int64)
+    _, halves, _, totals = labels.rows
+    weights = others = seen = seen_above = lanes.full(0, np.int32)
     classes = records.targets[0, start:]
     one = classes[0]
     for first in range(0, n_rows, LANES):
-        some = lanes.convert(_weights_from(records, start + first, start + n_rows), np.int64)
+        some = _weights_from(records, start + first, start + n_rows)
         found = lanes.load(classes, first)
-        seen |= lanes.where(some > 0, 1 << lanes.convert(found, np.int64), 0)
+        # Each class has a bit, and those from 32 on are in a second word.
+        bit = lanes.minimum(some, 1) << (found & 31)
+        seen |= lanes.where(found > 31, 0, bit)
+        seen_above |= lanes.where(found > 31, bit, 0)
         # In case the node has two classes, which is the rule deep in any tree.
-        some = lanes.where(found == one, some, some << 32 | some)
-        lanes.store(pairs, first, some)
-        sums += some
-    present, both = lanes.union(seen), lanes.total(sums)
-    n_classes, weight = lanes.count(present), both & _LOW_HALF
+        other = lanes.where(found == one, 0, some)
+        lanes.store(halves, 2 * first, lanes.interleave(some, other))
+        weights += some
+        others += other
+    present = lanes.union(seen_above) << 32 | lanes.union(seen) & _LOW_HALF
+    n_classes, weight = lanes.count(present), lanes.total(weights)
     if n_classes == 1:
-        return _stats(0, weight, 0.0), one_pair(widen(0))
+        return _stats(0, weight, 0.0), one_pair(widen(0), False)
     bits = _count_bits(labels.count_rows, n_rows, weight)
     if n_classes > 2 or (labels.count_rows and bits == 0):
         return _stats(n_classes, weight, 1.0), _channel_for_each_class(
@@ -237,29 +237,26 @@ def _load_labels(
         )
     for index in range(n_rows if bits else 0):
         halves[2 * index] = halves[2 * index] << bits | 1
-    totals[0], totals[1] = weight << bits | n_rows * (bits > 0), both >> 32
-    return _stats(2, weight, 2.0), one_pair(bits)
+    totals[0], totals[1] = weight << bits | n_rows * (bits > 0), lanes.total(others)
+    return _stats(2, weight, 2.0), one_pair(bits, totals[0] < 2**16)
 
 
 @inline
 def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layout:
     """Number the classes that are present, and move each row's weight to its class's channel."""
-    pairs, _, channels, totals = labels.rows
+    pairs, halves, starts, totals = labels.rows
     n_rows, counted, n_channels = len(classes), widen(labels.count_rows), 0
     while present:
         labels.channel_of_class[trailing_zeros(present)] = n_channels
         present &= present - 1
         n_channels += 1 + counted
     n_channels += n_channels & 1
-    for first in range(0, n_rows, LANES):
-        weights = lanes.load(pairs, first) & _LOW_HALF
-        found = lanes.where(weights > 0, lanes.gather(labels.channel_of_class, classes, first), 0)
-        counts = lanes.minimum(weights, counted) << 32
-        lanes.store(channels, first, found)
-        lanes.store(pairs, first, lanes.where(found & 1 == 1, weights << 32, weights | counts))
-        cells = found * COPIES + (lanes.numbers() & COPIES - 1)
-        for lane in range(LANES):
-            labels.class_weights[cells[lane]] += weights[lane]
+    for row in range(n_rows):
+        channel, weight = labels.channel_of_class[classes[row]], widen(halves[2 * row])
+        pairs[row] = (weight | counted << 32) << (channel << 5 & 32)
+        starts[row] = (channel >> 1) * WIDE
+        labels.class_weights[channel * COPIES + (row & COPIES - 1)] += weight
+    lanes.store(starts, n_rows, lanes.full(0, np.int32))
     for channel in range(n_channels):
         total = 0
         for at in range(COPIES * channel, COPIES * channel + COPIES):
@@ -268,7 +265,7 @@ def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layo
         totals[channel] = total
     # Only the sum of the counts is ever used, so one channel may hold all of their total.
     totals[1] += n_rows * counted
-    return Layout(n_channels >> 1, 0, 1 + counted, n_channels, 0, 1, n_channels * counted, 0)
+    return Layout(n_channels >> 1, 0, 1 + counted, n_channels, 0, 1, n_channels * counted, 0, False)
 
 
 class NodeSums(NamedTuple):
