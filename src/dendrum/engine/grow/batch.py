@@ -67,11 +67,11 @@ class Shared(NamedTuple):
 def share(training: TrainingSet, params: TreeParams) -> Shared:
     """Prepare a training set for the threads."""
     binned, n_rows, table, by_row = training.binned, len(training.targets), None, NOT_BY_ROW
-    if any(training.n_classes):
-        first_columns = np.cumsum([0, *training.n_classes[:-1]], dtype=np.int32)
-        targets = np.add(training.targets.T, first_columns[:, None], dtype=np.int32, order="C")
-    else:
-        targets = np.array(training.targets.T, np.float64, order="C")
+    # One output needs no copy, unless it is frozen, which would make the grower compile again.
+    dtype = np.int32 if any(training.n_classes) else np.float64
+    targets = np.require(training.targets.T, dtype, ["C_CONTIGUOUS", "ALIGNED", "WRITEABLE"])
+    if any(training.n_classes[:-1]):
+        targets = targets + np.cumsum([0, *training.n_classes[:-1]], dtype=np.int32)[:, None]
     if _suits_row_wise(training, params) and (floats := _record_codes(binned, params)):
         columns = open_columns(binned, by_row, n_rows, first_positions(binned)[0])
         table = make_row_table(binned, columns, n_rows, floats)

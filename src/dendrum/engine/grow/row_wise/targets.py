@@ -244,19 +244,23 @@ def _load_labels(
 @inline
 def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layout:
     """Number the classes that are present, and move each row's weight to its class's channel."""
-    pairs, halves, starts, totals = labels.rows
+    _, halves, starts, totals = labels.rows
     n_rows, counted, n_channels = len(classes), widen(labels.count_rows), 0
     while present:
         labels.channel_of_class[trailing_zeros(present)] = n_channels
         present &= present - 1
         n_channels += 1 + counted
     n_channels += n_channels & 1
-    for row in range(n_rows):
-        channel, weight = labels.channel_of_class[classes[row]], widen(halves[2 * row])
-        pairs[row] = (weight | counted << 32) << (channel << 5 & 32)
-        starts[row] = (channel >> 1) * WIDE
-        labels.class_weights[channel * COPIES + (row & COPIES - 1)] += weight
-    lanes.store(starts, n_rows, lanes.full(0, np.int32))
+    for first in range(0, n_rows, LANES):
+        weights = lanes.load_every(halves, 2 * first, 2)
+        found = lanes.where(weights > 0, lanes.gather(labels.channel_of_class, classes, first), 0)
+        is_odd, counts = found & 1 == 1, lanes.minimum(weights, counted)
+        low, high = lanes.where(is_odd, 0, weights), lanes.where(is_odd, weights, counts)
+        lanes.store(halves, 2 * first, lanes.interleave(low, high))
+        lanes.store(starts, first, (found >> 1) * WIDE)
+        cells = found * COPIES + (lanes.numbers() & COPIES - 1)
+        for lane in range(LANES):
+            labels.class_weights[cells[lane]] += weights[lane]
     for channel in range(n_channels):
         total = 0
         for at in range(COPIES * channel, COPIES * channel + COPIES):
