@@ -1,10 +1,13 @@
 """Each path of the row-wise search, forced by the shape of a table, against brute force."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dendrum.engine.grow import batch
 from dendrum.engine.grow.row_wise.blocks import BUFFER_ROWS
 from dendrum.engine.model.tree import unpack_tree
 from dendrum.engine.predict.traversal import predict
@@ -21,6 +24,12 @@ from tests.reference import cart
 TOLERANCE = 1e-5
 # Each of these has its own layout of sums.
 TARGETS = ["one output", "two outputs", "two classes", "five classes"]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _row_wise_even_where_it_is_slower():
+    with mock.patch.object(batch, "_records_pay", return_value=True):
+        yield
 
 
 def make_targets(kind, random, n_rows):

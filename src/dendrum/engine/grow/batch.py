@@ -27,12 +27,12 @@ from dendrum.engine.model.forest import Forest, Statistics
 from dendrum.engine.params import KernelParams, TreeParams, kernel_params
 from dendrum.engine.randomness import SPLITS, start_stream
 from dendrum.engine.sampling import Sampling
-from dendrum.engine.simd.lanes import padded
+from dendrum.engine.simd.lanes import WIDE, padded
 
 # A lighter row, beside one of weight 1, counts as this, so that no total of weights underflows.
 _LIGHTEST = 1e-250
-# Moving whole records doesn't pay if a node reads less of them than this.
-_MAX_FEATURES_PER_TRIED = 64
+# The records of a larger table outgrow the cache.
+_CACHED_CELLS = 2**23
 
 
 class TrainingSet(NamedTuple):
@@ -87,10 +87,22 @@ def _suits_row_wise(training: TrainingSet, params: TreeParams) -> bool:
         and params.search != "exact"
         and not any(params.monotonic or ())
         and isinstance(binned.codes, DenseCodes)
-        and len(binned.codes.widths) <= _MAX_FEATURES_PER_TRIED * params.max_features
         and (len(n_classes) == 1 or not any(n_classes))
         and max(len(n_classes), *n_classes) <= MAX_COLUMNS
+        and _records_pay(training, params)
     )
+
+
+def _records_pay(training: TrainingSet, params: TreeParams) -> bool:
+    """Whether nodes read enough of each row to be worth moving all of it. Limits are measured."""
+    n_codes = np.diff(training.binned.edges.starts)
+    most_per_tried = 64 if len(training.targets) * len(n_codes) <= _CACHED_CELLS else 16
+    # Most nodes find most one-hot columns constant, which the column-wise search remembers. That
+    # gain is lost where it has to sum a numeric target, or to count the rows of each side.
+    is_one_hot = len(n_codes) > WIDE and np.median(n_codes) <= 2
+    if is_one_hot and any(training.n_classes) and params.min_rows_leaf == 1:
+        most_per_tried = 4
+    return len(n_codes) <= most_per_tried * params.max_features
 
 
 def _record_codes(binned: BinnedData, params: TreeParams) -> FloatCodes | None:
