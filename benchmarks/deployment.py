@@ -25,8 +25,8 @@ from benchmarks.measure import (
     times,
 )
 from benchmarks.tables import Table, load_tables, read_frame, table_parser
-from dendrum.encoding.checks import check_alignment, check_features
-from dendrum.encoding.schema import learn_schema
+from dendrum.schema.checks import check_alignment, check_features
+from dendrum.schema.schema import learn_schema
 
 # The first table is also the one for latency.
 USUAL = ("adult", "magic", "california_housing")

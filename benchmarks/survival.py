@@ -18,8 +18,8 @@ import pandas as pd
 import dendrum
 from benchmarks import survival_peer
 from benchmarks.measure import MEGABYTE, describe_setup, geometric_mean, print_table, times
-from dendrum.family.survival.concordance import concordance
-from dendrum.family.survival.outcomes import Outcomes
+from dendrum.estimators.survival.concordance import concordance
+from dendrum.estimators.survival.outcomes import Outcomes
 
 # The time, the test for the event, and the columns that are identifiers or other outcomes.
 TABLES = {

@@ -15,25 +15,25 @@ from dendrum._old_pickles import install_finder
 from dendrum._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from dendrum.encoding.notices import DataWarning
-    from dendrum.family.imputation.imputer import ForestImputer
-    from dendrum.family.isolation.forest import IsolationForest
-    from dendrum.family.selection.selector import ShadowSelector
-    from dendrum.family.survival.forest import RandomSurvivalForest
-    from dendrum.linear.adaline import Adaline
-    from dendrum.linear.perceptron import Perceptron
-    from dendrum.readers import read_table
-    from dendrum.report.writing import write_report
+    from dendrum.estimators.auto.estimators import AutoForestClassifier, AutoForestRegressor
+    from dendrum.estimators.bagging import BaggingClassifier, BaggingRegressor
+    from dendrum.estimators.imputation.imputer import ForestImputer
+    from dendrum.estimators.isolation.forest import IsolationForest
+    from dendrum.estimators.linear.adaline import Adaline
+    from dendrum.estimators.linear.perceptron import Perceptron
+    from dendrum.estimators.selection.selector import ShadowSelector
+    from dendrum.estimators.survival.forest import RandomSurvivalForest
+    from dendrum.estimators.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+    from dendrum.estimators.trees.embedding import RandomTreesEmbedding
+    from dendrum.estimators.trees.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
+    from dendrum.estimators.trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
+    from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
+    from dendrum.estimators.trees.random_forest import RandomForestClassifier, RandomForestRegressor
+    from dendrum.estimators.tuning.oob_search import OOBSearch
+    from dendrum.evaluation.report.writing import write_report
+    from dendrum.schema.notices import DataWarning
     from dendrum.storage import load, save
-    from dendrum.trees.auto.estimators import AutoForestClassifier, AutoForestRegressor
-    from dendrum.trees.bagging import BaggingClassifier, BaggingRegressor
-    from dendrum.trees.estimators.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
-    from dendrum.trees.estimators.embedding import RandomTreesEmbedding
-    from dendrum.trees.estimators.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
-    from dendrum.trees.estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
-    from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
-    from dendrum.trees.estimators.random_forest import RandomForestClassifier, RandomForestRegressor
-    from dendrum.trees.tuning.oob_search import OOBSearch
+    from dendrum.tables import read_table
 
 __all__ = [
     "Adaline",
@@ -66,32 +66,32 @@ __all__ = [
 
 # Names load on first use, so that `dendrum --help` waits for neither Numba nor scikit-learn.
 _HOMES = {
-    "Adaline": "linear.adaline",
-    "AutoForestClassifier": "trees.auto.estimators",
-    "AutoForestRegressor": "trees.auto.estimators",
-    "BaggingClassifier": "trees.bagging",
-    "BaggingRegressor": "trees.bagging",
-    "DataWarning": "encoding.notices",
-    "DecisionTreeClassifier": "trees.estimators.decision_tree",
-    "DecisionTreeRegressor": "trees.estimators.decision_tree",
-    "ExtraTreeClassifier": "trees.estimators.extra_tree",
-    "ExtraTreeRegressor": "trees.estimators.extra_tree",
-    "ExtraTreesClassifier": "trees.estimators.extra_trees",
-    "ExtraTreesRegressor": "trees.estimators.extra_trees",
-    "ForestImputer": "family.imputation.imputer",
-    "IsolationForest": "family.isolation.forest",
-    "OOBSearch": "trees.tuning.oob_search",
-    "Perceptron": "linear.perceptron",
-    "QuantileForestRegressor": "trees.estimators.quantile_forest",
-    "RandomForestClassifier": "trees.estimators.random_forest",
-    "RandomForestRegressor": "trees.estimators.random_forest",
-    "RandomTreesEmbedding": "trees.estimators.embedding",
-    "RandomSurvivalForest": "family.survival.forest",
-    "ShadowSelector": "family.selection.selector",
+    "Adaline": "estimators.linear.adaline",
+    "AutoForestClassifier": "estimators.auto.estimators",
+    "AutoForestRegressor": "estimators.auto.estimators",
+    "BaggingClassifier": "estimators.bagging",
+    "BaggingRegressor": "estimators.bagging",
+    "DataWarning": "schema.notices",
+    "DecisionTreeClassifier": "estimators.trees.decision_tree",
+    "DecisionTreeRegressor": "estimators.trees.decision_tree",
+    "ExtraTreeClassifier": "estimators.trees.extra_tree",
+    "ExtraTreeRegressor": "estimators.trees.extra_tree",
+    "ExtraTreesClassifier": "estimators.trees.extra_trees",
+    "ExtraTreesRegressor": "estimators.trees.extra_trees",
+    "ForestImputer": "estimators.imputation.imputer",
+    "IsolationForest": "estimators.isolation.forest",
+    "OOBSearch": "estimators.tuning.oob_search",
+    "Perceptron": "estimators.linear.perceptron",
+    "QuantileForestRegressor": "estimators.trees.quantile_forest",
+    "RandomForestClassifier": "estimators.trees.random_forest",
+    "RandomForestRegressor": "estimators.trees.random_forest",
+    "RandomTreesEmbedding": "estimators.trees.embedding",
+    "RandomSurvivalForest": "estimators.survival.forest",
+    "ShadowSelector": "estimators.selection.selector",
     "load": "storage",
-    "read_table": "readers",
+    "read_table": "tables",
     "save": "storage",
-    "write_report": "report.writing",
+    "write_report": "evaluation.report.writing",
 }
 _PUBLIC_MODULES = ("dask", "export", "inspection", "plot", "storage")
 

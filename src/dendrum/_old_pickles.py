@@ -50,6 +50,12 @@ _MOVED: dict[str, dict[str, Any]] = {
     "dendrum.columns": {},
     "dendrum.columns.schema": {"Column": _Attributes, "Schema": _schema},
     "dendrum.engine.nodes": {"Forest": _forest, "Statistics": _Values},
+    "dendrum.linear": {},
+    "dendrum.linear.adaline": {"Adaline": "dendrum"},
+    "dendrum.linear.encoded": {"EncodedLinear": "dendrum.estimators.linear.encoded"},
+    "dendrum.linear.perceptron": {"Perceptron": "dendrum"},
+    "dendrum.trees": {},
+    "dendrum.trees.bagging": dict.fromkeys(["BaggingClassifier", "BaggingRegressor"], "dendrum"),
     "dendrum.trees.conformal": {"Calibration": _Values},
     "dendrum.trees.decision_tree": dict.fromkeys(
         ["DecisionTreeClassifier", "DecisionTreeRegressor"], "dendrum"
@@ -62,7 +68,7 @@ _MOVED: dict[str, dict[str, Any]] = {
         ["RandomForestClassifier", "RandomForestRegressor"], "dendrum"
     ),
     "dendrum.trees.search": {"OOBSearch": "dendrum"},
-    "dendrum.trees.view": {"TreeView": "dendrum.trees.fitted.tree_view"},
+    "dendrum.trees.view": {"TreeView": "dendrum.model.tree_view"},
 }
 
 
@@ -100,7 +106,7 @@ def upgrade_state(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _trees(state: dict[str, Any]) -> Any:
-    from dendrum.trees.fitted.record import FittedTrees, LeafRows
+    from dendrum.model.record import FittedTrees, LeafRows
 
     trees, classes = state.pop("_forest"), state.pop("_classes")
     names, leaves = state.pop("_class_names", classes), state.pop("_leaves", None)
@@ -118,7 +124,7 @@ def _trees(state: dict[str, Any]) -> Any:
 
 
 def _bag(state: dict[str, Any]) -> Any:
-    from dendrum.trees.fitted.record import FittedBag
+    from dendrum.model.record import FittedBag
 
     samplings = state.pop("_samplings")
     return FittedBag(
@@ -146,7 +152,7 @@ def _draw(state: dict[str, Any], sampling: Any) -> Any:
 
 
 def _out_of_bag(state: dict[str, Any]) -> Any:
-    from dendrum.trees.fitted.record import Calibration, OobResults
+    from dendrum.model.record import Calibration, OobResults
 
     calibration = state.pop("_calibration", None)
     if "oob_score_" not in state and calibration is None:
@@ -157,14 +163,14 @@ def _out_of_bag(state: dict[str, Any]) -> Any:
 
 
 def _linear(state: dict[str, Any]) -> Any:
-    from dendrum.linear.base import LinearState
+    from dendrum.estimators.linear.base import LinearState
 
     averaging = [state.pop(name) for name in ("_lags", "_n_seen") if name in state]
     return LinearState(*map(state.pop, ("_schema", "_seed", "_units")), *averaging)
 
 
 def _encoded(state: dict[str, Any]) -> Any:
-    from dendrum.linear.encoded import Coding
+    from dendrum.estimators.linear.encoded import Coding
 
     return Coding(*map(state.pop, ("_schema", "_fill", "_center", "_scale")))
 

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import dendrum
-from tests.family.test_survival import make_patients
+from tests.estimators.test_survival import make_patients
 
 FIT = "fit patients.csv --target days --trees 20 -q --event "
 

@@ -14,9 +14,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dendrum
-from dendrum.encoding.targets import encode_groups
-from dendrum.readers.options import Options
-from dendrum.study.dataset import Roles, read_dataset
+from dendrum.evaluation.dataset import Roles, read_dataset
+from dendrum.schema.targets import encode_groups
+from dendrum.tables.options import Options
 
 N_VALUES = 8
 STEPS = range(N_VALUES)

@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import dendrum
 from dendrum.cli.csv_output import spreadsheet_text
-from dendrum.readers import sources
+from dendrum.tables import sources
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 
 from dendrum import RandomForestClassifier, RandomForestRegressor
-from dendrum.trees.fitting import steps
+from dendrum.fitting import steps
 from tests.dask.clusters import make_frame, start_cluster
 
 _running = ExitStack()

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from dendrum.engine.binning import codes
 from dendrum.engine.grow.training import TrainingSet, grow_forest
-from dendrum.engine.model.tree import unpack_tree
 from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import plan_sampling
+from dendrum.model.trees.tree import unpack_tree
 from tests.reference import cart
 
 SEEDS = st.integers(0, 2**32 - 1)

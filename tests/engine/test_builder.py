@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from dendrum.engine.model.builder import join
+from dendrum.model.trees.builder import join
 from tests.engine.growers import assert_same_trees, grow
 
 

@@ -9,8 +9,8 @@ from sklearn.tree import DecisionTreeRegressor
 
 from dendrum.engine.grow import batch, columns
 from dendrum.engine.grow.pruning import pruning_path
-from dendrum.engine.model.tree import feature_importances, unpack_tree
-from dendrum.engine.predict.traversal import predict
+from dendrum.model.predict.traversal import predict
+from dendrum.model.trees.tree import feature_importances, unpack_tree
 from tests.engine.growers import (
     SEEDS,
     assert_every_node_is_optimal,

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dendrum._jit import kernel, processor_has
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import LANES
+from dendrum.simd import lanes
+from dendrum.simd.lanes import LANES
 
 BIT_VALUES = 2 ** np.arange(LANES)
 

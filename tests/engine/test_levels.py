@@ -3,10 +3,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from dendrum.engine.model.forest import UNSEEN
-from dendrum.engine.model.tree import unpack_tree
-from dendrum.engine.predict.traversal import predict
 from dendrum.engine.sampling import plan_sampling
+from dendrum.model.predict.traversal import predict
+from dendrum.model.trees.forest import UNSEEN
+from dendrum.model.trees.tree import unpack_tree
 from tests.engine.growers import grow
 from tests.reference import cart
 

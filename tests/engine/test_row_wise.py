@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from dendrum.engine.grow import batch
 from dendrum.engine.grow.row_wise.blocks import BUFFER_ROWS
-from dendrum.engine.model.tree import unpack_tree
-from dendrum.engine.predict.traversal import predict
+from dendrum.model.predict.traversal import predict
+from dendrum.model.trees.tree import unpack_tree
 from tests.engine.growers import (
     SEEDS,
     assert_every_node_is_optimal,

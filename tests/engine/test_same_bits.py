@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from dendrum.engine.predict.traversal import predict
+from dendrum.model.predict.traversal import predict
 from tests.engine.growers import grow
 
 ROOT = Path(__file__).parents[2]

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from dendrum.engine.model.forest import ANY_VALUE, LEAF, UNSEEN, pack
-from dendrum.engine.model.tree import unpack_tree
-from dendrum.engine.predict import traversal
-from dendrum.engine.predict.predict_row import Results
-from dendrum.engine.predict.traversal import accumulate, find_leaves, predict, predict_winners
+from dendrum.model.predict import traversal
+from dendrum.model.predict.predict_row import Results
+from dendrum.model.predict.traversal import accumulate, find_leaves, predict, predict_winners
+from dendrum.model.trees.forest import ANY_VALUE, LEAF, UNSEEN, pack
+from dendrum.model.trees.tree import unpack_tree
 from tests.engine.growers import grow
 
 # Numbers that float32 holds, rounds up, rounds down, flushes to zero and overflows on.

@@ -11,8 +11,8 @@ from sklearn.ensemble import RandomForestRegressor as ForeignForest
 from sklearn.exceptions import NotFittedError
 
 import dendrum
+from dendrum.estimators.linear.encoded import EncodedLinear
 from dendrum.export import _ensembles, to_matrix, to_onnx, to_shap, to_treelite
-from dendrum.linear.encoded import EncodedLinear
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -13,7 +13,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import dendrum
 from dendrum.export import to_sklearn
-from dendrum.trees.bridge import private
+from dendrum.interop import private
 
 RANDOM = np.random.default_rng(0)
 X, NEW = (pd.DataFrame(RANDOM.integers(50, size=(150, 3)) / 10, columns=list("abc")) for _ in "12")

@@ -12,7 +12,7 @@ from dendrum import (
     RandomForestRegressor,
 )
 from dendrum.inspection import diagnose, oob_curve
-from dendrum.trees.oob import replay
+from dendrum.oob import replay
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
 

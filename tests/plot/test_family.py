@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import dendrum
 from dendrum import plot
-from tests.family.test_survival import make_patients
+from tests.estimators.test_survival import make_patients
 
 X, Y = make_patients(100)
 

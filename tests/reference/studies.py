@@ -3,10 +3,10 @@
 import tempfile
 from pathlib import Path
 
-from dendrum.readers.options import Options
-from dendrum.study.dataset import Roles, read_dataset
-from dendrum.study.fitting import run_study
-from dendrum.study.recipe import Recipe
+from dendrum.evaluation.dataset import Roles, read_dataset
+from dendrum.evaluation.fitting import run_study
+from dendrum.evaluation.recipe import Recipe
+from dendrum.tables.options import Options
 
 
 def study_of(frame, model="forest", **roles):

@@ -9,11 +9,11 @@ from sklearn.base import BaseEstimator
 
 import dendrum
 from dendrum._fitted import Record
-from dendrum.engine.model.forest import Forest
 from dendrum.engine.sampling import Sampling
-from dendrum.linear.encoded import EncodedLinear
-from dendrum.trees.fitted.draw import Draw
-from dendrum.trees.fitted.record import OobResults
+from dendrum.estimators.linear.encoded import EncodedLinear
+from dendrum.model.draw import Draw
+from dendrum.model.record import OobResults
+from dendrum.model.trees.forest import Forest
 
 METHODS = ("predict", "predict_proba", "decision_function", "predict_interval", "predict_set")
 

@@ -16,9 +16,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dendrum
-from dendrum.engine.model.forest import LEAF
+from dendrum.model.record import FittedTrees
+from dendrum.model.trees.forest import LEAF
 from dendrum.storage.archive import read_archive, seal, write_archive
-from dendrum.trees.fitted.record import FittedTrees
 from tests.storage.models import KINDS, answers, make_table
 
 TABLE = make_table(20, seed=5)

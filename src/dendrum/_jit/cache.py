@@ -63,6 +63,8 @@ class _KernelCache(NullCache):
             [
                 _digest(self._folder, "*.py"),
                 _digest(_PACKAGE, "engine/**/*.py"),
+                _digest(_PACKAGE, "model/*/*.py"),
+                _digest(_PACKAGE, "simd/*.py"),
                 _digest(_PACKAGE, "_jit/*.py"),
                 _digest(_PACKAGE, "*.py"),
             ]

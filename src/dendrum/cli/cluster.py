@@ -24,16 +24,16 @@ from dendrum.cli.files import check_outputs, reading_options
 from dendrum.cli.terminal import notify
 from dendrum.cli.training import announce, read_data, read_roles
 from dendrum.dask import _load
-from dendrum.readers import parts
-from dendrum.readers.kinds import is_whole
-from dendrum.readers.options import Options, find_column
-from dendrum.study.dataset import Dataset, read_dataset
-from dendrum.study.fitting import OutOfBagStudy, Study, run_study
-from dendrum.study.metric import choose_metric
-from dendrum.study.outcome import Outcome
-from dendrum.study.recipe import Recipe
-from dendrum.study.words import count
-from dendrum.trees.fitted.record import decision_of
+from dendrum.evaluation.dataset import Dataset, read_dataset
+from dendrum.evaluation.fitting import OutOfBagStudy, Study, run_study
+from dendrum.evaluation.metric import choose_metric
+from dendrum.evaluation.outcome import Outcome
+from dendrum.evaluation.recipe import Recipe
+from dendrum.evaluation.words import count
+from dendrum.model.record import decision_of
+from dendrum.tables import parts
+from dendrum.tables.kinds import is_whole
+from dendrum.tables.options import Options, find_column
 
 # The most cells that are read here, whether they are all of a table or a sample.
 MOST_CELLS = 20_000_000

@@ -9,14 +9,14 @@ import numpy as np
 
 from dendrum.cli.terminal import notify, show, show_json, show_table
 from dendrum.cli.training import decisions, read_data, read_recipe
-from dendrum.study.cautions import check_dataset
-from dendrum.study.dataset import Dataset
-from dendrum.study.folds import Fold, deal_folds, empty_outcome, run_folds, training_rows
-from dendrum.study.metric import Metric, choose_metric
-from dendrum.study.outcome import Outcome
-from dendrum.study.recipe import LINEAR, TITLES
-from dendrum.study.words import count, measure
-from dendrum.trees.fitting.progress import progress_bar
+from dendrum.evaluation.cautions import check_dataset
+from dendrum.evaluation.dataset import Dataset
+from dendrum.evaluation.folds import Fold, deal_folds, empty_outcome, run_folds, training_rows
+from dendrum.evaluation.metric import Metric, choose_metric
+from dendrum.evaluation.outcome import Outcome
+from dendrum.evaluation.recipe import LINEAR, TITLES
+from dendrum.evaluation.words import count, measure
+from dendrum.fitting.progress import progress_bar
 
 
 def run(flags: Namespace) -> None:

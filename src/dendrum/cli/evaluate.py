@@ -8,11 +8,11 @@ import numpy as np
 from dendrum.cli.saved import SavedModel, read_weights
 from dendrum.cli.scores import scores, show_scores
 from dendrum.cli.terminal import notify, show, show_json
-from dendrum.readers.options import find_column, quote
-from dendrum.readers.streaming import Batch
-from dendrum.study.metric import choose_metric
-from dendrum.study.outcome import Floats, Outcome
-from dendrum.study.words import count, listing
+from dendrum.evaluation.metric import choose_metric
+from dendrum.evaluation.outcome import Floats, Outcome
+from dendrum.evaluation.words import count, listing
+from dendrum.tables.options import find_column, quote
+from dendrum.tables.streaming import Batch
 
 
 def run(flags: Namespace) -> None:

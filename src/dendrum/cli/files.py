@@ -7,7 +7,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from dendrum.cli.flags import KIND_FLAGS
-from dendrum.readers.options import Options, quote
+from dendrum.tables.options import Options, quote
 
 _TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet"}
 _FORMATS = _TABLES | {".html", ".pdf", ".docx", ".onnx", ".dendrum"}

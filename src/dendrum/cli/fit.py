@@ -8,10 +8,10 @@ from dendrum.cli.ranges import training_ranges
 from dendrum.cli.scores import scores, show_periods, show_scores
 from dendrum.cli.terminal import notify, show_json
 from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_fact, show_written
-from dendrum.readers.parts import is_pattern
-from dendrum.study.cautions import find_cautions
-from dendrum.study.fitting import Study, TimeStudy, run_study
-from dendrum.study.recipe import FORESTS, OUT_OF_BAG, PARAMETERS, Recipe
+from dendrum.evaluation.cautions import find_cautions
+from dendrum.evaluation.fitting import Study, TimeStudy, run_study
+from dendrum.evaluation.recipe import FORESTS, OUT_OF_BAG, PARAMETERS, Recipe
+from dendrum.tables.parts import is_pattern
 
 
 def run(flags: Namespace) -> None:
@@ -55,7 +55,7 @@ def run(flags: Namespace) -> None:
     for caution in cautions:
         notify(caution.text, caution.title)
     if flags.report:
-        from dendrum.report.page import render_report
+        from dendrum.evaluation.report.page import render_report
 
         page = render_report(study, cautions)
         with atomic_write(flags.report) as file:

@@ -16,10 +16,10 @@ from dendrum._fitted import record_of
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.terminal import harmless, show, show_table
 from dendrum.cli.whole_table import read_whole, write_cells
-from dendrum.family.imputation.imputer import ForestImputer
-from dendrum.readers.options import kind_flag, quote
-from dendrum.readers.training import TrainingTable
-from dendrum.study.words import count, measure, percent
+from dendrum.estimators.imputation.imputer import ForestImputer
+from dendrum.evaluation.words import count, measure, percent
+from dendrum.tables.options import kind_flag, quote
+from dendrum.tables.training import TrainingTable
 
 
 def run(flags: Namespace) -> None:

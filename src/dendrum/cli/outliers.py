@@ -9,10 +9,10 @@ from dendrum._arrays import Floats
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.terminal import is_terminal, show
 from dendrum.cli.whole_table import read_whole, write_cells
-from dendrum.family.isolation.forest import IsolationForest
-from dendrum.readers.options import quote
-from dendrum.readers.training import TrainingTable
-from dendrum.study.words import count
+from dendrum.estimators.isolation.forest import IsolationForest
+from dendrum.evaluation.words import count
+from dendrum.tables.options import quote
+from dendrum.tables.training import TrainingTable
 
 # An average row scores about this.
 _ORDINARY = 0.5

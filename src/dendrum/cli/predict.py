@@ -13,12 +13,12 @@ from dendrum.cli.csv_output import open_csv, text_for
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.saved import SavedModel
 from dendrum.cli.terminal import notify
-from dendrum.readers.options import quote
-from dendrum.study.words import count
-from dendrum.trees.auto.estimators import AutoForest
-from dendrum.trees.estimators.base import TreeModel
-from dendrum.trees.fitted.record import decision_of
-from dendrum.trees.oob import conformal
+from dendrum.estimators.auto.estimators import AutoForest
+from dendrum.estimators.trees.base import TreeModel
+from dendrum.evaluation.words import count
+from dendrum.model.record import decision_of
+from dendrum.oob import conformal
+from dendrum.tables.options import quote
 
 # A batch of narrow rows is cut up, so that many classes can't make it large.
 _OUTPUT_CELLS = 400_000

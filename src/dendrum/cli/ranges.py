@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dendrum.readers.options import quote
-from dendrum.study.dataset import as_numbers
-from dendrum.study.fitting import Study
-from dendrum.study.recipe import LINEAR
-from dendrum.study.words import amount, count, moment, percent
+from dendrum.evaluation.dataset import as_numbers
+from dendrum.evaluation.fitting import Study
+from dendrum.evaluation.recipe import LINEAR
+from dendrum.evaluation.words import amount, count, moment, percent
+from dendrum.tables.options import quote
 
 # A column matters if it has this share of the importance.
 _MATTERS = 0.02
@@ -25,7 +25,7 @@ _MANY, _TIMES_CHANCE = 0.05, 3
 
 def training_ranges(study: Study) -> dict[str, Any]:
     """The number of training rows, and the ends of each number or date that the trees rely on."""
-    from dendrum.report.columns import importance
+    from dendrum.evaluation.report.columns import importance
 
     dataset = study.dataset
     if study.recipe.name in LINEAR or not dataset.is_whole:

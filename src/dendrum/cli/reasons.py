@@ -7,13 +7,13 @@ import pandas as pd
 
 from dendrum._fitted import record_of
 from dendrum.cli.terminal import notify
+from dendrum.estimators.auto.estimators import AutoForest
+from dendrum.estimators.trees.base import TreeModel
+from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
+from dendrum.evaluation.words import count
 from dendrum.inspection import shap_values
 from dendrum.inspection._rules import show_value
-from dendrum.study.words import count
-from dendrum.trees.auto.estimators import AutoForest
-from dendrum.trees.estimators.base import TreeModel
-from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
-from dendrum.trees.fitted.record import decision_of
+from dendrum.model.record import decision_of
 
 # The SHAP values that are held at a time.
 _BLOCK_CELLS = 2**22

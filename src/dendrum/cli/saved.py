@@ -14,11 +14,11 @@ from dendrum._fitted import record_of
 from dendrum.cli.files import checksum, reading_options
 from dendrum.cli.ranges import RangeWatch
 from dendrum.cli.terminal import notify
-from dendrum.encoding.schema import Column
-from dendrum.readers.options import quote
-from dendrum.readers.streaming import Batch, read_batches
+from dendrum.evaluation.words import count, listing
+from dendrum.schema.schema import Column
 from dendrum.storage import load_with_notes
-from dendrum.study.words import count, listing
+from dendrum.tables.options import quote
+from dendrum.tables.streaming import Batch, read_batches
 
 
 class SavedModel:

@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from dendrum.cli.terminal import show, show_table
-from dendrum.report.thresholds import describe_flags
-from dendrum.study.metric import Metric
-from dendrum.study.outcome import METRIC_NAMES, Outcome
-from dendrum.study.periods import Period
-from dendrum.study.words import amount, measure, named
+from dendrum.evaluation.metric import Metric
+from dendrum.evaluation.outcome import METRIC_NAMES, Outcome
+from dendrum.evaluation.periods import Period
+from dendrum.evaluation.report.thresholds import describe_flags
+from dendrum.evaluation.words import amount, measure, named
 
 
 def scores(outcome: Outcome, metric: Metric, interval: tuple[float, float]) -> dict[str, Any]:

@@ -11,15 +11,15 @@ from dendrum.cli.files import checksum, reading_options
 from dendrum.cli.saved import SavedModel, read_weights
 from dendrum.cli.terminal import notify, show, show_json, show_table
 from dendrum.cli.training import FLAGS, announce, decisions, read_roles, show_fact, show_written
-from dendrum.encoding.spelling import NO_LABEL, tidy
-from dendrum.family.survival.concordance import concordance
-from dendrum.family.survival.outcomes import Outcomes
-from dendrum.readers.options import quote
+from dendrum.estimators.survival.concordance import concordance
+from dendrum.estimators.survival.outcomes import Outcomes
+from dendrum.evaluation import survival
+from dendrum.evaluation.dataset import read_dataset
+from dendrum.evaluation.recipe import Recipe
+from dendrum.evaluation.words import amount, count, percent
+from dendrum.schema.spelling import NO_LABEL, tidy
 from dendrum.storage import save
-from dendrum.study import survival
-from dendrum.study.dataset import read_dataset
-from dendrum.study.recipe import Recipe
-from dendrum.study.words import amount, count, percent
+from dendrum.tables.options import quote
 
 _NOT_FOR_SURVIVAL = ("task", "time", "metric", "tune", "folds", "scheduler", "workers")
 
@@ -50,7 +50,7 @@ def fit(flags: Namespace, recipe: Recipe) -> None:
     for caution in cautions:
         notify(caution.text, caution.title)
     if flags.report:
-        from dendrum.report.survival import render_survival_report
+        from dendrum.evaluation.report.survival import render_survival_report
 
         page = render_survival_report(study, cautions)
         with atomic_write(flags.report) as file:

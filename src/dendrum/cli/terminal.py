@@ -69,7 +69,7 @@ def show_json(result: dict[str, Any]) -> None:
 def notify(text: str, label: str = "Note") -> None:
     """Tell the user something on the side."""
     if "=" in text:
-        from dendrum.readers.options import without_keywords
+        from dendrum.tables.options import without_keywords
 
         text = without_keywords(text)
     print(f"{label}: {harmless(text)}", file=_SideChannel(sys.stderr), flush=True)

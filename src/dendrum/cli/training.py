@@ -7,9 +7,9 @@ from typing import Any
 
 from dendrum.cli.files import reading_options
 from dendrum.cli.terminal import harmless, is_terminal, notify, show
-from dendrum.study.dataset import Dataset, Roles, read_dataset
-from dendrum.study.recipe import PARAMETERS, Recipe
-from dendrum.study.words import count, listing
+from dendrum.evaluation.dataset import Dataset, Roles, read_dataset
+from dendrum.evaluation.recipe import PARAMETERS, Recipe
+from dendrum.evaluation.words import count, listing
 
 # The flag of each parameter, as argparse names it.
 FLAGS = {name: name for names in PARAMETERS.values() for name in names} | {"n_estimators": "trees"}

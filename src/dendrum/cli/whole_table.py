@@ -10,9 +10,9 @@ import pyarrow as pa
 from dendrum.cli.csv_output import open_csv, text_for
 from dendrum.cli.files import reading_options
 from dendrum.cli.terminal import notify
-from dendrum.readers.options import quote
-from dendrum.readers.training import TrainingTable, read_training
-from dendrum.study.words import listing
+from dendrum.evaluation.words import listing
+from dendrum.tables.options import quote
+from dendrum.tables.training import TrainingTable, read_training
 
 _BATCH_CELLS = 400_000
 

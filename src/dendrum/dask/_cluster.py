@@ -14,8 +14,8 @@ from distributed.system import MEMORY_LIMIT
 
 from dendrum._parameters import ParameterError
 from dendrum._version import __version__
-from dendrum.engine.model.builder import join
-from dendrum.engine.model.forest import Forest
+from dendrum.model.trees.builder import join
+from dendrum.model.trees.forest import Forest
 
 # Dask itself keeps trying a closed port for half a minute.
 CONNECT_SECONDS = 5

@@ -24,10 +24,9 @@ from dendrum.dask._cluster import (
 from dendrum.dask._partitions import open_table
 from dendrum.dask._pasting import Summary, bytes_per_row, fit_on_samples
 from dendrum.engine.grow.training import grow_forest
-from dendrum.engine.model.forest import Forest
-from dendrum.trees.estimators.forest import BaseForest
-from dendrum.trees.fitting.data import Data
-from dendrum.trees.fitting.steps import (
+from dendrum.estimators.trees.forest import BaseForest
+from dendrum.fitting.data import Data
+from dendrum.fitting.steps import (
     Job,
     check_size,
     finish_forest,
@@ -35,6 +34,7 @@ from dendrum.trees.fitting.steps import (
     prepare_forest,
     read_forest_data,
 )
+from dendrum.model.trees.forest import Forest
 
 _MOST_SENDINGS = 4
 

@@ -18,16 +18,16 @@ from scipy import sparse
 from sklearn.base import clone
 
 from dendrum.dask._cluster import results_in_order
-from dendrum.encoding.limits import MAX_LEVELS, check_limit
-from dendrum.encoding.schema import Column, Schema
-from dendrum.encoding.targets import check_weights, encode_groups, encode_labels
-from dendrum.encoding.vectors import find_levels, to_factor
-from dendrum.trees.estimators.forest import BaseForest
-from dendrum.trees.fitted.draw import Classes
-from dendrum.trees.fitting.data import Data, read_data
-from dendrum.trees.fitting.steps import (
+from dendrum.estimators.trees.forest import BaseForest
+from dendrum.fitting.data import Data, read_data
+from dendrum.fitting.steps import (
     previous_fit,
 )
+from dendrum.model.draw import Classes
+from dendrum.schema.limits import MAX_LEVELS, check_limit
+from dendrum.schema.schema import Column, Schema
+from dendrum.schema.targets import check_weights, encode_groups, encode_labels
+from dendrum.schema.vectors import find_levels, to_factor
 
 _ARGUMENTS = ("y", "sample_weight", "groups")
 

@@ -32,20 +32,15 @@ from dendrum._fitted import install
 from dendrum._parameters import is_fraction, is_integer
 from dendrum.dask._cluster import collect_trees, find_workers, results_in_order, split_trees
 from dendrum.dask._partitions import PartitionedTable, Reader, Rows
-from dendrum.encoding.cells import to_level
-from dendrum.encoding.limits import MAX_ROWS
-from dendrum.encoding.vectors import from_array, to_factor
 from dendrum.engine.grow.training import TrainingSet, grow_forest
-from dendrum.engine.model.forest import Forest
 from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import Sampling
-from dendrum.trees.estimators.forest import BaseForest
-from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
-from dendrum.trees.fitted.draw import digest_training
-from dendrum.trees.fitting.data import Data
-from dendrum.trees.fitting.draws import draw_seed
-from dendrum.trees.fitting.parameters import search_of
-from dendrum.trees.fitting.steps import (
+from dendrum.estimators.trees.forest import BaseForest
+from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
+from dendrum.fitting.data import Data
+from dendrum.fitting.draws import draw_seed
+from dendrum.fitting.parameters import search_of
+from dendrum.fitting.steps import (
     Job,
     count_kept,
     finish_forest,
@@ -54,7 +49,12 @@ from dendrum.trees.fitting.steps import (
     prepare_forest,
     previous_fit,
 )
-from dendrum.trees.oob.sums import OutOfBag
+from dendrum.model.draw import digest_training
+from dendrum.model.trees.forest import Forest
+from dendrum.oob.sums import OutOfBag
+from dendrum.schema.cells import to_level
+from dendrum.schema.limits import MAX_ROWS
+from dendrum.schema.vectors import from_array, to_factor
 
 # This many rows measure an accuracy to within 0.003, 19 times in 20.
 MOST_WATCHED_ROWS = 100_000

@@ -17,9 +17,9 @@ from sklearn.utils.validation import check_is_fitted
 from dendrum._fitted import has_record, install, record_of
 from dendrum.dask._cluster import current_client
 from dendrum.dask._partitions import check_collection
-from dendrum.trees.bagging.base import Bag
-from dendrum.trees.fitted.draw import Draw
-from dendrum.trees.fitted.record import FittedTrees
+from dendrum.estimators.bagging.base import Bag
+from dendrum.model.draw import Draw
+from dendrum.model.record import FittedTrees
 
 # Dask warns of a graph past 10 MB, so a larger model goes to the cluster ahead of it.
 _MOST_GRAPH_BYTES = 5e6

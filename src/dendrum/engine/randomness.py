@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._jit import inline
-from dendrum.engine.simd import lanes
+from dendrum.simd import lanes
 
 Stream = NDArray[np.uint64]
 

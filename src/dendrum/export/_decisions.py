@@ -1,7 +1,7 @@
 """A classifier's calibration and threshold as ONNX operators."""
 
 from dendrum.export._graph import Graph
-from dendrum.trees.fitted.decision import Decision
+from dendrum.model.decision import Decision
 
 
 def add_scaling(graph: Graph, votes: str, decision: Decision) -> str:

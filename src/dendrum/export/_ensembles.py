@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
-from dendrum.encoding.schema import Schema
-from dendrum.engine.model.forest import LEAF, UNSEEN, Forest
 from dendrum.export._graph import Graph
 from dendrum.export._models import ExportError
+from dendrum.model.trees.forest import LEAF, UNSEEN, Forest
+from dendrum.schema.schema import Schema
 
 # Protocol Buffers hold no more than this, and a branch with its leaf takes about this much.
 _MOST_BYTES, _BRANCH_BYTES = 2**31, 45

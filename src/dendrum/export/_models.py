@@ -10,16 +10,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from dendrum._arrays import Bools, Floats
 from dendrum._fitted import record_of
-from dendrum.engine.model.forest import UNSEEN
-from dendrum.engine.model.tree import Tree
-from dendrum.linear.base import LinearClassifier
-from dendrum.linear.encoded import EncodedLinear
-from dendrum.trees.auto.estimators import AutoForest
-from dendrum.trees.estimators.base import TreeModel
-from dendrum.trees.estimators.embedding import RandomTreesEmbedding
-from dendrum.trees.estimators.quantile_forest import QuantileForestRegressor
-from dendrum.trees.fitted.record import decision_of
-from dendrum.trees.tuning.oob_search import OOBSearch
+from dendrum.estimators.auto.estimators import AutoForest
+from dendrum.estimators.linear.base import LinearClassifier
+from dendrum.estimators.linear.encoded import EncodedLinear
+from dendrum.estimators.trees.base import TreeModel
+from dendrum.estimators.trees.embedding import RandomTreesEmbedding
+from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
+from dendrum.estimators.tuning.oob_search import OOBSearch
+from dendrum.model.record import decision_of
+from dendrum.model.trees.forest import UNSEEN
+from dendrum.model.trees.tree import Tree
 
 
 class ExportError(ValueError, TypeError):

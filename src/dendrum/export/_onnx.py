@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from dendrum._fitted import record_of
 from dendrum._version import __version__
+from dendrum.estimators.auto.estimators import AutoForest
+from dendrum.estimators.linear.encoded import EncodedLinear
+from dendrum.estimators.trees.base import TreeModel
 from dendrum.export._auto import add_blend
 from dendrum.export._decisions import add_choice, add_scaling
 from dendrum.export._ensembles import look_up, sum_trees
 from dendrum.export._graph import IR_VERSION, OPSETS, Graph
 from dendrum.export._models import ExportError, describe, exportable, labels_of, refuse_quantiles
-from dendrum.linear.encoded import EncodedLinear
-from dendrum.trees.auto.estimators import AutoForest
-from dendrum.trees.estimators.base import TreeModel
-from dendrum.trees.fitted.record import decision_of
+from dendrum.model.record import decision_of
 
 if TYPE_CHECKING:
     import onnx

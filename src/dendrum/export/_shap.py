@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 from dendrum._fitted import record_of
-from dendrum.encoding.notices import warn
-from dendrum.engine.model.forest import LEAF
-from dendrum.engine.model.tree import Tree, unpack_tree
+from dendrum.estimators.trees.base import TreeModel
 from dendrum.export._models import (
     ExportError,
     exportable,
@@ -15,8 +13,10 @@ from dendrum.export._models import (
     levels_left,
     refuse_decision,
 )
-from dendrum.trees.bridge.thresholds import find_obstacles
-from dendrum.trees.estimators.base import TreeModel
+from dendrum.interop.thresholds import find_obstacles
+from dendrum.model.trees.forest import LEAF
+from dendrum.model.trees.tree import Tree, unpack_tree
+from dendrum.schema.notices import warn
 
 # Here shap's sums are off by 1e-6 of the target's range, and by all of it at about 65.
 _MOST_FEATURES_ON_PATH = 45

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from dendrum._fitted import Estimator, record_of
 from dendrum._parameters import is_integer
-from dendrum.engine.predict.traversal import predict
+from dendrum.estimators.trees.base import TreeModel
 from dendrum.export._models import (
     ExportError,
     exportable,
@@ -19,12 +19,12 @@ from dendrum.export._models import (
     refuse_quantiles,
     winner,
 )
-from dendrum.trees.bridge.private import forget_draws, with_nodes
-from dendrum.trees.bridge.registration import own_class
-from dendrum.trees.bridge.thresholds import Float32View, find_obstacles
-from dendrum.trees.estimators.base import TreeModel
-from dendrum.trees.fitted.record import FittedTrees
-from dendrum.trees.fitting.parameters import read_directions
+from dendrum.fitting.parameters import read_directions
+from dendrum.interop.private import forget_draws, with_nodes
+from dendrum.interop.registration import own_class
+from dendrum.interop.thresholds import Float32View, find_obstacles
+from dendrum.model.predict.traversal import predict
+from dendrum.model.record import FittedTrees
 
 _MODULES = {
     "DecisionTree": "tree",

@@ -6,8 +6,6 @@ import numpy as np
 
 from dendrum._arrays import Floats
 from dendrum._fitted import record_of
-from dendrum.engine.model.forest import LEAF
-from dendrum.engine.model.tree import Tree, unpack_tree
 from dendrum.export._models import (
     describe,
     exportable,
@@ -17,6 +15,8 @@ from dendrum.export._models import (
     refuse_decision,
     refuse_quantiles,
 )
+from dendrum.model.trees.forest import LEAF
+from dendrum.model.trees.tree import Tree, unpack_tree
 
 if TYPE_CHECKING:
     import treelite

@@ -4,11 +4,11 @@ import numpy as np
 from scipy import sparse
 
 from dendrum._arrays import Floats, Longs
-from dendrum.encoding.matrices import Matrix
-from dendrum.engine.model.forest import LEAF
+from dendrum.estimators.auto.held_out import oob_predictor
+from dendrum.estimators.auto.record import FittedAuto
 from dendrum.inspection._detours import Truth
-from dendrum.trees.auto.held_out import oob_predictor
-from dendrum.trees.auto.record import FittedAuto
+from dendrum.model.trees.forest import LEAF
+from dendrum.schema.matrices import Matrix
 
 _N_SHUFFLES = 5
 # Each shuffle is scored on a sample of rows. It is smaller in a wide table, since every column

@@ -10,12 +10,12 @@ from collections.abc import Callable
 import numpy as np
 
 from dendrum._arrays import Floats
-from dendrum.encoding.matrices import Matrix
-from dendrum.engine.model.forest import Forest
-from dendrum.engine.predict.traversal import predict
+from dendrum.estimators.auto.added import widen
+from dendrum.estimators.auto.record import FittedAuto, Line
 from dendrum.inspection._calibrated import explain_scaling
-from dendrum.trees.auto.added import widen
-from dendrum.trees.auto.record import FittedAuto, Line
+from dendrum.model.predict.traversal import predict
+from dendrum.model.trees.forest import Forest
+from dendrum.schema.matrices import Matrix
 
 # Gives a forest's values for a matrix, as rows by features by columns, and its base.
 Explainer = Callable[[Forest, Matrix, int | None], tuple[Floats, Floats]]

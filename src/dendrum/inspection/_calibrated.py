@@ -3,7 +3,7 @@
 import numpy as np
 
 from dendrum._arrays import Floats
-from dendrum.trees.fitted.decision import Scaling
+from dendrum.model.decision import Scaling
 
 
 def explain_scaling(scaling: Scaling | None, values: Floats, base: Floats) -> tuple[Floats, Floats]:

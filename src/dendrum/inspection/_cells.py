@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats
-from dendrum.encoding.schema import Column
+from dendrum.schema.schema import Column
 
 
 def decode(cells: Floats, column: Column) -> NDArray[Any]:

@@ -18,11 +18,11 @@ from sklearn.utils.validation import check_is_fitted
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import has_record, record_of
 from dendrum._parameters import ParameterError, check_integer, is_integer
-from dendrum.encoding.matrices import as_array, check_shape
-from dendrum.encoding.naming import listing, match_columns
-from dendrum.encoding.schema import Column, learn_schema
-from dendrum.encoding.targets import check_weights
 from dendrum.inspection._cells import decode
+from dendrum.schema.matrices import as_array, check_shape
+from dendrum.schema.naming import listing, match_columns
+from dendrum.schema.schema import Column, learn_schema
+from dendrum.schema.targets import check_weights
 
 # A few extreme values would otherwise squeeze the rest of the curve into a corner.
 _TAIL = 0.02

@@ -15,8 +15,8 @@ import numpy as np
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
-from dendrum.engine.model.forest import LEAF, Forest
 from dendrum.inspection._narrow import UsedColumns
+from dendrum.model.trees.forest import LEAF, Forest
 
 # Rows that walk in step, so that none waits for memory or for a mispredicted branch.
 _N_LANES = 128

@@ -14,22 +14,22 @@ from sklearn.base import is_classifier
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
-from dendrum.engine.model.forest import Forest
-from dendrum.family.survival.forest import RandomSurvivalForest, as_regression
+from dendrum.estimators.auto.estimators import AutoForest
+from dendrum.estimators.auto.held_out import replay_auto
+from dendrum.estimators.bagging.base import Bag
+from dendrum.estimators.bagging.inputs import RawTable
+from dendrum.estimators.bagging.members import each_member, member_method, predict_member
+from dendrum.estimators.survival.forest import RandomSurvivalForest, as_regression
+from dendrum.estimators.trees.forest import BaseForest
+from dendrum.fitting.draws import draw_seed
 from dendrum.inspection._auto_importance import shuffled_falls
 from dendrum.inspection._detours import Truth, tree_losses, unpack_trees
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import by_rows
 from dendrum.inspection._validation import first_columns
-from dendrum.trees.auto.estimators import AutoForest
-from dendrum.trees.auto.held_out import replay_auto
-from dendrum.trees.bagging.base import Bag
-from dendrum.trees.bagging.inputs import RawTable
-from dendrum.trees.bagging.members import each_member, member_method, predict_member
-from dendrum.trees.estimators.forest import BaseForest
-from dendrum.trees.fitting.draws import draw_seed
-from dendrum.trees.oob.replay import replay
-from dendrum.trees.oob.sums import OutOfBag
+from dendrum.model.trees.forest import Forest
+from dendrum.oob.replay import replay
+from dendrum.oob.sums import OutOfBag
 
 # The trees of a small table are unpacked together, as many as have this many rows in all.
 _BATCH_ROWS = 2**15

@@ -5,13 +5,13 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum.family.survival.forest import RandomSurvivalForest
-from dendrum.trees.auto.estimators import AutoForest
-from dendrum.trees.bagging.base import Bag
-from dendrum.trees.estimators.base import TreeModel
-from dendrum.trees.estimators.decision_tree import DecisionTree
-from dendrum.trees.estimators.forest import BaseForest
-from dendrum.trees.tuning.oob_search import OOBSearch
+from dendrum.estimators.auto.estimators import AutoForest
+from dendrum.estimators.bagging.base import Bag
+from dendrum.estimators.survival.forest import RandomSurvivalForest
+from dendrum.estimators.trees.base import TreeModel
+from dendrum.estimators.trees.decision_tree import DecisionTree
+from dendrum.estimators.trees.forest import BaseForest
+from dendrum.estimators.tuning.oob_search import OOBSearch
 
 _KINDS: dict[type, str] = {
     BaseForest: "forest",

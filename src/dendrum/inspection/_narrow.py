@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum.engine.model.forest import LEAF, UNSEEN, Forest
-from dendrum.engine.model.tree import unpack_sparse
+from dendrum.model.trees.forest import LEAF, UNSEEN, Forest
+from dendrum.model.trees.tree import unpack_sparse
 
 
 class UsedColumns:

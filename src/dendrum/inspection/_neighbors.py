@@ -16,12 +16,12 @@ from dendrum._fitted import record_of
 from dendrum._jit import inline, kernel, widen
 from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import ordered_map, thread_count
-from dendrum.encoding.notices import warn
-from dendrum.engine.model.forest import Forest
-from dendrum.engine.predict.traversal import find_leaves
+from dendrum.estimators.trees.base import TreeModel, n_jobs_of
 from dendrum.inspection._models import fitted
-from dendrum.trees.estimators.base import TreeModel, n_jobs_of
-from dendrum.trees.fitted.draw import digest_training
+from dendrum.model.draw import digest_training
+from dendrum.model.predict.traversal import find_leaves
+from dendrum.model.trees.forest import Forest
+from dendrum.schema.notices import warn
 
 _ROWS_PER_TASK = 1024
 

@@ -10,11 +10,11 @@ import numpy as np
 
 from dendrum._fitted import record_of
 from dendrum._parameters import ParameterError, check_integer
-from dendrum.encoding.schema import Column
-from dendrum.engine.model.forest import LEAF
+from dendrum.estimators.trees.decision_tree import DecisionTree
+from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
-from dendrum.trees.estimators.decision_tree import DecisionTree
-from dendrum.trees.estimators.forest import BaseForest
+from dendrum.model.trees.forest import LEAF
+from dendrum.schema.schema import Column
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -8,8 +8,8 @@ from scipy.sparse import issparse
 
 from dendrum._arrays import Floats
 from dendrum._parameters import ParameterError
-from dendrum.encoding.schema import Schema
 from dendrum.inspection._rules import show_value
+from dendrum.schema.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -34,8 +34,8 @@ from scipy.special import roots_legendre
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel, trailing_zeros, widen
-from dendrum.engine.model.forest import LEAF
-from dendrum.engine.model.tree import SparseTree
+from dendrum.model.trees.forest import LEAF
+from dendrum.model.trees.tree import SparseTree
 
 _MOST_LANES = 128
 # A tour's slots are the bits of one integer.

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
+from dendrum.estimators.bagging.base import Bag
+from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
-from dendrum.trees.bagging.base import Bag
-from dendrum.trees.estimators.forest import BaseForest
-from dendrum.trees.fitted.record import decision_of
-from dendrum.trees.oob.replay import replay
-from dendrum.trees.oob.scoring import score_predictions
-from dendrum.trees.oob.sums import OutOfBag
+from dendrum.model.record import decision_of
+from dendrum.oob.replay import replay
+from dendrum.oob.scoring import score_predictions
+from dendrum.oob.sums import OutOfBag
 
 
 def oob_curve(

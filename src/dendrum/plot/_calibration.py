@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator
 from dendrum._arrays import Bools, Floats
 from dendrum._fitted import has_record, record_of
 from dendrum._parameters import check_integer
-from dendrum.encoding.targets import check_weights, encode_labels
 from dendrum.inspection._shap_values import find_output
+from dendrum.model.draw import digest_training
 from dendrum.plot import _style
-from dendrum.trees.fitted.draw import digest_training
+from dendrum.schema.targets import check_weights, encode_labels
 
 # This many standard errors either way cover 95%.
 _Z = 1.96

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, is_regressor
 
 from dendrum._arrays import Floats
 from dendrum._parameters import ParameterError, check_integer
-from dendrum.encoding.targets import check_weights, encode_labels
 from dendrum.plot import _style
+from dendrum.schema.targets import check_weights, encode_labels
 
 
 def confusion(

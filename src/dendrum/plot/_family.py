@@ -9,8 +9,8 @@ from matplotlib.ticker import PercentFormatter
 
 from dendrum._fitted import record_of
 from dendrum._parameters import check_integer
-from dendrum.family.selection.selector import ShadowSelector
-from dendrum.family.survival.forest import RandomSurvivalForest
+from dendrum.estimators.selection.selector import ShadowSelector
+from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.plot import _style
 
 # A curve is drawn through at most so many times, and only so many can be told apart.

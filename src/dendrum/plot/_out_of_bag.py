@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from dendrum import inspection
 from dendrum._parameters import check_integer
+from dendrum.oob.scoring import scoring_name
 from dendrum.plot import _style
-from dendrum.trees.oob.scoring import scoring_name
 
 
 def oob_curve(

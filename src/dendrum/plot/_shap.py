@@ -12,6 +12,8 @@ from scipy.stats import rankdata
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._parameters import ParameterError, check_integer, is_integer
+from dendrum.estimators.auto.estimators import AutoForest
+from dendrum.estimators.trees.base import TreeModel
 from dendrum.inspection import ShapValues
 from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import by_rows
@@ -20,8 +22,6 @@ from dendrum.inspection._shap import explain_matrix
 from dendrum.inspection._shap_values import explains_classes, find_output, schema_of
 from dendrum.plot import _style
 from dendrum.plot._out_of_bag import is_model
-from dendrum.trees.auto.estimators import AutoForest
-from dendrum.trees.estimators.base import TreeModel
 
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("value", [_style.BLUE, _style.PINK, _style.ORANGE])
 _MOST_DOTS = 2000

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from dendrum.model.decision import Decision, Scaling
+from dendrum.model.record import Calibration, Quantiles, Tails
 from dendrum.storage.checks import Fields, State, require, within
-from dendrum.trees.fitted.decision import Decision, Scaling
-from dendrum.trees.fitted.record import Calibration, Quantiles, Tails
 
 
 def describe_decision(decision: Decision) -> State:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from dendrum.engine.sampling import Sampling
+from dendrum.model.draw import WEIGHTINGS, Draw, DrawRule
+from dendrum.model.record import OobResults
 from dendrum.storage.checks import Fields, NewerFileError, State, require
 from dendrum.storage.decisions import describe_calibration, restore_calibration
-from dendrum.trees.fitted.draw import WEIGHTINGS, Draw, DrawRule
-from dendrum.trees.fitted.record import OobResults
 
 _RULE = ("replace", "max_samples", "scheme", "class_weight", "weighting")
 _SAMPLING: tuple[str, ...] = ("n_rows", "n_units", "replace", "sizes", "draws", "units", "chances")

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum.engine.criteria.table import CRITERIA
-from dendrum.engine.model.forest import LEAF, UNSEEN, Forest, Routing, Statistics, pack
+from dendrum.model.trees.forest import LEAF, UNSEEN, Forest, Routing, Statistics, pack
 from dendrum.storage.checks import Fields, NewerFileError, require, within
 from dendrum.storage.fractions import as_fractions, from_fractions
 

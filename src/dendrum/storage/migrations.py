@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dendrum.encoding.attributes import describe_spelling, spelling_of_format_1
+from dendrum.schema.attributes import describe_spelling, spelling_of_format_1
 from dendrum.storage.checks import Fields, State
 
 _HABITS = {"separator", "decimal", "missing", "units", "date_orders"}

@@ -52,7 +52,7 @@ MODELS = {
     "EncodedLinear": "encoded_linear",
 }
 # The other classes are public, and so are found in `dendrum` itself.
-_HOMES = {"EncodedLinear": "dendrum.linear.encoded"}
+_HOMES = {"EncodedLinear": "dendrum.estimators.linear.encoded"}
 
 
 def find_class(name: str) -> type:

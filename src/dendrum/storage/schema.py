@@ -5,11 +5,11 @@ from typing import Any, get_args
 
 from numpy.typing import NDArray
 
-from dendrum.encoding.attributes import describe_spelling, restore_spelling
-from dendrum.encoding.cells import Level
-from dendrum.encoding.schema import Column, Schema
-from dendrum.encoding.spelling import PLAIN, Spelling
-from dendrum.encoding.vectors import Kind
+from dendrum.schema.attributes import describe_spelling, restore_spelling
+from dendrum.schema.cells import Level
+from dendrum.schema.schema import Column, Schema
+from dendrum.schema.spelling import PLAIN, Spelling
+from dendrum.schema.vectors import Kind
 from dendrum.storage.checks import Fields, State, require
 
 

@@ -16,7 +16,7 @@ from scipy.sparse import csc_array, issparse
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
 from dendrum._threads import ordered_map
-from dendrum.engine.simd.lanes import LANES
+from dendrum.simd.lanes import LANES
 
 # The most codes that 16 bits hold beside the missing one. Only exact search ever has more.
 MAX_CODES = 2**16 - 1

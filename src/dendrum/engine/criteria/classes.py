@@ -24,7 +24,7 @@ from dendrum.engine.criteria.objective import (
     side_values,
     weight_of,
 )
-from dendrum.engine.simd import lanes
+from dendrum.simd import lanes
 
 _NO_CHANNEL = -1
 

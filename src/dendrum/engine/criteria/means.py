@@ -20,7 +20,7 @@ from dendrum.engine.criteria.objective import (
     proxy_gain,
     side_values,
 )
-from dendrum.engine.simd import lanes
+from dendrum.simd import lanes
 
 _EXPONENT_BITS = 0x7FF << 52
 

@@ -20,8 +20,8 @@ from dendrum.engine.criteria.objective import (
     proxy_gain,
     side_values,
 )
-from dendrum.engine.simd.lanes import padded
 from dendrum.engine.sorting import RowSorter, index_of, sort_by_target
+from dendrum.simd.lanes import padded
 
 
 class AbsoluteError(NamedTuple):

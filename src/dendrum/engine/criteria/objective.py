@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Ints, Longs
 from dendrum._jit import by_type
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import Lanes
+from dendrum.simd import lanes
+from dendrum.simd.lanes import Lanes
 
 # An addition has to wait for the last one to the same address. So where many rows may share a bin,
 # neighbouring rows add to different copies of the histogram.

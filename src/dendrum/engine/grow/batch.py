@@ -23,11 +23,11 @@ from dendrum.engine.grow.row_wise.targets import MAX_COLUMNS, WEIGHT_BITS, Label
 from dendrum.engine.grow.splits import Splitter, Workspace, start_tree
 from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows
 from dendrum.engine.grow.writer import Output, WriteOptions, write_tree
-from dendrum.engine.model.forest import Forest, Statistics
 from dendrum.engine.params import KernelParams, TreeParams, kernel_params
 from dendrum.engine.randomness import SPLITS, start_stream
 from dendrum.engine.sampling import Sampling
-from dendrum.engine.simd.lanes import WIDE, padded
+from dendrum.model.trees.forest import Forest, Statistics
+from dendrum.simd.lanes import WIDE, padded
 
 # A lighter row, beside one of weight 1, counts as this, so that no total of weights underflows.
 _LIGHTEST = 1e-250

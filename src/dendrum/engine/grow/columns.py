@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dendrum._arrays import Bools, Ints, Longs
 from dendrum._jit import by_type, inline, leading_zeros, widen
 from dendrum.engine.binning.codes import BinnedData, DenseCodes
-from dendrum.engine.simd import lanes
+from dendrum.simd import lanes
 
 NO_CODE = -1
 # A node whose rows take no more than this stays in the cache, so it reads the codes row by row.

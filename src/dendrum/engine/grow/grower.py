@@ -17,8 +17,8 @@ from dendrum.engine.grow.splits import (
     threshold_between,
 )
 from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point, weight_of_row
-from dendrum.engine.model.forest import ANY_VALUE, LEAF
 from dendrum.engine.params import EXACT, KernelParams
+from dendrum.model.trees.forest import ANY_VALUE, LEAF
 
 
 @inline

@@ -5,7 +5,7 @@ import numpy as np
 from dendrum._arrays import Ints
 from dendrum._jit import inline
 from dendrum.engine.grow.splits import Sides, Split
-from dendrum.engine.simd import lanes
+from dendrum.simd import lanes
 
 
 @inline

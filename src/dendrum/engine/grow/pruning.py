@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats
 from dendrum._jit import inline
-from dendrum.engine.model.forest import LEAF
-from dendrum.engine.model.tree import Tree
+from dendrum.model.trees.forest import LEAF
+from dendrum.model.trees.tree import Tree
 
 # A user passes back an alpha from the path, which was summed in another order than the gains.
 _TOLERANCE = 1 + 1e-9

@@ -10,8 +10,8 @@ from dendrum._jit import by_type, inline
 from dendrum.engine.binning.codes import BinEdges
 from dendrum.engine.criteria.objective import NodeStats
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
-from dendrum.engine.model.forest import LEAF
 from dendrum.engine.randomness import Stream
+from dendrum.model.trees.forest import LEAF
 
 # A cut at this code sends only the missing values to the right.
 EVERY_CODE = 2**31

@@ -12,9 +12,9 @@ from dendrum.engine.binning.codes import SparseCodes
 from dendrum.engine.grow.batch import Grower, share
 from dendrum.engine.grow.batch import TrainingSet as TrainingSet
 from dendrum.engine.grow.writer import Output
-from dendrum.engine.model.builder import join
-from dendrum.engine.model.forest import Forest
 from dendrum.engine.params import TreeParams
+from dendrum.model.trees.builder import join
+from dendrum.model.trees.forest import Forest
 
 # Work is counted in rows times features tried. This much takes a few milliseconds, which is too
 # little for threads, and a batch is at most a few times that.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline
 from dendrum.engine.criteria.means import scale_for
-from dendrum.engine.simd.lanes import padded
+from dendrum.simd.lanes import padded
 
 # A node owns the rows from `start` up to `stop` of the buffer's list. A branch's children are
 # `child` and `child + 1`, and a leaf's `child` is 0. A branch cuts between the codes `below` and

@@ -9,7 +9,7 @@ from dendrum._arrays import Floats, Longs
 from dendrum._jit import inline, widen
 from dendrum.engine.criteria.estimates import Estimate, node_value
 from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point
-from dendrum.engine.model.forest import NAN_BITS, NODE, Statistics
+from dendrum.model.trees.forest import NAN_BITS, NODE, Statistics
 
 
 class WriteOptions(NamedTuple):

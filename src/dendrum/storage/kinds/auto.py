@@ -7,16 +7,16 @@ from sklearn.base import is_classifier
 
 from dendrum._arrays import Floats
 from dendrum._fitted import record_of
-from dendrum.encoding.schema import Schema
+from dendrum.estimators.auto.added import N_FOLDS, AddedColumns
+from dendrum.estimators.auto.record import FittedAuto, Line, Member
+from dendrum.estimators.auto.terms import MISSING, MOST_TERMS, Terms
+from dendrum.schema.schema import Schema
 from dendrum.storage.checks import Fields, State, require, within
 from dendrum.storage.decisions import describe_decision, restore_decision
 from dendrum.storage.draws import describe_draw, describe_oob, restore_draw, restore_oob
 from dendrum.storage.forests import describe_forest, restore_forest
 from dendrum.storage.layout import Layout
 from dendrum.storage.schema import checked_labels, describe_schema, restore_schema
-from dendrum.trees.auto.added import N_FOLDS, AddedColumns
-from dendrum.trees.auto.record import FittedAuto, Line, Member
-from dendrum.trees.auto.terms import MISSING, MOST_TERMS, Terms
 
 _TERMS = ("features", "kinds", "lows", "widths", "centers")
 _LINE = ("intercept", "slope", "low", "high")

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from dendrum._fitted import Estimator, record_of
+from dendrum.model.record import FittedBag
 from dendrum.storage import draws
 from dendrum.storage.checks import Fields, State, require
 from dendrum.storage.layout import Layout, is_fitted
 from dendrum.storage.schema import checked_labels
-from dendrum.trees.fitted.record import FittedBag
 
 
 def _describe(record: FittedBag, for_pickle: bool) -> State:

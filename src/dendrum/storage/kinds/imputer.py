@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from dendrum.encoding.schema import Column, Schema
-from dendrum.family.imputation.record import ColumnForest, Donors, FittedImputer
+from dendrum.estimators.imputation.record import ColumnForest, Donors, FittedImputer
+from dendrum.schema.schema import Column, Schema
 from dendrum.storage.checks import Fields, State, require
 from dendrum.storage.forests import describe_forest, restore_forest
 from dendrum.storage.layout import Layout

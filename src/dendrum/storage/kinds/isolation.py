@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from dendrum.family.isolation.columns import Ranges
-from dendrum.family.isolation.growing import Samples
-from dendrum.family.isolation.record import FittedIsolation
+from dendrum.estimators.isolation.columns import Ranges
+from dendrum.estimators.isolation.growing import Samples
+from dendrum.estimators.isolation.record import FittedIsolation
 from dendrum.storage.checks import Fields, State, require
 from dendrum.storage.forests import describe_forest, restore_forest
 from dendrum.storage.layout import Layout

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from dendrum._fitted import record_of
-from dendrum.linear.base import LinearClassifier, LinearState
-from dendrum.linear.encoded import Coding
-from dendrum.linear.perceptron import Perceptron
+from dendrum.estimators.linear.base import LinearClassifier, LinearState
+from dendrum.estimators.linear.encoded import Coding
+from dendrum.estimators.linear.perceptron import Perceptron
 from dendrum.storage.checks import Fields, State, require
 from dendrum.storage.layout import Layout
 from dendrum.storage.schema import checked_labels, describe_schema, restore_schema

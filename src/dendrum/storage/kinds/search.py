@@ -3,9 +3,9 @@
 from numbers import Real
 from typing import Any
 
+from dendrum.estimators.trees.forest import BaseForest
 from dendrum.storage.checks import Fields, State, require
 from dendrum.storage.layout import Layout, is_fitted
-from dendrum.trees.estimators.forest import BaseForest
 
 
 def _describe(model: Any) -> State:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dendrum.family.selection.selector import FittedSelector
+from dendrum.estimators.selection.selector import FittedSelector
 from dendrum.storage.checks import Fields, State, require
 from dendrum.storage.layout import Layout
 from dendrum.storage.schema import describe_schema, restore_schema

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from dendrum.family.survival.curves import leaf_risks
-from dendrum.family.survival.record import FittedSurvival
+from dendrum.estimators.survival.curves import leaf_risks
+from dendrum.estimators.survival.record import FittedSurvival
 from dendrum.storage.checks import Fields, State, require, within
 from dendrum.storage.draws import describe_oob, restore_oob
 from dendrum.storage.kinds.trees import describe_trees, restore_trees

@@ -7,16 +7,16 @@ import numpy as np
 from sklearn.base import is_classifier
 
 from dendrum._fitted import record_of
-from dendrum.encoding.float32 import Precision
-from dendrum.engine.model.forest import Forest
+from dendrum.estimators.trees.decision_tree import DecisionTree
+from dendrum.model.record import FittedTrees, LeafRows
+from dendrum.model.trees.forest import Forest
+from dendrum.schema.float32 import Precision
 from dendrum.storage.checks import Fields, State, require, within
 from dendrum.storage.decisions import describe_decision, restore_decision
 from dendrum.storage.draws import describe_draw, describe_oob, restore_draw, restore_oob
 from dendrum.storage.forests import describe_forest, restore_forest
 from dendrum.storage.layout import Layout
 from dendrum.storage.schema import checked_labels, describe_schema, restore_schema
-from dendrum.trees.estimators.decision_tree import DecisionTree
-from dendrum.trees.fitted.record import FittedTrees, LeafRows
 
 
 def describe_trees(record: FittedTrees, for_pickle: bool) -> State:

@@ -23,7 +23,7 @@ from dendrum.engine.grow.column_wise.cuts import (
     no_cut,
 )
 from dendrum.engine.grow.columns import NO_CODE
-from dendrum.engine.simd import lanes
+from dendrum.simd import lanes
 
 
 @inline

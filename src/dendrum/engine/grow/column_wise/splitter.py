@@ -42,9 +42,9 @@ from dendrum.engine.grow.splits import (
     open_node,
 )
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
-from dendrum.engine.model.forest import LEAF
 from dendrum.engine.params import HISTOGRAM, RANDOM
-from dendrum.engine.simd import lanes
+from dendrum.model.trees.forest import LEAF
+from dendrum.simd import lanes
 
 
 class ColumnWise(NamedTuple):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from dendrum._arrays import Ints
 from dendrum._jit import inline, widen
 from dendrum.engine.grow.row_wise.records import Codes, RowTable, column_start
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import WIDE, Lanes
+from dendrum.simd import lanes
+from dendrum.simd.lanes import WIDE, Lanes
 
 # A larger node goes through the buffer in parts, once for its range and once for its sums.
 BUFFER_ROWS = 2**15

@@ -20,8 +20,8 @@ from dendrum._jit import inline
 from dendrum.engine.grow.row_wise.blocks import Block, Part, load_part
 from dendrum.engine.grow.row_wise.records import Codes
 from dendrum.engine.grow.row_wise.targets import NodeSums
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import WIDE, Lanes
+from dendrum.simd import lanes
+from dendrum.simd.lanes import WIDE, Lanes
 
 
 @inline

@@ -16,8 +16,8 @@ from dendrum._jit import inline, trailing_zeros, widen
 from dendrum.engine.grow.row_wise.blocks import Block, Ranges, load_part
 from dendrum.engine.grow.row_wise.records import Codes
 from dendrum.engine.grow.row_wise.targets import NodeSums, has_many_classes
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import LANES, WIDE, Lanes
+from dendrum.simd import lanes
+from dendrum.simd.lanes import LANES, WIDE, Lanes
 
 MAX_BINS = 256
 # Rounding may add a bin, and the missing values have one of their own.

@@ -20,8 +20,8 @@ from dendrum._arrays import Ints
 from dendrum._jit import inline, kernel, widen
 from dendrum.engine.binning.codes import BinEdges
 from dendrum.engine.randomness import LANE_BITS, Stream, random_lanes
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import Lanes
+from dendrum.simd import lanes
+from dendrum.simd.lanes import Lanes
 
 _SIGN = -(2**31)
 _LARGEST_VALUE = 1e38

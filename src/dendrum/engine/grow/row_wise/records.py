@@ -19,8 +19,8 @@ from dendrum._jit import inline, kernel, widen
 from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.grow.columns import DenseColumns, gather_stored
 from dendrum.engine.grow.row_wise.random_cuts import RANKS, FloatCodes
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import LANES, WIDE
+from dendrum.simd import lanes
+from dendrum.simd.lanes import LANES, WIDE
 
 # Codes in 16 bits, or for random cuts `FloatCodes` in 32.
 Codes = NDArray[Any]

@@ -15,8 +15,8 @@ from dendrum._jit import inline, widen
 from dendrum.engine.grow.row_wise.blocks import Ranges
 from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, one_pair
 from dendrum.engine.randomness import Stream, random_lanes
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import WIDE, Lanes
+from dendrum.simd import lanes
+from dendrum.simd.lanes import WIDE, Lanes
 
 # Gains that differ only in this many last bits are equal but for rounding.
 _ROUNDING_BITS = 4

@@ -22,8 +22,8 @@ from dendrum.engine.grow.row_wise.records import Codes
 from dendrum.engine.grow.row_wise.scan import best_cut
 from dendrum.engine.grow.row_wise.targets import NodeSums, has_many_classes
 from dendrum.engine.randomness import Stream
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import WIDE
+from dendrum.simd import lanes
+from dendrum.simd.lanes import WIDE
 
 # Up to this many rows, trying each row as the cut is quicker than a histogram.
 FEW_ROWS = 24

@@ -40,8 +40,8 @@ from dendrum.engine.grow.splits import (
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
 from dendrum.engine.params import HISTOGRAM
 from dendrum.engine.randomness import random_below
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import WIDE
+from dendrum.simd import lanes
+from dendrum.simd.lanes import WIDE
 
 # If all the features drawn are constant, this many more are drawn at a time.
 _MORE_FEATURES = 4

@@ -22,8 +22,8 @@ from dendrum._jit import by_type, inline, leading_zeros, trailing_zeros, widen
 from dendrum.engine.criteria.means import scale_for
 from dendrum.engine.criteria.objective import COPIES, NodeStats
 from dendrum.engine.grow.row_wise.records import Records
-from dendrum.engine.simd import lanes
-from dendrum.engine.simd.lanes import LANES, WIDE, Lanes
+from dendrum.simd import lanes
+from dendrum.simd.lanes import LANES, WIDE, Lanes
 
 # The most classes or outputs. With more, 16 bits could not address a histogram.
 MAX_COLUMNS = 60

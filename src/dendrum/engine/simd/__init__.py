@@ -1,5 +1,0 @@
-"""SIMD for kernels. `lanes` defines each operation in NumPy, and `llvm` compiles it."""
-
-from dendrum.engine.simd import lanes, llvm
-
-__all__ = ["lanes", "llvm"]

@@ -1,0 +1,1 @@
+"""The scikit-learn classes, with a folder for each kind of model."""

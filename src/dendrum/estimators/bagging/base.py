@@ -1,0 +1,291 @@
+"""What bagging does for both tasks: fitting the members, and combining their predictions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import MetaEstimatorMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.parallel import Parallel, delayed
+
+from dendrum._arrays import Floats, Longs
+from dendrum._fitted import Estimator, atomic_fit, install, record_of
+from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
+from dendrum._threads import thread_count
+from dendrum.estimators.bagging.inputs import BagData, RawTable, align, read_bag_data
+from dendrum.estimators.bagging.members import (
+    each_member,
+    fit_on_rows,
+    member_method,
+    predict_left_out,
+    predict_member,
+    seeded_copy,
+    takes,
+    template_of,
+)
+from dendrum.fitting.draws import plan_draw, read_draw_rule
+from dendrum.fitting.progress import progress_bar
+from dendrum.model.draw import Draw
+from dendrum.model.record import FittedBag, OobResults
+from dendrum.oob.sums import OutOfBag
+from dendrum.schema.naming import are_positions
+from dendrum.schema.notices import warn
+
+# Estimators from these packages release the GIL. Others are fitted in processes.
+_THREADED = ("dendrum.", "sklearn.tree.")
+
+
+class _Recipe(NamedTuple):
+    """All that a worker needs to fit any one member."""
+
+    estimator: Any
+    data: BagData
+    draw: Draw
+    n_features: int
+    bootstrap_features: bool
+    params: dict[str, Any]
+
+    def fit(self, index: int) -> tuple[Any, Longs]:
+        table, targets = self.data.table, self.data.targets
+        random = np.random.default_rng([self.draw.seed, index, 1])
+        features = np.sort(random.choice(table.shape[1], self.n_features, self.bootstrap_features))
+        member = seeded_copy(self.estimator, random)
+        y = targets[:, 0] if targets.shape[1] == 1 else targets
+        if takes(self.estimator, "sample_weight"):
+            # Counts as weights copy no rows, and show the member every class.
+            weights = self.draw.member_weights(self.data)
+            counts = self.draw.counts(index) * (1.0 if weights is None else weights)
+            member.fit(table.take(features=features), y, sample_weight=counts, **self.params)
+        else:
+            rows = self.draw.rows(index)
+            fit_on_rows(member, table, y, rows, features, self.params)
+        return member, features
+
+
+class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
+    """The base of `BaggingClassifier` and `BaggingRegressor`."""
+
+    # Groups meant for a splitter reach the draw only if the user asks for that.
+    __metadata_request__fit = {"groups": False}  # noqa: RUF012
+
+    # The parameters that are handed down to the members: none, unlike a forest's.
+    estimator_params: tuple[str, ...] = ()
+
+    estimators_: list[Any]
+    estimators_features_: list[Longs]
+    n_features_in_: int
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool | str | Callable[..., float] = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.max_samples = max_samples
+        self.max_features = max_features
+        self.bootstrap = bootstrap
+        self.bootstrap_features = bootstrap_features
+        self.oob_score = oob_score
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any
+    ) -> Self:
+        """Fit each member on its own draw of rows and features.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame of shape (rows, features)
+            The training rows. Members get them in the same kind of table.
+        y : array-like
+            The targets. Members of a classifier see positions in ``classes_``.
+        sample_weight : array-like of shape (rows,), optional
+            How much each row counts. Members draw heavy rows more often and light rows less often,
+            but leave every row out at times. Rows of weight zero are never drawn.
+        groups : array-like of shape (rows,), optional
+            Rows with the same label are drawn together, or left out together.
+        **fit_params
+            Metadata for the members, with scikit-learn's metadata routing enabled.
+        """
+        estimator = template_of(self)
+        can_learn = hasattr(estimator, "fit") and hasattr(estimator, "predict")
+        if isinstance(estimator, type) or not can_learn:
+            raise ParameterError("estimator", "None or an object with fit and predict", estimator)
+        params = self._route("fit", "fit", fit_params)
+        routing = get_config()["enable_metadata_routing"]
+        if groups is not None and routing and takes(estimator, "groups"):
+            params["groups"] = groups
+        resumed = check_flag("warm_start", self.warm_start) and hasattr(self, "estimators_")
+        table = align(self, X) if resumed else RawTable(X)
+        data = read_bag_data(self, table, y, sample_weight, groups)
+        previous = self._record if resumed else None
+        draw = self._plan_draw(data, previous)
+        indices = self._members_to_fit(data, resumed)
+        if not indices:
+            warn("Warm-start fitting without increasing n_estimators does not fit new members.")
+            return self
+        n_features = self._count_features(table.shape[1])
+        repeats = check_flag("bootstrap_features", self.bootstrap_features)
+        fitted = self._fit_members(
+            _Recipe(estimator, data, draw, n_features, repeats, params), indices
+        )
+        members, features = map(list, zip(*fitted, strict=True))
+        with atomic_fit(self):
+            self.estimator_ = estimator
+            self.estimators_ = (self.estimators_ if resumed else []) + members
+            self.estimators_features_ = (self.estimators_features_ if resumed else []) + features
+            return install(self, self._make_record(data, draw, previous))
+
+    def _plan_draw(self, data: BagData, previous: FittedBag | None) -> Draw:
+        rule = read_draw_rule(self)
+        if not (rule.replace or data.weights is None or takes(template_of(self), "sample_weight")):
+            rule = rule._replace(weighting="chances")
+        draw = plan_draw(self, rule, data, data.digest(), previous.draw if previous else None)
+        if draw.sampling and draw.sampling.chances is not None and not rule.replace:
+            warn(
+                f"When fitting {type(self).__name__} with sample_weight it is recommended to use "
+                "bootstrap=True: the estimator takes no weights, and no row can be drawn twice."
+            )
+        return draw
+
+    def _members_to_fit(self, data: BagData, resumed: bool) -> range:
+        wanted = check_integer("n_estimators", self.n_estimators, 1)
+        if self.warm_start and self.oob_score:
+            raise ValueError("Out of bag estimate only available if warm_start=False.")
+        if not resumed:
+            return range(wanted)
+        if wanted < len(self):
+            raise ValueError(
+                f"n_estimators={wanted} must be larger or equal to len(estimators_)={len(self)} "
+                "when warm_start=True."
+            )
+        same_classes = np.array_equal(data.classes, self._record.classes)
+        if not same_classes or data.targets.shape[1] != self._record.n_outputs:
+            raise ValueError("With warm_start=True, y must keep the same classes and outputs.")
+        return range(len(self), wanted)
+
+    def _count_features(self, n_features: int) -> int:
+        value = self.max_features
+        if is_integer(value) and 1 <= value <= n_features:
+            return int(value)
+        if is_fraction(value) and 0 < value <= 1:
+            return max(int(value * n_features), 1)
+        expected = f"an int from 1 to the {n_features} features of X, or a float in (0, 1]"
+        raise ParameterError("max_features", expected, value)
+
+    def _fit_members(self, recipe: _Recipe, indices: range) -> list[tuple[Any, Longs]]:
+        parallel = Parallel(
+            n_jobs=min(thread_count(self.n_jobs), len(indices)),
+            prefer="threads" if type(recipe.estimator).__module__.startswith(_THREADED) else None,
+            return_as="generator" if self.verbose else "list",
+        )
+        fitted = []
+        with progress_bar(self.verbose, len(indices), "Fitting members") as advance:
+            for member in parallel(delayed(recipe.fit)(index) for index in indices):
+                fitted.append(member)
+                if advance:
+                    advance(1)
+        return fitted
+
+    def _make_record(self, data: BagData, draw: Draw, previous: FittedBag | None) -> FittedBag:
+        """The record of a bag that already has its new members."""
+        assert draw.sampling is not None
+        results, samplings = None, [draw.sampling] * len(self)
+        if self.oob_score:
+            oob = OutOfBag(draw, data.targets, data.n_classes, data.weights, data.classes)
+            for rows, values in predict_left_out(self, data, draw):
+                oob.add_member(rows, values)
+            oob.warn_if_incomplete()
+            results = OobResults(oob.score(self.oob_score), oob.predictions())
+        if previous and draw.digest is None:
+            known, draw = previous.samplings, replace(draw, sampling=None)
+            samplings = known + samplings[len(known) :] if known else []
+        names = previous.names if previous else data.table.labels
+        shape = data.table.shape[1], data.targets.shape[1]
+        return FittedBag(names, *shape, data.classes, draw, samplings, results)
+
+    def _attributes(self, record: FittedBag) -> dict[str, Any]:
+        found: dict[str, Any] = {"n_features_in_": record.n_features}
+        if record.names and not are_positions(record.names):
+            found["feature_names_in_"] = np.array(record.names, dtype=object)
+        if record.classes:
+            found.update(classes_=record.classes[0], n_classes_=len(record.classes[0]))
+        return found | (record.oob.attributes(bool(record.classes)) if record.oob else {})
+
+    def _pool(
+        self, caller: str, X: Any, params: dict[str, Any], combine: Callable[..., Any] = np.add
+    ) -> Floats:
+        """Combine the members' answers in order, so that ``n_jobs`` changes no bit."""
+
+        def ask(index: int) -> Floats:
+            columns = table.take(features=self.estimators_features_[index])
+            return predict_member(
+                self[index], method, columns, getattr(self, "n_classes_", 0), params
+            )
+
+        table = align(self, X)
+        method = member_method(self, caller)
+        params = self._route(caller, method, params)
+        return reduce(combine, each_member(self, ask, table))
+
+    def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
+        if params and not get_config()["enable_metadata_routing"]:
+            raise ValueError(
+                f"Passing extra keyword arguments to {type(self).__name__}.{caller} is only "
+                f"supported if enable_metadata_routing=True. Got {sorted(params)}."
+            )
+        return dict(process_routing(self, caller, **params)["estimator"][callee]) if params else {}
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Describe how metadata passed to this model's methods reaches its members."""
+        mapping = MethodMapping()
+        for caller in ("fit", "predict", "predict_proba", "predict_log_proba", "decision_function"):
+            if hasattr(self, caller):
+                mapping.add(caller=caller, callee=member_method(self, caller))
+        router = MetadataRouter(owner=type(self).__name__).add_self_request(self)
+        return router.add(estimator=template_of(self), method_mapping=mapping)
+
+    @property
+    def estimators_samples_(self) -> list[Longs]:
+        """The rows that each member drew, with their repeats. They are drawn again on each use."""
+        record = record_of(self)
+        if len(record.samplings) < len(self):
+            raise AttributeError("A model loaded from a file doesn't hold estimators_samples_.")
+        return [Draw(record.draw.seed, plan).rows(i) for i, plan in enumerate(record.samplings)]
+
+    def __len__(self) -> int:
+        return len(self.estimators_)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        # Otherwise `if model:` would ask an unfitted model for its length.
+        return True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags, member = super().__sklearn_tags__(), get_tags(template_of(self))
+        tags.input_tags.sparse = member.input_tags.sparse
+        tags.input_tags.allow_nan = member.input_tags.allow_nan
+        return tags

@@ -1,0 +1,130 @@
+"""Copying, fitting and asking the members of a bag."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn import config_context, get_config
+from sklearn.base import ClassifierMixin, clone
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from dendrum._arrays import Floats, Longs
+from dendrum._threads import ordered_map, thread_count
+from dendrum.estimators.bagging.inputs import BagData, RawTable
+from dendrum.estimators.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
+from dendrum.model.draw import Draw
+
+_FEW_ROWS = 256
+
+
+def template_of(bag: Any) -> Any:
+    """The estimator that a bag copies."""
+    if bag.estimator is not None:
+        return bag.estimator
+    return DecisionTreeClassifier() if isinstance(bag, ClassifierMixin) else DecisionTreeRegressor()
+
+
+def any_member(bag: Any) -> Any:
+    """A fitted member, or else the template, to see which methods it has."""
+    return bag[0] if hasattr(bag, "estimators_") else template_of(bag)
+
+
+def member_method(bag: Any, method: str) -> str:
+    """The members' method that answers one of the bag's."""
+    if not (isinstance(bag, ClassifierMixin) and method.startswith("predict")):
+        return method
+    member = any_member(bag)
+    if bag.voting == "hard" or not hasattr(member, "predict_proba"):
+        return "predict"
+    has_logarithms = method == "predict_log_proba" and hasattr(member, method)
+    return method if has_logarithms else "predict_proba"
+
+
+def each_member(bag: Any, ask: Callable[[int], Any], table: RawTable) -> Iterator[Any]:
+    """Yield ``ask(index)`` for each member in order, on threads if the table is worth it."""
+    # scikit-learn's settings belong to a thread.
+    settings = get_config()
+
+    def configured(index: int) -> Any:
+        with config_context(**settings):
+            return ask(index)
+
+    n_threads = thread_count(bag.n_jobs) if table.shape[0] > _FEW_ROWS else 1
+    return ordered_map(configured, range(len(bag)), n_threads)
+
+
+def predict_left_out(bag: Any, data: BagData, draw: Draw) -> Iterator[tuple[Longs, Floats]]:
+    """Yield each member's out-of-bag rows, and what it predicts for them."""
+    method, n_classes = member_method(bag, "predict"), data.n_classes[0]
+
+    def ask(index: int) -> tuple[Longs, Floats]:
+        rows = np.flatnonzero(draw.left_out(index))
+        if len(rows) == 0:
+            return rows, np.empty((0, n_classes or len(data.n_classes)))
+        X = data.table.take(rows, bag.estimators_features_[index])
+        return rows, predict_member(bag[index], method, X, n_classes, {})
+
+    return each_member(bag, ask, data.table)
+
+
+def takes(estimator: Any, parameter: str) -> bool:
+    """Whether an estimator's ``fit`` accepts a parameter or, with routing on, asks for it."""
+    if get_config()["enable_metadata_routing"]:
+        return bool(get_routing_for_object(estimator).consumes("fit", [parameter]))
+    return bool(has_fit_parameter(estimator, parameter))
+
+
+def seeded_copy(estimator: Any, random: np.random.Generator) -> Any:
+    """An unfitted copy with a seed of its own, as has every step inside it."""
+    member = clone(estimator)
+    names = sorted(name for name in member.get_params() if name.split("__")[-1] == "random_state")
+    member.set_params(**{name: int(random.integers(2**31 - 1)) for name in names})
+    return member
+
+
+def fit_on_rows(
+    member: Any,
+    table: RawTable,
+    y: NDArray[Any],
+    rows: Longs,
+    features: Longs,
+    params: dict[str, Any],
+) -> None:
+    """Fit a member on copies of its rows, and of any metadata that has an entry for each row."""
+
+    def for_rows(value: Any) -> Any:
+        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        if shape[:1] != table.shape[:1]:
+            return value
+        return RawTable(value).take(rows) if len(shape) == 2 else np.asarray(value)[rows]
+
+    metadata = {name: for_rows(value) for name, value in params.items()}
+    member.fit(table.take(rows, features), y[rows], **metadata)
+
+
+def predict_member(
+    member: Any, method: str, X: Any, n_classes: int, params: dict[str, Any]
+) -> Floats:
+    """A member's prediction, with a column for each of the ensemble's classes or outputs."""
+    answer = np.asarray(getattr(member, method)(X, **params))
+    if not n_classes:
+        return answer.reshape(X.shape[0], -1).astype(np.float64)
+    known = np.asarray(getattr(member, "classes_", np.arange(n_classes)), dtype=np.intp)
+    if method == "decision_function":
+        if len(known) < n_classes:
+            raise ValueError(
+                "decision_function needs every member to know every class, but one drew only "
+                f"{len(known)} of {n_classes}. Fit with sampling='stratified'."
+            )
+        return answer.astype(np.float64)
+    columns = np.full((X.shape[0], n_classes), -np.inf if method == "predict_log_proba" else 0.0)
+    if method == "predict":
+        codes = answer.ravel()
+        if not np.isin(codes, known).all():
+            raise ValueError(f"The estimator must predict classes, but {member!r} doesn't.")
+        columns[np.arange(len(codes)), codes.astype(np.intp)] = 1
+    else:
+        columns[:, known] = answer[:, : len(known)]
+    return columns

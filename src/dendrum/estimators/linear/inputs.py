@@ -1,0 +1,95 @@
+"""From what the user passes to a matrix of finite numbers, or an error that says what to add."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.exceptions import DataConversionWarning
+
+from dendrum.estimators.linear.lesson import Lesson, float_blocks
+from dendrum.schema.notices import warn
+from dendrum.schema.schema import Schema, learn_schema
+from dendrum.schema.targets import check_weights, encode_labels
+
+# Squares of larger values, summed over rows and columns, may overflow.
+_LARGEST = 1e140
+_ENCODE = "Put OneHotEncoder before the model in a pipeline, with make_column_transformer."
+
+
+def learn_numbers(X: Any) -> tuple[Schema, Any]:
+    """The schema and the matrix of training rows, whose columns must all be numeric."""
+    schema, matrix = learn_schema(X, advice=_ENCODE)
+    for name, column in zip(schema.display_names, schema.columns, strict=True):
+        if column.kind == "categorical":
+            raise ValueError(
+                f"Column {name!r} holds text or categories, and a linear model needs numbers. "
+                + _ENCODE
+            )
+        if column.kind == "datetime":
+            raise ValueError(
+                f"Column {name!r} holds dates, and a linear model needs numbers. Turn them into "
+                "days since a start, with FunctionTransformer, before the model in a pipeline."
+            )
+    return schema, _checked(schema, matrix)
+
+
+def encode_numbers(schema: Schema, X: Any) -> Any:
+    """The matrix of more rows with the same columns."""
+    return _checked(schema, schema.encode(X))
+
+
+def _checked(schema: Schema, matrix: Any) -> Any:
+    if issparse(matrix):
+        matrix = matrix.tocsr()
+    values = matrix.data[None] if issparse(matrix) else matrix
+    # The sum of squares shows NaN and huge values in one pass.
+    if values.dtype.kind != "f" or float(np.einsum("ij,ij->", values, values)) < _LARGEST**2:
+        return matrix
+    peaks = np.zeros(matrix.shape[1])
+    for X in float_blocks(matrix, 1):
+        highest = abs(X).max(axis=0)
+        peaks = np.maximum(peaks, highest.toarray().ravel() if issparse(X) else highest)
+    # argmax points at the first NaN, if there is one.
+    name = schema.display_names[peaks.argmax()]
+    if np.isnan(peaks).any():
+        raise ValueError(
+            f"Column {name!r} has missing values (NaN), which a linear model can't use. "
+            "Put SimpleImputer before the model in a pipeline, or drop those rows."
+        )
+    if peaks.max() > _LARGEST:
+        raise ValueError(f"Column {name!r} has values too large to square. Scale it down.")
+    return matrix
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """The classes of a single target, and each row's place among them."""
+    classes, codes = encode_labels(y, n_rows)
+    if len(classes) > 1:
+        raise ValueError(
+            f"y has {len(classes)} columns, and a linear model learns one. "
+            "Wrap it in MultiOutputClassifier."
+        )
+    if len(getattr(y, "shape", ())) == 2:
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warn(message, DataConversionWarning)
+    return classes[0], codes[:, 0]
+
+
+def read_known_labels(y: Any, n_rows: int, classes: NDArray[Any]) -> NDArray[np.int32]:
+    """Each row's place among classes that are already settled."""
+    present, codes = read_labels(y, n_rows)
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in present.tolist() if label not in places]:
+        raise ValueError(f"y holds {unknown[0]!r}, which is not in classes {classes.tolist()}.")
+    return np.array([places[label] for label in present.tolist()], dtype=np.int32)[codes]
+
+
+def plan_lesson(
+    matrix: Any, codes: NDArray[np.int32], n_classes: int, sample_weight: ArrayLike | None
+) -> Lesson:
+    """Give each class a unit, but for the first of two: that is where the other's stays quiet."""
+    weights = check_weights(sample_weight, len(codes))
+    order = range(len(codes)) if weights is None or weights.all() else np.flatnonzero(weights)
+    quiet = int(n_classes == 2)
+    return Lesson(matrix, codes - quiet, weights, n_classes - quiet, order)

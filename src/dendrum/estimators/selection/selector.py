@@ -1,0 +1,167 @@
+"""`ShadowSelector`: rounds of forests on the features and their shadows."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import MetaEstimatorMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags
+
+from dendrum._arrays import Bools, Floats
+from dendrum._fitted import Record, install, record_of
+from dendrum._parameters import ParameterError, check_integer, check_number
+from dendrum.estimators.base import FamilyModel, column_attributes
+from dendrum.estimators.selection.rounds import Rounds
+from dendrum.estimators.selection.verdict import FEWEST_ROUNDS, Verdict, count_hits, find_bar, judge
+from dendrum.estimators.survival.forest import RandomSurvivalForest
+from dendrum.estimators.trees.forest import BaseForest
+from dendrum.fitting.draws import draw_seed
+from dendrum.schema.notices import warn
+from dendrum.schema.schema import Schema
+from dendrum.schema.sources import open_source
+
+_FEWEST_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class FittedSelector(Record):
+    """Each round's importances and its best shadow's, the bar, and the features that cleared it."""
+
+    schema: Schema
+    importances: Floats
+    shadows: Floats
+    bar: float
+    confirmed: Bools
+
+    @property
+    def verdict(self) -> Verdict:
+        """The confirmed and the doubtful features, and the ranks."""
+        return judge(self.importances, self.shadows, self.confirmed)
+
+
+class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelector]):
+    """Keeps every feature that matters more than chance would have it, by Boruta's test.
+
+    Each round adds a *shadow* of every feature, which is a copy with its rows shuffled, fits the
+    forest, and measures out-of-bag importance. It then measures the better columns again, in a
+    forest of their own. A feature is confirmed once it has clearly beaten the best of the shadows
+    in significantly more than half of the rounds.
+
+    Parameters
+    ----------
+    forest : Dendrum forest
+        A classifier, a regressor or a survival forest, which is copied for each round. Its
+        ``n_jobs`` and ``categorical_features`` apply. If it leaves no rows out, the copies use the
+        bootstrap.
+    alpha : float, default=0.05
+        The chance of confirming any feature that has nothing to do with the target.
+    max_iter : int, default=100
+        The most rounds. The fit stops as soon as every feature is decided, usually after 8 to 25.
+    random_state : int, RandomState or Generator, optional
+        The source of the shuffles and of the forests' seeds. By default, the forest's own.
+
+    Attributes
+    ----------
+    support_, support_weak_ : ndarray of bool, of shape (n_features,)
+        The confirmed features, and the doubtful ones, which typically beat the best shadow but
+        not by enough to rule out luck. `transform` keeps only the confirmed ones.
+    ranking_ : ndarray of shape (n_features,)
+        1 for a confirmed feature, 2 for a doubtful one, and then the others by their importance.
+    importance_history_ : ndarray of shape (n_iter_, n_features)
+        Each feature's importance in each round.
+    shadow_history_ : ndarray of shape (n_iter_,)
+        The best shadow's importance in each round.
+    threshold_ : float
+        The importance that the best shadow exceeds with the chance ``alpha``.
+    n_iter_ : int
+        The number of rounds.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from dendrum import RandomForestClassifier, ShadowSelector
+    >>> X = np.random.default_rng(0).normal(size=(300, 4))
+    >>> selector = ShadowSelector(RandomForestClassifier(30), random_state=0)
+    >>> selector.fit(X, X[:, 0] * X[:, 2] > 0).support_.tolist()
+    [True, False, True, False]
+    """
+
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    def __init__(
+        self, forest: Any, *, alpha: float = 0.05, max_iter: int = 100, random_state: Any = None
+    ) -> None:
+        self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Test each feature of ``X``. The arguments are those of the forest's own ``fit``."""
+        if not isinstance(self.forest, BaseForest | RandomSurvivalForest):
+            expected = "one of Dendrum's forests, such as dendrum.RandomForestClassifier()"
+            raise ParameterError("forest", expected, self.forest)
+        alpha = check_number("alpha", self.alpha, 0, 0.5, inclusive=False)
+        max_iter = check_integer("max_iter", self.max_iter, 1)
+        rounds = Rounds(self.forest, X, y, sample_weight, groups)
+        schema, matrix = rounds.data.schema, rounds.data.matrix
+        if matrix.shape[0] < _FEWEST_ROWS:
+            raise ValueError(f"X has {matrix.shape[0]} sample(s), which is too few to shuffle.")
+        source = self.forest if self.random_state is None else self
+        random = np.random.default_rng(draw_seed(source.random_state))
+
+        importances, shadows = np.empty((0, matrix.shape[1])), np.empty(0)
+        confirmed, undecided = np.zeros(matrix.shape[1], bool), np.ones(matrix.shape[1], bool)
+        while undecided.any() and len(shadows) < max_iter:
+            real, shadow = rounds.run(random)
+            importances, shadows = np.vstack([importances, real]), np.append(shadows, shadow.max())
+            if len(shadows) >= min(FEWEST_ROUNDS, max_iter):
+                above, below = count_hits(importances, find_bar(shadows, alpha), alpha)
+                confirmed |= undecided & above
+                undecided &= ~(above | below)
+        if 0.5**max_iter > alpha:
+            warn(f"At alpha={alpha:g}, {max_iter} rounds can't confirm a feature. Raise max_iter.")
+        bar = find_bar(shadows, alpha)
+        return install(self, FittedSelector(schema, importances, shadows, bar, confirmed))
+
+    def _attributes(self, record: FittedSelector) -> dict[str, Any]:
+        return column_attributes(record.schema) | {
+            **{f"{name}_": value for name, value in record.verdict._asdict().items()},
+            "importance_history_": record.importances.copy(),
+            "shadow_history_": record.shadows.copy(),
+            "threshold_": record.bar,
+            "n_iter_": len(record.shadows),
+        }
+
+    def _get_support_mask(self) -> Bools:
+        return record_of(self).confirmed.copy()
+
+    def transform(self, X: Any) -> Any:
+        """The confirmed columns of ``X``, as the same kind of table. A frame's go by name."""
+        record, source = record_of(self), open_source(X, "X")
+        places, kept = record.schema.locate(source), np.flatnonzero(record.confirmed)
+        if not len(kept):
+            warn("No features were selected: none mattered clearly more than the shuffled copies.")
+        if source.labels is not None:
+            return source.select([places[at] if places else at for at in kept.tolist()]).native()
+        return (X.tocsr() if sparse.issparse(X) else source.table)[:, kept]
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The selected columns in their old places, as an array with zeros for the others."""
+        if sparse.issparse(X):
+            return super().inverse_transform(X)
+        # scikit-learn's refuses gaps.
+        kept, selected = record_of(self).confirmed, np.asarray(X)
+        if selected.shape[1:] != (np.count_nonzero(kept),):
+            raise ValueError(
+                f"X must have the {np.count_nonzero(kept)} selected column(s), but has the shape "
+                f"{selected.shape}."
+            )
+        whole = np.zeros((len(selected), len(kept)), selected.dtype)
+        whole[:, kept] = selected
+        return whole
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

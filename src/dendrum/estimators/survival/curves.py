@@ -1,0 +1,155 @@
+"""Each leaf's survival curve, kept as its few steps and not as a value for every time.
+
+A leaf whose rows have the times 2, 3 (censored), 5 and 5 keeps two *hazards*: 1/4 at time 2, and
+2/2 at time 5. Their running sum is the Nelson-Aalen estimate of the cumulative hazard, and the
+running product of ``1 - hazard`` is the Kaplan-Meier estimate of survival.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, issparse
+
+from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum._jit import kernel
+from dendrum._threads import ordered_map
+from dendrum.estimators.survival.outcomes import Outcomes, tabulate
+from dendrum.fitting.steps import Job
+from dendrum.model.trees.forest import Forest
+from dendrum.oob.conformal import find_records
+
+# The (row, tree) pairs that one task sorts into leaves.
+_BATCH_CELLS = 2**19
+
+
+@dataclass(frozen=True, eq=False)
+class StepFunction:
+    """A function of time that is ``start`` before ``x[0]``, and ``y[i]`` from ``x[i]`` on."""
+
+    x: Floats
+    y: Floats
+    start: float
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        """The span of time that the training rows cover."""
+        return 0.0, float(self.x[-1])
+
+    def __call__(self, times: Any) -> Any:
+        """The curve's value at a time, or at each of several."""
+        return np.r_[self.start, self.y][np.searchsorted(self.x, check_times(times), "right")]
+
+
+def check_times(times: Any) -> Floats:
+    """The times at which to read a curve, as numbers. Durations become seconds, as in the fit."""
+    values = np.asarray(times)
+    if values.dtype == object and all(isinstance(one, timedelta) for one in values.flat):
+        values = values.astype("m8[us]")
+    if values.dtype.kind == "m":
+        values = values / np.timedelta64(1, "s")
+    if values.dtype.kind not in "iuf" or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(f"The times must be finite numbers of at least 0, but are {times!r}.")
+    return values.astype(np.float64)
+
+
+def kaplan_meier(outcomes: Outcomes, weights: Floats | None) -> StepFunction:
+    """The survival curve of some rows."""
+    table = tabulate(outcomes, weights)
+    return StepFunction(table.times, np.cumprod(1 - table.hazard, dtype=np.float64), 1.0)
+
+
+class _Rows(NamedTuple):
+    """The training rows from the last time to the first, with events after ties without one."""
+
+    order: Longs
+    event: Bools
+    rank: Longs
+
+
+class _Steps(NamedTuple):
+    """A list of hazards, each with its leaf and the rank of its time."""
+
+    leaf: Ints
+    rank: Ints
+    hazard: Floats
+
+
+def find_hazards(trees: Forest, job: Job, outcomes: Outcomes, times: Floats) -> csr_array:
+    """The hazards among the rows that each tree drew, as a matrix of leaves by ``times``."""
+    matrix = job.data.matrix.tocsr() if issparse(job.data.matrix) else job.data.matrix
+    order = np.lexsort((outcomes.event, -outcomes.time))
+    rows = _Rows(order, outcomes.event[order], np.searchsorted(times, outcomes.time[order]))
+    weights = 1.0 if job.weights is None else job.weights / job.weights.max()
+    batch_size = max(_BATCH_CELLS // len(order), 1)
+
+    def tally(first: int) -> _Steps:
+        batch = trees.select(first, min(first + batch_size, trees.n_trees))
+        leaves = np.concatenate([block for _, block in find_records(batch, matrix, 1)])
+        drawn = np.array([job.draw.counts(first + tree) for tree in range(batch.n_trees)]) * weights
+        most, n_leaves = batch.n_trees * np.count_nonzero(rows.event), len(batch.statistics.rows)
+        steps = _Steps(np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most))
+        sums, latest = np.zeros((2, n_leaves)), np.full(n_leaves, -1, np.int64)
+        n_steps = _tally(rows, np.ascontiguousarray(leaves.T), drawn, sums, latest, steps)
+        steps.leaf[:n_steps] += trees.record_starts[first]
+        return _Steps._make(part[:n_steps].copy() for part in steps)
+
+    firsts = range(0, trees.n_trees, batch_size)
+    parts = ordered_map(tally, firsts, min(job.n_threads, len(firsts)))
+    # Reversed, each leaf's steps are in order of time, so SciPy has nothing to sort.
+    leaf, rank, hazard = (np.concatenate(part)[::-1] for part in zip(*parts, strict=True))
+    return csr_array((hazard, (leaf, rank)), shape=(len(trees.statistics.rows), len(times)))
+
+
+@kernel
+def _tally(
+    rows: _Rows, leaves: Longs, drawn: Floats, sums: Floats, latest: Longs, steps: _Steps
+) -> int:
+    """Going back in time, a leaf's rows so far are those at risk. Return the number of steps."""
+    at_risk, events, n_steps = sums[0], sums[1], 0
+    for tree in range(len(leaves)):
+        for i in range(len(rows.order)):
+            leaf, weight = leaves[tree, rows.order[i]], drawn[tree, rows.order[i]]
+            at_risk[leaf] += weight
+            if not (rows.event[i] & (weight > 0)):
+                continue
+            if latest[leaf] < 0 or steps.rank[latest[leaf]] != rows.rank[i]:
+                latest[leaf], events[leaf] = n_steps, 0.0
+                steps.leaf[n_steps], steps.rank[n_steps] = leaf, rows.rank[i]
+                n_steps += 1
+            events[leaf] += weight
+            steps.hazard[latest[leaf]] = events[leaf] / at_risk[leaf]
+    return n_steps
+
+
+def leaf_risks(hazards: csr_array, is_event: Bools) -> Floats:
+    """Each leaf's cumulative hazard, summed over the times that have an event."""
+    # A step is part of the cumulative hazard at every event time from its own on.
+    return hazards @ is_event[::-1].cumsum(dtype=np.float64)[::-1]
+
+
+def survival_falls(hazards: csr_array) -> csr_array:
+    """How far each leaf's Kaplan-Meier curve falls at each of its steps."""
+    falls = hazards.data.copy()
+    _scale_by_survivors(hazards.indptr.astype(np.int64), falls)
+    return csr_array((falls, hazards.indices, hazards.indptr), shape=hazards.shape)
+
+
+@kernel
+def _scale_by_survivors(starts: Longs, values: Floats) -> None:
+    for leaf in range(len(starts) - 1):
+        surviving = 1.0
+        for step in range(starts[leaf], starts[leaf + 1]):
+            values[step] *= surviving
+            surviving -= values[step]
+
+
+@kernel
+def add_up_steps(curves: Floats, start: float) -> None:
+    """Turn each row's steps into its curve, which rounding must not take below zero."""
+    for curve in curves:
+        height = start
+        for time in range(len(curve)):
+            height += curve[time]
+            curve[time] = max(height, 0.0)

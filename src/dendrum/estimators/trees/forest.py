@@ -1,0 +1,231 @@
+"""What every kind of forest does. The steps of its fit are in `fitting/steps.py`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin, is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum._fitted import has_record, install, record_of
+from dendrum._parameters import is_integer
+from dendrum.engine.params import TreeParams
+from dendrum.estimators.trees.base import TreeClassifier, TreeModel
+from dendrum.estimators.trees.decision_tree import (
+    DecisionTree,
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+)
+from dendrum.estimators.trees.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
+from dendrum.estimators.trees.members import join_members, make_members, make_tool_members
+from dendrum.fitting import steps
+from dendrum.interop.tools import TOOLS, calling_library, check_forest
+from dendrum.model.draw import Draw
+from dendrum.model.predict.traversal import find_leaves
+from dendrum.model.record import FittedTrees
+from dendrum.model.tree_view import trace_paths
+from dendrum.oob import conformal
+from dendrum.oob.decisions import check_decision
+from dendrum.schema.notices import warn
+
+
+class BaseForest(TreeModel):
+    """Trees that each learn from their own draw of the rows, and are averaged."""
+
+    # scikit-learn's forests take no groups, so code that routes them to a splitter must still run.
+    __metadata_request__fit: ClassVar = {"groups": False}
+
+    _tree_class: type[DecisionTree]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow the forest. If that fails or is interrupted, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The training rows, with any missing values, categories and dates as they are.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Their labels or values.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. Trees draw heavy rows more often and light rows less often,
+            but leave every row out at times. Rows of weight zero are never drawn.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, such as its patient. Trees then draw whole groups, so that a row's
+            relatives can't flatter its out-of-bag prediction.
+
+        Returns
+        -------
+        self
+        """
+        if is_integer(self.n_estimators) and 0 < steps.count_kept(self) == self.n_estimators:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+            asks = steps.decision_parameters(self) != (False, None)
+            if not (self.oob_score or asks) and self._record.decision.is_plain:
+                return self
+        job = steps.prepare_forest(self, steps.read_forest_data(self, X, y, sample_weight, groups))
+        return install(self, steps.finish_forest(self, job, *steps.grow_trees(self, job)))
+
+    def _check_params(self, params: TreeParams) -> None:
+        """Refuse what this kind of forest can't do. Every way to fit calls this."""
+
+    def _complete(self, record: FittedTrees, job: steps.Job) -> FittedTrees:
+        """Add what this kind of forest keeps beside its trees. Every way to fit calls this."""
+        return record
+
+    def _attributes(self, record: FittedTrees) -> dict[str, Any]:
+        return record.attributes() | {"n_estimators_": record.trees.n_trees}
+
+    def apply(self, X: Any) -> Longs:
+        """The leaf that each row reaches in each tree, as an array of rows by trees."""
+        matrix = self._encode(X)
+        return find_leaves(self._record.trees, matrix, self.n_jobs).astype(np.intp)
+
+    def decision_path(self, X: Any) -> tuple[Any, Longs]:
+        """The nodes that each row passes through.
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            1 where the row passes through the node.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree ``t`` has the columns from ``n_nodes_ptr[t]`` up to ``n_nodes_ptr[t + 1]``.
+        """
+        leaves = self.apply(X)
+        return trace_paths(self._record.trees, leaves), self._record.trees.node_starts.copy()
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        """The names of the parameters that the forest shares with its trees."""
+        return tuple(name for name in vars(self._tree_class()) if hasattr(self, name))
+
+    @property
+    def estimator(self) -> DecisionTree:
+        """An unfitted tree with the forest's parameters."""
+        parameters = {name: getattr(self, name) for name in self.estimator_params}
+        # To a tree, its own draw is all the rows there are.
+        if isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample":
+            parameters["class_weight"] = "balanced"
+        if hasattr(self, "split_search"):
+            return self._tree_class(**parameters)
+        return (ExtraTreeClassifier if is_classifier(self) else ExtraTreeRegressor)(**parameters)
+
+    @property
+    def estimator_(self) -> DecisionTree:
+        """The unfitted tree that the members are like."""
+        check_is_fitted(self)
+        return self.estimator
+
+    @property
+    def estimators_(self) -> list[DecisionTree]:
+        """The fitted trees, built on first use. Assign a list to trim or merge forests."""
+        record = record_of(self)
+        if library := calling_library():
+            check_forest(library, record, self.n_estimators)
+        if library in TOOLS:
+            if "_tool_members" not in vars(self):
+                self._tool_members = make_tool_members(self.estimator, record)
+            return self._tool_members
+        if "_members" not in vars(self):
+            self._members = make_members(self.estimator, record)
+        return self._members
+
+    @estimators_.setter
+    def estimators_(self, trees: Sequence[DecisionTree]) -> None:
+        record = join_members(list(trees), self._tree_class)
+        if steps.learns_decision(self):
+            raise ValueError(
+                "A calibration or a tuned threshold is learnt from out-of-bag rows, which assigned "
+                "trees don't have. First set calibrate=False, and threshold to a number or None."
+            )
+        check_decision(*steps.decision_parameters(self), np.empty((0, 1)), record.classes)
+        record = replace(record, decision=steps.decide(self, None))
+        # The seed stays for a warm start, but these trees no longer come from one draw.
+        draw = self._record.draw if has_record(self) else None
+        draw = Draw(draw.seed, rule=draw.rule) if draw else Draw(0)
+        install(self, replace(record, hard_voting=steps.votes_hard(self), draw=draw))
+
+    @property
+    def estimators_samples_(self) -> list[Ints]:
+        """The rows that each tree drew, in order and with their repeats, worked out on each use."""
+        draw = record_of(self).draw
+        if draw is None or draw.sampling is None:
+            raise AttributeError(
+                "estimators_samples_ isn't known for a forest that was loaded from a model file, "
+                "or whose trees don't come from one draw of one table."
+            )
+        return [draw.rows(index).astype(np.int32) for index in range(len(self))]
+
+    def __len__(self) -> int:
+        return record_of(self).trees.n_trees
+
+    def __bool__(self) -> bool:
+        # Python would ask `__len__`, which an unfitted forest can't answer.
+        return True
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[DecisionTree]:
+        return iter(self.estimators_)
+
+
+class ForestClassifier(BaseForest, TreeClassifier):
+    """A forest of classification trees."""
+
+    _tree_class = DecisionTreeClassifier
+
+    def predict_set(self, X: Any, coverage: float = 0.9, *, by_class: bool = False) -> Bools:
+        """The classes to allow for each row, so that the true one is usually among them.
+
+        This needs a forest with one output, fitted with ``oob_score=True``.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        coverage : float, default=0.9
+            The share of sets that should hold the true class, over rows like the training rows.
+        by_class : bool, default=False
+            Whether that share should hold among the rows of each true class. Otherwise it holds
+            over all rows, and a rare class is usually covered less often.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_samples, n_classes)
+        """
+        probabilities = self.predict_proba(X)
+        return conformal.predict_set(probabilities, self._record.calibration, coverage, by_class)
+
+
+class ForestRegressor(RegressorMixin, BaseForest):
+    """A forest of regression trees."""
+
+    _tree_class = DecisionTreeRegressor
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, method: str = "spread") -> Floats:
+        """An interval for each row's target, which is wider where the trees disagree.
+
+        This needs a forest with one output, fitted with ``oob_score=True``.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        coverage : float, default=0.9
+            The share of intervals that should hold the target, over rows like the training rows.
+        method : {"spread", "quantile"}, default="spread"
+            "spread" reaches equally far on both sides of the prediction. "quantile" is skewed as
+            the errors are, so that it misses as often below as above, and it stays within the
+            range of the training targets. It suits counts, prices and durations.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and upper ends.
+        """
+        matrix, calibration = self._encode(X), self._record.calibration
+        return conformal.predict_interval(
+            self._record.trees, matrix, calibration, coverage, self.n_jobs, method
+        )

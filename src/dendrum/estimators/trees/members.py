@@ -1,0 +1,78 @@
+"""``estimators_``: a forest's trees as separate estimators, and a forest made from such trees."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dendrum._arrays import Longs
+from dendrum._fitted import has_record, install, record_of
+from dendrum.estimators.trees.decision_tree import DecisionTree
+from dendrum.fitting.steps import join_alike
+from dendrum.interop.private import ReplayedDraw
+from dendrum.model.draw import Draw
+from dendrum.model.record import FittedTrees
+
+
+class Members(list[DecisionTree]):
+    """The list in ``estimators_``. Changing it in place couldn't change the forest, so it fails."""
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("estimators_ can't be changed in place. Assign a new list of trees to it.")
+
+    append = extend = insert = pop = remove = clear = sort = reverse = _refuse
+    __setitem__ = __delitem__ = __imul__ = _refuse
+
+    def __iadd__(self, other: Any) -> Any:  # type: ignore[misc]
+        return [*self, *other]
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[type, tuple[list[DecisionTree]]]:
+        return list, (list(self),)
+
+
+def make_members(template: DecisionTree, forest: FittedTrees) -> Members:
+    """Each tree of a fitted forest. As in scikit-learn, they predict positions in ``classes_``."""
+    assert forest.draw is not None
+    positions = [np.arange(len(labels)) for labels in forest.classes]
+    seeds = np.random.default_rng(forest.draw.seed).integers(2**31, size=forest.trees.n_trees)
+    members = []
+    for index, seed in enumerate(seeds.tolist()):
+        tree = forest.trees.select(index, index + 1)
+        record = FittedTrees(
+            forest.schema, positions, tree, forest.max_features, member_labels=forest.classes
+        )
+        member = type(template)(**vars(template) | {"random_state": seed})
+        members.append(install(member, record))
+    return Members(members)
+
+
+def make_tool_members(template: DecisionTree, forest: FittedTrees) -> Members:
+    """The members for an outside tool, which averages their leaves and redraws their rows."""
+    members = make_members(template, replace(forest, trees=forest.voter))
+    for index, member in enumerate(members):
+        member.random_state = ReplayedDraw(member.random_state, partial(_drawn, forest.draw, index))
+    return members
+
+
+def _drawn(draw: Draw | None, index: int) -> Longs:
+    if draw is None or draw.sampling is None:
+        raise ValueError(
+            "This tool needs the rows that each tree drew. They aren't known for a forest that was "
+            "loaded from a model file, or whose trees don't come from one draw of one table. "
+            "The forest's own predict_interval doesn't need them."
+        )
+    return draw.rows(index)
+
+
+def join_members(trees: Sequence[Any], kind: type[DecisionTree]) -> FittedTrees:
+    """The record of a forest of some fitted trees, which must read and predict the same things."""
+    if not trees or not all(isinstance(tree, kind) and has_record(tree) for tree in trees):
+        raise TypeError(f"estimators_ takes one or more of Dendrum's fitted {kind.__name__}s.")
+    records: list[FittedTrees] = [record_of(tree) for tree in trees]
+    first, labels = records[0], [[each.tolist() for each in one.labels] for one in records]
+    if any(one.schema != first.schema for one in records) or labels != labels[:1] * len(trees):
+        raise ValueError("The trees in estimators_ need the same columns, categories and classes.")
+    forest = join_alike([one.trees for one in records])
+    return FittedTrees(first.schema, first.labels, forest, first.max_features)

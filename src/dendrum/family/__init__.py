@@ -1,1 +1,0 @@
-"""Other uses of a forest: survival, outliers, filling gaps and choosing features."""

@@ -1,0 +1,88 @@
+"""The arguments of ``fit``, checked and turned into arrays."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import is_classifier
+
+from dendrum._arrays import Floats, Ints
+from dendrum.model.draw import Classes
+from dendrum.schema.checks import check_alignment, check_classes, check_features, check_scales
+from dendrum.schema.float32 import find_precision
+from dendrum.schema.schema import Schema, learn_schema
+from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
+
+
+class Data(NamedTuple):
+    """Training rows, with what is needed to read more like them.
+
+    ``classes`` has the labels of each output, and is empty in a regression. ``targets`` has a
+    column for each output, of class codes or values. ``weights`` are the user's sample weights.
+    """
+
+    schema: Schema
+    classes: Classes
+    matrix: Any
+    targets: NDArray[Any]
+    weights: Floats | None
+    groups: Ints | None
+
+    @property
+    def n_classes(self) -> tuple[int, ...]:
+        """The classes of each output, or 0 for each output of a regression."""
+        return tuple(map(len, self.classes)) or (0,) * self.targets.shape[1]
+
+
+def read_data(
+    model: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    known: tuple[Schema, Classes] | None = None,
+    *,
+    is_whole: bool = True,
+) -> Data:
+    """Read rows for a model, learning their schema and classes unless those are ``known``.
+
+    Likely mistakes get a warning, unless the rows are only one part of the table.
+    """
+    if known is None:
+        schema, matrix = learn_schema(X, model.categorical_features)
+        schema = replace(schema, precision=find_precision(matrix))
+    else:
+        schema, matrix = known[0], known[0].encode(X)
+    n_rows = matrix.shape[0]
+    classes: Classes = []
+    targets: NDArray[Any]
+    if is_classifier(model):
+        classes, targets = encode_labels(y, n_rows)
+        if known is not None:
+            classes, targets = known[1], _recode(targets, classes, known[1])
+    else:
+        targets = encode_values(y, n_rows)
+    weights = check_weights(sample_weight, n_rows)
+    data = Data(schema, classes, matrix, targets, weights, encode_groups(groups, n_rows))
+    findings = [*check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)]
+    if known is None and is_whole:
+        typed = not isinstance(model.categorical_features, str)
+        has_groups = groups is not None
+        findings += check_features(X, schema, matrix, typed_by_user=typed, has_groups=has_groups)
+        findings += check_classes(classes, n_rows) if classes else check_scales(y, targets)
+    for finding in findings:
+        finding.warn()
+    return data
+
+
+def _recode(codes: Ints, found: Classes, known: Classes) -> Ints:
+    if len(found) != len(known):
+        raise ValueError(f"y has {len(found)} outputs, but the model has {len(known)}.")
+    recoded = np.empty_like(codes)
+    for output, (labels, known_labels) in enumerate(zip(found, known, strict=True)):
+        places = {label: code for code, label in enumerate(known_labels.tolist())}
+        if new := [label for label in labels.tolist() if label not in places]:
+            raise ValueError(f"y has classes that the model was not fitted with: {new[:5]}.")
+        recoded[:, output] = np.take([places[label] for label in labels.tolist()], codes[:, output])
+    return recoded

@@ -1,0 +1,130 @@
+"""From scikit-learn's parameters for growing a tree to the engine's `TreeParams`."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from dendrum._arrays import Floats
+from dendrum._parameters import (
+    ParameterError,
+    check_choice,
+    check_integer,
+    check_number,
+    is_fraction,
+    is_integer,
+)
+from dendrum.engine.criteria.table import CRITERIA, criterion_names
+from dendrum.engine.params import TreeParams
+from dendrum.fitting.data import Data
+from dendrum.schema.naming import listing
+from dendrum.schema.schema import Schema
+
+
+def resolve_params(model: Any, data: Data, weights: Floats | None = None) -> TreeParams:
+    """Check a model's parameters, and turn its shares of rows and features into counts.
+
+    Rows whose ``weights`` are zero don't count.
+    """
+    targets = data.targets if weights is None else data.targets[weights > 0]
+    schema, n_classes, n_rows = data.schema, data.n_classes, len(targets)
+    criteria = criterion_names("classification" if any(n_classes) else "regression")
+    params = TreeParams(
+        criterion=criteria[check_choice("criterion", model.criterion, criteria)],
+        search=search_of(model),
+        max_features=_count_features(model.max_features, len(schema.columns)),
+        max_depth=_limit("max_depth", model.max_depth, 1, n_rows),
+        min_rows_split=_count_rows("min_samples_split", model.min_samples_split, 2, n_rows),
+        min_rows_leaf=_count_rows("min_samples_leaf", model.min_samples_leaf, 1, n_rows),
+        min_weight_fraction_leaf=check_number(
+            "min_weight_fraction_leaf", model.min_weight_fraction_leaf, 0, 0.5
+        ),
+        min_impurity_decrease=check_number("min_impurity_decrease", model.min_impurity_decrease, 0),
+        max_leaves=_limit("max_leaf_nodes", model.max_leaf_nodes, 2, n_rows),
+        ccp_alpha=check_number("ccp_alpha", model.ccp_alpha, 0),
+        monotonic=_directions(model.monotonic_cst, schema, n_classes),
+    )
+    if check_targets := CRITERIA[params.criterion].check_targets:
+        check_targets(targets)
+    return params
+
+
+def search_of(model: Any) -> str:
+    """How a model finds its cuts. Extra trees have no ``split_search``, and cut at random."""
+    if not hasattr(model, "split_search"):
+        return "random"
+    search = check_choice("split_search", model.split_search, ("histogram", "exact"))
+    splitter = check_choice("splitter", getattr(model, "splitter", "best"), ("best", "random"))
+    return search if splitter == "best" else "random"
+
+
+def _limit(name: str, value: Any, minimum: int, n_rows: int) -> int | None:
+    if value is None:
+        return None
+    # No tree outgrows its rows, and a larger number might not fit the kernels' integers.
+    return min(check_integer(name, value, minimum), max(n_rows, minimum))
+
+
+def _count_rows(name: str, value: Any, minimum: int, n_rows: int) -> int:
+    if is_integer(value) and value >= minimum:
+        return min(int(value), n_rows + 1)
+    # A split may ask for all the rows, but a leaf can't.
+    whole_allowed = minimum > 1
+    if is_fraction(value) and (0 < value < 1 or (value == 1 and whole_allowed)):
+        return max(math.ceil(value * n_rows), minimum)
+    shares = "(0.0, 1.0]" if whole_allowed else "(0.0, 1.0)"
+    expected = f"an int in the range [{minimum}, inf) or a float in the range {shares}"
+    raise ParameterError(name, expected, value)
+
+
+def _count_features(value: Any, n_features: int) -> int:
+    if value is None:
+        return n_features
+    if isinstance(value, str) and value in ("sqrt", "log2"):
+        return max(int(getattr(math, value)(n_features)), 1)
+    if is_integer(value) and value >= 1:
+        return min(int(value), n_features)
+    if is_fraction(value) and 0 < value <= 1:
+        return max(int(value * n_features), 1)
+    expected = "an int of at least 1, a float in (0, 1], 'sqrt', 'log2' or None"
+    raise ParameterError("max_features", expected, value)
+
+
+def read_directions(value: Any, schema: Schema) -> list[int]:
+    """``monotonic_cst`` as -1, 0 or 1 for each feature."""
+    n_features, given = len(schema.columns), value
+    if isinstance(value, Mapping):
+        if schema.names is None:
+            raise ParameterError("monotonic_cst", "an array-like if X has no column names", value)
+        named = {str(name): sign for name, sign in value.items()}
+        if unknown := sorted(named.keys() - schema.display_names):
+            expected = f"keyed by column names, and X has no column {listing(map(repr, unknown))}"
+            raise ParameterError("monotonic_cst", expected, value)
+        given = [named.get(name, 0) for name in schema.display_names]
+    signs = np.asarray(given, dtype=object)
+    if signs.shape != (n_features,) or any(sign not in (-1, 0, 1) for sign in signs):
+        expected = (
+            f"None or an array-like of -1, 0 or 1 for each of the {n_features} features, or a dict "
+            "of those by column name"
+        )
+        raise ParameterError("monotonic_cst", expected, value)
+    return list(map(int, signs))
+
+
+def _directions(value: Any, schema: Schema, n_classes: tuple[int, ...]) -> tuple[int, ...] | None:
+    if value is None:
+        return None
+    signs = read_directions(value, schema)
+    if len(n_classes) > 1 or n_classes[0] > 2:
+        task = "multiple outputs" if len(n_classes) > 1 else "multiclass classification"
+        raise ValueError(
+            f"Monotonicity constraints are not supported with {task}. Set monotonic_cst=None."
+        )
+    for feature in np.flatnonzero(signs):
+        if schema.n_levels[feature]:
+            raise ValueError(
+                "Categorical features cannot have monotonic constraints unless they are ordered, "
+                f"but monotonic_cst constrains {schema.display_names[feature]!r}."
+            )
+    return tuple(signs) if any(signs) and n_classes[0] != 1 else None

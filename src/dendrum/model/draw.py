@@ -1,0 +1,203 @@
+"""Which rows each member of an ensemble learnt from.
+
+The rows themselves aren't stored. They follow from the seed, the member's index and the plan of
+the draw, and that plan follows from a few parameters and the training data.
+"""
+
+import zlib
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import issparse
+
+from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum.engine.sampling import Sampling, plan_sampling
+from dendrum.model.trees.forest import Forest
+from dendrum.schema.targets import class_weights
+
+Classes = list[NDArray[Any]]
+# A checksum for each argument of ``fit``.
+Digest = dict[str, int]
+
+WEIGHTINGS = ("resample", "multiply", "chances")
+# A larger table is digested by evenly spaced rows and columns, which keeps the cost low.
+_DIGEST_CELLS, _BLOCK_CELLS = 2**20, 2**15
+_CHECKED_TREES = 5
+
+
+class Labelled(Protocol):
+    """All of the training data that a draw depends on."""
+
+    @property
+    def classes(self) -> Classes: ...  # noqa: D102
+    @property
+    def targets(self) -> NDArray[Any]: ...  # noqa: D102
+    @property
+    def weights(self) -> Floats | None: ...  # noqa: D102
+    @property
+    def groups(self) -> Ints | None: ...  # noqa: D102
+
+
+class DrawRule(NamedTuple):
+    """The parameters of a draw, as they were at the fit.
+
+    ``weighting`` says how weights act:
+
+    "resample"
+        They act on the draw, as `dendrum.engine.sampling` describes, and members get plain
+        counts. If every member gets all the rows, there is no draw, and they multiply instead.
+    "multiply"
+        They multiply the counts of an even draw. Models of format 1 were fitted this way.
+    "chances"
+        Each draw takes a row with a probability in proportion to its weight. This is for pasting
+        an estimator that takes no weights, where no row may repeat.
+    """
+
+    replace: bool
+    max_samples: float | None = None
+    scheme: str = "uniform"
+    class_weight: Any = None
+    weighting: str = "resample"
+
+    @property
+    def balances_each_tree(self) -> bool:
+        """Whether class weights are worked out anew for each tree's own rows."""
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    def row_weights(self, data: Labelled) -> Floats | None:
+        """Each row's own weight times that of its class."""
+        return data.weights if self.balances_each_tree else weigh_rows(data, self.class_weight)
+
+    def plan(self, data: Labelled) -> Sampling:
+        """Check the rule against the data, and plan the draw."""
+        weights = self.row_weights(data)
+        sampling = plan_sampling(
+            len(data.targets),
+            replace=self.replace,
+            max_samples=self.max_samples,
+            kept=None if weights is None else weights > 0,
+            groups=data.groups,
+            labels=data.targets,
+            scheme=self.scheme,
+            chances=weights if self.weighting == "chances" else None,
+        )
+        if not self.resamples(sampling):
+            return sampling
+        labels = data.targets if data.classes else None
+        return sampling.weighted(weights, labels, self.balances_each_tree)
+
+    def resamples(self, sampling: Sampling) -> bool:
+        """Whether the draw takes care of the weights, so that members need only its counts."""
+        return self.weighting == "resample" and sampling.leaves_rows_out
+
+
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """How an ensemble drew its rows.
+
+    Attributes
+    ----------
+    seed
+        The source of every random choice in the fit.
+    sampling
+        The plan of the draw. It has an entry for each row, so a model file leaves it out, and
+        `recover` makes it again.
+    rule
+        The parameters that the plan came from.
+    digest
+        Checksums of the training data. None if the members don't all come from one draw of one
+        table, as after a warm start on other rows. There are no out-of-bag rows then.
+    """
+
+    seed: int
+    sampling: Sampling | None = None
+    rule: DrawRule | None = None
+    digest: Digest | None = None
+
+    def counts(self, index: int) -> Ints:
+        """How often member ``index`` drew each row."""
+        assert self.sampling is not None
+        return self.sampling.counts(self.seed, index)
+
+    def rows(self, index: int) -> Longs:
+        """One entry of ``estimators_samples_``: a member's rows in order, with their repeats."""
+        counts = self.counts(index)
+        return np.repeat(np.arange(len(counts)), counts)
+
+    def left_out(self, index: int) -> Bools:
+        """Which rows are out of bag for member ``index``."""
+        assert self.sampling is not None
+        return self.sampling.left_out(self.seed, index)
+
+    def member_weights(self, data: Labelled) -> Floats | None:
+        """The weights that multiply the `counts`, or None if the draw has taken care of them."""
+        assert self.rule is not None
+        assert self.sampling is not None
+        if self.rule.resamples(self.sampling):
+            return None
+        return weigh_rows(
+            data, "balanced" if self.rule.balances_each_tree else self.rule.class_weight
+        )
+
+    def recover(self, data: Labelled, trees: Forest | None = None) -> "Draw | None":
+        """The draw with its plan, given the training data. None if it isn't that of the trees."""
+        if self.sampling is not None:
+            return self
+        if self.rule is None:
+            return None
+        draw = replace(self, sampling=self.rule.plan(data))
+        if trees is None:
+            return draw
+        # Format 1 has only the parameters at the time of saving, which may not be the fit's.
+        for index in range(min(trees.n_trees, _CHECKED_TREES)):
+            tree = trees.select(index, index + 1)
+            n_rows = tree.statistics.rows[: 1 if tree.records_branches else None].sum()
+            if n_rows != np.count_nonzero(draw.counts(index)):
+                return None
+        return draw
+
+
+def weigh_rows(data: Labelled, class_weight: Any) -> Floats | None:
+    """Each row's weight in training: its own times its class's."""
+    factors = None
+    if data.classes:
+        factors = class_weights(class_weight, data.classes, data.targets, data.weights)
+    if factors is None:
+        return data.weights
+    return factors if data.weights is None else factors * data.weights
+
+
+def digest_training(
+    matrix: Any, targets: NDArray[Any], weights: Floats | None, groups: Ints | None
+) -> Digest:
+    """A checksum for each argument of ``fit``, whatever its number type and layout."""
+    n_rows, n_features = matrix.shape
+    step, table = -(-n_rows * n_features // _DIGEST_CELLS), n_rows
+    for part in [matrix] if step == 1 else [matrix[::step], matrix[:, ::step]]:
+        table = _checksum(part.toarray() if issparse(part) else part, start=table)
+    return {
+        "X": table,
+        "y": _checksum(targets),
+        "sample_weight": 0 if weights is None or (weights == 1).all() else _checksum(weights),
+        "groups": 0 if groups is None else _checksum(groups),
+    }
+
+
+def _checksum(values: NDArray[Any], start: int = 0) -> int:
+    for block in np.array_split(values, 1 + values.size // _BLOCK_CELLS):
+        # Adding zero makes -0.0 and 0.0 the same bits. NaN has many forms too.
+        numbers = np.add(block, 0.0, dtype=np.float64, order="C").ravel()
+        numbers[np.isnan(numbers)] = np.nan
+        start = zlib.crc32(numbers.data, start)
+    return start
+
+
+def check_same_training(fitted: Digest, given: Digest) -> None:
+    """Refuse data other than the fit's, naming the arguments that differ."""
+    if changed := [name for name in fitted if fitted[name] != given[name]]:
+        raise ValueError(
+            f"The model was fitted with different {' and '.join(changed)}. Out-of-bag results "
+            "need the same training rows in the same order, with the same weights and groups."
+        )

@@ -1,0 +1,109 @@
+"""Checks of whole arrays, dense or sparse, which copy nothing that is already fit for use."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from dendrum.schema.cells import COMPLEX_MESSAGE
+from dendrum.schema.limits import MAX_FEATURES, MAX_ROWS, check_limit
+
+Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csc_array
+
+# The types that kernels read, in this machine's byte order.
+READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+
+# The test for infinity works on this many cells at a time, so its temporary stays in the cache.
+_BLOCK_CELLS = 2**17
+
+
+def as_array(values: Any, name: str) -> np.ndarray:
+    """An array from nested sequences, in which numbers beside text stay numbers."""
+    if isinstance(values, np.ndarray):
+        return values if np.ma.is_masked(values) else np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a table with rows of equal length: {error}") from None
+    if array.dtype.kind in "US":
+        objects = np.asarray(values, dtype=object)
+        if not all(isinstance(cell, str | bytes) for cell in objects.flat):
+            return objects
+    # NumPy rounds a list of integers to floats if some need uint64, which would merge long IDs.
+    is_rounded = array.ndim == 1 and array.dtype.kind == "f" and (array >= 2.0**63).any()
+    return np.asarray(values, dtype=object) if is_rounded and isinstance(values, list) else array
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuse features that are not a table, are empty, or are past the limits."""
+    if not shape:
+        raise ValueError("X must be a 2D array, a data frame, a sparse matrix or a list of rows.")
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a 2D table of rows and columns, but has shape {shape}. Reshape your data "
+            "with X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row. "
+            "From a data frame, select with double brackets, as in X[['age']] or X.iloc[[0]]."
+        )
+    if 0 in shape:
+        things = "sample(s)" if shape[0] == 0 else "feature(s)"
+        raise ValueError(
+            f"X is empty: it has 0 {things} (shape={shape}) while a minimum of 1 is required."
+        )
+    check_limit("X", shape[0], "rows", MAX_ROWS)
+    check_limit("X", shape[1], "features", MAX_FEATURES)
+
+
+def float_type(*dtypes: DTypeLike) -> type:
+    """float32 if it holds every value of these types exactly, and otherwise float64."""
+    return np.float32 if all(np.can_cast(dtype, np.float32) for dtype in dtypes) else np.float64
+
+
+def readable(array: np.ndarray) -> np.ndarray:
+    """A real array as kernels can read it: the array itself, unless it is of a rare kind."""
+    if isinstance(array, np.ma.MaskedArray):
+        return np.ma.filled(array.astype(float_type(array.dtype)), np.nan)
+    if array.dtype in READABLE and array.flags.aligned:
+        return array
+    native = array.dtype.newbyteorder("=")
+    return array.astype(native if native in READABLE else float_type(native))
+
+
+def canonical(X: Any) -> Matrix:
+    """Any sparse matrix as CSR or CSC of floats, with valid, sorted and distinct indices."""
+    if X.dtype.kind == "c":
+        raise ValueError(f"{COMPLEX_MESSAGE} in X.")
+    layout = sparse.csc_array if X.format == "csc" else sparse.csr_array
+    try:
+        X = X if X.format == "csc" else X.tocsr()
+        # A new object on the same arrays, because SciPy's checks write to the one they check.
+        parts = tuple(np.ascontiguousarray(part) for part in (X.data, X.indices, X.indptr))
+        matrix = layout(parts, shape=X.shape)
+        matrix.check_format(full_check=True)
+        if matrix.nnz == 0 and matrix.indptr.any():
+            raise ValueError("indptr points past the data")  # SciPy lets this through.
+    except ValueError as error:
+        raise ValueError(f"X is not a valid sparse matrix: {error}") from None
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    matrix.data = matrix.data.astype(float_type(matrix.dtype), copy=False)
+    return matrix
+
+
+def infinite_column(matrix: Matrix) -> int | None:
+    """The position of a column that holds infinity, if any does."""
+    if not isinstance(matrix, np.ndarray):
+        if not _has_infinity(matrix.data):
+            return None
+        return int(matrix.tocoo().col[np.isinf(matrix.data).argmax()])
+    if matrix.dtype.kind != "f" or not _has_infinity(matrix):
+        return None
+    return next(index for index, column in enumerate(matrix.T) if _has_infinity(column))
+
+
+def _has_infinity(values: np.ndarray) -> bool:
+    if values.size <= _BLOCK_CELLS:
+        return bool(np.count_nonzero(np.isinf(values)))
+    blocks = np.nditer(values, ["external_loop", "buffered"], buffersize=_BLOCK_CELLS)
+    return any(np.isinf(block).any() for block in blocks)

@@ -1,0 +1,120 @@
+"""Rows that name their own cells: dicts, pandas Series and named tuples, or a dict of columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_series
+from scipy.sparse import issparse
+
+from dendrum.schema.attributes import read_spellings
+from dendrum.schema.naming import are_positions, listing
+from dendrum.schema.pandas_cells import array_cells, index_cells
+from dendrum.schema.sources import Source, open_source
+from dendrum.schema.spelling import Spelling
+from dendrum.schema.vectors import Vector
+
+_LONG = 10_000
+
+
+class Records(Source):
+    """The cells that a model needs, as a list for each of its columns."""
+
+    def __init__(self, labels: list[str], columns: list[list[Any]], attrs: Any = None) -> None:
+        self.labels, self.table, self._attrs = labels, columns, attrs or {}
+        self.shape = len(columns[0]), len(columns)
+
+    def spellings(self) -> Mapping[str, Spelling]:
+        """The spellings that a Series has from its frame."""
+        return read_spellings(self._attrs)
+
+    def matrix(self) -> None:
+        """Nothing, since any cell may be of any type."""
+
+    def rows(self) -> Sequence[Sequence[Any]]:
+        """The rows as Python values."""
+        return list(zip(*self.table, strict=True))
+
+    def vector(self, position: int) -> Vector:
+        """One column."""
+        return self.table[position]
+
+    def to_frame(self) -> Any:
+        """A pandas data frame, for estimators of other libraries."""
+        import pandas as pd
+
+        return pd.DataFrame(dict(zip(self.labels or (), self.table, strict=True)))
+
+
+def as_dict(series: Any) -> dict[Any, Any]:
+    """A pandas Series that holds one row, keyed by its index."""
+    row = dict(zip(index_cells(series.index), array_cells(series.array), strict=True))
+    if len(row) < len(series):
+        raise ValueError("X is a Series whose index repeats a name, so it can't be one row.")
+    return row
+
+
+def is_named_row(X: Any, names: list[str] | None) -> bool:
+    """Whether X is a pandas Series with any of these names in its index. Others are 1D arrays."""
+    if not is_pandas_series(X) or names is None or are_positions(names):
+        return False
+    # A long Series is a column, whose labels need not all be looked at.
+    index = X.index if len(X) <= _LONG else X.index[: _LONG + len(names)]
+    return not set(names).isdisjoint(map(str, index_cells(index)))
+
+
+def open_records(X: Any, names: list[str] | None) -> Records | None:
+    """The columns called ``names``, or None if X is another kind of table."""
+    attrs = None
+    if is_named_row(X, names):
+        X, attrs = as_dict(X), X.attrs
+    is_list = isinstance(X, list | tuple) and len(X) > 0
+    if is_list and is_named_row(X[0], names):
+        X, attrs = [as_dict(row) if is_pandas_series(row) else row for row in X], X[0].attrs
+    elif is_list and names and set(names) <= set(getattr(X[0], "_fields", ())):
+        X = [row._asdict() if hasattr(row, "_asdict") else row for row in X]
+    is_list = is_list and isinstance(X[0], Mapping)
+    # One of SciPy's sparse formats is a dict.
+    if not (is_list or isinstance(X, Mapping)) or issparse(X):
+        return None
+    if names is None:
+        raise ValueError(
+            "X has its values in a dict, but the model was fitted on columns with no names. "
+            "Pass a list of rows, or fit on a data frame."
+        )
+    if len(set(names)) < len(names):
+        raise ValueError("The model's columns repeat a name, so a dict can't hold them.")
+    if is_list:
+        rows = [_pick(row, names, f"Row {at} of X") for at, row in enumerate(X)]
+        return Records(names, [list(column) for column in zip(*rows, strict=True)], attrs)
+    values = _pick(X, names, "X")
+    lengths = {len(value) if _is_column(value) else None for value in values}
+    if len(lengths) > 1:
+        raise ValueError("X is a dict, so its values must be single cells, or lists of one length.")
+    return Records(names, [_cells(value) for value in values], attrs)
+
+
+def _pick(row: Any, names: list[str], subject: str) -> list[Any]:
+    if not isinstance(row, Mapping):
+        raise TypeError(f"{subject} is a {type(row).__name__}, but the first row names its cells.")
+    # A frame's labels may be numbers, which a model remembers as text.
+    keys = {str(key): key for key in row}
+    if absent := [name for name in names if name not in keys]:
+        raise ValueError(
+            f"{subject} is missing {len(absent)} column(s) that the model was fitted on: "
+            f"{listing(map(repr, absent))}. Its keys are {listing(map(repr, row)) or 'none'}. "
+            "For a value that is not known, pass None."
+        )
+    return [row[keys[name]] for name in names]
+
+
+def _is_column(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
+    return hasattr(value, "__len__") and not isinstance(value, str | bytes | Mapping)
+
+
+def _cells(value: Any) -> list[Any]:
+    if isinstance(value, list | tuple):
+        return list(value)
+    return list(open_source(value, "X").table) if _is_column(value) else [value]

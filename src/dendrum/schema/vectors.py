@@ -1,0 +1,110 @@
+"""One column's values, free of the library that held them."""
+
+from decimal import Decimal
+from numbers import Real
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from dendrum.schema.cells import COMPLEX_MESSAGE, DATES, DURATIONS, Level, is_missing, to_level
+
+Kind = Literal["numeric", "categorical", "datetime"]
+
+
+class Factor(NamedTuple):
+    """Values as positions in a list of distinct ones, with -1 for missing.
+
+    A ``declared`` factor, such as a pandas category, may list values that no row holds.
+    """
+
+    codes: np.ndarray
+    values: list[Any]
+    ordered: bool = False
+    declared: bool = False
+
+    def counts(self) -> np.ndarray:
+        """How many rows hold each value."""
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), None, len(self.values) + 1)[1:]
+
+    def present(self) -> list[Any]:
+        """The values, with None in the place of those that no row holds."""
+        if not self.declared:
+            return self.values
+        pairs = zip(self.values, self.counts().tolist(), strict=True)
+        return [cell if count else None for cell, count in pairs]
+
+    def spread(self, numbers: np.ndarray, dtype: type) -> np.ndarray:
+        """Turn a number for each value into a number for each row."""
+        # The code -1 picks the NaN at the end.
+        return np.append(numbers, np.nan).astype(dtype).take(self.codes)
+
+
+# An array, which may be masked, holds numbers or times. A list holds any Python values.
+Vector = np.ndarray | list[Any] | Factor
+
+
+def from_array(values: np.ndarray) -> Vector:
+    """The vector for a one-dimensional array of any type."""
+    if values.dtype.kind == "c":
+        raise ValueError(COMPLEX_MESSAGE)
+    return values if values.dtype.kind in "biufmM" else values.tolist()
+
+
+def infer_kind(vector: Vector) -> Kind:
+    """What a data frame's column is, going by its type or else by the objects it holds."""
+    if isinstance(vector, np.ndarray):
+        return "datetime" if vector.dtype.kind == "M" else "numeric"
+    if isinstance(vector, Factor) or str in map(type, vector):
+        return "categorical"
+    types = {type(cell) for cell in vector if not is_missing(cell)}
+    if types and all(issubclass(held, DATES) for held in types):
+        return "datetime"
+    # pandas keeps decimals, and booleans with gaps, as objects. Integers there are identifiers.
+    measured = (float, np.floating, Decimal, bool, np.bool_, *DURATIONS)
+    numeric = all(issubclass(held, (Real, *measured)) for held in types)
+    if numeric and any(issubclass(held, measured) for held in types):
+        return "numeric"
+    return "categorical"
+
+
+def holds(vector: Vector, *, dates: bool) -> bool:
+    """Whether the first value that is not missing is a date, or else a duration or time of day."""
+    if isinstance(vector, np.ndarray):
+        return vector.dtype.kind == ("M" if dates else "m")
+    cells = vector.values if isinstance(vector, Factor) else vector
+    first = next((cell for cell in cells if not is_missing(cell)), None)
+    return isinstance(first, DATES if dates else DURATIONS)
+
+
+def without_markers(numbers: np.ndarray, markers: tuple[float, ...]) -> np.ndarray:
+    """Numbers with NaN in the place of those that mean "missing"."""
+    if not markers:
+        return numbers
+    return np.where(np.isin(numbers, markers), np.float32("nan"), numbers)
+
+
+def to_factor(vector: Vector) -> Factor:
+    """The distinct values, of which some may still stand for missing, and each row's."""
+    if isinstance(vector, Factor):
+        return vector
+    if isinstance(vector, list):
+        try:
+            positions = {cell: code for code, cell in enumerate(dict.fromkeys(vector))}
+        except TypeError:
+            return to_factor([to_level(cell) for cell in vector])
+        codes = np.fromiter(map(positions.__getitem__, vector), np.intp, len(vector))
+        return Factor(codes, list(positions))
+    values, codes = np.unique(np.asarray(vector), return_inverse=True)
+    codes[np.ma.getmaskarray(vector)] = -1
+    cells = list(values) if values.dtype.kind in "mM" else values.tolist()
+    # The value under a mask is listed too, though no row may hold it.
+    return Factor(codes, cells, declared=np.ma.is_masked(vector))
+
+
+def find_levels(factor: Factor) -> tuple[Level, ...]:
+    """An ordered category's declared levels, or else the levels that occur, sorted."""
+    cells = factor.values if factor.ordered else factor.present()
+    levels = [level for level in dict.fromkeys(map(to_level, cells)) if level is not None]
+    if not factor.ordered:
+        levels.sort(key=lambda level: (isinstance(level, str), level))
+    return tuple(levels)

@@ -1,0 +1,232 @@
+"""One column of a file: its cells as numbers, dates or categories, and errors that name a line."""
+
+import re
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dendrum.schema.cells import Level, to_level, to_seconds
+from dendrum.schema.columns import count_ticks, marker_instants, to_numbers
+from dendrum.schema.levels import NO_LEVEL, UNSEEN, LevelFinder
+from dendrum.schema.parsing import find_doubt
+from dendrum.schema.sources import from_arrow
+from dendrum.schema.spelling import DATE_ORDERS, PLAIN, find_unit, tidy
+from dendrum.schema.text import TextColumn
+from dendrum.schema.vectors import Factor, Vector, to_factor
+from dendrum.tables.options import flag, kind_flag, quote
+from dendrum.tables.sources import Block, OpenFile
+
+# A refusal offers --missing or --skip-lines only for this many strays, since each must be named.
+_MOST_MARKERS = 5
+# Any part of such a date could be its year.
+SHORT_DATE = re.compile(r"(\d\d)[-/.]\d\d[-/.](\d\d)\b")
+_SERIAL_DATE = re.compile(r"[1-6]\d{4}([.,]\d+)?")
+
+
+class FileColumn(TextColumn):
+    """A column as the file has it: text, or whatever type Parquet stored.
+
+    ``lines`` has each row's place in the file, which ``noun`` calls a line or a row.
+    """
+
+    def __init__(self, name: str, array: pa.Array, lines: np.ndarray, noun: str) -> None:
+        super().__init__(array, PLAIN, known=False)
+        self.name, self.lines, self.noun = name, lines, noun
+        stored = array.type
+        self.stores_durations = pa.types.is_duration(stored)
+        self.stores_numbers = self.stores_durations or any(
+            test(stored)
+            for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+        )
+        self.stores_dates = pa.types.is_timestamp(stored) or pa.types.is_date(stored)
+
+    @cached_property
+    def text(self) -> pa.Array:
+        """Every cell untouched, and empty where it has nothing."""
+        if not self.stores_durations:
+            try:
+                return self.array.cast(pa.string()).fill_null("")
+            except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
+                pass  # Arrow has no text for lists, records and bytes.
+        return pa.array(map(_as_text, self.array.to_pylist()), pa.string())
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether no cell holds anything."""
+        return len(self.distinct) == 1 and not self.distinct[0].as_py()
+
+    @property
+    def is_boolean(self) -> bool:
+        """Whether the cells say true and false, in any letter case."""
+        return bool(self.sample) and {cell.lower() for cell in self.sample} <= {"true", "false"}
+
+    @cached_property
+    def sample(self) -> list[str]:
+        """Some distinct cells of text. Stored numbers and dates have no spelling to judge."""
+        return [] if self.stores_numbers or self.stores_dates else super().sample
+
+    @cached_property
+    def markers(self) -> set[str]:
+        """The cells that would mean "missing" among numbers."""
+        return set() if self.stores_numbers else set(self.distinct.filter(self._blank).to_pylist())
+
+    @cached_property
+    def numbers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's number or NaN, and a mask of the stray rows, which hold something else."""
+        if not self.stores_numbers:
+            return super().numbers
+        if pa.types.is_decimal(self.array.type):
+            # Arrow's direct cast may be off in the last bit, and Python's decimals are slow.
+            stored: Vector = np.asarray(self.array.cast(pa.string()).cast(pa.float64()))
+        else:
+            stored = self._stored()
+        numbers = to_numbers(stored, self.spelling).values.astype(np.float64)
+        stray = np.isinf(numbers)
+        return np.where(stray, np.nan, numbers), stray
+
+    @cached_property
+    def dates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's date or NaT, and a mask of the stray rows, which hold something else."""
+        if self.stores_dates:
+            dates, stray = np.asarray(self.array), np.zeros(len(self.array), bool)
+            dates = dates if dates.dtype == "M8[ns]" else dates.astype("M8[us]")
+        else:
+            dates, stray = super().dates
+        if markers := marker_instants(self.spelling):
+            dates = np.where(np.isin(to_seconds(dates), markers), np.datetime64("NaT"), dates)
+        return dates, stray
+
+    def read(self, kind: str, *, may_retype: bool = False) -> np.ndarray:
+        """Return every row's number or date, or say which cell isn't one and what to do."""
+        values, stray = self.numbers if kind == "numeric" else self.dates
+        if not stray.any():
+            return values
+        strays = self.text.filter(stray).unique().to_pylist()
+        self._refuse_doubts(strays, kind, may_retype)
+        if self.spelling.drop_strays:
+            return values
+        row, count = int(stray.argmax()), int(stray.sum())
+        those = "it" if count == 1 else "them"
+        remedies = [f"{kind_flag(self.name, kind)} to treat {those} as missing"]
+        if may_retype and pd.isna(values).all():
+            # Training refuses a column that has nothing but strays.
+            remedies = [f"{kind_flag(self.name, 'text')} to leave the column out"]
+        elif kind == "numeric" and (unit := self.new_unit()):
+            remedies = [f"{kind_flag(self.name, kind)} to read {those} without the {quote(unit)}"]
+        if len(strays) <= _MOST_MARKERS:
+            remedies.insert(0, f"{flag('missing', self.cell(row))} if it always means missing")
+        if count <= _MOST_MARKERS and self.noun == "line":
+            lines = ",".join(map(str, self.lines[stray]))
+            subject = "that line is" if count == 1 else "those lines are"
+            remedies.append(f"{flag('skip_lines', lines)} if {subject} not data")
+        more = f" It is the first of {count:,} such cells." if count > 1 else ""
+        problem = f"which is not a {'number' if kind == 'numeric' else 'date'}.{more}"
+        if kind != "numeric" and _SERIAL_DATE.fullmatch(self.cell(row)):
+            problem += " A spreadsheet saves a date so unless its cell is formatted as one."
+        raise self._refusal(row, problem, remedies, may_retype)
+
+    def with_decimal(self, mark: str) -> "FileColumn":
+        """The same cells, to be read with this decimal mark."""
+        other = FileColumn(self.name, self.array, self.lines, self.noun)
+        other.spelling = self.spelling._replace(decimal=mark)
+        return other
+
+    def new_unit(self) -> str:
+        """The unit that new data has beside its numbers, in a column that had none in training."""
+        had_unit = self.spelling.unit or self.spelling.time in ("hours", "seconds")
+        return find_unit(self.sample) if self.known and not had_unit else ""
+
+    def strays(self, kind: str) -> np.ndarray:
+        """A mask of the rows that hold something other than a number, or other than a date."""
+        return (self.numbers if kind == "numeric" else self.dates)[1]
+
+    def cell(self, row: int) -> str:
+        """Return the text of one row."""
+        return tidy(self.text[row].as_py())
+
+    def show(self, row: int) -> str:
+        """Quote a cell and say where it is."""
+        return f"{quote(self.cell(row))} on {self.noun} {self.lines[row]}"
+
+    def categories(self, missing: Collection[str], levels: Sequence[Level] = ()) -> pd.Categorical:
+        """Return the cells as categories, spelt as the known ``levels`` that they stand for.
+
+        The ``missing`` words are gaps, and a cell that stands for no level is a new category.
+        """
+        finder = LevelFinder(levels, {*missing, *self.spelling.missing})
+        if levels and not self._holds_text:
+            factor = to_factor(self._stored())
+        else:
+            codes = self._encoded.indices.to_numpy()
+            if self.array.null_count:
+                codes = np.where(np.asarray(self.array.is_null()), -1, codes)
+            factor = Factor(codes, self._encoded.dictionary.to_pylist())
+
+        def as_level(cell: object) -> Level | None:
+            code = finder.find(cell)
+            if code == UNSEEN:
+                return tidy(cell) if isinstance(cell, str) else to_level(cell)
+            return None if code == NO_LEVEL else levels[code]
+
+        found = np.array([*map(as_level, factor.present()), None], dtype=object)
+        codes, categories = pd.factorize(found, sort=True)
+        return pd.Categorical.from_codes(codes[factor.codes], pd.Index(categories.tolist()))
+
+    @property
+    def _holds_text(self) -> bool:
+        """Whether the cells are text, or are of a type whose only reading is their text."""
+        is_value = pa.types.is_boolean(self.array.type) or pa.types.is_time(self.array.type)
+        if pa.types.is_dictionary(self.array.type) or pa.types.is_binary(self.array.type):
+            return False
+        return not (self.stores_numbers or self.stores_dates or is_value)
+
+    def _stored(self) -> Vector:
+        """The values of a type that Parquet stored, as a data frame would hand them to a model."""
+        vector = from_arrow(self.array)
+        if self.stores_durations and self.spelling.time == "ticks":
+            return count_ticks(vector, f"column {self.name!r}")
+        return vector
+
+    def _refuse_doubts(self, strays: list[str], kind: str, may_retype: bool) -> None:
+        """Refuse a cell that another decimal mark or order of dates would read. It is no stray."""
+        dates = kind != "numeric"
+        if self.spelling.time == "hours" and not (self.known or dates):
+            return  # Among times, a number is a stray with either mark.
+        for cell in strays[:1000]:
+            if doubt := find_doubt(self.spelling.without_unit(cell), dates=dates):
+                is_settled = self.spelling.date_order if dates else self.spelling.decimal
+                if is_settled and self.spelling.drop_strays:
+                    return
+                orders = DATE_ORDERS if SHORT_DATE.match(cell) else DATE_ORDERS[:2]
+                name, choices = ("date_order", orders) if dates else ("decimal", ".,")
+                remedies = [" or ".join(flag(name, choice) for choice in choices)]
+                if is_settled:
+                    remedies.append(f"{kind_flag(self.name, kind)} to treat such cells as missing")
+                row = self.text.index(cell).as_py()
+                raise self._refusal(row, f"whose {doubt} is in doubt.", remedies, may_retype)
+
+    def _refusal(self, row: int, problem: str, remedies: list[str], may_retype: bool) -> ValueError:
+        if may_retype:
+            remedies.append(f"{kind_flag(self.name, 'categorical')} if the column holds categories")
+        return ValueError(
+            f"Column {quote(self.name)} has {self.show(row)}, {problem} "
+            f"Mend the file, or pass {', or '.join(remedies)}."
+        )
+
+
+def file_columns(source: OpenFile, block: Block) -> list[FileColumn]:
+    """Wrap each column of a block."""
+    noun = "row" if source.separator is None else "line"
+    pairs = zip(source.names, block.arrays, strict=True)
+    return [FileColumn(name, array, block.lines, noun) for name, array in pairs]
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, timedelta):
+        return str(pd.Timedelta(value))
+    return "" if value is None else str(value)

@@ -1,0 +1,191 @@
+"""Notices about a column that was read in one way, and that a user might have meant in another."""
+
+import re
+from collections.abc import Hashable, Iterator
+from datetime import date
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from dendrum.schema.levels import level_key
+from dendrum.schema.naming import name_words
+from dendrum.schema.spelling import USUAL_LAST_YEAR, find_affix, find_decimal, is_amount
+from dendrum.schema.times import is_short_clock
+from dendrum.tables.columns import SHORT_DATE, FileColumn
+from dendrum.tables.kinds import starts_with_number, zero_padded
+from dendrum.tables.options import Options, flag, kind_flag, quote
+
+_DATE_NAME = re.compile(r"\b(date|day|time|timestamp|when|at)\b")
+_GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}([.,])\d{3}(?![\d.,])")
+
+
+def reading_doubts(column: FileColumn, kind: str, options: Options) -> Iterator[str]:
+    """Say which cells were lost, and which rules were guessed, in reading numbers or dates."""
+    name, spelling = f"Column {quote(column.name)}", column.spelling
+    if (stray := column.strays(kind)).any():
+        yield describe_strays(column.name, kind, int(stray.sum()), column.show(int(stray.argmax())))
+    if kind == "datetime":
+        if options.date_order is None:
+            yield from _year_first_doubts(column)
+        if options.last_year is None and not column.stores_dates:
+            yield from _century_doubts(column)
+    elif spelling.time == "hours":
+        if not any(map(is_short_clock, column.sample)):
+            yield f"{name} is read as hours, so that 1:30:00 or 1h 30m is 1.5."
+        elif spelling.clock == "m:ss":
+            other = "" if options.clock else f" If that is wrong, pass {flag('clock', 'h:mm')}."
+            yield f"{name} is read as hours, with 30:00 as 30 minutes, or 0.5.{other}"
+        else:
+            other = f" For minutes and seconds, pass {flag('clock', 'm:ss')}." * (not options.clock)
+            yield f"{name} is read as hours, so that 1:30 is 1.5.{other}"
+    elif spelling.unit == "s" and spelling.clock:
+        yield f"{name} is read as seconds, so that 1:30.5 is 90.5."
+    elif spelling.unit:
+        bare = [
+            cell
+            for cell in column.sample
+            if is_amount(cell) and spelling.without_unit(cell) == cell
+        ]
+        doubt = f" Some cells lack it, such as {quote(bare[0])}." if bare else ""
+        yield f"{name} is read as numbers, without the {quote(spelling.unit)}.{doubt}"
+
+
+def describe_strays(name: str, kind: str, count: int, first: str) -> str:
+    """The notice for cells that count as missing because they are no numbers, or no dates."""
+    noun = "number" if kind == "numeric" else "date"
+    if count == 1:
+        return f"Column {quote(name)} has 1 cell that is not a {noun}, and so is missing: {first}."
+    return (
+        f"Column {quote(name)} has {count:,} cells that are not {noun}s, and so are missing. "
+        f"The first is {first}."
+    )
+
+
+def kind_doubts(column: FileColumn, values: pd.Series, kind: str) -> Iterator[str]:
+    """Say where a column whose kind was guessed might be of another kind."""
+    name = f"Column {quote(column.name)}"
+    if kind == "numeric" and not (column.spelling.unit or column.spelling.time):
+        if code := zero_padded(column):
+            as_categories = kind_flag(column.name, "categorical")
+            yield f"{name} is read as numbers. If {code} is a code, pass {as_categories}."
+        elif digits := _long_code(column):
+            as_categories = kind_flag(column.name, "categorical")
+            yield f"{name} is rounded to 16 digits. If {digits} is a code, pass {as_categories}."
+        elif _may_be_serial_dates(column.name, values):
+            yield f"{name} is read as numbers, though they may be a spreadsheet's dates."
+    if kind != "categorical" or pa.types.is_dictionary(column.array.type):
+        return
+    if column.spelling.time or 2 * sum(map(is_amount, column.sample)) >= len(column.sample) > 0:
+        yield from _numbers_among_words(column, "read as categories")
+    seen: dict[Hashable, str] = {}
+    for level in map(str, values.cat.categories[:1000]):
+        if (twin := seen.setdefault(level_key(level), level)) != level:
+            yield f"{name} has both {quote(twin)} and {quote(level)}, as separate categories."
+            break
+
+
+def ignoring_doubts(column: FileColumn) -> Iterator[str]:
+    """Point out an ignored column of text that might be one of measurements."""
+    affix = find_affix(column.sample)
+    # Letters right before a number, as in P1001, are how identifiers are made.
+    if affix and not (affix[-1].isalpha() and column.sample[0].startswith(affix)):
+        yield (
+            f"Column {quote(column.name)} is ignored. {kind_flag(column.name, 'numeric')} reads it "
+            f"as numbers, without the {quote(affix.strip())}."
+        )
+    elif 2 * sum(map(starts_with_number, column.sample)) >= len(column.sample) > 0:
+        yield from _numbers_among_words(column, "ignored")
+
+
+def decimal_doubts(columns: list[FileColumn], separator: str | None) -> Iterator[str]:
+    """Point out numbers such as 1.200 in a file that nowhere shows its decimal mark."""
+    if separator is None or any(find_decimal(column.sample) for column in columns):
+        return
+    for column in columns:
+        grouped = [match for match in map(_GROUPED.search, column.sample) if match]
+        mark = column.spelling.decimal or "."
+        # Between commas, three decimals are common. They look like thousands only beside whole
+        # numbers, and with a zero at the end that a fraction would not need.
+        is_odd = len(grouped) < len(column.sample) and any(m[0][-1] == "0" for m in grouped)
+        if grouped and grouped[0][1] == mark and (separator != "," or is_odd):
+            cell, other = grouped[0][0], "," if mark == "." else "."
+            yield (
+                f"Column {quote(column.name)} has {cell}, which is read as a fraction. Pass "
+                f"{flag('decimal', other)} if it means {cell.replace(mark, '')}."
+            )
+            return
+
+
+def suspect_marker(frame: pd.DataFrame) -> Iterator[str]:
+    """Point out a number such as -999 or 9999 that lies far from the rest of its columns."""
+    suspects: dict[int, list[str]] = {}
+    for name, column in frame.items():
+        if column.dtype.kind in "if" and (marker := _find_marker(column)):
+            suspects.setdefault(marker, []).append(str(name))
+    for marker, names in suspects.items():
+        more = f" and {len(names) - 1} more" if len(names) > 1 else ""
+        yield (
+            f"{marker} lies far {'below' if marker < 0 else 'above'} the other values of column "
+            f"{quote(names[0])}{more}. If it means missing, pass {flag('missing', str(marker))}."
+        )
+
+
+def _find_marker(column: pd.Series) -> int | None:
+    low, high = column.min(), column.max()
+    is_low = low <= -99 and low % 1 == 0 and column[column > low].min() > low / 2
+    is_high = re.fullmatch(r"9{2,15}(\.0)?", str(high)) and column[column < high].max() < high / 5
+    marker = low if is_low else high if is_high else None
+    return int(marker) if marker and (column == marker).sum() > 1 else None
+
+
+def _numbers_among_words(column: FileColumn, fate: str) -> Iterator[str]:
+    numbers, stray = column.numbers
+    if not stray.any():
+        return
+    kind = "times" if column.spelling.time else "plain numbers"
+    remedy = f" {kind_flag(column.name, 'numeric')} reads it as numbers, with those cells missing."
+    yield (
+        f"Column {quote(column.name)} is {fate}, because {stray.sum():,} of its cells are not "
+        f"{kind}, such as {column.show(int(stray.argmax()))}."
+        + ("" if np.isnan(numbers).all() else remedy)
+    )
+
+
+def _year_first_doubts(column: FileColumn) -> Iterator[str]:
+    """Point out dates such as 19-01-31, whose first part varies less than days do."""
+    matches = list(filter(None, map(SHORT_DATE.match, column.sample)))
+    if column.spelling.date_order != "dmy" or len(matches) < max(len(column.sample), 2):
+        return
+    firsts, lasts = ([int(match[part]) for match in matches] for part in (1, 2))
+    if 1 <= min(lasts) <= max(lasts) <= 31 and np.ptp(firsts) < np.ptp(lasts):
+        yield (
+            f"Column {quote(column.name)} has {matches[0][0]}, which is read with the day first. "
+            f"If the year is first, pass {flag('date_order', 'ymd')}."
+        )
+
+
+def _century_doubts(column: FileColumn) -> Iterator[str]:
+    last_year = column.spelling.last_year
+    years = last_year - (last_year - column.short_years) % 100
+    if len(years) and (years.min() <= USUAL_LAST_YEAR - 100 or years.max() > date.today().year):
+        yield (
+            f"Column {quote(column.name)} has years of two digits, which are read as "
+            f"{years.min()} to {years.max()}. If that is wrong, name the latest possible year, "
+            f"as in {flag('last_year', date.today().year)}."
+        )
+
+
+def _long_code(column: FileColumn) -> str | None:
+    """A whole number that the column has, and that a float can't tell from another of its cells."""
+    long = sorted({cell for cell in column.sample if len(cell) > 15 and cell.isdecimal()})
+    return next((one for one, other in pairwise(long) if float(one) == float(other)), None)
+
+
+def _may_be_serial_dates(name: str, values: pd.Series) -> bool:
+    """Whether numbers could count days from 1900, as spreadsheets do."""
+    if _DATE_NAME.search(name_words(name)):
+        return bool(20_000 < values.min() <= values.max() < 70_000)
+    # With no hint from the name, only the years 2000 to 2036, which few amounts stay within.
+    return bool(36_526 <= values.min() <= values.max() < 50_000) and values.nunique() >= 10

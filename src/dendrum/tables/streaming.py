@@ -1,0 +1,207 @@
+"""Reading new data in batches, as a model's training file was read."""
+
+import difflib
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain, product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dendrum.schema.attributes import restore_spelling, spelling_of_format_1
+from dendrum.schema.columns import Column
+from dendrum.schema.spelling import NO_LABEL, Spelling
+from dendrum.tables.columns import FileColumn, file_columns
+from dendrum.tables.doubts import describe_strays
+from dendrum.tables.layout import Expected
+from dendrum.tables.options import Options, find_column, flag, fold_name, quote, quote_some
+from dendrum.tables.rows import Notify
+from dendrum.tables.sources import open_file
+from dendrum.tables.spellings import spell_new_data
+
+
+class _Strays(NamedTuple):
+    """The cells of a column that were no numbers or dates so far, and the first of them."""
+
+    kind: str
+    n_cells: int
+    first: str
+
+
+@dataclass
+class Batch:
+    """Some rows of new data: the model's features, and any of the file's columns on request.
+
+    ``features`` has the model's columns in the model's order. The methods take a name in any
+    letter case, or a position in the file.
+    """
+
+    features: pd.DataFrame
+    lines: np.ndarray
+    _columns: list[FileColumn]
+    _strays: dict[str, _Strays]
+
+    @property
+    def names(self) -> list[str]:
+        """The file's columns. Without a header, they are named as in the training file."""
+        return [cells.name for cells in self._columns]
+
+    def text(self, key: str | int) -> pd.Series:
+        """Return a column untouched, such as an ID to carry through."""
+        cells = self._find(key)
+        return cells.text.to_pandas().rename(cells.name)
+
+    def numbers(self, key: str | int) -> np.ndarray:
+        """Return a column as numbers, with NaN for gaps."""
+        return _read_values(self._find(key), "numeric", self._strays)
+
+    def labels(self, key: str | int, classes: Sequence[Any]) -> pd.Series:
+        """Return a column spelt as the ``classes``. Other labels stay text, and gaps are NaN."""
+        cells = self._find(key)
+        labels = cells.categories(NO_LABEL, np.asarray(classes, dtype=object).tolist())
+        return pd.Series(labels, name=cells.name)
+
+    def _find(self, key: str | int) -> FileColumn:
+        return self._columns[find_column(self.names, key)]
+
+
+def read_batches(
+    path: str | os.PathLike[str],
+    features: Sequence[Column],
+    habits: Mapping[str, Any] | None = None,
+    options: Options | None = None,
+    notify: Notify = warnings.warn,
+) -> Iterator[Batch]:
+    """Yield a file's rows in order. A file with a header and no rows gives one empty batch.
+
+    ``features`` are the columns of the model's schema, with the rules for reading their cells.
+    ``habits`` come from `read_training`, and describe the layout of the training file.
+    """
+    habits, options = habits or {}, options or Options()
+    wanted = [feature.name or f"x{index}" for index, feature in enumerate(features)]
+    had_header = habits.get("header", features[0].name is not None)
+    markers = tuple(
+        dict.fromkeys(cell for feature in features for cell in feature.spelling.missing)
+    )
+    strays: dict[str, _Strays] = {}
+    with open_file(path, options, notify, Expected(wanted, had_header, markers)) as source:
+        # The first block settles all that is open, so that later ones can't be read otherwise.
+        first = next(source.blocks)
+        if not (source.header and (had_header or set(wanted) <= set(source.names))):
+            if source.header:
+                notify("The model's columns have no names, so they are matched by position.")
+            names = _name_by_position(file_columns(source, first), wanted, habits)
+            source = source._replace(names=names)
+        source = source._replace(names=_respell(source.names, wanted))
+        settled = file_columns(source, first)
+        by_name = dict(zip(wanted, features, strict=True))
+        learnt = _learnt_spellings(source.names, by_name, markers, habits, options)
+        spell_new_data(settled, learnt, source.separator, options, habits)
+        for key, kind in options.kinds.items():
+            cells = settled[find_column(source.names, key)]
+            if kind == "numeric" and (unit := cells.new_unit()):
+                cells.spelling = cells.spelling._replace(unit=unit)
+                notify(f"Column {quote(cells.name)} is read as numbers, without the {quote(unit)}.")
+        spellings = [cells.spelling for cells in settled]
+        for block in chain([first], source.blocks):
+            columns = {cells.name: cells for cells in file_columns(source, block)}
+            for cells, spelling in zip(columns.values(), spellings, strict=True):
+                cells.spelling, cells.known = spelling, True
+            typed = {name: _read_feature(columns[name], by_name[name], strays) for name in wanted}
+            yield Batch(
+                pd.DataFrame(typed, copy=False), block.lines, list(columns.values()), strays
+            )
+    for name, found in strays.items():
+        notify(describe_strays(name, *found))
+
+
+def _learnt_spellings(
+    names: list[str],
+    features: Mapping[str, Column],
+    markers: tuple[str, ...],
+    habits: Mapping[str, Any],
+    options: Options,
+) -> list[Spelling]:
+    """The rules from training for each of a file's columns, whether it is a feature or not."""
+    spellings = []
+    for name in names:
+        if name in features:
+            spellings.append(features[name].spelling)
+        elif "units" in habits:
+            spellings.append(spelling_of_format_1(habits, name))
+        elif fold_name(name) == fold_name(habits.get("target") or ""):
+            spellings.append(restore_spelling(habits.get("target_spelling", {})))
+        else:
+            spellings.append(Spelling(missing=markers))
+    for key, kind in options.kinds.items():
+        position = find_column(names, key)
+        if names[position] in features and features[names[position]].kind != kind:
+            raise ValueError(
+                f"Column {quote(names[position])} is {features[names[position]].kind} in the "
+                f"model, so it can't be read as {kind}."
+            )
+        spellings[position] = spellings[position]._replace(drop_strays=True)
+    return spellings
+
+
+def _name_by_position(
+    columns: list[FileColumn], wanted: list[str], habits: Mapping[str, Any]
+) -> list[str]:
+    """Name columns as in the training file, with or without its target, or as the features."""
+    trained = habits.get("columns", wanted)
+    layouts = [trained, [name for name in trained if name != habits.get("target")], wanted]
+    used = [index for index, cells in enumerate(columns) if not cells.is_empty] or [0]
+    # Empty columns at the edges are features with gaps if the count fits, and otherwise margins.
+    for start, stop in product((0, used[0]), range(len(columns), used[-1], -1)):
+        for layout in layouts:
+            if len(layout) == stop - start:
+                names = [f"Unnamed: {index}" for index in range(len(columns))]
+                return [*names[:start], *layout, *names[stop:]]
+    counts = " or ".join(map(str, sorted({len(layout) for layout in layouts})))
+    raise ValueError(
+        f"The file has {len(columns)} columns and no names to match, but the model needs {counts}. "
+        f"Give it the training file's columns, or a header and {flag('header', True)}."
+    )
+
+
+def _respell(names: list[str], wanted: list[str]) -> list[str]:
+    """Give the file's columns the model's spelling of their names."""
+    spare: dict[str, list[int]] = {}
+    taken, present, names = set(wanted), set(names), list(names)
+    for index, name in enumerate(names):
+        if name not in taken:
+            spare.setdefault(fold_name(name), []).append(index)
+    absent = []
+    for name in (name for name in wanted if name not in present):
+        if len(places := spare.pop(fold_name(name), [])) == 1:
+            names[places[0]] = name
+        else:
+            absent.append(name)
+    if absent:
+        others = [name for name in names if name not in taken]
+        nearest = difflib.get_close_matches(absent[0], others, n=1)
+        hint = f" Is {quote(nearest[0])} meant to be {quote(absent[0])}?" if nearest else ""
+        if len(absent) == len(wanted) and not nearest:
+            hint = f" If it has no header, pass {flag('header', False)}."
+        raise ValueError(
+            f"The file lacks columns that the model needs: {quote_some(absent, 5)}.{hint}"
+        )
+    return names
+
+
+def _read_feature(cells: FileColumn, feature: Column, strays: dict[str, _Strays]) -> Any:
+    if feature.kind == "categorical":
+        return cells.categories(NO_LABEL, feature.levels)
+    return _read_values(cells, feature.kind, strays)
+
+
+def _read_values(cells: FileColumn, kind: str, strays: dict[str, _Strays]) -> np.ndarray:
+    """Read numbers or dates, and add the cells that were lost to the count in ``strays``."""
+    values, stray = cells.read(kind), cells.strays(kind)
+    if stray.any():
+        found = strays.get(cells.name) or _Strays(kind, 0, cells.show(int(stray.argmax())))
+        strays[cells.name] = found._replace(n_cells=found.n_cells + int(stray.sum()))
+    return values

@@ -1,1 +1,0 @@
-"""Trees, forests and bagging as scikit-learn estimators, and the steps that fit them."""

@@ -1,1 +1,0 @@
-"""What a fit leaves behind: the fitted record, and its parts."""

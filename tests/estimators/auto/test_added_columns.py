@@ -1,0 +1,68 @@
+"""The terms, the ridge, the components and the blend, against independent answers."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.decomposition import PCA
+from sklearn.linear_model import Ridge
+from sklearn.preprocessing import scale
+
+from dendrum.estimators.auto import added
+from dendrum.estimators.auto.blending import fit_weights
+from dendrum.estimators.auto.terms import LEVEL, MISSING, RAMP, Terms
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(200, 4)) @ RANDOM.normal(size=(4, 4))
+Y = (X[:, :1] - X[:, 1:2] + RANDOM.normal(size=(200, 1))) / 10
+FOLDS = (np.arange(200) % added.N_FOLDS).astype(np.int32)
+
+
+def learn(targets=Y):
+    return added.learn_added_columns(X, np.zeros(4, int), targets, np.ones(200), FOLDS)
+
+
+def test_terms_by_hand():
+    terms = Terms(
+        features=np.array([0, 0, 1, 0]),
+        kinds=np.array([RAMP, RAMP, LEVEL, MISSING]),
+        lows=np.array([0, 10, 2, 0.0]),
+        widths=np.array([10, 40, 1, 1.0]),
+        centers=np.array([0.5, 0.25, 0.5, 0]),
+    )
+    found = terms.evaluate(np.array([[20, 2], [-5, 3], [np.nan, np.nan]]))
+    assert found.tolist() == [[0.5, 0, 0.5, 0], [-0.5, -0.25, -0.5, 0], [0, 0, -0.5, 1]]
+
+
+def test_the_sums_are_exact():
+    columns = learn()
+    terms, found = columns.terms.evaluate(X[:3]), columns.values(X[:3])
+    for row, column in np.ndindex(found.shape):
+        pairs = zip(terms[row], columns.coefficients[:, column], strict=True)
+        assert Fraction(found[row, column]) == sum(Fraction(a) * Fraction(b) for a, b in pairs)
+    assert_array_equal(columns.parts(X[:3]).sum(axis=1), found)
+
+
+@pytest.mark.parametrize("width", [10, 300])
+def test_each_folds_ridge_is_scikit_learns_on_the_other_rows(width, monkeypatch):
+    monkeypatch.setattr(added, "_PENALTIES", np.array([3.0, 3.0]))
+    design = np.random.default_rng(1).normal(size=(200, width))
+    fits = added._fit_ridges(design, Y, FOLDS)
+    for fold in (0, 3, added.N_FOLDS):
+        rows = fold != FOLDS
+        expected = Ridge(3.0, fit_intercept=False).fit(design[rows], Y[rows, 0]).coef_
+        assert_allclose(fits[fold, :, 0], expected, atol=1e-10)
+
+
+def test_the_components_are_scikit_learns():
+    found, expected = learn().values(X)[:, -4:], PCA().fit_transform(scale(X))
+    assert_allclose(np.abs(np.corrcoef(found.T, expected.T)[:4, 4:]), np.eye(4), atol=1e-3)
+
+
+def test_the_blend_finds_the_true_weights_and_none_below_zero():
+    parts = [X[:, [column]] for column in range(3)]
+    priors, weights = np.full(3, 1 / 3), np.ones(200)
+    found = fit_weights(parts, 0.7 * parts[0] + 0.3 * parts[1], weights, priors)
+    assert_allclose(found, [0.7, 0.3, 0], atol=0.1)
+    assert fit_weights(parts[:1], -parts[0], weights, priors[:1]).tolist() == [0]

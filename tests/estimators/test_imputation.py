@@ -1,0 +1,134 @@
+"""Gaps are filled well, and nothing else about a table changes."""
+
+from datetime import date, time
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
+
+from dendrum import DataWarning, ForestImputer
+from dendrum.estimators.imputation.record import Donors
+
+SIDE = np.arange(60) % 2
+DAYS = pd.Series(pd.to_datetime(["2020-01-01", "2021-06-15"])[SIDE])
+# Every column follows from the side, so each gap has one right answer.
+TYPED = pd.DataFrame(
+    {
+        "float": np.float32([0.5, 4])[SIDE],
+        "integer": pd.array(3 + SIDE, "Int8"),
+        "flag": pd.array(SIDE == 1, "boolean"),
+        "text": np.array(["no", "yes"])[SIDE],
+        "category": pd.Categorical.from_codes(SIDE, [20, 10, 5], ordered=True),
+        "day": DAYS.dt.as_unit("s"),
+        "zoned": DAYS.dt.tz_localize("Europe/Oslo").dt.as_unit("ns"),
+        "span": pd.to_timedelta(SIDE + 1, "h"),
+        "date": np.array([date(2020, 1, 1), date(2020, 3, 3)])[SIDE],
+        "clock": np.array([time(8, 30), time(17)])[SIDE],
+        "money": np.array([Decimal("1.50"), Decimal("2.25")])[SIDE],
+        "object": np.array([False, True], object)[SIDE],
+    }
+)
+GAPS = np.arange(60)[:, None] // 2 == np.arange(TYPED.shape[1])
+
+
+def make(n_estimators=10, **parameters):
+    return ForestImputer({"n_estimators": n_estimators}, **{"random_state": 0} | parameters)
+
+
+def make_numbers(n_rows=500, seed=0):
+    random = np.random.default_rng(seed)
+    whole = random.normal(size=(n_rows, 1)) * [1, 1, 1, 0] + random.normal(size=(n_rows, 4)) / 3
+    return whole, np.where(random.random(whole.shape) < 0.25, np.nan, whole)
+
+
+@pytest.mark.parametrize("backend", [None, "pyarrow"])
+def test_pandas_keeps_its_types_and_index(backend):
+    whole = TYPED.assign(month=DAYS.dt.to_period("M")).set_axis(np.arange(60)[::-1] // 3)
+    whole = whole.convert_dtypes(dtype_backend=backend) if backend else whole
+    table = whole.mask(np.c_[GAPS, np.arange(60) > 57])
+    before = table.copy()
+    assert_frame_equal(make(30, donors=1).fit_transform(table), whole)
+    assert_frame_equal(table, before)
+
+
+def test_arrow_and_polars_keep_their_types():
+    whole, table = (pa.Table.from_pandas(one) for one in (TYPED, TYPED.mask(GAPS)))
+    assert make(30, donors=1).fit_transform(table).equals(whole)
+    kinds = pl.col("text").cast(pl.Enum(["yes", "no"])), pl.col("text").cast(pl.Categorical)
+    whole, table = (
+        pl.from_arrow(one.drop("category")).with_columns(enum=kinds[0], category=kinds[1])
+        for one in (whole, table)
+    )
+    filled = make(30, donors=1).fit_transform(table)
+    assert filled.schema == whole.schema
+    assert filled.equals(whole)
+
+
+def test_new_rows_with_other_columns_new_levels_and_empty_columns():
+    imputer = make().fit(TYPED[["float", "text", "day", "category"]])
+    new = pd.DataFrame({"id": [np.nan, 1], "text": ["new", None], "float": [0.5, 4], "day": np.nan})
+    new["category"] = pd.Categorical([20, None])
+    with pytest.warns(DataWarning, match="unseen"):
+        filled = imputer.transform(new)
+    expected = new.assign(text=["new", "yes"], category=[20, 10])
+    assert_frame_equal(
+        filled.drop(columns="day").astype(str), expected.drop(columns="day").astype(str)
+    )
+    assert filled["day"].dtype.kind == "M"
+    assert (filled["day"] == filled["day"].dt.normalize()).all()
+    filled = imputer.set_output(transform="pandas").transform(new[1:])
+    assert filled.iloc[0, :2].to_dict() == {"float": 4, "text": "yes"}
+
+
+def test_the_error_is_low_and_honestly_estimated():
+    whole, table = make_numbers()
+    imputer = make(30).fit(table)
+    assert imputer.n_iter_ < 10
+    for truth, rows in ((whole, table), make_numbers(2000, seed=1)):
+        filled, gaps = imputer.transform(rows), np.isnan(rows)
+        assert_array_equal(filled[~gaps], rows[~gaps])
+        errors = ((filled - truth) ** 2).sum(0) / gaps.sum(0) / truth.var(0)
+        assert errors[:3].max() < 0.4
+    assert imputer.oob_error_[:3].mean() == pytest.approx(errors[:3].mean(), rel=0.25)
+    assert imputer.oob_error_[3] > 0.95
+
+
+def test_a_row_is_filled_alike_in_any_batch_and_on_any_threads():
+    _, table = make_numbers(100)
+    filled = make().fit_transform(table)
+    assert_array_equal(make(n_jobs=2).fit(table).transform(table[5:9]), filled[5:9])
+
+
+def test_donors_give_real_values_with_their_spread():
+    _, table = make_numbers()
+    gaps = np.isnan(table[:, 3])
+    first, second = (make(donors=5, random_state=s).fit_transform(table)[gaps, 3] for s in (0, 1))
+    assert np.isin(first, table[~gaps, 3]).all()
+    assert first.std() == pytest.approx(1 / 3, rel=0.3)
+    assert (first != second).mean() > 0.9
+
+
+def test_donors_are_the_nearest():
+    donors = Donors(np.array([0, 1, 2, 7, 7, 7, 9.0]), np.arange(7.0))
+    for prediction, k, expected in [(2.2, 2, {1, 2}), (-5, 1, {0}), (9, 2, {3, 4, 5, 6})]:
+        drawn = donors.draw(np.full(99, prediction), k, np.random.default_rng(0))
+        assert set(drawn) == expected
+
+
+def test_one_column_and_skipped_columns():
+    assert make().fit_transform([[2.0], [np.nan], [2.0]]).ravel().tolist() == [2, 2, 2]
+    imputer = make(skip_complete=True).fit([[1, 1], [2, 5], [9, np.nan]])
+    assert imputer.transform([[np.nan, 5]]).tolist() == [[2, 5]]
+    assert np.isnan(imputer.oob_error_[0])
+
+
+def test_refusals():
+    with pytest.raises(ValueError, match="no known value in 'empty'"):
+        make().fit(TYPED.assign(empty=np.nan))
+    with pytest.raises(ValueError, match="forest_params"):
+        ForestImputer({"criterion": "gini"}).fit(TYPED)

@@ -1,0 +1,121 @@
+"""Isolation forests against hand-worked paths and scikit-learn's."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse, stats
+from sklearn import ensemble
+
+from dendrum import DataWarning, IsolationForest
+from dendrum.estimators.isolation.record import average_path
+
+X = np.random.default_rng(0).normal(size=(600, 4))
+
+
+def make(**parameters):
+    return IsolationForest(**{"n_estimators": 40, "random_state": 0} | parameters)
+
+
+def test_cuts_are_uniform_in_the_values_and_skip_constants():
+    forest = make(n_estimators=200).fit([[0, 7], [1, 7], [2, 7], [100, 7]])
+    roots = [tree.tree_.threshold[0] for tree in forest.estimators_]
+    assert stats.kstest(roots, stats.uniform(0, 100).cdf).pvalue > 1e-3
+
+
+@pytest.mark.parametrize(("shift", "gross"), [(0, 1e9), (1.7e9, 0)])
+def test_cuts_stay_uniform_beside_a_gross_value_and_in_long_numbers(shift, gross):
+    column = np.r_[gross, np.random.default_rng(0).exponential(size=999) ** 2] + shift
+    forest = make(n_estimators=200, max_samples=16).fit(column[:, None])
+    samples = column[np.array(forest.estimators_samples_)]
+    roots = [tree.tree_.threshold[0] for tree in forest]
+    shares = (roots - samples.min(axis=1)) / np.ptp(samples, axis=1)
+    assert stats.kstest(shares, "uniform").pvalue > 1e-3
+
+
+@pytest.mark.parametrize("max_features", [1.0, 2])
+def test_a_score_follows_from_the_members_paths(max_features):
+    rows, forest = X[:100], make(n_estimators=5, max_features=max_features).fit(X[:100])
+    lengths = []
+    for tree, features in zip(forest.estimators_, forest.estimators_features_, strict=True):
+        leaves, nodes = tree.apply(rows[:, features]), tree.tree_
+        assert_array_equal(np.bincount(leaves)[leaves], nodes.n_node_samples[leaves])
+        assert ((nodes.n_node_samples == 1) | (nodes.compute_node_depths() == 8))[leaves].all()
+        lengths += [(nodes.compute_node_depths() - 1 + average_path(nodes.n_node_samples))[leaves]]
+    assert_allclose(forest.score_samples(rows), -(2 ** -(np.mean(lengths, 0) / 8.364671030072245)))
+
+
+def test_it_agrees_with_scikit_learn():
+    ours, theirs = (
+        kind(n_estimators=150, random_state=0).fit(X).score_samples(X)
+        for kind in (IsolationForest, ensemble.IsolationForest)
+    )
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.95
+    assert ours.mean() == pytest.approx(theirs.mean(), abs=0.01)
+
+
+def test_the_further_out_the_lower_the_score():
+    forest = make().fit(np.c_[X, np.ones(600)])
+    scores = forest.score_samples([[x, 0, 0, 0, 1] for x in (0, 4, 10, 1e308)])
+    assert (np.diff(scores) < 0).all()
+    assert forest.score_samples([[0, 0, 0, 0, 2]]) < scores[0]
+    assert forest.predict([[np.nan, 0, 0, 0, 1]]) == 1
+
+
+def test_a_gross_error_in_a_long_and_wide_table_comes_first():
+    table = np.random.default_rng(0).normal(size=(3000, 50))
+    table[7, 3] = 100
+    assert make().fit(table).score_samples(table).argmin() == 7
+
+
+def test_rare_and_unseen_levels_stand_out():
+    table = pd.DataFrame({"x": X[:, 0], "kind": ["a", "z"] * 298 + ["m"] * 4})
+    forest = make().fit(table)
+    with pytest.warns(DataWarning, match="unseen"):
+        common, rare, new = forest.score_samples(pd.DataFrame({"x": 0, "kind": ["a", "m", "new"]}))
+    assert new < rare < -0.5 < common
+
+
+def test_explanations_add_up_and_name_the_column():
+    forest, rows = make().fit(X), np.diag([3, -3, 50, -50.0])
+    savings, usual = forest.explain(rows), average_path(256)
+    assert savings.argmax(axis=1).tolist() == [0, 1, 2, 3]
+    assert_allclose(-(2 ** ((savings.sum(axis=1) - usual) / usual)), forest.score_samples(rows))
+
+
+def test_contamination_weights_and_samples():
+    assert np.count_nonzero(make(contamination=0.1).fit_predict(X) == -1) == 60
+    forest = make(max_samples=0.1).fit(X, sample_weight=np.arange(600) % 3)
+    counts = np.bincount(np.concatenate(forest.estimators_samples_) % 3)
+    assert (forest.max_samples_, counts[0]) == (40, 0)
+    assert counts[2] > 1.5 * counts[1]
+    # Here the trees draw from a pool of the rows.
+    forest = make(max_samples=8, n_estimators=130).fit(X)
+    for tree, rows in list(zip(forest, forest.estimators_samples_, strict=True))[::43]:
+        leaves = tree.apply(X[rows])
+        assert_array_equal(np.bincount(leaves)[leaves], tree.tree_.n_node_samples[leaves])
+
+
+@pytest.mark.parametrize("max_features", [1.0, 0.5])
+def test_threads_warm_starts_and_sparse_rows_change_nothing(max_features):
+    rows = X + np.array([9, 0, 0, 0])
+    forest, new = make(max_features=max_features), np.where(X > 0, 3 * rows, 0)
+    scores = forest.fit(rows).score_samples(new)
+    assert_allclose(forest.score_samples(sparse.csc_array(new)), scores)
+    forest = make(max_features=max_features, n_estimators=7, n_jobs=2, warm_start=True).fit(rows)
+    assert_array_equal(forest.set_params(n_estimators=40).fit(rows).score_samples(new), scores)
+    with pytest.raises(ValueError, match="as many rows"):
+        forest.set_params(n_estimators=50).fit(rows[:100])
+
+
+@pytest.mark.parametrize("rows", [[[1.0, np.nan]], [[1.0, np.nan]] * 9])
+def test_equal_rows_are_no_outliers(rows):
+    assert make().fit_predict(rows).tolist() == [1] * len(rows)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"contamination": 0.6}, {"max_samples": 1.5}, {"max_features": 5}, {"bootstrap": 1}]
+)
+def test_wrong_parameters(wrong):
+    with pytest.raises(ValueError, match=next(iter(wrong))):
+        make(**wrong).fit(X)

@@ -1,0 +1,141 @@
+import re
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import confusion_matrix
+
+from dendrum.evaluation.cautions import find_cautions
+from dendrum.evaluation.outcome import Outcome
+from dendrum.evaluation.report import columns, errors, growth
+from dendrum.evaluation.report.charts import number_axis
+from dendrum.evaluation.report.page import render_report
+from dendrum.inspection import oob_curve
+from tests.reference.studies import study_of
+
+MARKUP = "<script>alert(1)</script> {{ 7*7 }} \"'><img src=x> 名前"
+
+
+class Page(HTMLParser):
+    def __init__(self, study):
+        super().__init__()
+        self.tags, self.text = set(), ""
+        self.source = render_report(study, find_cautions(study))
+        self.feed(self.source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags |= {tag, *(name for name, _ in attributes)}
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def frame(random):
+    frame = pd.DataFrame(random.uniform(size=(600, 2)), columns=["signal", "noise"])
+    frame["kind"] = random.choice(["low", "high", None], 600)
+    frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 300, 600), "D")
+    lift = frame.kind.eq("high") + frame.day.dt.month / 6
+    return frame.assign(y=4 * frame.signal + lift + random.normal(0, 0.3, 600))
+
+
+@pytest.mark.parametrize(
+    ("model", "n_classes", "section"),
+    [
+        ("forest", 2, "calibration chart"),
+        ("extra-trees", 30, "Of 30 classes"),
+        ("perceptron", 2, "learning curve"),
+        ("adaline", 3, "no calibration"),
+        ("forest", 0, "Held the truth"),
+        ("tree", 0, "residuals"),
+    ],
+)
+def test_every_kind_of_page_is_whole_offline_and_only_text(frame, model, n_classes, section):
+    if n_classes:
+        frame["y"] = pd.qcut(frame.y, n_classes, [f"c{c} {MARKUP}" for c in range(n_classes)])
+    frame["kind"] = frame.kind.replace("high", MARKUP)
+    study = study_of(frame.rename(columns={"signal": MARKUP, "y": f"y {MARKUP}"}), model)
+    page = Page(study)
+    assert section in page.text
+    assert f"relies most on “{MARKUP}”" in page.text
+    assert (
+        f"{study.outcome.score:.1%}" if n_classes else f"{study.outcome.score:.3f}"
+    ) in page.text
+    assert page.tags.isdisjoint({"script", "img", "link", "src"})
+    assert not re.search(r"https?:|url\(|\bnan\b|\binf\b", page.source)
+    assert page.source == Page(study).source
+
+
+@pytest.mark.parametrize("model", ["forest", "tree", "adaline"])
+@pytest.mark.parametrize("x", [[1, 2], [5] * 12, [None, 1, None, 1]])
+def test_the_least_tables_get_a_page(model, x):
+    frame = pd.DataFrame({"x": x, "y": ["a", "b"] * (len(x) // 2)})
+    assert "Little data" in Page(study_of(frame, model)).text
+
+
+def test_the_verdict_follows_the_evidence(frame, random):
+    assert "The model predicts very well." in Page(study_of(frame)).text
+    assert "no better than" in Page(study_of(frame.assign(y=random.normal(size=600)))).text
+    assert "too good to be true" in Page(study_of(frame.assign(noise=frame.y * 1.2))).text
+
+
+@pytest.mark.parametrize("model", ["forest", "tree"])
+def test_importance_and_effects_find_what_was_planted(frame, random, model):
+    study = study_of(frame, model)
+    found = columns.importance(study, random)
+    assert [column.name for column in found.columns][::3] == ["signal", "noise"]
+    assert found.columns[-1].share < 0.01
+    kind = next(column for column in found.columns if column.name == "kind")
+    levels = dict(columns.effects(study, [kind], random)[0].levels)
+    assert levels["high"] - levels["low"] == pytest.approx(1, abs=0.25)
+    assert levels["(missing)"] == pytest.approx(levels["low"], abs=0.2)
+
+
+def test_sampling_is_admitted(frame, monkeypatch):
+    monkeypatch.setattr(columns, "_SHUFFLED_ROWS", 200)
+    monkeypatch.setattr(columns, "_MOST_CANDIDATES", 2)
+    text = Page(study_of(frame.assign(y=frame.y > 3), "adaline")).text
+    assert "sample of 200 rows" in text
+    assert "only the 2 that" in text
+    assert "relies most on “signal”" in text
+
+
+def test_the_curve_is_out_of_bag_and_the_intervals_hold(frame, random):
+    study = study_of(frame)
+    curve, coverages = growth.oob_growth(study, random)
+    expected = oob_curve(study.model, study.dataset.X, study.dataset.y)
+    assert [curve.halfway, curve.final] == pytest.approx(expected[[49, 99]])
+    assert [c.achieved for c in coverages] == pytest.approx([0.5, 0.8, 0.9, 0.95], abs=0.08)
+
+
+def test_the_matrix_counts_held_out_answers_and_a_planted_slip_stands_out(frame):
+    frame["y"] = pd.qcut(frame.y, 3, list("abc"))
+    row = frame.signal.where(frame.kind == "high").idxmax()
+    frame.loc[row, "y"] = "a"
+    study = study_of(frame)
+    said = study.model.classes_[study.model.oob_decision_function_.argmax(axis=1)]
+    assert errors.confusion(study).counts == confusion_matrix(frame.y, said).tolist()
+    assert (row + 2, "a", "c") in [miss[:3] for miss in errors.worst_misses(study, [])[:3]]
+
+
+def test_calibration_sees_overconfidence_in_a_rare_class(random):
+    chances = np.r_[np.zeros(19_000), random.random(1000)]
+    draws, values = random.random(20_000), np.c_[1 - chances, chances]
+    sound, cocky = (
+        errors.calibration(Outcome("probabilities", values, (draws < true) * 1, np.ones(20_000)))
+        for true in (chances, chances / 2)
+    )
+    assert sound.gap < 0.03 < 0.08 < cocky.gap
+
+
+@pytest.mark.parametrize("values", [[0, 0], [3, 3], [-1e-9, 4e-9], [1e12, 1e12 + 7], [1990, 2024]])
+def test_an_axis_holds_its_values_and_tells_its_ticks_apart(values):
+    axis = number_axis("", values)
+    assert all(0 <= place <= 100 for place in axis.place(values))
+    assert 2 <= len(set(axis.labels.values())) == len(axis.labels) <= 6
