@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from typing import TypeVar
 
 from joblib import cpu_count
@@ -47,7 +48,8 @@ def ordered_map(
     running: deque[Future[Result]] = deque()
     try:
         for item in items:
-            running.append(pool.submit(function, item))
+            # The caller's context says who receives notices.
+            running.append(pool.submit(copy_context().run, function, item))
             if len(running) > 2 * n_threads:
                 yield _result(running.popleft())
         while running:

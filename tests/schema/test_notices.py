@@ -1,7 +1,13 @@
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
 import pandas as pd
 import pytest
 
 from dendrum import BaggingClassifier, OOBSearch, RandomForestClassifier
+from dendrum._threads import ordered_map
+from dendrum.cli.wording import word
+from dendrum.schema.notices import InputError, Option, collecting, warn
 
 X, Y = pd.DataFrame({"kind": list("abab") * 5}), [0, 1] * 10
 
@@ -27,3 +33,20 @@ def test_so_does_one_from_a_prediction(method):
     with pytest.warns(UserWarning, match="unseen") as caught:
         getattr(forest, method)(X.assign(kind="c"))
     assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_each_door_words_a_remedy_for_itself():
+    remedy = ("Pass ", Option("skip_lines", "2 3"), " or ", Option("kinds", {"a": "text"}), ".")
+    error = pickle.loads(pickle.dumps(InputError("ragged", "Line 2 is short.", remedy)))
+    assert str(error) == "Line 2 is short. Pass skip_lines='2 3' or kinds={'a': 'text'}."
+    assert word(error) == "Line 2 is short. Pass --skip-lines '2 3' or --drop a."
+
+
+def test_each_thread_collects_its_own_notices_and_those_of_its_workers():
+    def collect(name):
+        with collecting() as notices:
+            list(ordered_map(lambda _: warn(name), range(20), 2))
+        return [notice.problem for notice in notices]
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(collect, "abc")) == [[name] * 20 for name in "abc"]

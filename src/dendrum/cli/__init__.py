@@ -49,6 +49,7 @@ def _import_for_good(name: str) -> ModuleType:
 
 def _explain(error: Exception) -> str:
     from dendrum._parameters import ParameterError
+    from dendrum.cli.wording import word
 
     if isinstance(error, ParameterError):
         name, expected, value = error.args
@@ -59,5 +60,5 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "Out of memory. Fewer --trees or a larger --min-samples-leaf need less."
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return str(error)
+        return word(error)
     return f"Unexpected {type(error).__name__}: {error}. Set DENDRUM_TRACEBACK=1 to see where."

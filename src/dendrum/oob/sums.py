@@ -127,5 +127,6 @@ class OutOfBag:
             warn(
                 f"Some inputs do not have OOB scores: {missed} of {len(self.counts)} rows were "
                 "drawn by every member. They are NaN and left out of the score. Use more "
-                "estimators or a smaller max_samples."
+                "estimators or a smaller max_samples.",
+                kind="rows_never_out_of_bag",
             )
