@@ -1,0 +1,72 @@
+"""Model files and pickles that the second release wrote. Never write them again.
+
+format_2/cases.py has what each model was fitted to, and answers.json what it then said.
+"""
+
+import gzip
+import io
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import dendrum
+from dendrum.cli import main
+from tests.storage.format_2.cases import ask_by_row, ask_fit, ask_predictions
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+FOLDER = Path(__file__).parent / "format_2"
+EXPECTED = json.loads((FOLDER / "answers.json").read_text())
+FILES = [kind for kind in EXPECTED if (FOLDER / f"{kind}.dendrum").exists()]
+COMMANDS = {
+    "command_classes": ["--coverage", "0.6"],
+    "command_amounts": ["--coverage", "0.6", "--interval", "spread"],
+    "command_linear": [],
+    "command_survival": ["--times", "1"],
+}
+
+
+def unpickle(name):
+    return pickle.loads(gzip.decompress((FOLDER / f"{name}.pkl.gz").read_bytes()))
+
+
+def assert_answers(found, expected):
+    for name, values in expected.items():
+        if np.asarray(values).dtype.kind == "f":
+            # NumPy's sums and logarithms may round in another way on another machine.
+            np.testing.assert_allclose(found[name], values, rtol=1e-12, atol=1e-14, err_msg=name)
+        else:
+            assert found[name] == values, name
+
+
+def assert_as_released(model, kind):
+    assert_answers(ask_predictions(model, kind), EXPECTED[kind]["predictions"])
+    assert_answers(ask_fit(model, kind), EXPECTED[kind]["fit"])
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_a_file_opens_whole_and_survives_the_present_format(kind, reload):
+    model = dendrum.load(FOLDER / f"{kind}.dendrum")
+    assert_as_released(model, kind)
+    assert_as_released(reload(model), kind)
+
+
+@pytest.mark.parametrize("kind", EXPECTED)
+def test_a_pickle_opens_whole_and_survives_the_present_format(kind):
+    released = unpickle(kind)
+    for model in (released, pickle.loads(pickle.dumps(released))):
+        assert_as_released(model, kind)
+        assert_answers(ask_by_row(model), EXPECTED[kind]["by_row"])
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_model_of_the_command_line_gives_the_same_answers(name, capsys):
+    files = [str(FOLDER / f"{name}.dendrum"), str(FOLDER / "command.csv")]
+    assert main(["predict", *files, *COMMANDS[name]]) == 0
+    found = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    expected = pd.read_csv(FOLDER / f"{name}.csv")
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
