@@ -4,7 +4,7 @@ from functools import cache
 import pytest
 
 from dendrum import RandomForestClassifier, RandomForestRegressor
-from dendrum.fitting import steps
+from dendrum.fitting import forest
 from tests.dask.clusters import make_frame, start_cluster
 
 _running = ExitStack()
@@ -48,7 +48,7 @@ def after_first_batch(monkeypatch):
         def progress_bar(*_):
             yield lambda _: pending and pending.pop()()
 
-        monkeypatch.setattr(steps, "progress_bar", progress_bar)
+        monkeypatch.setattr(forest, "progress_bar", progress_bar)
         return pending
 
     return arrange

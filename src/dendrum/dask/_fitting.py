@@ -25,15 +25,10 @@ from dendrum.dask._partitions import open_table
 from dendrum.dask._pasting import Summary, bytes_per_row, fit_on_samples
 from dendrum.engine.grow.training import grow_forest
 from dendrum.estimators.trees.forest import BaseForest
+from dendrum.estimators.trees.specs import read_forest_data, spec_of
 from dendrum.fitting.data import Data
-from dendrum.fitting.steps import (
-    Job,
-    check_size,
-    finish_forest,
-    grow_trees,
-    prepare_forest,
-    read_forest_data,
-)
+from dendrum.fitting.forest import finish_forest, grow_trees, prepare_forest
+from dendrum.fitting.jobs import Job
 from dendrum.model.trees.forest import Forest
 
 _MOST_SENDINGS = 4
@@ -46,7 +41,7 @@ def fit(forest: Any, arguments: tuple[Any, ...], client: Any, memory_budget: Any
             "Only Dendrum's random forests, extra trees and quantile forests can be fitted on a "
             f"cluster, not {type(forest).__name__}."
         )
-    check_size(forest)
+    spec = spec_of(forest)
     budget = _read_budget(memory_budget)
     with connect(client) as client:
         workers = find_workers(client)
@@ -59,7 +54,7 @@ def fit(forest: Any, arguments: tuple[Any, ...], client: Any, memory_budget: Any
             return _fit_whole(forest, read_forest_data(forest, *local), client)
         table = open_table(forest, arguments, client)
         budget = budget or min(worker.budget for worker in workers.values())
-        row_bytes = bytes_per_row(forest, table)
+        row_bytes = bytes_per_row(spec, table)
         # The client ranks a whole table, so it has to fit here too.
         if table.n_rows * row_bytes <= min(budget, MEMORY_LIMIT / 2):
             return _fit_whole(forest, table.gather(), client)
@@ -77,10 +72,11 @@ def _read_budget(budget: Any) -> int | None:
 
 
 def _fit_whole(forest: BaseForest, data: Data, client: Client) -> Summary:
-    job = prepare_forest(forest, data)
+    spec = spec_of(forest)
+    job = prepare_forest(spec, data)
     with closing(_Growers(client, job)) as growers:
-        trees, oob = grow_trees(forest, job, partial(collect_trees, growers.batches))
-    install(forest, finish_forest(forest, job, trees, oob))
+        trees, oob = grow_trees(spec, job, partial(collect_trees, growers.batches))
+    install(forest, finish_forest(spec, job, trees, oob))
     return Summary(data, oob, len(data.targets), len(data.targets))
 
 

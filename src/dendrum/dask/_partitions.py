@@ -15,14 +15,12 @@ from dask import delayed, is_dask_collection
 from dask.delayed import Delayed
 from distributed import Client, Future
 from scipy import sparse
-from sklearn.base import clone
 
 from dendrum.dask._cluster import results_in_order
 from dendrum.estimators.trees.forest import BaseForest
+from dendrum.estimators.trees.specs import spec_of, table_spec_of
 from dendrum.fitting.data import Data, read_data
-from dendrum.fitting.steps import (
-    previous_fit,
-)
+from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import Classes
 from dendrum.schema.limits import MAX_LEVELS, check_limit
 from dendrum.schema.schema import Column, Schema
@@ -47,9 +45,9 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads partitions for an unfitted ``model``, once the schema and classes are ``known``."""
+    """Reads partitions as the ``spec`` says, once the schema and classes are ``known``."""
 
-    model: BaseForest
+    spec: TableSpec
     known: Any = None
 
     def read(self, number: int, partition: Sequence[Any]) -> Rows:
@@ -87,7 +85,7 @@ class Reader:
     def _read(self, number: int, partition: Sequence[Any]) -> Data:
         X, y, weights, groups = partition
         with _naming_partition(number):
-            data = read_data(self.model, X, y, None, groups, self.known, is_whole=False)
+            data = read_data(self.spec, X, y, None, groups, self.known, is_whole=False)
             n_rows = len(data.targets)
             # Only the whole table needs some weight.
             if np.shape(weights) == (n_rows,) and not np.asarray(weights).any():
@@ -131,10 +129,10 @@ class _Survey(NamedTuple):
 
 def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -> PartitionedTable:
     """Check every partition, and learn the schema and classes that one table of them would have."""
-    previous = previous_fit(forest)
+    previous = spec_of(forest).previous
     known = (previous.schema, previous.classes) if previous else None
     partitions = dict(enumerate(_line_up(arguments, client)))
-    table = PartitionedTable(client, Reader(clone(forest), known), partitions)
+    table = PartitionedTable(client, Reader(table_spec_of(forest), known), partitions)
     whole, occupied = None, {}
     with closing(results_in_order(table.scan(Reader.survey))) as surveys:
         for number, survey in enumerate(surveys):

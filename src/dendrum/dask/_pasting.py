@@ -25,7 +25,6 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 from distributed import Future
-from sklearn.base import clone
 
 from dendrum._arrays import Bools, Longs
 from dendrum._fitted import install
@@ -36,20 +35,13 @@ from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import Sampling
 from dendrum.estimators.trees.forest import BaseForest
-from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
+from dendrum.estimators.trees.specs import spec_of
 from dendrum.fitting.data import Data
 from dendrum.fitting.draws import draw_seed
-from dendrum.fitting.parameters import search_of
-from dendrum.fitting.steps import (
-    Job,
-    count_kept,
-    finish_forest,
-    grow_trees,
-    needs_out_of_bag,
-    prepare_forest,
-    previous_fit,
-)
-from dendrum.model.draw import digest_training
+from dendrum.fitting.forest import finish_forest, grow_trees, prepare_forest
+from dendrum.fitting.jobs import Job
+from dendrum.fitting.spec import ForestSpec
+from dendrum.model.draw import DrawRule, digest_training
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.cells import to_level
@@ -80,43 +72,44 @@ class Summary(NamedTuple):
     sample_rows: int
 
 
-def bytes_per_row(forest: BaseForest, table: PartitionedTable) -> int:
+def bytes_per_row(spec: ForestSpec, table: PartitionedTable) -> int:
     """About the most memory that a row costs the thread that learns from it."""
     encoded = -(-table.n_bytes // table.n_rows)
     n_cells = min(len(table.reader.known[0].columns), encoded)
     # Any search but a histogram's has wider codes, and keeps every distinct value.
-    ranked = n_cells * (2 if search_of(forest) == "histogram" else 20)
+    ranked = n_cells * (2 if spec.tree.search == "histogram" else 20)
     # The pieces of a sample are still there while they are joined.
     return 2 * encoded + ranked + _SCRATCH_BYTES
 
 
 def fit_on_samples(forest: BaseForest, table: PartitionedTable, sample_rows: int) -> Summary:
     """Fit a forest whose trees each see at most ``sample_rows`` of the table."""
-    _refuse_impossible(forest, sample_rows)
+    spec = spec_of(forest)
+    _refuse_impossible(spec, sample_rows)
     sample_rows = min(sample_rows, table.n_kept, MAX_ROWS // 2)
-    previous = previous_fit(forest)
-    seed = previous.draw.seed if previous and previous.draw else draw_seed(forest.random_state)
-    pasting = _Pasting(forest, table, _Deal(seed, _SAMPLES, sample_rows / table.n_kept))
+    previous = spec.previous
+    seed = previous.draw.seed if previous and previous.draw else draw_seed(spec.random_state)
+    pasting = _Pasting(spec, table, _Deal(seed, _SAMPLES, sample_rows / table.n_kept))
     job = pasting.job
-    trees, oob = grow_trees(forest, job, partial(collect_trees, pasting.batches))
-    record = finish_forest(forest, job, trees, oob)
+    trees, oob = grow_trees(spec, job, partial(collect_trees, pasting.batches))
+    record = finish_forest(spec, job, trees, oob)
     # Predictions for rows that the user can't identify would only mislead.
     install(forest, replace(record, oob=record.oob and record.oob._replace(predictions=None)))
     return Summary(job.data, oob, table.n_rows, sample_rows)
 
 
-def _refuse_impossible(forest: BaseForest, sample_rows: int) -> None:
+def _refuse_impossible(spec: ForestSpec, sample_rows: int) -> None:
     if sample_rows < _FEWEST_ROWS:
         raise ValueError(
             f"The memory budget holds only {sample_rows} rows of X, too few to learn from. "
             "Raise memory_budget, or give the workers more memory."
         )
-    if isinstance(forest, QuantileForestRegressor):
+    if spec.keeps_leaf_rows:
         raise ValueError(
             "A quantile forest keeps all its training rows, but X is past the memory budget. "
             "Fit it on a part of X, or use RandomForestRegressor and its predict_interval."
         )
-    if count_kept(forest) and needs_out_of_bag(forest):
+    if spec.n_kept and spec.needs_out_of_bag:
         raise ValueError(
             "With warm_start and X past the memory budget, there is no telling which rows the "
             "earlier trees have seen, so oob_score and n_estimators='auto' can't be used."
@@ -164,18 +157,21 @@ def _group_keys(groups: Any) -> Longs:
     return np.frombuffer(b"".join(one.digest() for one in hashes), "<i8")[codes]
 
 
-def _prepare(reader: Reader, deal: _Deal, pieces: Sequence[_Piece]) -> tuple[Job, Longs]:
+def _prepare(
+    spec: ForestSpec, reader: Reader, deal: _Deal, pieces: Sequence[_Piece]
+) -> tuple[Job, Longs]:
     """Rank a sample, as the model would a table of its own, and list the keys of its rows."""
     data = reader.join([piece.rows for piece in pieces])
-    model = clone(reader.model).set_params(random_state=deal.seed, warm_start=False, n_jobs=1)
-    model.max_samples = _draws_from_sample(model, data, deal.share)
-    return prepare_forest(model, data), np.concatenate([piece.keys for piece in pieces])
+    rule = spec.draw._replace(max_samples=_draws_from_sample(spec.draw, data, deal.share))
+    return prepare_forest(replace(spec, draw=rule), data), np.concatenate(
+        [piece.keys for piece in pieces]
+    )
 
 
-def _draws_from_sample(model: BaseForest, sample: Data, share: float) -> Any:
+def _draws_from_sample(rule: DrawRule, sample: Data, share: float) -> Any:
     """``max_samples`` speaks of the whole table, but a tree can't have more than its sample."""
-    wanted, most = model.max_samples, _MOST_PASTED
-    if model.bootstrap:
+    wanted, most = rule.max_samples, _MOST_PASTED
+    if rule.replace:
         wanted = 1.0 if wanted is None else wanted
         # A sample may have rows of every group, so more draws would leave few groups out of bag.
         most = _MOST_BOOTSTRAPPED if sample.groups is None else 1.0
@@ -201,8 +197,10 @@ class _Sample:
         return grow_forest(self.training, self.settings, trees, n_threads=1), drawn
 
 
-def _rank_sample(pieces: Sequence[_Piece], reader: Reader, deal: _Deal, watched: Longs) -> _Sample:
-    job, keys = _prepare(reader, deal, pieces)
+def _rank_sample(
+    pieces: Sequence[_Piece], spec: ForestSpec, reader: Reader, deal: _Deal, watched: Longs
+) -> _Sample:
+    job, keys = _prepare(spec, reader, deal, pieces)
     order = np.argsort(keys)
     nearest = order[np.searchsorted(keys, watched, sorter=order) % len(keys)]
     return _Sample(job.training, job.params, np.where(keys[nearest] == watched, nearest, -1))
@@ -211,18 +209,19 @@ def _rank_sample(pieces: Sequence[_Piece], reader: Reader, deal: _Deal, watched:
 class _Pasting:
     """Grows trees round by round. Its ``job`` has the watched rows, and it is their draw."""
 
-    def __init__(self, forest: BaseForest, table: PartitionedTable, deal: _Deal) -> None:
+    def __init__(self, spec: ForestSpec, table: PartitionedTable, deal: _Deal) -> None:
         self._table, self._deal = table, deal
-        self._scoring = needs_out_of_bag(forest)
+        self._spec = replace(spec, random_state=deal.seed, n_jobs=1, previous=None)
+        self._scoring = spec.needs_out_of_bag
         self._drawn: dict[int, Bools] = {}
-        n_trees = 100 if forest.n_estimators == "auto" else forest.n_estimators - count_kept(forest)
+        n_trees = 100 if spec.sizes_itself else int(spec.n_estimators) - spec.n_kept
         n_threads = sum(worker.n_threads for worker in find_workers(table.client).values())
         n_samples = np.clip(1 / deal.share, _FEWEST_SAMPLES, max(_USUAL_MOST_SAMPLES, n_threads))
         self._trees_per_sample = max(1, math.ceil(n_trees / math.ceil(n_samples)))
 
         watch = _Deal(deal.seed, _WATCHED, min(deal.share, MOST_WATCHED_ROWS / table.n_kept))
         pieces, self._digests = zip(*results_in_order(table.scan(watch, range(1))), strict=True)
-        job, keys = _prepare(table.reader, deal, pieces)
+        job, keys = _prepare(self._spec, table.reader, deal, pieces)
         self._watched = keys if self._scoring else keys[:0]
         self.job = job._replace(draw=replace(job.draw, sampling=cast(Sampling, self), digest=None))
 
@@ -248,7 +247,13 @@ class _Pasting:
         dealt = self._table.scan(deal, samples)
         # As a task of its own, the recipe travels once for all the samples.
         recipe = client.submit(
-            partial, _rank_sample, reader=reader, deal=deal, watched=self._watched, pure=False
+            partial,
+            _rank_sample,
+            spec=self._spec,
+            reader=reader,
+            deal=deal,
+            watched=self._watched,
+            pure=False,
         )
         for place, sample in enumerate(samples):
             # Left to itself, Dask might bring several samples to one worker.

@@ -12,13 +12,19 @@ from dendrum.simd import lanes
 
 Stream = NDArray[np.uint64]
 
-# What a stream is for.
+# What a stream is for. A fifth purpose would be the next member's first, and a wider spacing would
+# change the rows of saved models, so any other takes a seed of its own from `second_seed`.
 ROWS, LEVELS, SPLITS, PERMUTATIONS = range(4)
 
 # The random bits in each of `random_lanes`.
 LANE_BITS = 24
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
+
+
+def second_seed(seed: int) -> int:
+    """A seed whose streams have nothing in common with those of ``seed``."""
+    return seed ^ 0x5851F42D4C957F2D
 
 
 @inline

@@ -28,7 +28,14 @@ from numpy.typing import NDArray
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import kernel
 from dendrum._parameters import ParameterError, check_choice, is_fraction, is_integer
-from dendrum.engine.randomness import ROWS, Stream, random_below, random_fraction, start_stream
+from dendrum.engine.randomness import (
+    ROWS,
+    Stream,
+    random_below,
+    random_fraction,
+    second_seed,
+    start_stream,
+)
 
 SCHEMES = ("uniform", "stratified", "balanced")
 MOST_DRAWS = 2**31 - 1
@@ -60,6 +67,10 @@ class Sampling:
         The typical weight of step 2, as a multiple of the mean weight.
     balanced_labels
         Each row's classes, if each member weighs the classes of its own even draw equally.
+    shared_by
+        The consecutive members that share one draw, so that their spread shows its noise.
+    honest
+        Whether a member splits on a random half of its draw, and holds the other half back.
     """
 
     n_rows: int
@@ -72,6 +83,8 @@ class Sampling:
     weights: Floats | None = None
     thinning: float = 1.0
     balanced_labels: Ints | None = None
+    shared_by: int = 1
+    honest: bool = False
 
     @property
     def leaves_rows_out(self) -> bool:
@@ -83,7 +96,26 @@ class Sampling:
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
     def counts(self, seed: int, index: int) -> Ints:
-        """How often member ``index`` draws each row."""
+        """How often member ``index`` draws each row, to choose its splits."""
+        counts = self._drawn(seed, index // self.shared_by)
+        return counts * self._splitting_half(seed, index, counts) if self.honest else counts
+
+    def held_back(self, seed: int, index: int) -> Ints:
+        """How often an honest member draws each row to fill its leaves, and not to split."""
+        counts = self._drawn(seed, index // self.shared_by)
+        return counts * ~self._splitting_half(seed, index, counts)
+
+    def _splitting_half(self, seed: int, index: int, counts: Ints) -> Bools:
+        """The rows of a random half of the units that were drawn, rounded up."""
+        drawn = np.flatnonzero(counts if self.units is None else np.bincount(self.units, counts))
+        taken, stream = np.zeros(len(drawn), np.int32), np.empty(1, np.uint64)
+        size = np.array([len(drawn)], np.int64)
+        _draw(second_seed(seed), index, False, size, size - size // 2, stream, taken)
+        half = np.zeros(self.n_units + 1, bool)
+        half[drawn] = taken
+        return self._by_row(half)
+
+    def _drawn(self, seed: int, index: int) -> Ints:
         counts, stream = np.zeros(self.n_units + 1, np.int32), np.empty(1, np.uint64)
         if self.chances is not None:
             self._draw_by_chances(self.chances, np.random.default_rng([seed, index]), counts)
@@ -102,7 +134,7 @@ class Sampling:
 
     def left_out(self, seed: int, index: int) -> Bools:
         """Which rows are out of bag for member ``index``: it drew nothing of their unit."""
-        counts = self.counts(seed, index)
+        counts = self._drawn(seed, index // self.shared_by)
         if self.weights is None or self.units is None:
             return counts == 0
         return (np.bincount(self.units, counts) == 0)[self.units]

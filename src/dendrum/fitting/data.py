@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
 from dendrum._arrays import Floats, Ints
+from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import Classes
 from dendrum.schema.checks import check_alignment, check_classes, check_features, check_scales
 from dendrum.schema.float32 import find_precision
@@ -36,7 +37,7 @@ class Data(NamedTuple):
 
 
 def read_data(
-    model: Any,
+    spec: TableSpec,
     X: Any,
     y: Any,
     sample_weight: Any = None,
@@ -45,19 +46,21 @@ def read_data(
     *,
     is_whole: bool = True,
 ) -> Data:
-    """Read rows for a model, learning their schema and classes unless those are ``known``.
+    """Read training rows, learning their schema and classes unless those are ``known``.
 
     Likely mistakes get a warning, unless the rows are only one part of the table.
     """
+    if not isinstance(spec, TableSpec):
+        spec = TableSpec(is_classifier(spec), spec.categorical_features)
     if known is None:
-        schema, matrix = learn_schema(X, model.categorical_features)
+        schema, matrix = learn_schema(X, spec.categorical_features)
         schema = replace(schema, precision=find_precision(matrix))
     else:
         schema, matrix = known[0], known[0].encode(X)
     n_rows = matrix.shape[0]
     classes: Classes = []
     targets: NDArray[Any]
-    if is_classifier(model):
+    if spec.classify:
         classes, targets = encode_labels(y, n_rows)
         if known is not None:
             classes, targets = known[1], _recode(targets, classes, known[1])
@@ -67,7 +70,7 @@ def read_data(
     data = Data(schema, classes, matrix, targets, weights, encode_groups(groups, n_rows))
     findings = [*check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)]
     if known is None and is_whole:
-        typed = not isinstance(model.categorical_features, str)
+        typed = not isinstance(spec.categorical_features, str)
         has_groups = groups is not None
         findings += check_features(X, schema, matrix, typed_by_user=typed, has_groups=has_groups)
         findings += check_classes(classes, n_rows) if classes else check_scales(y, targets)

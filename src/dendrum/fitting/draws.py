@@ -1,16 +1,16 @@
-"""From the parameters that forests and bags share to the draw of their rows."""
+"""Planning which rows each member of a forest or a bag draws."""
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer, is_integer
-from dendrum.engine.sampling import Sampling
+from dendrum._parameters import ParameterError, check_choice, check_flag, is_integer
+from dendrum.fitting.spec import Seed, check_verbose
 from dendrum.model.draw import Digest, Draw, DrawRule, Labelled
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.scoring import check_scoring
+from dendrum.oob.sums import require_rows_left_out
 from dendrum.schema.notices import warn
 
 _FEW_ROWS = 5
@@ -28,57 +28,47 @@ def draw_seed(random_state: Any) -> int:
     raise ParameterError("random_state", expected, random_state)
 
 
-def read_draw_rule(ensemble: Any) -> DrawRule:
-    """Check the parameters that every ensemble has, and copy those that decide its draw."""
-    check_choice("voting", getattr(ensemble, "voting", "soft"), ("soft", "hard"))
-    check_flag("warm_start", ensemble.warm_start)
-    if not isinstance(ensemble.verbose, np.bool_):
-        check_integer("verbose", ensemble.verbose, 0)
-    rule = DrawRule(
-        check_flag("bootstrap", ensemble.bootstrap),
-        ensemble.max_samples,
-        getattr(ensemble, "sampling", "uniform"),
-        deepcopy(getattr(ensemble, "class_weight", None)),
-    )
-    takes_all_rows = not rule.replace and rule.max_samples is None and rule.scheme != "balanced"
-    if rule.balances_each_tree and takes_all_rows:
-        return rule._replace(class_weight="balanced")
-    return rule
+def read_draw_rule(bag: Any) -> DrawRule:
+    """Check a bag's parameters, and copy those that decide its draw."""
+    check_choice("voting", getattr(bag, "voting", "soft"), ("soft", "hard"))
+    check_verbose(bag.verbose)
+    replace = check_flag("bootstrap", bag.bootstrap)
+    return DrawRule(replace, bag.max_samples, getattr(bag, "sampling", "uniform"))
 
 
-def plan_draw(
-    ensemble: Any,
+def plan_draw(bag: Any, rule: DrawRule, data: Labelled, digest: Digest, previous: Any) -> Draw:
+    """The draw of a bag."""
+    check_scoring("oob_score", bag.oob_score, data.targets, data.classes)
+    draw = start_draw(rule, data, digest, bag.random_state, previous)
+    if bag.oob_score:
+        require_rows_left_out(draw.sampling, "oob_score")
+    return draw
+
+
+def start_draw(
     rule: DrawRule,
     data: Labelled,
     digest: Digest,
+    random_state: Seed,
     previous: Draw | None = None,
     trees: Forest | None = None,
 ) -> Draw:
     """The draw of a fit. A warm start passes its ``previous`` draw, and a forest's ``trees``."""
-    check_scoring("oob_score", ensemble.oob_score, data.targets, data.classes)
+    takes_all_rows = not rule.replace and rule.max_samples is None and rule.scheme != "balanced"
+    if rule.balances_each_tree and takes_all_rows:
+        rule = rule._replace(class_weight="balanced")
     past = previous.rule if previous and previous.digest == digest else None
     if past and past.replace == rule.replace:
         # A model that was saved with another way of weighting goes on with it.
         rule = rule._replace(weighting=past.weighting)
     sampling = rule.plan(data)
-    if ensemble.oob_score:
-        require_rows_left_out(sampling, "oob_score")
     if rule.scheme == "balanced" and sampling.draws[0] < _FEW_ROWS < sampling.sizes.max():
         warn(
             f"sampling='balanced' draws only {sampling.draws[0]} from each class, which is little "
             "to learn from. Raise max_samples, or use sampling='stratified' with class weights."
         )
     if previous is None:
-        return Draw(draw_seed(ensemble.random_state), sampling, rule, digest)
+        return Draw(draw_seed(random_state), sampling, rule, digest)
     earlier = previous.recover(data, trees) if previous.digest == digest else None
     same = earlier and earlier.sampling and earlier.sampling.draws_like(sampling)
     return Draw(previous.seed, sampling, rule, digest if same else None)
-
-
-def require_rows_left_out(sampling: Sampling | None, purpose: str) -> None:
-    """Refuse a draw that gives every member all the rows."""
-    if sampling is None or not sampling.leaves_rows_out:
-        raise ValueError(
-            "Out of bag estimation only available if bootstrap=True or max_samples leaves some "
-            f"rows out, so {purpose} has no rows to work with."
-        )

@@ -1,4 +1,4 @@
-"""From scikit-learn's parameters for growing a tree to the engine's `TreeParams`."""
+"""From a `TreeSpec` to the engine's `TreeParams`."""
 
 import math
 from collections.abc import Mapping
@@ -18,12 +18,13 @@ from dendrum._parameters import (
 from dendrum.engine.criteria.table import CRITERIA, criterion_names
 from dendrum.engine.params import TreeParams
 from dendrum.fitting.data import Data
+from dendrum.fitting.spec import TreeSpec
 from dendrum.schema.naming import listing
 from dendrum.schema.schema import Schema
 
 
-def resolve_params(model: Any, data: Data, weights: Floats | None = None) -> TreeParams:
-    """Check a model's parameters, and turn its shares of rows and features into counts.
+def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) -> TreeParams:
+    """Check a specification, and turn its shares of rows and features into counts.
 
     Rows whose ``weights`` are zero don't count.
     """
@@ -31,32 +32,23 @@ def resolve_params(model: Any, data: Data, weights: Floats | None = None) -> Tre
     schema, n_classes, n_rows = data.schema, data.n_classes, len(targets)
     criteria = criterion_names("classification" if any(n_classes) else "regression")
     params = TreeParams(
-        criterion=criteria[check_choice("criterion", model.criterion, criteria)],
-        search=search_of(model),
-        max_features=_count_features(model.max_features, len(schema.columns)),
-        max_depth=_limit("max_depth", model.max_depth, 1, n_rows),
-        min_rows_split=_count_rows("min_samples_split", model.min_samples_split, 2, n_rows),
-        min_rows_leaf=_count_rows("min_samples_leaf", model.min_samples_leaf, 1, n_rows),
+        criterion=criteria[check_choice("criterion", spec.criterion, criteria)],
+        search=spec.search,
+        max_features=_count_features(spec.max_features, len(schema.columns)),
+        max_depth=_limit("max_depth", spec.max_depth, 1, n_rows),
+        min_rows_split=_count_rows("min_samples_split", spec.min_samples_split, 2, n_rows),
+        min_rows_leaf=_count_rows("min_samples_leaf", spec.min_samples_leaf, 1, n_rows),
         min_weight_fraction_leaf=check_number(
-            "min_weight_fraction_leaf", model.min_weight_fraction_leaf, 0, 0.5
+            "min_weight_fraction_leaf", spec.min_weight_fraction_leaf, 0, 0.5
         ),
-        min_impurity_decrease=check_number("min_impurity_decrease", model.min_impurity_decrease, 0),
-        max_leaves=_limit("max_leaf_nodes", model.max_leaf_nodes, 2, n_rows),
-        ccp_alpha=check_number("ccp_alpha", model.ccp_alpha, 0),
-        monotonic=_directions(model.monotonic_cst, schema, n_classes),
+        min_impurity_decrease=check_number("min_impurity_decrease", spec.min_impurity_decrease, 0),
+        max_leaves=_limit("max_leaf_nodes", spec.max_leaf_nodes, 2, n_rows),
+        ccp_alpha=check_number("ccp_alpha", spec.ccp_alpha, 0),
+        monotonic=_directions(spec.monotonic_cst, schema, n_classes),
     )
     if check_targets := CRITERIA[params.criterion].check_targets:
         check_targets(targets)
     return params
-
-
-def search_of(model: Any) -> str:
-    """How a model finds its cuts. Extra trees have no ``split_search``, and cut at random."""
-    if not hasattr(model, "split_search"):
-        return "random"
-    search = check_choice("split_search", model.split_search, ("histogram", "exact"))
-    splitter = check_choice("splitter", getattr(model, "splitter", "best"), ("best", "random"))
-    return search if splitter == "best" else "random"
 
 
 def _limit(name: str, value: Any, minimum: int, n_rows: int) -> int | None:

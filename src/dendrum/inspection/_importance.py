@@ -19,6 +19,7 @@ from dendrum.estimators.auto.held_out import replay_auto
 from dendrum.estimators.bagging.base import Bag
 from dendrum.estimators.bagging.inputs import RawTable
 from dendrum.estimators.bagging.members import each_member, member_method, predict_member
+from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.survival.forest import RandomSurvivalForest, as_regression
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
@@ -28,7 +29,6 @@ from dendrum.inspection._models import fitted
 from dendrum.inspection._narrow import by_rows
 from dendrum.inspection._validation import first_columns
 from dendrum.model.trees.forest import Forest
-from dendrum.oob.replay import replay
 from dendrum.oob.sums import OutOfBag
 
 # The trees of a small table are unpacked together, as many as have this many rows in all.

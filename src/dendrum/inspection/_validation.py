@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
 from dendrum.estimators.bagging.base import Bag
+from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
 from dendrum.model.record import decision_of
-from dendrum.oob.replay import replay
 from dendrum.oob.scoring import score_predictions
 from dendrum.oob.sums import OutOfBag
 

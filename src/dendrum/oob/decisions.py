@@ -1,14 +1,14 @@
 """``calibrate`` and ``threshold``: learning a classifier's `Decision` from out-of-bag votes."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Ints
 from dendrum._parameters import ParameterError, check_flag, is_fraction, is_integer
-from dendrum.model.decision import Decision, Scaling
+from dendrum.model.decision import PLAIN, Decision, Scaling
 from dendrum.oob.blas import one_blas_thread
 from dendrum.oob.scoring import (
     Labels,
@@ -18,6 +18,7 @@ from dendrum.oob.scoring import (
     score_predictions,
     scoring_name,
 )
+from dendrum.oob.sums import OutOfBag
 from dendrum.schema.notices import warn
 
 # The ranges of the slope and of the offset, which are fitted as logarithms.
@@ -27,6 +28,28 @@ _SLOPES, _OFFSETS = (0.01, 100.0), (1e-4, 1.0)
 _PULL, _BIAS_PULL, _CENTRE = 0.5, 4.0, np.log([1.0, 0.01])
 # Thresholds are tried at this many quantiles of each class's probabilities.
 _STEPS = 40
+
+
+class DecisionSpec(NamedTuple):
+    """A classifier's parameters of these names."""
+
+    calibrate: bool = False
+    threshold: float | Scoring | None = None
+
+    @property
+    def is_learnt(self) -> bool:
+        """Whether a calibration or a threshold is to be learnt from held-out predictions."""
+        return bool(self.calibrate) or is_tuned(self.threshold)
+
+
+def decide(spec: DecisionSpec, oob: OutOfBag | None) -> Decision:
+    """The calibration and the threshold of a forest. Only a learnt one needs ``oob``."""
+    threshold: Any = spec.threshold
+    if not spec.is_learnt:
+        return PLAIN if threshold is None else Decision(threshold=float(threshold))
+    assert oob is not None
+    held_out = oob.means(), oob.targets[:, 0], oob.classes[0], oob.weights
+    return fit_decision(*held_out, calibrate=spec.calibrate, threshold=threshold)
 
 
 def is_tuned(threshold: object) -> bool:

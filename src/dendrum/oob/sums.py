@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Longs
+from dendrum.engine.sampling import Sampling
 from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Draw
 from dendrum.model.predict.traversal import accumulate
@@ -130,3 +131,12 @@ class OutOfBag:
                 "estimators or a smaller max_samples.",
                 kind="rows_never_out_of_bag",
             )
+
+
+def require_rows_left_out(sampling: Sampling | None, purpose: str) -> None:
+    """Refuse a draw that gives every member all the rows."""
+    if sampling is None or not sampling.leaves_rows_out:
+        raise ValueError(
+            "Out of bag estimation only available if bootstrap=True or max_samples leaves some "
+            f"rows out, so {purpose} has no rows to work with."
+        )

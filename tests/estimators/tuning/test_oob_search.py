@@ -15,7 +15,7 @@ from dendrum import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from dendrum.fitting import steps
+from dendrum.fitting import jobs
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some inputs do not have OOB scores")
 
@@ -69,7 +69,7 @@ def test_the_winner_is_the_forest_of_a_plain_fit(forest, grid):
 
 
 def test_columns_are_ranked_once_and_poor_candidates_stop_early(monkeypatch):
-    calls, bin_columns = [], steps.bin_columns
+    calls, bin_columns = [], jobs.bin_columns
     monkeypatch.setattr(
         steps, "bin_columns", lambda *a, **k: calls.append(1) or bin_columns(*a, **k)
     )

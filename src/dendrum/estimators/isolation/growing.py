@@ -17,8 +17,8 @@ from dendrum._threads import ordered_map
 from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import Sampling, plan_sampling
 from dendrum.fitting.data import Data
+from dendrum.fitting.jobs import Job, bin_data
 from dendrum.fitting.progress import Progress
-from dendrum.fitting.steps import Job, bin_data
 from dendrum.model.draw import Draw
 from dendrum.model.trees.builder import join
 from dendrum.model.trees.forest import Forest

@@ -23,6 +23,7 @@ from dendrum.estimators.linear.adaline import Adaline
 from dendrum.estimators.linear.base import LinearClassifier
 from dendrum.estimators.linear.encoded import Coding, EncodedLinear
 from dendrum.estimators.linear.perceptron import Perceptron
+from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.decision_tree import DecisionTree
 from dendrum.estimators.trees.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
@@ -34,7 +35,6 @@ from dendrum.evaluation.folds import deal_folds, empty_outcome, run_folds
 from dendrum.evaluation.recipe import FORESTS, PARAMETERS, Recipe
 from dendrum.evaluation.report.page import render_report
 from dendrum.inspection._cells import decode
-from dendrum.oob.replay import replay
 from dendrum.schema.schema import Column, Matrix, Schema, learn_schema
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
 from dendrum.tables.target import Target

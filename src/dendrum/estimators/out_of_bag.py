@@ -1,0 +1,48 @@
+"""Replaying a fitted forest or bag on the rows that it left out, given its training data again."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from dendrum._arrays import Floats, Longs
+from dendrum._fitted import record_of
+from dendrum.estimators.bagging.base import Bag
+from dendrum.estimators.bagging.inputs import align, read_bag_data
+from dendrum.estimators.bagging.members import predict_left_out
+from dendrum.estimators.trees.forest import BaseForest
+from dendrum.fitting.data import read_data
+from dendrum.fitting.spec import TableSpec
+from dendrum.model.draw import digest_training
+from dendrum.oob.replay import predict_by_tree, start_again
+from dendrum.oob.sums import OutOfBag
+
+
+class Replay(NamedTuple):
+    """An ensemble's training data, given again.
+
+    ``oob`` has the draw, but no members yet. ``predictions()`` yields each member's OOB rows and
+    its values for them. ``table`` is X as the members read it: a forest's matrix, or a `RawTable`.
+    """
+
+    oob: OutOfBag
+    predictions: Callable[[], Iterator[tuple[Longs, Floats]]]
+    table: Any
+
+
+def replay(ensemble: BaseForest | Bag, purpose: str, X: Any, *labels: Any) -> Replay:
+    """Check that ``X`` and the ``labels`` (y, weights and groups) are those of the fit.
+
+    ``purpose`` names the caller in the error for an ensemble that leaves no rows out.
+    """
+    if isinstance(ensemble, Bag):
+        rows = read_bag_data(ensemble, align(ensemble, X), *labels)
+        oob = start_again(record_of(ensemble).draw, None, rows, rows.digest(), purpose)
+        return Replay(oob, partial(predict_left_out, ensemble, rows, oob.draw), rows.table)
+    record = record_of(ensemble)
+    y, sample_weight, groups = labels
+    spec = TableSpec(classify=bool(record.classes))
+    data = read_data(spec, X, y, sample_weight, groups, (record.schema, record.classes))
+    digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
+    oob = start_again(record.draw, record.trees, data, digest, purpose)
+    predictions = partial(predict_by_tree, record.voter, oob.draw, data.matrix, ensemble.n_jobs)
+    return Replay(oob, predictions, data.matrix)

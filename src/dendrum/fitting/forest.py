@@ -1,0 +1,157 @@
+"""The steps of a forest's fit, from a specification and data to a fitted record.
+
+`fit_forest` takes all three. `OOBSearch` and the Dask fit grow the trees in their own way, and a
+forest whose leaves say something else stops before the last.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from dendrum._threads import thread_count
+from dendrum.engine.binning.codes import BinnedData
+from dendrum.engine.params import TreeParams
+from dendrum.fitting.auto_trees import batches_until_settled
+from dendrum.fitting.data import Data
+from dendrum.fitting.draws import start_draw
+from dendrum.fitting.jobs import Job, bin_data
+from dendrum.fitting.leaves import fill_leaves
+from dendrum.fitting.parameters import resolve_params
+from dendrum.fitting.progress import progress_bar
+from dendrum.fitting.spec import ForestSpec
+from dendrum.model.draw import Draw, digest_training
+from dendrum.model.record import FittedTrees, OobResults
+from dendrum.model.trees.builder import join
+from dendrum.model.trees.forest import Forest
+from dendrum.oob.conformal import calibrate
+from dendrum.oob.decisions import check_decision, decide
+from dendrum.oob.scoring import check_scoring
+from dendrum.oob.sums import OutOfBag, require_rows_left_out
+from dendrum.schema.notices import DataWarning, warn
+
+
+def fit_forest(spec: ForestSpec, data: Data) -> FittedTrees:
+    """Grow a forest, and learn what the specification asks for from its out-of-bag rows."""
+    job = prepare_forest(spec, data)
+    return finish_forest(spec, job, *grow_trees(spec, job))
+
+
+def prepare_forest(spec: ForestSpec, data: Data, binned: BinnedData | None = None) -> Job:
+    """Check a specification against the data, plan the draw, and bin the columns.
+
+    An earlier job's ``binned`` columns can be reused if it had the same split search and the same
+    rows of weight zero.
+    """
+    check_decision(spec.decision.calibrate, spec.decision.threshold, data.targets, data.classes)
+    check_scoring("oob_score", spec.oob_score, data.targets, data.classes)
+    previous = spec.previous
+    digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
+    past = (previous.draw, previous.trees) if previous else (None, None)
+    draw = start_draw(spec.draw, data, digest, spec.random_state, *past)
+    assert draw.rule is not None
+    weights = draw.rule.row_weights(data)
+    params = replace(resolve_params(spec.tree, data, weights), scatter_rare_levels=True)
+    _check_plan(spec, draw, params)
+    _warn_of_idle_class_weight(draw, params)
+    n_threads = thread_count(spec.n_jobs)
+    if binned is None:
+        binned = bin_data(data, weights, params, n_threads)
+    return Job(data, binned, draw.member_weights(data), params, draw, n_threads)
+
+
+def _check_plan(spec: ForestSpec, draw: Draw, params: TreeParams) -> None:
+    """Refuse parameters that can't work together."""
+    if spec.oob_score:
+        require_rows_left_out(draw.sampling, "oob_score")
+    if spec.sizes_itself:
+        require_rows_left_out(draw.sampling, "n_estimators='auto'")
+    if spec.decision.is_learnt:
+        purpose = "calibrate" if spec.decision.calibrate else "threshold"
+        require_rows_left_out(draw.sampling, purpose)
+    if spec.keeps_leaf_rows and params.monotonic is not None:
+        raise ValueError(
+            "monotonic_cst constrains the means of a tree's leaves, so a quantile forest's "
+            "quantiles wouldn't follow it. Set monotonic_cst=None, or use "
+            "RandomForestRegressor and its predict_interval."
+        )
+    if spec.previous and params.criterion != spec.previous.trees.criterion:
+        raise ValueError("With warm_start, criterion must be the same in every fit.")
+    if draw.digest is None and spec.needs_out_of_bag:
+        raise ValueError(
+            "With warm_start, oob_score and n_estimators='auto' need the same rows, weights, "
+            "groups and sampling parameters in every fit, as do calibrate and a tuned threshold. "
+            "Otherwise there is no telling which rows the earlier trees have seen."
+        )
+
+
+def _warn_of_idle_class_weight(draw: Draw, params: TreeParams) -> None:
+    assert draw.rule is not None
+    assert draw.sampling is not None
+    limits = (params.max_depth, params.max_leaves, params.ccp_alpha, params.min_impurity_decrease)
+    may_mix = params.min_rows_leaf > 1 or params.min_rows_split > 2 or any(limits)
+    may_mix = may_mix or params.min_weight_fraction_leaf > 0
+    if draw.rule.class_weight is not None and not (may_mix or draw.sampling.leaves_rows_out):
+        warn(
+            "class_weight has next to no effect here: every tree gets all the rows, and a leaf of "
+            "one class predicts it whatever its rows weigh. Set bootstrap=True, or a "
+            "min_samples_leaf such as 5.",
+            DataWarning,
+        )
+
+
+def grow_trees(
+    spec: ForestSpec, job: Job, grow: Callable[..., Forest] | None = None
+) -> tuple[Forest, OutOfBag | None]:
+    """All of a forest's trees, and their OOB sums if the specification calls for those.
+
+    ``grow(trees, progress=...)`` may grow each range of trees somewhere else.
+    """
+    grow = grow or job.grow
+    oob = job.start_out_of_bag() if spec.needs_out_of_bag else None
+    parts: list[Forest] = []
+
+    def add(part: Forest) -> None:
+        parts.append(part)
+        if oob is not None:
+            voter = part.voting() if spec.hard_voting else part
+            oob.add_trees(voter, job.data.matrix, job.n_threads)
+
+    if spec.previous:
+        add(spec.previous.trees)
+    wanted = range(0) if spec.sizes_itself else range(spec.n_kept, int(spec.n_estimators))
+    with progress_bar(spec.verbose, len(wanted) or None) as progress:
+        for trees in batches_until_settled(oob) if spec.sizes_itself and oob else [wanted]:
+            if trees:
+                add(grow(trees, progress=progress))
+    return join_alike(parts), oob
+
+
+def finish_forest(spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag | None) -> FittedTrees:
+    """The record of a grown forest. ``oob`` has the sums of all its trees, for ``oob_score``."""
+    results, decision = None, decide(spec.decision, oob)
+    if spec.oob_score and oob is not None:
+        oob.warn_if_incomplete()
+        score = oob.score(spec.oob_score, decision)
+        results = OobResults(score, oob.predictions(decision), calibrate(oob, decision))
+    return FittedTrees(
+        job.data.schema,
+        job.data.classes,
+        trees,
+        job.params.max_features,
+        hard_voting=spec.hard_voting,
+        draw=job.draw if job.draw.digest else replace(job.draw, sampling=None),
+        oob=results,
+        leaves=fill_leaves(trees, job.data, job.n_threads) if spec.keeps_leaf_rows else None,
+        decision=decision,
+    )
+
+
+def join_alike(forests: list[Forest]) -> Forest:
+    """Join trees from separate fits, unless their statistics mean different things."""
+    kinds = {(forest.criterion, forest.n_classes) for forest in forests}
+    layouts = {forest.records_branches for forest in forests if len(forest.nodes) > forest.n_trees}
+    if len(kinds) > 1 or len(layouts) > 1:
+        raise ValueError(
+            "A forest's trees can't differ in their criterion, their number of outputs or their "
+            "use of monotonic_cst, so these must stay the same with warm_start or in estimators_."
+        )
+    return forests[0] if len(forests) == 1 else join(forests, sum(each.n_trees for each in forests))

@@ -1,0 +1,110 @@
+"""What a fit is asked to do. An estimator builds one of these from its parameters.
+
+The fields have scikit-learn's names and meanings, so that an error names what the user wrote.
+Those that depend on the table, such as a share of its rows, are checked when the fit meets it.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dendrum._parameters import ParameterError, check_integer, is_integer
+from dendrum.model.draw import DrawRule
+from dendrum.model.record import FittedTrees
+from dendrum.oob.decisions import DecisionSpec
+from dendrum.oob.scoring import Scoring
+
+Seed = int | np.random.RandomState | np.random.Generator | None
+
+MOST_ESTIMATORS = 2**31 - 1
+BOOTSTRAP = DrawRule(replace=True)
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """How to read the arguments of ``fit``. With ``classify``, the targets are labels."""
+
+    classify: bool
+    categorical_features: Any = "from_dtype"
+
+
+@dataclass(frozen=True)
+class TreeSpec:
+    """How to grow each tree. ``search`` is "histogram", "exact" or "random"."""
+
+    criterion: str = "squared_error"
+    search: str = "histogram"
+    max_features: float | str | None = 1.0
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    ccp_alpha: float = 0.0
+    monotonic_cst: Sequence[int] | Mapping[Any, int] | None = None
+
+
+@dataclass(frozen=True)
+class ForestSpec:
+    """How to grow a forest, and what to learn from its out-of-bag rows.
+
+    Attributes
+    ----------
+    draw
+        Which rows each tree gets, and how weights act.
+    decision
+        A classifier's calibration and threshold.
+    keeps_leaf_rows
+        Whether the record lists the training rows in each leaf, as quantiles need.
+    previous
+        The record that a warm start adds trees to.
+    """
+
+    tree: TreeSpec
+    n_estimators: int | str = 100
+    draw: DrawRule = BOOTSTRAP
+    hard_voting: bool = False
+    oob_score: Scoring = False
+    decision: DecisionSpec = DecisionSpec()
+    keeps_leaf_rows: bool = False
+    random_state: Seed = None
+    n_jobs: int | None = None
+    verbose: int = 0
+    previous: FittedTrees | None = None
+
+    def __post_init__(self) -> None:
+        check_verbose(self.verbose)
+        wanted = self.n_estimators
+        if self.sizes_itself:
+            return
+        if not is_integer(wanted) or not 1 <= int(wanted) <= MOST_ESTIMATORS:
+            raise ParameterError("n_estimators", "an int in [1, 2**31) or 'auto'", wanted)
+        if int(wanted) < self.n_kept:
+            raise ValueError(
+                f"n_estimators={wanted} must be larger or equal to len(estimators_)={self.n_kept} "
+                "when warm_start==True."
+            )
+
+    @property
+    def sizes_itself(self) -> bool:
+        """Whether trees are added until more would hardly help."""
+        return isinstance(self.n_estimators, str) and self.n_estimators == "auto"
+
+    @property
+    def n_kept(self) -> int:
+        """The number of trees that the fit starts from."""
+        return self.previous.trees.n_trees if self.previous else 0
+
+    @property
+    def needs_out_of_bag(self) -> bool:
+        """Whether the fit makes out-of-bag predictions."""
+        return bool(self.oob_score) or self.sizes_itself or self.decision.is_learnt
+
+
+def check_verbose(verbose: Any) -> None:
+    """Check ``verbose``, which is a flag or a level."""
+    if not isinstance(verbose, np.bool_):
+        check_integer("verbose", verbose, 0)
