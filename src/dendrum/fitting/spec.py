@@ -20,6 +20,7 @@ Seed = int | np.random.RandomState | np.random.Generator | None
 
 MOST_ESTIMATORS = 2**31 - 1
 BOOTSTRAP = DrawRule(replace=True)
+LIKELIEST = DecisionSpec()
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class ForestSpec:
     draw: DrawRule = BOOTSTRAP
     hard_voting: bool = False
     oob_score: Scoring = False
-    decision: DecisionSpec = DecisionSpec()
+    decision: DecisionSpec = LIKELIEST
     keeps_leaf_rows: bool = False
     random_state: Seed = None
     n_jobs: int | None = None

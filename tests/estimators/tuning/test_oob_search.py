@@ -71,7 +71,7 @@ def test_the_winner_is_the_forest_of_a_plain_fit(forest, grid):
 def test_columns_are_ranked_once_and_poor_candidates_stop_early(monkeypatch):
     calls, bin_columns = [], jobs.bin_columns
     monkeypatch.setattr(
-        steps, "bin_columns", lambda *a, **k: calls.append(1) or bin_columns(*a, **k)
+        jobs, "bin_columns", lambda *a, **k: calls.append(1) or bin_columns(*a, **k)
     )
     search = OOBSearch(RandomForestClassifier(random_state=0)).fit(X, Y > 0.5)
     results = pd.DataFrame(search.results_).sort_values("rank")

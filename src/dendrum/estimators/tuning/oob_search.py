@@ -14,11 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from dendrum._fitted import Estimator, atomic_fit, install, record_of
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.estimators.trees.forest import BaseForest
+from dendrum.estimators.trees.specs import read_forest_data, spec_of, table_spec_of, tree_spec_of
 from dendrum.estimators.tuning.successive_halving import Candidate, rank_candidates
 from dendrum.fitting.data import Data, read_data
+from dendrum.fitting.forest import finish_forest, join_alike, prepare_forest
 from dendrum.fitting.parameters import resolve_params
 from dendrum.fitting.progress import progress_bar
-from dendrum.fitting.steps import finish_forest, join_alike, prepare_forest, read_forest_data
 from dendrum.model.predict.traversal import predict
 from dendrum.oob.scoring import (
     Scoring,
@@ -109,11 +110,11 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
         with progress_bar(self.forest.verbose, None) as progress:
             ranking = rank_candidates(candidates, progress)
         best = ranking[0]
-        record = finish_forest(best.model, best.job, join_alike(best.trees), best.oob)
+        record = finish_forest(best.spec, best.job, join_alike(best.trees), best.oob)
         with atomic_fit(self):
-            self.best_estimator_ = install(best.model, record)
+            self.best_estimator_ = install(self._forest_for(best.params), record)
             self.best_params_, self.best_score_ = best.params, best.score
-            self.results_ = _tabulate(candidates, ranking)
+            self.results_ = _tabulate(candidates, ranking, self.forest.get_params())
         return self
 
     def _list_candidates(self, read: Callable[[BaseForest], Data]) -> list[Candidate]:
@@ -129,17 +130,22 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
         tuned = {name for params in grid for name in params}
         candidates: list[Candidate] = []
         for params in grid:
-            model = clone(self.forest).set_params(**params)
-            model.oob_score = self.scoring or model.oob_score or True
+            model = self._forest_for(params)
             first = candidates[0].job if candidates else None
             binned = first.binned if first and tuned.isdisjoint(_BINNING_PARAMETERS) else None
             own_data = read(model) if "categorical_features" in tuned else data
-            job = prepare_forest(model, own_data, binned)
+            spec = spec_of(model)
+            job = prepare_forest(spec, own_data, binned)
             if first and "random_state" not in tuned:
                 # On the same draws, a difference in score is the parameters' doing.
                 job = job._replace(draw=replace(job.draw, seed=first.draw.seed))
-            candidates.append(Candidate(params, model, job))
+            candidates.append(Candidate(params, spec, job))
         return candidates
+
+    def _forest_for(self, params: dict[str, Any]) -> BaseForest:
+        """An unfitted forest with a candidate's parameters."""
+        model = clone(self.forest).set_params(**params)
+        return model.set_params(oob_score=self.scoring or model.oob_score or True)
 
     def _check_scoring(self, data: Data) -> Scoring:
         """The score to maximise."""
@@ -170,7 +176,9 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
         if self.scoring is None:
             return best.score(X, y, sample_weight)
         record = record_of(best)
-        data = read_data(best, X, y, sample_weight, known=(record.schema, record.classes))
+        data = read_data(
+            table_spec_of(best), X, y, sample_weight, known=(record.schema, record.classes)
+        )
         values = record.decision.probabilities(predict(record.voter, data.matrix, best.n_jobs))
         return score_predictions(
             self.scoring, data.targets, values, data.classes, data.weights, record.decision
@@ -209,7 +217,7 @@ def _default_grid(forest: BaseForest, data: Data, scoring: Scoring) -> list[dict
     else:
         guesses = [n_features / 3, n_features / 2, n_features]
     counts = [min(max(round(guess), 1), n_features) for guess in guesses]
-    own = resolve_params(forest, data).max_features
+    own = resolve_params(tree_spec_of(forest), data).max_features
     features = [forest.max_features, *sorted(set(counts) - {own})]
     sizes = {1, 3, 10}
     if needs_probabilities(scoring, data.targets, data.classes):
@@ -227,11 +235,13 @@ def _default_grid(forest: BaseForest, data: Data, scoring: Scoring) -> list[dict
     ]
 
 
-def _tabulate(candidates: list[Candidate], ranking: list[Candidate]) -> dict[str, list[Any]]:
+def _tabulate(
+    candidates: list[Candidate], ranking: list[Candidate], own: dict[str, Any]
+) -> dict[str, list[Any]]:
     names = sorted({name for candidate in candidates for name in candidate.params})
     return {
         "params": [candidate.params for candidate in candidates],
-        **{f"param_{name}": [getattr(one.model, name) for one in candidates] for name in names},
+        **{f"param_{name}": [(own | one.params)[name] for one in candidates] for name in names},
         "n_trees": [candidate.n_trees for candidate in candidates],
         "oob_score": [candidate.score for candidate in candidates],
         "rank": [ranking.index(candidate) + 1 for candidate in candidates],

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.auto_trees import STEP, batches_until_settled
+from dendrum.fitting.jobs import Job
 from dendrum.fitting.progress import Progress
-from dendrum.fitting.steps import Job, decide, votes_hard
+from dendrum.fitting.spec import ForestSpec
 from dendrum.model.decision import Scaling
 from dendrum.model.trees.forest import Forest
+from dendrum.oob.decisions import decide
 from dendrum.oob.scoring import needs_probabilities
 
 # The trees that every candidate has after each round, and the share of them that then goes on.
@@ -34,16 +35,16 @@ _SMOOTHING = 0.05
 class Candidate:
     """One setting of the parameters, with the trees that it has grown so far."""
 
-    def __init__(self, params: dict[str, Any], model: BaseForest, job: Job) -> None:
-        self.params, self.model, self.job = params, model, job
+    def __init__(self, params: dict[str, Any], spec: ForestSpec, job: Job) -> None:
+        self.params, self.spec, self.job = params, spec, job
         self.trees: list[Forest] = []
         self.oob = job.start_out_of_bag()
         self.n_trees, self.score, self.noise = 0, np.nan, np.nan
-        self.final_size: Any = math.inf if model.n_estimators == "auto" else model.n_estimators
+        self.final_size: Any = math.inf if spec.sizes_itself else spec.n_estimators
         self._scores: dict[float, float] = {}
         self._steady_score, self._is_finished, data = np.nan, False, job.data
         self.judges_probabilities = len(data.classes) == 1 and needs_probabilities(
-            model.oob_score, data.targets, data.classes
+            spec.oob_score, data.targets, data.classes
         )
 
     def grow_to(self, n_trees: int, progress: Progress) -> None:
@@ -54,17 +55,17 @@ class Candidate:
             for start in range(0, len(trees), step):
                 part = job.grow(trees[start : start + step], progress)
                 self.trees.append(part)
-                voter = part.voting() if votes_hard(self.model) else part
+                voter = part.voting() if self.spec.hard_voting else part
                 self.oob.add_trees(voter, job.data.matrix, job.n_threads)
             self._take_score()
 
     def finish(self, progress: Progress) -> None:
         """Grow the rest of the forest that a plain fit would."""
-        if self.model.n_estimators == "auto":
+        if self.spec.sizes_itself:
             for trees in batches_until_settled(self.oob):
                 self.grow_to(trees.stop, progress)
         else:
-            self.grow_to(self.model.n_estimators, progress)
+            self.grow_to(self.final_size, progress)
         self._is_finished = True
 
     def drop_out(self) -> None:
@@ -87,12 +88,12 @@ class Candidate:
         return float(self.oob.counts.mean() / self.n_trees)
 
     def _take_score(self) -> None:
-        oob, scoring = self.oob, self.model.oob_score
+        oob, scoring = self.oob, self.spec.oob_score
         self.n_trees, counts = oob.n_members, oob.counts[oob.scored()]
         if len(counts) == 0:
             return
         # A candidate is judged as it would predict, with its calibration and threshold.
-        decision = decide(self.model, oob)
+        decision = decide(self.spec.decision, oob)
         self.score = self._steady_score = oob.score(scoring, decision)
         if self.judges_probabilities and decision.scaling is None:
             # Among a few trees, a row's class often gets no vote at all. The log loss of such rows
@@ -133,7 +134,7 @@ def _losers(running: list[Candidate], share: float) -> list[Candidate]:
     ranking = sorted(running, key=lambda one: -one.score_at(1 / one.final_size))
     by_draw = defaultdict(list)
     for one in ranking:
-        by_draw[one.model.bootstrap, one.model.max_samples].append(one)
+        by_draw[one.spec.draw.replace, one.spec.draw.max_samples].append(one)
     fewest = math.ceil(_FINALISTS / len(by_draw))
     staying = set()
     for rivals in by_draw.values():
