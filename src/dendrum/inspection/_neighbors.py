@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, get_index_dtype
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._fitted import record_of
@@ -19,7 +18,7 @@ from dendrum._threads import ordered_map, thread_count
 from dendrum.estimators.trees.base import TreeModel, n_jobs_of
 from dendrum.inspection._models import fitted
 from dendrum.model.draw import digest_training
-from dendrum.model.predict.traversal import find_leaves
+from dendrum.model.leaf_index import LeafIndex, find_records, index_leaves
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.notices import warn
 
@@ -80,16 +79,14 @@ def neighbors(forest: Any, X_train: Any, X: Any, k: int = 5) -> Neighbors:
     if digest and digest["X"] != digest_training(known, np.empty(0), None, None)["X"]:
         warn("X_train isn't what the forest was fitted on. The neighbours are rows of X_train.")
 
-    index = _index_rows(trees, find_leaves(trees, known, n_jobs))
-    leaves = find_leaves(trees, matrix, n_jobs)
+    index = index_leaves(trees, known, n_jobs)
+    known_leaves, leaves = (_all_records(trees, rows, n_jobs) for rows in (known, matrix))
 
     def search(start: int) -> Longs:
         own = leaves[start : start + _ROWS_PER_TASK]
-        nodes = own + trees.node_starts[:-1]
-        starts, stops = index.starts[nodes], index.starts[nodes + 1]
-        order = np.argsort(stops - starts).astype(np.int64)
+        order = np.argsort(index.starts[own + 1] - index.starts[own]).astype(np.int64)
         keys = np.full((len(own), k), n_known, np.int64)
-        _search(index, own, nodes, order, np.full(n_known, -1, np.int16), keys)
+        _search(index, known_leaves, own, order, np.full(n_known, -1, np.int16), keys)
         return np.sort(keys)
 
     tasks = range(0, len(leaves), _ROWS_PER_TASK)
@@ -97,44 +94,32 @@ def neighbors(forest: Any, X_train: Any, X: Any, k: int = 5) -> Neighbors:
     return Neighbors(keys % n_known, -(keys // n_known) / trees.n_trees)
 
 
-class _Index(NamedTuple):
-    """Row ``r`` reaches ``leaves[r]``, and node ``n`` holds ``rows[starts[n]:starts[n + 1]]``."""
-
-    leaves: Ints
-    starts: Longs
-    rows: Ints
-
-
-def _index_rows(forest: Forest, leaves: Ints) -> _Index:
-    n_nodes = int(forest.node_starts[-1])
-    kind = get_index_dtype(maxval=max(leaves.size, n_nodes))
-    nodes = (leaves + forest.node_starts[:-1].astype(kind)).ravel()
-    starts = np.arange(0, len(nodes) + 1, forest.n_trees, dtype=kind)
-    by_node = csr_array((np.ones(len(nodes), bool), nodes, starts), (len(leaves), n_nodes)).tocsc()
-    return _Index(leaves, by_node.indptr.astype(np.int64), np.asarray(by_node.indices, np.int32))
+def _all_records(forest: Forest, matrix: Any, n_jobs: int | None) -> Ints:
+    blocks = find_records(forest, matrix, n_jobs)
+    return np.concatenate([records.astype(np.int32) for _, records in blocks])
 
 
 @kernel
 def _search(
-    index: _Index, leaves: Ints, nodes: Longs, order: Longs, seen_by: NDArray[Any], keys: Longs
+    index: LeafIndex, known: Ints, leaves: Ints, order: Longs, seen_by: NDArray[Any], keys: Longs
 ) -> None:
     """For each row, keep the least keys ``position - n_known * shared leaves`` in a heap."""
-    n_known, n_trees = index.leaves.shape
+    n_known, n_trees = known.shape
     for row in range(len(leaves)):
         heap = keys[row]
         # The earliest rows fill up the list if too few others share a leaf.
         for other in range(len(heap)):
             seen_by[other] = row
-            _offer(heap, other - n_known * _count_equal(leaves[row], index.leaves[other]))
+            _offer(heap, other - n_known * _count_equal(leaves[row], known[other]))
         for n_read in range(n_trees):
-            node = nodes[row, order[row, n_read]]
-            for other in index.rows[index.starts[node] : index.starts[node + 1]]:
+            leaf = leaves[row, order[row, n_read]]
+            for other in index.rows[index.starts[leaf] : index.starts[leaf + 1]]:
                 # A leaf's rows ascend, so if this one can't get in, nor can those after it.
                 if widen(other) - n_known * (n_trees - n_read) >= heap[0]:
                     break
                 if seen_by[other] != row:
                     seen_by[other] = row
-                    shared = _count_equal(leaves[row], index.leaves[other])
+                    shared = _count_equal(leaves[row], known[other])
                     _offer(heap, widen(other) - n_known * shared)
 
 
