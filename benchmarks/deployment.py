@@ -153,7 +153,8 @@ def form_row(name: str, frame, classify: bool) -> list[str]:
 
     def check() -> list:
         found = check_features(X, schema, matrix, typed_by_user=False, has_groups=False)
-        return [*check_alignment(X, y=y), *found]
+        check_alignment(X, y=y)
+        return list(found)
 
     shares = (median_seconds(step) / fit_seconds for step in (partial(learn_schema, X), check))
     return [

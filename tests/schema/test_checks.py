@@ -39,7 +39,7 @@ def fit(X, y=Y, groups=None, **parameters):
         ("v", pd.Series(ROWS % 50, dtype=object), "numbers as text or objects"),
         ("v", [f"2024-{i % 12 + 1:02}-{i % 7 + 10}" for i in ROWS], "dates as text.*to_datetime"),
         ("v", [f"{i % 24}:{i % 5}0" for i in ROWS], "times as text.*to_timedelta"),
-        ("v", [f"row {i} says" for i in ROWS], "different value in almost every row.*Drop it"),
+        ("v", [f"row {i} says" for i in ROWS], "different value in almost every row.*drop"),
         ("v", [f"k{i}" if i % 3 == 0 else None for i in ROWS], "different value"),
         ("id", ROWS // 5, "60 values repeat.*groups"),
         ("PatientID", [f"P{i % 100}" for i in ROWS], "groups"),
@@ -90,7 +90,7 @@ def test_saying_what_is_meant_ends_the_warning():
 )
 def test_rows_in_another_order(model, index):
     features, y = X[["x"]].set_axis(index).sort_values("x"), Y.set_axis(index)
-    with pytest.warns(DataWarning, match=r"X and y hold the same labels.*y.loc\[X.index\]"):
+    with pytest.raises(ValueError, match=r"X and y hold the same labels.*y.loc\[X.index\]"):
         model.fit(features, y)
     assert not warnings_of(model.fit, features, y.loc[features.index])
     assert not warnings_of(model.fit, features[::2], y[:150].set_axis(range(500, 650)))

@@ -217,7 +217,7 @@ def test_the_task(read, cells, task, values):
     table = read(cells, target="V")
     assert (table.target.task, table.target.values.dropna().tolist()) == (task, values)
     assert table.features == {"other": "numeric"}
-    assert json.loads(json.dumps(table.habits)) == table.habits
+    assert json.loads(json.dumps(table.layout)) == table.layout
 
 
 def test_a_task_on_request(read):

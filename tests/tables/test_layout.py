@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dendrum import read_table
-from dendrum.tables import sources
+from dendrum.tables import opening
 from dendrum.tables.options import Options
 from dendrum.tables.training import read_training
 
@@ -127,7 +127,7 @@ def test_options_settle_the_layout(save):
 
 
 def test_lines_count_across_blocks(save, monkeypatch):
-    monkeypatch.setattr(sources, "BLOCK_CELLS", 3)
+    monkeypatch.setattr(opening, "BLOCK_CELLS", 3)
     table = read_training(save('Title\n\na,b\n1,"x\ny"\n\n2,z\n3,z\n4,w\n'))
     assert table.lines.tolist() == [4, 7, 8, 9]
     assert table.frame["b"].tolist() == ["x y", "z", "z", "w"]

@@ -11,9 +11,9 @@ import pytest
 
 from dendrum.cli.files import reading_options
 from dendrum.cli.flags import parse
-from dendrum.tables import sources
+from dendrum.tables import opening
+from dendrum.tables.conventions import guess_last_year
 from dendrum.tables.options import Options, without_keywords
-from dendrum.tables.spellings import guess_last_year
 from dendrum.tables.training import read_training
 
 HEADER = "town,people,area\n"
@@ -129,10 +129,10 @@ def test_fractions_that_the_file_proves_get_no_notice(save):
 def test_one_flag_makes_any_strays_missing(save, stray, every):
     cells = [stray.format(n) if i % every == 1 else n for i, n in enumerate(range(7, 6000, 10))]
     path = save(column(cells))
-    table, n_strays = follow(path, refusal(path), "--numeric"), 600 // every
+    table, n_invalid = follow(path, refusal(path), "--numeric"), 600 // every
     expected = [cell if isinstance(cell, int) else np.nan for cell in cells]
     np.testing.assert_array_equal(table.frame["v"], expected)
-    assert f"{n_strays} cells that are not numbers" in table.notices[0]
+    assert f"{n_invalid} cells that are not numbers" in table.notices[0]
 
 
 @pytest.mark.parametrize("form", ["{} sq ft", "{} m2", "${:,}", "{} inhabitants"])
@@ -417,7 +417,7 @@ def test_long_cells(save, monkeypatch):
     path, limit = save(CLEAN + "x" * 200_000 + ",1,2\n"), csv.field_size_limit()
     assert len(read_training(path).frame["town"].iloc[-1]) == 200_000
     assert csv.field_size_limit() == limit
-    monkeypatch.setattr(sources, "MAX_CELL", 150_000)
+    monkeypatch.setattr(opening, "MAX_CELL", 150_000)
     advice = refusal(path)
     assert "Line 32 has a cell longer than the limit of 150,000" in advice
     assert len(follow(path, advice, "--skip-lines").frame) == 30

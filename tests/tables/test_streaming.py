@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from dendrum.schema.schema import Column, learn_schema
-from dendrum.tables import sources
+from dendrum.tables import opening
 from dendrum.tables.options import Options
 from dendrum.tables.streaming import read_batches
 from dendrum.tables.training import read_training
@@ -26,9 +26,9 @@ def stream(save):
     def batches(training, new, target="label", **options):
         table = read_training(save(training), target=target)
         schema, _ = learn_schema(table.frame[list(table.features)])
-        habits = json.loads(json.dumps(table.habits))
+        layout = json.loads(json.dumps(table.layout))
         path = save(new, "new.csv") if isinstance(new, str) else new
-        return schema, list(read_batches(path, schema.columns, habits, Options(**options), print))
+        return schema, list(read_batches(path, schema.columns, layout, Options(**options), print))
 
     return batches
 
@@ -37,7 +37,7 @@ def stream(save):
 def test_no_row_depends_on_its_batch(stream, save, monkeypatch, block_cells):
     table = read_training(save(TRAINING), target="label")
     _, matrix = learn_schema(table.frame[list(table.features)])
-    monkeypatch.setattr(sources, "BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(opening, "BLOCK_CELLS", block_cells)
     schema, batches = stream(TRAINING, TRAINING)
     np.testing.assert_array_equal(np.vstack([schema.encode(b.features) for b in batches]), matrix)
     assert [cell for b in batches for cell in b.text("ID")] == ["007", "008", "009", "010"]
@@ -132,7 +132,7 @@ def test_models_made_in_python(save):
 
 
 def test_rows_are_read_only_as_they_are_needed(save, monkeypatch):
-    monkeypatch.setattr(sources, "BLOCK_CELLS", 100)
+    monkeypatch.setattr(opening, "BLOCK_CELLS", 100)
     path = save("a,b\n" + "1,2\n" * 500 + "ragged\n")
     batches = read_batches(path, [Column("a", "numeric")])
     assert len(next(batches).features) == 50

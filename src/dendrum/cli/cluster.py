@@ -187,7 +187,7 @@ def _lazy_arguments(sample: Dataset, found: list[parts.Part], options: Options) 
     holds_labels = sample.classify and sample.y.dtype.kind != "i"
     kinds = features | {target: sample.classes if holds_labels else "numeric"}
     kinds |= {name: kind for name, kind in ((groups, "categorical"), (weights, "numeric")) if name}
-    read = partial(_read_part, kinds=kinds, options=options, spellings=sample.table.spellings)
+    read = partial(_read_part, kinds=kinds, options=options, cell_formats=sample.table.cell_formats)
     read = partial(read, target=target, weights=weights)
     blocks = [dask.delayed(partial(read, part), pure=False)() for part in found]
     with dask.config.set({"dataframe.convert-string": False}):

@@ -38,7 +38,7 @@ def run(flags: Namespace) -> None:
     if flags.output:
         from dendrum.storage import save
 
-        notes = {"habits": study.dataset.table.habits, "checksum": checksum(flags.data)}
+        notes = {"habits": study.dataset.table.layout, "checksum": checksum(flags.data)}
         save(study.model, flags.output, notes=notes | {"ranges": training_ranges(study)})
     cautions = find_cautions(study) if study.dataset.is_whole else []
     if not flags.json:

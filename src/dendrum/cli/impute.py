@@ -50,8 +50,8 @@ def run(flags: Namespace) -> None:
         with atomic_write(flags.output) as file:
             write_table(pa.table(columns, metadata=read_schema(flags.data).metadata), file)
     else:
-        separator = _choose_separator(flags.output, table.habits["separator"])
-        write_cells(flags.output, table, columns, separator, header=table.habits["header"])
+        separator = _choose_separator(flags.output, table.layout["separator"])
+        write_cells(flags.output, table, columns, separator, header=table.layout["header"])
     n_gaps = np.isnan(before).sum(axis=1)
     _show_errors(table, n_gaps, record.errors)
     show(f"Filled {count(int(n_gaps.sum()), 'gap')}, and wrote the table to {flags.output}")

@@ -17,7 +17,7 @@ from dendrum.evaluation import survival
 from dendrum.evaluation.dataset import read_dataset
 from dendrum.evaluation.recipe import Recipe
 from dendrum.evaluation.words import amount, count, percent
-from dendrum.schema.spelling import NO_LABEL, tidy
+from dendrum.schema.cell_formats import NO_LABEL, tidy
 from dendrum.storage import save
 from dendrum.tables.options import quote
 
@@ -39,7 +39,7 @@ def fit(flags: Namespace, recipe: Recipe) -> None:
     study = survival.run_survival_study(announce(dataset, flags), recipe, flags.event_value)
     if flags.output:
         event = {"event": dataset.event_name, "event_value": flags.event_value}
-        habits = dataset.table.habits | event | {"times": study.times.tolist()}
+        habits = dataset.table.layout | event | {"times": study.times.tolist()}
         save(study.model, flags.output, notes={"habits": habits, "checksum": checksum(flags.data)})
     cautions, n_events = survival.find_survival_cautions(study), int(study.outcomes.event.sum())
     if not flags.json:

@@ -50,7 +50,7 @@ def write_cells(
         if table.features.get(name, "categorical") == "categorical":
             return list(map(as_text, cells))
         # A number such as -$5 is no formula. A stray cell among the numbers may be one.
-        strays = table.cells[name].strays(table.features[name])[rows]
+        strays = table.cells[name].invalid(table.features[name])[rows]
         for row in np.flatnonzero(strays):
             cells[row] = as_text(cells[row])
         return cells

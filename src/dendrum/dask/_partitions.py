@@ -248,7 +248,7 @@ def _merge_column(name: str, old: Column, new: Column) -> Column:
             "Give it one type in all of them."
         )
     if old.kind == "datetime":
-        return max(old, new, key=lambda column: column.spelling.last_year)
+        return max(old, new, key=lambda column: column.cell_format.last_year)
     if not (old.ordered or new.ordered):
         levels = find_levels(to_factor([*old.levels, *new.levels]))
         check_limit(f"Column {name!r}", len(levels), "levels", MAX_LEVELS)

@@ -12,6 +12,7 @@ from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import Classes
 from dendrum.schema.checks import check_alignment, check_classes, check_features, check_scales
 from dendrum.schema.float32 import find_precision
+from dendrum.schema.notices import Notice
 from dendrum.schema.schema import Schema, learn_schema
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
 
@@ -68,7 +69,8 @@ def read_data(
         targets = encode_values(y, n_rows)
     weights = check_weights(sample_weight, n_rows)
     data = Data(schema, classes, matrix, targets, weights, encode_groups(groups, n_rows))
-    findings = [*check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)]
+    check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)
+    findings: list[Notice] = []
     if known is None and is_whole:
         typed = not isinstance(spec.categorical_features, str)
         has_groups = groups is not None

@@ -105,7 +105,7 @@ def partial_dependence(
     predictions = (_predict(model, _spread(table, position, row)) for row in rows)
     average = np.array([np.average(values, axis=0, weights=weights) for values in predictions])
     grid, outputs = decode(cells[rows], column), _output_names(model, average)
-    if column.spelling.time == "seconds":
+    if column.cell_format.time == "seconds":
         grid = np.round(grid * 1e6) * np.timedelta64(1, "us")
     return PartialDependence(grid, average, names[position], outputs, is_classifier(model))
 

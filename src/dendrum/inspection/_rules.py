@@ -175,7 +175,7 @@ def show_value(value: float, column: Column, precision: int = 6) -> str:
     if column.kind == "datetime" and abs(value) < 9e12:
         moment = np.datetime64(round(float(value) * 1e6), "us")
         return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
-    if column.spelling.time == "seconds":
+    if column.cell_format.time == "seconds":
         return _duration(value, precision)
     return _number(value, precision)
 

@@ -127,7 +127,7 @@ class ShapValues:
         coded = {
             place: column
             for place, column in enumerate(self._schema.columns)
-            if column.kind != "numeric" or column.spelling.time == "seconds"
+            if column.kind != "numeric" or column.cell_format.time == "seconds"
         }
         if not coded:
             return numbers, None

@@ -48,7 +48,7 @@ def find_obstacles(forest: Forest, schema: Schema) -> Obstacles:
 
 def _is_plain(column: Column) -> bool:
     # A tool would read a duration as ticks of any unit, and a marker as a number.
-    return column.kind == "numeric" and not (column.spelling.time or column.spelling.missing)
+    return column.kind == "numeric" and not (column.cell_format.time or column.cell_format.missing)
 
 
 def _precision(schema: Schema) -> np.ndarray:

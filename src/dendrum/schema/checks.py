@@ -5,20 +5,22 @@ the schema and at samples, so that they take next to no time.
 """
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from itertools import combinations
+from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 
+from dendrum.schema.cell_formats import NO_VALUE, find_affix, is_amount, is_date, is_like_unit
 from dendrum.schema.cells import Level
 from dendrum.schema.columns import Column
 from dendrum.schema.matrices import Matrix
 from dendrum.schema.naming import SUBJECTS, listing, names_subjects
-from dendrum.schema.notices import DataWarning, warn
+from dendrum.schema.notices import InputError, Notice, Option
 from dendrum.schema.schema import Schema
 from dendrum.schema.sources import open_source
-from dendrum.schema.spelling import NO_VALUE, find_affix, is_amount, is_date, is_like_unit
 from dendrum.schema.times import holds_times
 from dendrum.schema.vectors import Factor
 
@@ -36,40 +38,25 @@ _CONVERSIONS = {
     "dates": "pandas.to_datetime and its format",
     "times": "pandas.to_timedelta",
 }
+_AS_GROUPS = "it as groups, to a forest's fit or to GroupKFold, and take it out of X"
 # A quick test that lets most names skip the exact one.
 _MAY_NAME_GROUPS = re.compile(rf"id|{SUBJECTS}")
 
 
-class Finding(NamedTuple):
-    """A problem, and its remedy in Python and on the command line.
-
-    A finding that can't arise from a file has no ``flag_remedy``.
-    """
-
-    title: str
-    column: str | None
-    problem: str
-    remedy: str
-    flag_remedy: str = ""
-
-    def warn(self) -> None:
-        """Tell a Python user."""
-        warning = DataWarning(f"{self.problem} {self.remedy}")
-        warning.from_check = True
-        warn(warning)
+Finding = Notice
 
 
 def check_features(
     X: Any, schema: Schema, matrix: Matrix, *, typed_by_user: bool, has_groups: bool
-) -> Iterator[Finding]:
+) -> Iterator[Notice]:
     """Run every check of the columns. With ``typed_by_user``, each category is meant as one."""
-    alike: dict[str, list[Finding]] = {}
+    alike: dict[str, list[Notice]] = {}
     for finding in _check_categories(X, schema, matrix, typed_by_user):
-        alike.setdefault(finding.title, []).append(finding)
+        alike.setdefault(finding.kind, []).append(finding)
     # A file that was read as text has the same mistake in every column, and one warning will do.
     for first, *others in alike.values():
         if names := listing(repr(finding.column) for finding in others):
-            first = first._replace(problem=f"{first.problem} The same goes for {names}.")
+            first = replace(first, problem=f"{first.problem} The same goes for {names}.")
         yield first
     if not has_groups:
         yield from _check_groups(schema, matrix)
@@ -77,7 +64,7 @@ def check_features(
 
 def _check_categories(
     X: Any, schema: Schema, matrix: Matrix, typed_by_user: bool
-) -> Iterator[Finding]:
+) -> Iterator[Notice]:
     """Find categories that are really numbers, dates or identifiers."""
     for position in np.flatnonzero(schema.n_levels > _FEW_GROUPS).tolist():
         column = schema.columns[position]
@@ -85,26 +72,25 @@ def _check_categories(
         held = _find_disguise(column)
         if held and not typed_by_user and not _is_declared(X, position):
             example = column.levels[len(column.levels) // 2]
-            yield Finding(
-                f"{held.capitalize()} held as text",
-                name,
+            yield Notice(
+                f"{held}_held_as_text",
                 f"Column {name!r} holds {held} as text or objects, such as {example!r}, so each "
                 "is a category of its own and their order is lost.",
                 f"Read its file with dendrum.read_table, or convert it with {_CONVERSIONS[held]}. "
                 "If these are codes, say so with astype('category').",
+                name,
             )
         elif _is_all_different(column, matrix[:, position]):
-            yield Finding(
-                "A different value in every row",
-                name,
+            yield Notice(
+                "a_different_value_in_every_row",
                 f"Column {name!r} has a different value in almost every row, as an identifier or "
                 "free text does. Trees can only memorise it, and it may still look important.",
-                "Drop it, or turn the text into features first.",
-                "Leave it out with --drop.",
+                ("Leave it out with ", Option("kinds", {name: "text"}, "drop(columns=...)"), "."),
+                name,
             )
 
 
-def _check_groups(schema: Schema, matrix: Matrix) -> Iterator[Finding]:
+def _check_groups(schema: Schema, matrix: Matrix) -> Iterator[Notice]:
     """Find a column that ties rows together, in a fit that was given no groups."""
     if schema.names is None or not isinstance(matrix, np.ndarray):
         return
@@ -115,7 +101,7 @@ def _check_groups(schema: Schema, matrix: Matrix) -> Iterator[Finding]:
                 yield from check_repeats(name, matrix[:, position])
 
 
-def check_repeats(name: str, codes: np.ndarray) -> Iterator[Finding]:
+def check_repeats(name: str, codes: np.ndarray) -> Iterator[Notice]:
     """Find out whether many of a column's identifiers, given as numbers, stand in several rows."""
     if codes.dtype.kind == "f":
         if (codes[:_SAMPLE_ROWS] % 1 > 0).any():
@@ -124,36 +110,41 @@ def check_repeats(name: str, codes: np.ndarray) -> Iterator[Finding]:
     ordered = np.sort(codes)
     n_distinct = int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
     if _FEW_GROUPS <= n_distinct <= 0.9 * len(codes):
-        yield Finding(
-            "Related rows",
-            name,
+        yield Notice(
+            "related_rows",
             f"Column {name!r} looks like an identifier, and its {n_distinct:,} values repeat over "
             f"{len(codes):,} rows. A row that is tested after its relatives were learnt from "
             "gets too good a score.",
-            "To score on new ones, take the column out of X and pass it as groups, to a forest's "
-            "fit or to GroupKFold.",
-            "To score on new ones, name the column with --groups.",
+            ("To score on new ones, pass ", Option("groups", name, _AS_GROUPS), "."),
+            name,
+            {"n_groups": n_distinct, "n_rows": len(codes)},
         )
 
 
-def check_alignment(X: Any, **others: Any) -> Iterator[Finding]:
-    """Find pandas arguments, such as y, whose rows are those of X in another order."""
-    if not is_pandas_dataframe(X):
+def check_alignment(X: Any, **others: Any) -> None:
+    """Refuse pandas arguments, such as y, whose rows are those of another one in another order.
+
+    Pairing them by label would be no safer than by position, since programs rely on both.
+    """
+    if (pandas := sys.modules.get("pandas")) is None:
         return
-    for name, other in others.items():
-        is_pandas = is_pandas_series(other) or is_pandas_dataframe(other)
-        if is_pandas and _is_shuffled(X.index, other.index):
-            yield Finding(
-                "Rows in another order",
-                None,
-                f"The indexes of X and {name} hold the same labels in another order. Rows are "
-                "paired by position, so they may not belong together.",
-                f"To pair them by label, pass {name}.loc[X.index]. If the positions are right, "
-                f"pass {name}.to_numpy().",
+    indexes = {
+        name: value.index
+        for name, value in {"X": X, **others}.items()
+        if isinstance(value, pandas.DataFrame | pandas.Series)
+    }
+    for (first, index), (name, other) in combinations(indexes.items(), 2):
+        if _is_shuffled(index, other):
+            raise InputError(
+                "rows_in_another_order",
+                f"The indexes of {first} and {name} hold the same labels in another order, so it "
+                "isn't clear which rows belong together.",
+                f"To pair them by label, pass {name}.loc[{first}.index]. If the positions are "
+                f"right, pass {name}.to_numpy().",
             )
 
 
-def check_scales(y: Any, values: np.ndarray) -> Iterator[Finding]:
+def check_scales(y: Any, values: np.ndarray) -> Iterator[Notice]:
     """Find a regression's output that is too small, beside another, to have a say in the splits."""
     if values.shape[1] == 1:
         return
@@ -162,9 +153,8 @@ def check_scales(y: Any, values: np.ndarray) -> Iterator[Finding]:
     small, large = np.where(spreads > 0, spreads, np.inf).argmin(), spreads.argmax()
     if spreads[large] > _MOST_SCALE_RATIO * spreads[small] > 0:
         names = open_source(y, "y").labels or range(values.shape[1])
-        yield Finding(
-            "Outputs on different scales",
-            None,
+        yield Notice(
+            "outputs_on_different_scales",
             f"Output {names[large]!r} of y varies {spreads[large] / spreads[small]:.3g} times as "
             f"much as output {names[small]!r}. Splits follow the larger scale, so the smaller "
             "output is predicted poorly.",
@@ -172,13 +162,12 @@ def check_scales(y: Any, values: np.ndarray) -> Iterator[Finding]:
         )
 
 
-def check_classes(classes: Sequence[np.ndarray], n_rows: int) -> Iterator[Finding]:
+def check_classes(classes: Sequence[np.ndarray], n_rows: int) -> Iterator[Notice]:
     """Find a classifier's target whose classes are so many that it must be an amount or a name."""
     n_classes = max(map(len, classes))
     if n_classes > max(n_rows / 2, _MANY_LEVELS):
-        yield Finding(
-            "Almost as many classes as rows",
-            None,
+        yield Notice(
+            "almost_as_many_classes_as_rows",
             f"y has {n_classes:,} classes in {n_rows:,} rows, so most classes can't be learnt.",
             "If y is an amount, use a regressor.",
         )
@@ -233,6 +222,6 @@ def _is_shuffled(first: Any, second: Any) -> bool:
     """Whether two indexes differ, but only in their order."""
     if len(first) != len(second) or first.equals(second):
         return False
-    if first.dtype.kind in "iu" and second.dtype.kind in "iu":
-        return np.array_equal(np.sort(first.to_numpy()), np.sort(second.to_numpy()))
-    return bool(first[:: len(first) // _SAMPLE_ROWS + 1].isin(second).all())
+    if first.nlevels != second.nlevels or not first[:_SAMPLE_ROWS].isin(second).all():
+        return False
+    return bool(first.isin(second).all() and second.isin(first).all())

@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dendrum.schema.cells import DURATIONS, Level, to_instant, to_number, to_seconds
-from dendrum.schema.levels import UNSEEN, LevelFinder
-from dendrum.schema.notices import DataWarning, warn
-from dendrum.schema.spelling import (
+from dendrum.schema.cell_formats import (
     NO_LABEL,
     PLAIN,
-    Spelling,
+    CellFormat,
     find_decimal,
     needs_date_order,
 )
+from dendrum.schema.cells import DURATIONS, Level, to_instant, to_number, to_seconds
+from dendrum.schema.levels import UNSEEN, LevelFinder
+from dendrum.schema.notices import DataWarning, warn
 from dendrum.schema.times import find_clock
 from dendrum.schema.vectors import Factor, Kind, Vector, to_factor, without_markers
 
@@ -34,12 +34,12 @@ class Column:
     kind: Kind
     levels: tuple[Level, ...] = ()
     ordered: bool = False
-    spelling: Spelling = PLAIN
+    cell_format: CellFormat = PLAIN
 
     def level_finder(self) -> LevelFinder:
         """The codes of this category's levels."""
-        missing = NO_LABEL | set(self.spelling.missing)
-        return LevelFinder(self.levels, missing, exact=self.spelling.exact_levels)
+        missing = NO_LABEL | set(self.cell_format.missing)
+        return LevelFinder(self.levels, missing, exact=self.cell_format.exact_levels)
 
 
 class Encoded(NamedTuple):
@@ -68,33 +68,33 @@ def lost_level(vector: Vector, encoded: Encoded, finder: LevelFinder) -> Level |
     return suspects[0] if is_absent and np.count_nonzero(np.isnan(codes)) > n_unseen + 1 else None
 
 
-def to_numbers(vector: Vector, spelling: Spelling = PLAIN, *, dates: bool = False) -> Encoded:
+def to_numbers(vector: Vector, cell_format: CellFormat = PLAIN, *, dates: bool = False) -> Encoded:
     """Numbers of any real type, or seconds since 1970 if ``dates``, with NaN for missing ones."""
-    n_strays = 0
+    n_invalid = 0
     if dates and isinstance(vector, np.ndarray) and vector.dtype.kind in "iuf":
         vector = to_factor(vector)  # Its numbers may spell dates, as 20240131 does.
     if isinstance(vector, np.ndarray):
-        numbers = _array_numbers(vector, spelling, dates)
+        numbers = _array_numbers(vector, cell_format, dates)
     elif isinstance(vector, Factor):
-        numbers, stray = _cell_numbers(vector.present(), spelling, dates)
-        n_strays = int(vector.counts()[stray].sum()) if stray.any() else 0
+        numbers, invalid = _cell_numbers(vector.present(), cell_format, dates)
+        n_invalid = int(vector.counts()[invalid].sum()) if invalid.any() else 0
         numbers = vector.spread(numbers, np.float64)
     elif not dates and _PLAIN_NUMBERS.issuperset(map(type, vector)):
         numbers = np.array(vector, np.float64)
     else:
-        numbers, stray = _cell_numbers(vector, spelling, dates)
-        n_strays = int(stray.sum())
-    markers = marker_instants(spelling) if dates else spelling.marker_numbers
-    return Encoded(without_markers(numbers, markers), n_strays)
+        numbers, invalid = _cell_numbers(vector, cell_format, dates)
+        n_invalid = int(invalid.sum())
+    markers = marker_instants(cell_format) if dates else cell_format.marker_numbers
+    return Encoded(without_markers(numbers, markers), n_invalid)
 
 
 @lru_cache(maxsize=64)
-def marker_instants(spelling: Spelling) -> tuple[float, ...]:
+def marker_instants(cell_format: CellFormat) -> tuple[float, ...]:
     """The seconds of those markers of a missing value that are dates, such as 1900-01-01."""
-    if not spelling.missing:
+    if not cell_format.missing:
         return ()
-    as_dates = spelling._replace(missing=(), drop_strays=True)
-    seconds, _ = _text_numbers(list(spelling.missing), as_dates, dates=True)
+    as_dates = cell_format._replace(missing=(), drop_invalid=True)
+    seconds, _ = _text_numbers(list(cell_format.missing), as_dates, dates=True)
     return tuple(seconds[~np.isnan(seconds)].tolist())
 
 
@@ -110,10 +110,10 @@ def count_ticks(vector: Vector, column: str) -> Vector:
     return np.ma.masked_array(vector.astype(np.int64), np.isnat(vector))
 
 
-def _array_numbers(array: np.ndarray, spelling: Spelling, dates: bool) -> np.ndarray:
+def _array_numbers(array: np.ndarray, cell_format: CellFormat, dates: bool) -> np.ndarray:
     numbers = np.asarray(array)
     if numbers.dtype.kind == "m":
-        numbers = spelling.from_seconds(to_seconds(numbers))
+        numbers = cell_format.from_seconds(to_seconds(numbers))
     elif numbers.dtype.kind == "M":
         numbers = to_seconds(numbers)
     if np.ma.is_masked(array):
@@ -126,20 +126,20 @@ def _array_numbers(array: np.ndarray, spelling: Spelling, dates: bool) -> np.nda
 
 
 def _cell_numbers(
-    cells: list[object], spelling: Spelling, dates: bool
+    cells: list[object], cell_format: CellFormat, dates: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of Python values of any types, and a mask of the stray ones."""
     convert = to_instant if dates else to_number
     if dates:
         cells = [f"{cell:.0f}" if _is_compact_date(cell) else cell for cell in cells]
     others = [np.nan if isinstance(cell, str) else convert(cell) for cell in cells]
-    numbers, stray = np.array(others, np.float64), np.zeros(len(cells), bool)
+    numbers, invalid = np.array(others, np.float64), np.zeros(len(cells), bool)
     if times := [at for at, cell in enumerate(cells) if isinstance(cell, DURATIONS)]:
-        numbers[times] = spelling.from_seconds(numbers[times])
+        numbers[times] = cell_format.from_seconds(numbers[times])
     if text := {at: cell for at, cell in enumerate(cells) if isinstance(cell, str)}:
         places = list(text)
-        numbers[places], stray[places] = _text_numbers(list(text.values()), spelling, dates)
-    return numbers, stray
+        numbers[places], invalid[places] = _text_numbers(list(text.values()), cell_format, dates)
+    return numbers, invalid
 
 
 def _is_compact_date(cell: Any) -> bool:
@@ -149,30 +149,32 @@ def _is_compact_date(cell: Any) -> bool:
 
 
 def _text_numbers(
-    cells: list[str], spelling: Spelling, dates: bool
+    cells: list[str], cell_format: CellFormat, dates: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     from dendrum.schema.text import TextColumn
 
-    column = TextColumn(cells, spelling, known=True)
+    column = TextColumn(cells, cell_format, known=True)
     if dates:
-        column.spelling = spelling.for_new_data(date_order=column.find_date_order())
+        column.cell_format = cell_format.for_new_data(date_order=column.find_date_order())
     else:
         sample = column.sample
-        column.spelling = spelling.for_new_data(find_decimal(sample), clock=find_clock(sample))
-    values, stray = column.dates if dates else column.numbers
-    if stray.any():
-        _refuse_strays(column.text.filter(stray).unique().to_pylist(), column.spelling, dates)
-    return to_seconds(values) if dates else values, stray
+        column.cell_format = cell_format.for_new_data(
+            find_decimal(sample), clock=find_clock(sample)
+        )
+    values, invalid = column.dates if dates else column.numbers
+    if invalid.any():
+        _refuse_invalid(column.text.filter(invalid).unique().to_pylist(), column.cell_format, dates)
+    return to_seconds(values) if dates else values, invalid
 
 
-def _refuse_strays(cells: list[str], spelling: Spelling, dates: bool) -> None:
+def _refuse_invalid(cells: list[str], cell_format: CellFormat, dates: bool) -> None:
     """Raise an error for the first cell that the spelling doesn't allow to count as missing."""
-    from dendrum.schema.parsing import find_doubt
+    from dendrum.schema.parsing import find_ambiguity
 
     for cell in cells:
-        if doubt := find_doubt(spelling.without_unit(cell), dates=dates):
+        if ambiguity := find_ambiguity(cell_format.without_unit(cell), dates=dates):
             remedy = "pandas.to_datetime" if needs_date_order(cell) else "dendrum.read_table"
-            raise ValueError(f"The {doubt} of {cell!r} is in doubt. Convert it with {remedy}")
-        if not spelling.drop_strays:
+            raise ValueError(f"The {ambiguity} of {cell!r} is in doubt. Convert it with {remedy}")
+        if not cell_format.drop_invalid:
             expected = "dates" if dates else "numbers"
             raise ValueError(f"Expected {expected}, but could not convert string {cell!r}")

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from dendrum.schema.cell_formats import PLAIN, USUAL_LAST_YEAR, CellFormat, last_year_for
 from dendrum.schema.columns import Column, marker_instants, to_codes, to_numbers
 from dendrum.schema.levels import LevelFinder
 from dendrum.schema.limits import MAX_LEVELS, check_limit
 from dendrum.schema.matrices import Matrix
 from dendrum.schema.naming import naming_errors
 from dendrum.schema.sources import Source
-from dendrum.schema.spelling import PLAIN, USUAL_LAST_YEAR, Spelling, last_year_for
 from dendrum.schema.vectors import Vector, find_levels, holds, infer_kind, to_factor
 
 
@@ -31,12 +31,12 @@ def learn_column(
             return _learn_category(name, vector)
     with naming_errors(name, position, f" {advice}"):
         values = to_numbers(vector, dates=kind == "datetime").values
-    spelling = PLAIN
+    cell_format = PLAIN
     if kind == "datetime":
-        spelling = Spelling(last_year=_find_last_year(values))
+        cell_format = CellFormat(last_year=_find_last_year(values))
     elif holds(vector, dates=False):
-        spelling = Spelling(time="seconds")
-    return Column(name, kind, spelling=spelling), values
+        cell_format = CellFormat(time="seconds")
+    return Column(name, kind, cell_format=cell_format), values
 
 
 def _learn_category(name: str | None, vector: Vector) -> tuple[Column, np.ndarray]:
@@ -55,16 +55,18 @@ def _find_last_year(seconds: np.ndarray) -> int:
     return last_year_for(int(earliest), int(latest))
 
 
-def adopt_spelling(column: Column, spelling: Spelling, matrix: Matrix, position: int) -> Column:
+def adopt_cell_format(
+    column: Column, cell_format: CellFormat, matrix: Matrix, position: int
+) -> Column:
     """Give a column the rules by which `read_table` read it, where they still fit its values."""
-    if column.spelling.time:
-        spelling = spelling._replace(time=column.spelling.time, unit="")
-    if spelling.last_year == USUAL_LAST_YEAR:
-        spelling = spelling._replace(last_year=column.spelling.last_year)
-    if spelling.missing and column.kind != "categorical" and isinstance(matrix, np.ndarray):
-        markers = spelling.marker_numbers
-        markers = marker_instants(spelling) if column.kind == "datetime" else markers
+    if column.cell_format.time:
+        cell_format = cell_format._replace(time=column.cell_format.time, unit="")
+    if cell_format.last_year == USUAL_LAST_YEAR:
+        cell_format = cell_format._replace(last_year=column.cell_format.last_year)
+    if cell_format.missing and column.kind != "categorical" and isinstance(matrix, np.ndarray):
+        markers = cell_format.marker_numbers
+        markers = marker_instants(cell_format) if column.kind == "datetime" else markers
         if np.isin(matrix[:, position], markers).any():
             # The user has put the marker back, as with fillna(-999), so it is a value now.
-            spelling = spelling._replace(missing=())
-    return replace(column, spelling=spelling)
+            cell_format = cell_format._replace(missing=())
+    return replace(column, cell_format=cell_format)

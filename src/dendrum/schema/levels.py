@@ -8,8 +8,8 @@ from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 
+from dendrum.schema.cell_formats import NO_LABEL, fold, tidy
 from dendrum.schema.cells import Level, to_level
-from dendrum.schema.spelling import NO_LABEL, fold, tidy
 from dendrum.schema.times import parse_time
 
 # What `LevelFinder.find` returns in the place of a code.

@@ -10,17 +10,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from dendrum.schema.cells import to_instant
-from dendrum.schema.date_forms import MONTH, NEEDS_REWRITING, REWRITES, WEEKDAY, usual_form
-from dendrum.schema.spelling import (
+from dendrum.schema.cell_formats import (
     DATE_ORDERS,
     GROUP_MARKS,
     MINUS,
     NUMBER,
-    Spelling,
+    CellFormat,
     is_date,
     needs_date_order,
 )
+from dendrum.schema.cells import to_instant
+from dendrum.schema.date_forms import MONTH, NEEDS_REWRITING, REWRITES, WEEKDAY, usual_form
 from dendrum.schema.times import parse_time
 
 # Replacements that leave a date as `_date_formats` has it: no frills, and single spaces.
@@ -40,7 +40,7 @@ _DATE_PARTS = rf"(?i)^(\d+ \w+ \d|\d\d? \d{{4}}$|{MONTH} \d)"
 _MOST_FAILURES = 200
 
 
-def parse_numbers(text: pa.Array, style: Spelling, *, known: bool) -> np.ndarray:
+def parse_numbers(text: pa.Array, style: CellFormat, *, known: bool) -> np.ndarray:
     """Return each cell's number, or NaN. `TextColumn` explains ``known``."""
     if style.time == "hours" and not known:
         numbers = np.full(len(text), np.nan)
@@ -54,7 +54,7 @@ def parse_numbers(text: pa.Array, style: Spelling, *, known: bool) -> np.ndarray
     return numbers
 
 
-def _parse_amounts(text: pa.Array, style: Spelling, *, booleans: bool) -> np.ndarray:
+def _parse_amounts(text: pa.Array, style: CellFormat, *, booleans: bool) -> np.ndarray:
     if style.decimal != ",":
         with suppress(pa.ArrowInvalid):
             return np.asarray(text.cast(pa.float64()))
@@ -113,7 +113,7 @@ def move_century(dates: np.ndarray, last_year: int) -> np.ndarray:
     return months + shift + (dates - months)
 
 
-def find_doubt(cell: str, *, dates: bool) -> str | None:
+def find_ambiguity(cell: str, *, dates: bool) -> str | None:
     """Name the rule under which an unread cell would have a value, if there is such a rule."""
     if dates:
         is_real = needs_date_order(cell) and is_date_in_some_order(cell)

@@ -10,6 +10,7 @@ import numpy as np
 from narwhals.dependencies import get_pandas
 from scipy import sparse
 
+from dendrum.schema.cell_formats import PLAIN
 from dendrum.schema.columns import (
     Column,
     Encoded,
@@ -19,7 +20,7 @@ from dendrum.schema.columns import (
     to_numbers,
 )
 from dendrum.schema.float32 import Precision
-from dendrum.schema.learning import adopt_spelling, learn_column
+from dendrum.schema.learning import adopt_cell_format, learn_column
 from dendrum.schema.levels import LevelFinder
 from dendrum.schema.limits import MAX_ROWS
 from dendrum.schema.matrices import (
@@ -29,6 +30,7 @@ from dendrum.schema.matrices import (
     float_type,
     infinite_column,
 )
+from dendrum.schema.named_rows import as_dict, is_named_row, open_named_rows
 from dendrum.schema.naming import (
     are_positions,
     categorical_mask,
@@ -39,10 +41,8 @@ from dendrum.schema.naming import (
 )
 from dendrum.schema.notices import DataWarning, warn
 from dendrum.schema.pandas_cells import only_row
-from dendrum.schema.records import as_dict, is_named_row, open_records
-from dendrum.schema.rows import Row, RowEncoder, stack_rows
+from dendrum.schema.row_encoder import Row, RowEncoder, stack_rows
 from dendrum.schema.sources import Source, open_source
-from dendrum.schema.spelling import PLAIN
 from dendrum.schema.vectors import Factor, Vector, holds
 
 __all__ = ["Column", "Matrix", "Schema", "learn_schema"]
@@ -93,7 +93,7 @@ class Schema:
             return self._finite(X)
         if (matrix := self._encode_named_rows(X)) is not None:
             return matrix
-        source = open_records(X, self._labels) or open_source(X, "X")
+        source = open_named_rows(X, self._labels) or open_source(X, "X")
         places = self.locate(source)
         in_hours = self._find_hours(source)
         rows = [] if in_hours else self._encode_rows(source, places)
@@ -122,7 +122,7 @@ class Schema:
     @cached_property
     def _takes_matrix(self) -> bool:
         """Whether any table of numbers is already encoded."""
-        return all(c.kind == "numeric" and not c.spelling.missing for c in self.columns)
+        return all(c.kind == "numeric" and not c.cell_format.missing for c in self.columns)
 
     @cached_property
     def _finders(self) -> list[LevelFinder | None]:
@@ -199,13 +199,13 @@ class Schema:
 
     def _find_hours(self, source: Source) -> set[str]:
         """The columns that `read_table` gave as hours, and that this model counts in seconds."""
-        if not (names := self._in_seconds) or not (spellings := source.spellings()):
+        if not (names := self._in_seconds) or not (cell_formats := source.cell_formats()):
             return set()
-        return {name for name in names if spellings.get(name, PLAIN).time == "hours"}
+        return {name for name in names if cell_formats.get(name, PLAIN).time == "hours"}
 
     @cached_property
     def _in_seconds(self) -> list[str]:
-        return [c.name for c in self.columns if c.name and c.spelling.time == "seconds"]
+        return [c.name for c in self.columns if c.name and c.cell_format.time == "seconds"]
 
     def _encode_columns(
         self, source: Source, places: Sequence[int], rows: list[Row], in_hours: set[str]
@@ -217,7 +217,7 @@ class Schema:
                     yield Encoded(np.array(values, np.float64))
                     continue
                 vector = source.vector(place)
-                if column.spelling.time == "ticks" and holds(vector, dates=False):
+                if column.cell_format.time == "ticks" and holds(vector, dates=False):
                     vector = count_ticks(vector, describe_column(column.name, place))
                 if (finder := self._finders[at]) is not None:
                     encoded = to_codes(vector, finder)
@@ -227,7 +227,7 @@ class Schema:
                     continue
                 if column.name in in_hours and _holds_numbers(vector):
                     vector = np.round(np.asarray(vector) * 3600, 6)
-                yield to_numbers(vector, column.spelling, dates=column.kind == "datetime")
+                yield to_numbers(vector, column.cell_format, dates=column.kind == "datetime")
 
     def _finite(self, matrix: Matrix) -> Matrix:
         position = infinite_column(matrix)
@@ -274,9 +274,9 @@ def learn_schema(
         learnt = [learn_column(source, position, mask, advice) for position in range(width)]
         columns, values = zip(*learnt, strict=True)
         matrix = _stack(values)
-    if spellings := source.spellings():
+    if cell_formats := source.cell_formats():
         columns = tuple(
-            adopt_spelling(column, spellings.get(column.name or "", PLAIN), matrix, position)
+            adopt_cell_format(column, cell_formats.get(column.name or "", PLAIN), matrix, position)
             for position, column in enumerate(columns)
         )
     schema = Schema(columns)

@@ -11,10 +11,10 @@ import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe, is_pandas_series
 from scipy import sparse
 
-from dendrum.schema.attributes import read_spellings
+from dendrum.schema.attributes import read_cell_formats
+from dendrum.schema.cell_formats import CellFormat
 from dendrum.schema.matrices import Matrix, as_array, canonical, readable
 from dendrum.schema.pandas_cells import frame_rows, index_cells
-from dendrum.schema.spelling import Spelling
 from dendrum.schema.vectors import Factor, Vector, from_array
 
 # Mixing any of these, Polars and Arrow choose a type that loses no more than float64 does.
@@ -33,7 +33,7 @@ class Source:
         self.table = table
         self.shape: tuple[int, ...] = tuple(table.shape)
 
-    def spellings(self) -> Mapping[str, Spelling]:
+    def cell_formats(self) -> Mapping[str, CellFormat]:
         """How the file behind this table wrote its columns, if `read_table` read it."""
         return {}
 
@@ -75,8 +75,8 @@ class _Pandas(Source):
         super().__init__(table)
         self.labels = list(map(str, index_cells(table.columns)))
 
-    def spellings(self) -> Mapping[str, Spelling]:
-        return read_spellings(self.table.attrs)
+    def cell_formats(self) -> Mapping[str, CellFormat]:
+        return read_cell_formats(self.table.attrs)
 
     def select(self, positions: Sequence[int]) -> Source:
         return _Pandas(self.table.take(positions, axis=1))

@@ -10,8 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dendrum.schema.cell_formats import (
+    NO_VALUE,
+    CellFormat,
+    find_date_order,
+    needs_date_order,
+    tidy,
+)
 from dendrum.schema.parsing import move_century, parse_dates, parse_numbers
-from dendrum.schema.spelling import NO_VALUE, Spelling, find_date_order, needs_date_order, tidy
 from dendrum.schema.vectors import without_markers
 
 SAMPLE_SIZE = 100
@@ -26,9 +32,11 @@ class TextColumn:
     numbers among times.
     """
 
-    def __init__(self, array: pa.Array | list[str], spelling: Spelling, *, known: bool) -> None:
+    def __init__(
+        self, array: pa.Array | list[str], cell_format: CellFormat, *, known: bool
+    ) -> None:
         self.array = pa.array(array, pa.string()) if isinstance(array, list) else array
-        self.spelling, self.known = spelling, known
+        self.cell_format, self.known = cell_format, known
 
     @cached_property
     def text(self) -> pa.Array:
@@ -46,7 +54,7 @@ class TextColumn:
     @cached_property
     def sample(self) -> list[str]:
         """Up to 100 distinct cells that are not missing, evenly spaced from top to bottom."""
-        size, missing = len(self.distinct), self.spelling.missing
+        size, missing = len(self.distinct), self.cell_format.missing
         places = np.linspace(0, size - 1, min(size, SAMPLE_SIZE)).astype(np.intp)
         cells = self.distinct.take(places).to_pylist()
         return [cell for cell in cells if cell.lower() not in NO_VALUE and cell not in missing]
@@ -54,16 +62,18 @@ class TextColumn:
     @cached_property
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's number or NaN, and a mask of the stray rows, which hold something else."""
-        numbers = parse_numbers(self._filled, self.spelling, known=self.known)
-        stray = ~np.isfinite(numbers) & ~self._blank
-        numbers = without_markers(np.where(stray, np.nan, numbers), self.spelling.marker_numbers)
-        return self.spread(numbers), self.spread(stray)
+        numbers = parse_numbers(self._filled, self.cell_format, known=self.known)
+        invalid = ~np.isfinite(numbers) & ~self._blank
+        numbers = without_markers(
+            np.where(invalid, np.nan, numbers), self.cell_format.marker_numbers
+        )
+        return self.spread(numbers), self.spread(invalid)
 
     @cached_property
     def dates(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's date or NaT, and a mask of the stray rows, which hold something else."""
         dates, is_short = self._parsed_dates
-        dates = np.where(is_short, move_century(dates, self.spelling.last_year), dates)
+        dates = np.where(is_short, move_century(dates, self.cell_format.last_year), dates)
         return self.spread(dates), self.spread(np.isnat(dates) & ~self._blank)
 
     @property
@@ -91,8 +101,8 @@ class TextColumn:
     def _blank(self) -> np.ndarray:
         """Which distinct cells mean "missing" among numbers or dates."""
         blank = np.asarray(pc.is_in(pc.ascii_lower(self.distinct), _NO_VALUE))
-        if self.spelling.missing:
-            extra = pa.array(self.spelling.missing, pa.string())
+        if self.cell_format.missing:
+            extra = pa.array(self.cell_format.missing, pa.string())
             return blank | np.asarray(pc.is_in(self.distinct, extra))
         return blank
 
@@ -102,4 +112,4 @@ class TextColumn:
 
     @cached_property
     def _parsed_dates(self) -> tuple[np.ndarray, np.ndarray]:
-        return parse_dates(self._filled, self.spelling.date_order, known=self.known)
+        return parse_dates(self._filled, self.cell_format.date_order, known=self.known)

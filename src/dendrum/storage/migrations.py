@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dendrum.schema.attributes import describe_spelling, spelling_of_format_1
+from dendrum.schema.attributes import cell_format_of_release_1, describe_cell_format
 from dendrum.storage.checks import Fields, State
 
 _HABITS = {"separator", "decimal", "missing", "units", "date_orders"}
@@ -39,4 +39,4 @@ def move_habits(model: State, notes: State) -> None:
         return
     state = Fields(model).part("$model").part("state")
     for column in state.list("columns", dict) if state.has("columns") else ():
-        column["spelling"] = describe_spelling(spelling_of_format_1(habits, column["name"]))
+        column["spelling"] = describe_cell_format(cell_format_of_release_1(habits, column["name"]))

@@ -5,10 +5,10 @@ from typing import Any, get_args
 
 from numpy.typing import NDArray
 
-from dendrum.schema.attributes import describe_spelling, restore_spelling
+from dendrum.schema.attributes import describe_cell_format, restore_cell_format
+from dendrum.schema.cell_formats import PLAIN, CellFormat
 from dendrum.schema.cells import Level
 from dendrum.schema.schema import Column, Schema
-from dendrum.schema.spelling import PLAIN, Spelling
 from dendrum.schema.vectors import Kind
 from dendrum.storage.checks import Fields, State, require
 
@@ -20,8 +20,8 @@ def describe_schema(schema: Schema) -> list[State]:
         entries.append({"name": column.name, "kind": column.kind})
         if column.kind == "categorical":
             entries[-1].update(levels=list(column.levels), ordered=column.ordered)
-        if column.kind == "categorical" or column.spelling != PLAIN:
-            entries[-1]["spelling"] = describe_spelling(column.spelling)
+        if column.kind == "categorical" or column.cell_format != PLAIN:
+            entries[-1]["spelling"] = describe_cell_format(column.cell_format)
     return entries
 
 
@@ -36,9 +36,9 @@ def restore_schema(state: Fields) -> Schema:
             require(len(set(levels)) == len(levels), "a category repeats a level")
             column = replace(column, levels=levels, ordered=fields.get("ordered", bool))
         if fields.has("spelling"):
-            column = replace(column, spelling=restore_spelling(fields.get("spelling", dict)))
+            column = replace(column, cell_format=restore_cell_format(fields.get("spelling", dict)))
         elif column.kind == "categorical":
-            column = replace(column, spelling=Spelling(exact_levels=True))
+            column = replace(column, cell_format=CellFormat(exact_levels=True))
         columns.append(column)
     require(len({column.name is None for column in columns}) == 1, "some columns are missing")
     return Schema(tuple(columns))

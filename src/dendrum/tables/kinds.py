@@ -9,11 +9,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dendrum.schema.cell_formats import DASHES, MISSING, is_amount, is_date, is_month
 from dendrum.schema.naming import is_id_name, name_words, names_subjects
 from dendrum.schema.parsing import is_date_in_some_order
-from dendrum.schema.spelling import DASHES, MISSING, is_amount, is_date, is_month
 from dendrum.schema.text import SAMPLE_SIZE
-from dendrum.tables.columns import FileColumn
+from dendrum.tables.file_column import FileColumn
 
 ROW_INDEX = "saved row index"
 MOST_CLASSES = 20
@@ -39,7 +39,9 @@ def find_kind(cells: FileColumn, stores_types: bool) -> str:
         return "text"
     sample = cells.sample
     if not sample:
-        return "numeric" if cells.markers <= MISSING | {*cells.spelling.missing} else "categorical"
+        return (
+            "numeric" if cells.markers <= MISSING | {*cells.cell_format.missing} else "categorical"
+        )
     # All of them, since seasons such as 2010-11 and 2012-13 are no months.
     if all(map(is_month, sample)) and not cells.dates[1].any():
         return "datetime"
@@ -48,28 +50,28 @@ def find_kind(cells: FileColumn, stores_types: bool) -> str:
         if 2 * sum(map(is_date_in_some_order, shaped)) >= len(shaped):
             return "datetime"
     # Where numbers have a type of their own, a few numbers stored as text are codes.
-    has_numbers = cells.spelling.unit or cells.spelling.time or any(map(is_amount, sample))
+    has_numbers = cells.cell_format.unit or cells.cell_format.time or any(map(is_amount, sample))
     is_stored_text = stores_types and not pa.types.is_time(cells.array.type)
     if not has_numbers or (is_stored_text and len(sample) < SAMPLE_SIZE / 2):
         return "categorical"
-    if cells.spelling.decimal is None and any("," in cell for cell in sample):
+    if cells.cell_format.decimal is None and any("," in cell for cell in sample):
         # 1,234 is a number with either mark. Reading the column will ask which it is.
         cells = cells.with_decimal(".")
-    numbers, stray = cells.numbers
-    if not stray.any():
+    numbers, invalid = cells.numbers
+    if not invalid.any():
         return "numeric"
-    strays = cells.text.filter(stray).unique()
+    strays = cells.text.filter(invalid).unique()
     if _are_labels(cells, strays):
         return "categorical"
     readable = numbers[~np.isnan(numbers)]
-    are_rare = stray.sum() <= max(1, 0.05 * len(readable)) < len(readable)
+    are_rare = invalid.sum() <= max(1, 0.05 * len(readable)) < len(readable)
     are_markers = len(pd.unique(readable)) > 15 * len(strays)
     return "numeric" if are_rare or are_markers or _are_measurements(cells) else "categorical"
 
 
 def _are_labels(cells: FileColumn, strays: pa.Array) -> bool:
     """Whether strays such as "15A" among IDs, or "10+ years" on a short scale, are labels too."""
-    is_scale = len(cells.distinct) <= MOST_CLASSES and cells.spelling.unit.isalpha()
+    is_scale = len(cells.distinct) <= MOST_CLASSES and cells.cell_format.unit.isalpha()
     have_digits = pc.all(pc.match_substring_regex(strays, r"\d")).as_py()
     return have_digits and (is_scale or names_subjects(cells.name))
 
@@ -79,13 +81,13 @@ def _are_measurements(cells: FileColumn) -> bool:
 
     As categories they would be ignored, as if they were identifiers.
     """
-    numbers, stray = cells.numbers
-    n_numbers, n_strays = int(np.sum(~np.isnan(numbers))), int(stray.sum())
-    is_varied = len(cells.distinct) >= 10 and 2 * len(cells.distinct) > n_numbers + n_strays
-    if not is_varied or is_named_as_id(cells.name) or n_strays > n_numbers:
+    numbers, invalid = cells.numbers
+    n_numbers, n_invalid = int(np.sum(~np.isnan(numbers))), int(invalid.sum())
+    is_varied = len(cells.distinct) >= 10 and 2 * len(cells.distinct) > n_numbers + n_invalid
+    if not is_varied or is_named_as_id(cells.name) or n_invalid > n_numbers:
         return False
-    strays = cells.text.filter(stray).unique()[:SAMPLE_SIZE].to_pylist()
-    return 4 * n_strays <= n_numbers or all(starts_with_number(cell.strip()) for cell in strays)
+    strays = cells.text.filter(invalid).unique()[:SAMPLE_SIZE].to_pylist()
+    return 4 * n_invalid <= n_numbers or all(starts_with_number(cell.strip()) for cell in strays)
 
 
 def is_named_as_id(name: str) -> bool:
@@ -120,7 +122,7 @@ def read_values(cells: FileColumn, kind: str, missing: Collection[str]) -> pd.Se
     elif kind == "categorical" and pa.types.is_dictionary(cells.array.type):
         values = cells.array.to_pandas()
         values = values.cat.remove_categories(
-            values.cat.categories.intersection(cells.spelling.missing)
+            values.cat.categories.intersection(cells.cell_format.missing)
         )
     elif kind == "categorical":
         values = cells.categories(missing, (False, True) if cells.is_boolean else ())

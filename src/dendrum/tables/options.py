@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer
-from dendrum.schema.spelling import DATE_ORDERS, fold
+from dendrum.schema.cell_formats import DATE_ORDERS, fold
 from dendrum.schema.times import CLOCKS
 
 KINDS = ("numeric", "categorical", "datetime", "text")
@@ -149,7 +149,7 @@ def find_column(names: Sequence[str], key: str | int, noun: str = "column") -> i
                 "or back from -1."
             )
         return position - 1 if position > 0 else len(names) + position
-    spellings = {fold(name): name for name in names}
-    if nearest := difflib.get_close_matches(fold(str(key)), spellings, n=1):
-        raise ValueError(f"There is no {noun} {key!r}. Did you mean {spellings[nearest[0]]!r}?")
+    cell_formats = {fold(name): name for name in names}
+    if nearest := difflib.get_close_matches(fold(str(key)), cell_formats, n=1):
+        raise ValueError(f"There is no {noun} {key!r}. Did you mean {cell_formats[nearest[0]]!r}?")
     raise ValueError(f"There is no {noun} {key!r}. The {noun}s are {quote_some(names, 12)}.")

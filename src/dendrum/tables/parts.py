@@ -14,12 +14,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dendrum.schema.attributes import write_spellings
-from dendrum.schema.spelling import Spelling
-from dendrum.tables.columns import FileColumn
+from dendrum.schema.attributes import write_cell_formats
+from dendrum.schema.cell_formats import CellFormat
+from dendrum.tables.conventions import settle_new_data
+from dendrum.tables.file_column import FileColumn
 from dendrum.tables.kinds import read_values
 from dendrum.tables.options import Options, quote
-from dendrum.tables.spellings import spell_new_data
 
 _SUFFIXES = (".parquet", ".pq")
 # Small row groups are read together, up to about this many cells.
@@ -60,15 +60,15 @@ class Part(NamedTuple):
         return table.filter(chosen)
 
     def convert(
-        self, kinds: Mapping[str, Any], options: Options, spellings: Mapping[str, Spelling]
+        self, kinds: Mapping[str, Any], options: Options, cell_formats: Mapping[str, CellFormat]
     ) -> pd.DataFrame:
         """Some columns as training reads them. Each has a kind, or else a list of its labels."""
         table, lines = self.read(list(kinds)), np.arange(self.rows.start, self.rows.stop) + 1
         columns = [FileColumn(name, table[name], lines, "row") for name in kinds]
         with _naming(self.path):
-            spell_new_data(columns, [spellings[name] for name in kinds], None, options, {})
+            settle_new_data(columns, [cell_formats[name] for name in kinds], None, options, {})
             frame = pd.DataFrame({c.name: _convert(c, kinds[c.name]) for c in columns}, copy=False)
-        write_spellings(frame.attrs, {name: spellings[name] for name in kinds})
+        write_cell_formats(frame.attrs, {name: cell_formats[name] for name in kinds})
         return frame
 
 

@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dendrum.schema.attributes import restore_spelling, spelling_of_format_1
+from dendrum.schema.attributes import cell_format_of_release_1, restore_cell_format
+from dendrum.schema.cell_formats import NO_LABEL, CellFormat
 from dendrum.schema.columns import Column
-from dendrum.schema.spelling import NO_LABEL, Spelling
-from dendrum.tables.columns import FileColumn, file_columns
-from dendrum.tables.doubts import describe_strays
-from dendrum.tables.layout import Expected
+from dendrum.tables.ambiguities import describe_invalid
+from dendrum.tables.body import Notify
+from dendrum.tables.conventions import settle_new_data
+from dendrum.tables.file_column import FileColumn, file_columns
+from dendrum.tables.header import Expected
+from dendrum.tables.opening import open_file
 from dendrum.tables.options import Options, find_column, flag, fold_name, quote, quote_some
-from dendrum.tables.rows import Notify
-from dendrum.tables.sources import open_file
-from dendrum.tables.spellings import spell_new_data
 
 
-class _Strays(NamedTuple):
+class _InvalidCells(NamedTuple):
     """The cells of a column that were no numbers or dates so far, and the first of them."""
 
     kind: str
@@ -42,7 +42,7 @@ class Batch:
     features: pd.DataFrame
     lines: np.ndarray
     _columns: list[FileColumn]
-    _strays: dict[str, _Strays]
+    _strays: dict[str, _InvalidCells]
 
     @property
     def names(self) -> list[str]:
@@ -71,7 +71,7 @@ class Batch:
 def read_batches(
     path: str | os.PathLike[str],
     features: Sequence[Column],
-    habits: Mapping[str, Any] | None = None,
+    layout: Mapping[str, Any] | None = None,
     options: Options | None = None,
     notify: Notify = warnings.warn,
 ) -> Iterator[Batch]:
@@ -80,62 +80,62 @@ def read_batches(
     ``features`` are the columns of the model's schema, with the rules for reading their cells.
     ``habits`` come from `read_training`, and describe the layout of the training file.
     """
-    habits, options = habits or {}, options or Options()
+    layout, options = layout or {}, options or Options()
     wanted = [feature.name or f"x{index}" for index, feature in enumerate(features)]
-    had_header = habits.get("header", features[0].name is not None)
+    had_header = layout.get("header", features[0].name is not None)
     markers = tuple(
-        dict.fromkeys(cell for feature in features for cell in feature.spelling.missing)
+        dict.fromkeys(cell for feature in features for cell in feature.cell_format.missing)
     )
-    strays: dict[str, _Strays] = {}
+    strays: dict[str, _InvalidCells] = {}
     with open_file(path, options, notify, Expected(wanted, had_header, markers)) as source:
         # The first block settles all that is open, so that later ones can't be read otherwise.
         first = next(source.blocks)
         if not (source.header and (had_header or set(wanted) <= set(source.names))):
             if source.header:
                 notify("The model's columns have no names, so they are matched by position.")
-            names = _name_by_position(file_columns(source, first), wanted, habits)
+            names = _name_by_position(file_columns(source, first), wanted, layout)
             source = source._replace(names=names)
         source = source._replace(names=_respell(source.names, wanted))
         settled = file_columns(source, first)
         by_name = dict(zip(wanted, features, strict=True))
-        learnt = _learnt_spellings(source.names, by_name, markers, habits, options)
-        spell_new_data(settled, learnt, source.separator, options, habits)
+        learnt = _learnt_formats(source.names, by_name, markers, layout, options)
+        settle_new_data(settled, learnt, source.separator, options, layout)
         for key, kind in options.kinds.items():
             cells = settled[find_column(source.names, key)]
             if kind == "numeric" and (unit := cells.new_unit()):
-                cells.spelling = cells.spelling._replace(unit=unit)
+                cells.cell_format = cells.cell_format._replace(unit=unit)
                 notify(f"Column {quote(cells.name)} is read as numbers, without the {quote(unit)}.")
-        spellings = [cells.spelling for cells in settled]
+        cell_formats = [cells.cell_format for cells in settled]
         for block in chain([first], source.blocks):
             columns = {cells.name: cells for cells in file_columns(source, block)}
-            for cells, spelling in zip(columns.values(), spellings, strict=True):
-                cells.spelling, cells.known = spelling, True
+            for cells, cell_format in zip(columns.values(), cell_formats, strict=True):
+                cells.cell_format, cells.known = cell_format, True
             typed = {name: _read_feature(columns[name], by_name[name], strays) for name in wanted}
             yield Batch(
                 pd.DataFrame(typed, copy=False), block.lines, list(columns.values()), strays
             )
     for name, found in strays.items():
-        notify(describe_strays(name, *found))
+        notify(describe_invalid(name, *found))
 
 
-def _learnt_spellings(
+def _learnt_formats(
     names: list[str],
     features: Mapping[str, Column],
     markers: tuple[str, ...],
-    habits: Mapping[str, Any],
+    layout: Mapping[str, Any],
     options: Options,
-) -> list[Spelling]:
+) -> list[CellFormat]:
     """The rules from training for each of a file's columns, whether it is a feature or not."""
-    spellings = []
+    cell_formats = []
     for name in names:
         if name in features:
-            spellings.append(features[name].spelling)
-        elif "units" in habits:
-            spellings.append(spelling_of_format_1(habits, name))
-        elif fold_name(name) == fold_name(habits.get("target") or ""):
-            spellings.append(restore_spelling(habits.get("target_spelling", {})))
+            cell_formats.append(features[name].cell_format)
+        elif "units" in layout:
+            cell_formats.append(cell_format_of_release_1(layout, name))
+        elif fold_name(name) == fold_name(layout.get("target") or ""):
+            cell_formats.append(restore_cell_format(layout.get("target_spelling", {})))
         else:
-            spellings.append(Spelling(missing=markers))
+            cell_formats.append(CellFormat(missing=markers))
     for key, kind in options.kinds.items():
         position = find_column(names, key)
         if names[position] in features and features[names[position]].kind != kind:
@@ -143,16 +143,16 @@ def _learnt_spellings(
                 f"Column {quote(names[position])} is {features[names[position]].kind} in the "
                 f"model, so it can't be read as {kind}."
             )
-        spellings[position] = spellings[position]._replace(drop_strays=True)
-    return spellings
+        cell_formats[position] = cell_formats[position]._replace(drop_invalid=True)
+    return cell_formats
 
 
 def _name_by_position(
-    columns: list[FileColumn], wanted: list[str], habits: Mapping[str, Any]
+    columns: list[FileColumn], wanted: list[str], layout: Mapping[str, Any]
 ) -> list[str]:
     """Name columns as in the training file, with or without its target, or as the features."""
-    trained = habits.get("columns", wanted)
-    layouts = [trained, [name for name in trained if name != habits.get("target")], wanted]
+    trained = layout.get("columns", wanted)
+    layouts = [trained, [name for name in trained if name != layout.get("target")], wanted]
     used = [index for index, cells in enumerate(columns) if not cells.is_empty] or [0]
     # Empty columns at the edges are features with gaps if the count fits, and otherwise margins.
     for start, stop in product((0, used[0]), range(len(columns), used[-1], -1)):
@@ -192,16 +192,16 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
     return names
 
 
-def _read_feature(cells: FileColumn, feature: Column, strays: dict[str, _Strays]) -> Any:
+def _read_feature(cells: FileColumn, feature: Column, strays: dict[str, _InvalidCells]) -> Any:
     if feature.kind == "categorical":
         return cells.categories(NO_LABEL, feature.levels)
     return _read_values(cells, feature.kind, strays)
 
 
-def _read_values(cells: FileColumn, kind: str, strays: dict[str, _Strays]) -> np.ndarray:
+def _read_values(cells: FileColumn, kind: str, strays: dict[str, _InvalidCells]) -> np.ndarray:
     """Read numbers or dates, and add the cells that were lost to the count in ``strays``."""
-    values, stray = cells.read(kind), cells.strays(kind)
-    if stray.any():
-        found = strays.get(cells.name) or _Strays(kind, 0, cells.show(int(stray.argmax())))
-        strays[cells.name] = found._replace(n_cells=found.n_cells + int(stray.sum()))
+    values, invalid = cells.read(kind), cells.invalid(kind)
+    if invalid.any():
+        found = strays.get(cells.name) or _InvalidCells(kind, 0, cells.show(int(invalid.argmax())))
+        strays[cells.name] = found._replace(n_cells=found.n_cells + int(invalid.sum()))
     return values

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from dendrum.tables.columns import FileColumn
+from dendrum.tables.file_column import FileColumn
 from dendrum.tables.options import flag
 
 _TOTAL = r"(?i)^(grand |sub-? ?)?totals?:?$"

@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from dendrum._parameters import check_choice
-from dendrum.schema.spelling import tidy
-from dendrum.tables import doubts, kinds
-from dendrum.tables.columns import FileColumn
+from dendrum.schema.cell_formats import tidy
+from dendrum.tables import ambiguities, kinds
+from dendrum.tables.file_column import FileColumn
 from dendrum.tables.kinds import read_values
 from dendrum.tables.options import find_column, flag, kind_flag, quote
 
@@ -64,12 +64,12 @@ def read_target(
         raise ValueError(f"The target {quote(name)} has no values.")
     if values.dtype.kind == "m":
         values = pd.Series(cells.read("numeric"), name=name)
-    if not task and kind == "numeric" and cells.spelling.time:
+    if not task and kind == "numeric" and cells.cell_format.time:
         task, reason = "regression", "it holds times"
     else:
         task, reason = (task, "as asked") if task else kinds.find_task(values, kind)
     if task == "regression":
-        notices.extend(doubts.kind_doubts(cells, values, "numeric"))
+        notices.extend(ambiguities.kind_doubts(cells, values, "numeric"))
     else:
         values = _as_labels(cells, values, missing, notices)
     return Target(name, values, task, reason)
@@ -80,18 +80,18 @@ def _as_labels(
 ) -> pd.Series:
     """Spell the classes as the file does, so that predictions can be set beside it."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        notices.extend(doubts.kind_doubts(cells, values, "categorical"))
+        notices.extend(ambiguities.kind_doubts(cells, values, "categorical"))
         if not cells.is_boolean or cells.array.type == pa.bool_():
             return values
         spelt = {cell.lower() == "true": cell for cell in reversed(cells.sample)}
         return values.cat.rename_categories(spelt)
     nones = {"None", "none"}
     is_padded = any(cell[0] == "0" and cell[1:].isdigit() for cell in cells.sample)
-    is_plain = not (is_padded or cells.spelling.unit or cells.markers & nones)
+    is_plain = not (is_padded or cells.cell_format.unit or cells.markers & nones)
     if is_plain and kinds.is_whole(values.dropna().to_numpy(float)):
         return values.astype("Int64" if values.isna().any() else np.int64)
     # Labels such as 0.5, 007, "3 stars" and None stay text.
-    strays = cells.text.filter(cells.strays("numeric")).unique().to_pylist()
+    strays = cells.text.filter(cells.invalid("numeric")).unique().to_pylist()
     gaps = {"nan", *missing, *cells.markers, *map(tidy, strays)} - nones
     values = read_values(cells, "categorical", gaps)
     if "None" in values.cat.categories:

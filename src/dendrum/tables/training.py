@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dendrum.schema.attributes import describe_spelling, write_spellings
-from dendrum.schema.spelling import Spelling
-from dendrum.tables import doubts, kinds
-from dendrum.tables.columns import FileColumn, file_columns
+from dendrum.schema.attributes import describe_cell_format, write_cell_formats
+from dendrum.schema.cell_formats import CellFormat
+from dendrum.tables import ambiguities, kinds
+from dendrum.tables.conventions import settle_century, settle_training
+from dendrum.tables.file_column import FileColumn, file_columns
 from dendrum.tables.kinds import read_values
+from dendrum.tables.opening import Block, OpenFile, open_file
 from dendrum.tables.options import Options, find_column, kind_flag, quote
-from dendrum.tables.sources import Block, OpenFile, open_file
-from dendrum.tables.spellings import settle_century, spell_training
 from dendrum.tables.summaries import summary_doubts
 from dendrum.tables.target import Target, find_target, read_target
 
@@ -36,13 +36,18 @@ class TrainingTable:
     lines: np.ndarray
     noun: str
     notices: list[str]
-    habits: dict[str, Any]
-    spellings: dict[str, Spelling]
+    layout: dict[str, Any]
+    cell_formats: dict[str, CellFormat]
     features: dict[str, str] = field(default_factory=dict)
     ignored: dict[str, str] = field(default_factory=dict)
     target: Target | None = None
     # The columns as the file has them, if `read_training` was asked to keep those.
     cells: dict[str, FileColumn] = field(default_factory=dict)
+
+    @property
+    def habits(self) -> dict[str, Any]:
+        """The ``layout``, for evaluation/dataset.py until that is converted."""
+        return self.layout
 
     def find(self, key: str | int) -> str:
         """Return the column with a name in any letter case, or at a position (1 first, -1 last)."""
@@ -70,7 +75,7 @@ def read_training(
     names = [cells.name for cells in columns]
     forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
     target_name = None if target is None else find_target(names, target, source.header)
-    spell_training(columns, source.separator, options, forced)
+    settle_training(columns, source.separator, options, forced)
     found = {
         cells.name: forced.get(cells.name) or kinds.find_kind(cells, source.stores_types)
         for cells in columns
@@ -81,18 +86,20 @@ def read_training(
             found[column.name] = "categorical"
     valued = [cells for cells in columns if found[cells.name] in ("numeric", "datetime")]
     for cells in valued:
-        _finish_spelling(cells, found[cells.name], cells.name in forced, options)
+        _finish_format(cells, found[cells.name], cells.name in forced, options)
     missing = {""} if source.stores_types else kinds.missing_words(valued)
-    spellings = {cells.name: _worth_keeping(cells.spelling, found[cells.name]) for cells in columns}
-    habits = {
+    cell_formats = {
+        cells.name: _worth_keeping(cells.cell_format, found[cells.name]) for cells in columns
+    }
+    layout = {
         "separator": source.separator,
         "columns": names,
         "header": source.header,
         "target": target_name,
-        "target_spelling": describe_spelling(spellings[target_name]) if target_name else {},
+        "target_spelling": describe_cell_format(cell_formats[target_name]) if target_name else {},
     }
     first = columns[0]
-    table = TrainingTable(pd.DataFrame(), first.lines, first.noun, notices, habits, spellings)
+    table = TrainingTable(pd.DataFrame(), first.lines, first.noun, notices, layout, cell_formats)
     table.cells = dict(zip(names, columns, strict=True)) if keep_cells else {}
     typed = {}
     for position, cells in enumerate(columns):
@@ -107,14 +114,14 @@ def read_training(
         else:
             typed[name] = _read_feature(cells, kind, words, table, position)
         if kind in ("numeric", "datetime") and name not in table.ignored:
-            notices.extend(doubts.reading_doubts(cells, kind, options))
+            notices.extend(ambiguities.reading_doubts(cells, kind, options))
     table.frame = pd.DataFrame(typed, copy=False)
-    write_spellings(table.frame.attrs, spellings)
+    write_cell_formats(table.frame.attrs, cell_formats)
     _keep_lone_counter(table)
     if options.decimal is None:
         numeric = [cells for cells in valued if found[cells.name] == "numeric"]
-        notices.extend(doubts.decimal_doubts(numeric, source.separator))
-    notices.extend(doubts.suspect_marker(table.frame))
+        notices.extend(ambiguities.decimal_doubts(numeric, source.separator))
+    notices.extend(ambiguities.suspect_marker(table.frame))
     if options.skipping.guess and not source.stores_types:
         notices.extend(summary_doubts(columns, table.frame, table.ignored))
     return table
@@ -122,36 +129,36 @@ def read_training(
 
 def _are_plain_integers(cells: FileColumn) -> bool:
     """Whether a column's cells are whole numbers that lose nothing as floats."""
-    numbers, stray = cells.numbers
+    numbers, invalid = cells.numbers
     is_exact = kinds.is_whole(numbers[~np.isnan(numbers)]) and not kinds.zero_padded(cells)
-    return is_exact and not stray.any()
+    return is_exact and not invalid.any()
 
 
-def _finish_spelling(cells: FileColumn, kind: str, is_forced: bool, options: Options) -> None:
+def _finish_format(cells: FileColumn, kind: str, is_forced: bool, options: Options) -> None:
     """Settle the rules that depend on a column's kind."""
     if kind == "datetime":
         cells.known = is_forced
         settle_century(cells, options)
     # Whoever names the kind of a column accepts that cells of another kind are missing.
-    cells.spelling = cells.spelling._replace(drop_strays=is_forced)
-    if is_forced and cells.strays(kind).any():
+    cells.cell_format = cells.cell_format._replace(drop_invalid=is_forced)
+    if is_forced and cells.invalid(kind).any():
         values = cells.read(kind, may_retype=True)
         if pd.isna(values).all():
             raise ValueError(
                 f"Column {quote(cells.name)} has no {'numbers' if kind == 'numeric' else 'dates'} "
-                f"at all, only cells such as {cells.show(int(cells.strays(kind).argmax()))}. Pass "
+                f"at all, only cells such as {cells.show(int(cells.invalid(kind).argmax()))}. Pass "
                 f"{kind_flag(cells.name, 'categorical')} or {kind_flag(cells.name, 'text')}."
             )
 
 
-def _worth_keeping(spelling: Spelling, kind: str) -> Spelling:
+def _worth_keeping(cell_format: CellFormat, kind: str) -> CellFormat:
     """A spelling less the rules that don't apply to a kind of column."""
     if kind == "numeric":
-        clock = spelling.clock if spelling.holds_times else None
-        return spelling._replace(date_order=None, clock=clock)
+        clock = cell_format.clock if cell_format.holds_times else None
+        return cell_format._replace(date_order=None, clock=clock)
     if kind == "datetime":
-        return spelling._replace(decimal=None, unit="", time="", clock=None)
-    return Spelling(missing=spelling.missing)
+        return cell_format._replace(decimal=None, unit="", time="", clock=None)
+    return CellFormat(missing=cell_format.missing)
 
 
 def _read_columns(source: OpenFile, notices: list[str]) -> list[FileColumn]:
@@ -189,12 +196,12 @@ def _read_feature(
         reason = kinds.reason_to_ignore(values, kind)
     if reason is None:
         table.features[cells.name] = kind
-        table.notices.extend(doubts.kind_doubts(cells, values, kind))
+        table.notices.extend(ambiguities.kind_doubts(cells, values, kind))
         return values
     table.ignored[cells.name] = reason
     if kind == "categorical":
         if reason != kinds.ROW_INDEX and not kinds.is_named_as_id(cells.name):
-            table.notices.extend(doubts.ignoring_doubts(cells))
+            table.notices.extend(ambiguities.ignoring_doubts(cells))
         return values.astype(values.cat.categories.dtype if values.notna().all() else object)
     # As numbers, identifiers would lose their leading zeros or their last digits.
     is_long = any(len(cell) > 15 and cell.isdigit() for cell in cells.sample)

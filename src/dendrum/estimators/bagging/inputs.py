@@ -17,9 +17,9 @@ from dendrum._fitted import record_of
 from dendrum.model.draw import Classes, Digest, digest_training
 from dendrum.schema.checks import check_alignment
 from dendrum.schema.matrices import check_shape
+from dendrum.schema.named_rows import open_named_rows
 from dendrum.schema.naming import match_columns
 from dendrum.schema.notices import warn
-from dendrum.schema.records import open_records
 from dendrum.schema.sources import open_source
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
 
@@ -95,7 +95,7 @@ def _told_apart(names: list[str]) -> list[str]:
 def align(bag: Any, X: Any) -> RawTable:
     """New rows with the columns that a fitted bag knows, in its order."""
     record = record_of(bag)
-    if records := open_records(X, record.names):
+    if records := open_named_rows(X, record.names):
         X = records.to_frame()
     return RawTable(X).aligned(record.names, record.n_features)
 
@@ -133,6 +133,5 @@ def read_bag_data(bag: Any, table: RawTable, y: Any, sample_weight: Any, groups:
     if classes and np.asarray(y).ndim == 2:
         warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
     weights = check_weights(sample_weight, n_rows)
-    for finding in check_alignment(table.data, y=y, sample_weight=sample_weight, groups=groups):
-        finding.warn()
+    check_alignment(table.data, y=y, sample_weight=sample_weight, groups=groups)
     return BagData(table, classes, targets, weights, encode_groups(groups, n_rows))

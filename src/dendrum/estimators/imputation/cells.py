@@ -36,7 +36,7 @@ def to_fills(column: Column, vector: Vector, rows: Longs, numbers: Floats) -> Fi
     if column.kind == "datetime":
         return rows, _like(example, _to_microseconds(numbers).view("M8[us]"))
     if holds(vector, dates=False):
-        seconds = numbers / column.spelling.from_seconds(np.ones(1))
+        seconds = numbers / column.cell_format.from_seconds(np.ones(1))
         return rows, _like(example, _to_microseconds(seconds).view("m8[us]"))
     if is_whole(vector):
         kind = vector.dtype if isinstance(vector, np.ndarray) else type(example)

@@ -183,6 +183,6 @@ def _typical(column: Column, known: Floats) -> float:
 
 def _find_step(column: Column, vector: Vector, known: Floats) -> float:
     """What a column's fills are rounded to, so that whole days and integers stay whole."""
-    if column.kind == "datetime" or column.spelling.time == "seconds":
+    if column.kind == "datetime" or column.cell_format.time == "seconds":
         return float(next((step for step in _TIME_STEPS if not (known % step).any()), 0))
     return float(column.kind == "numeric" and is_whole(vector))

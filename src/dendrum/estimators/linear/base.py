@@ -73,8 +73,7 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
         """
         self._check_parameters()
         schema, matrix = inputs.learn_numbers(X)
-        for finding in check_alignment(X, y=y, sample_weight=sample_weight):
-            finding.warn()
+        check_alignment(X, y=y, sample_weight=sample_weight)
         classes, codes = inputs.read_labels(y, matrix.shape[0])
         lesson = inputs.plan_lesson(matrix, codes, len(classes), sample_weight)
         with atomic_fit(self):
@@ -102,8 +101,7 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
             schema, matrix = self._record.schema, inputs.encode_numbers(self._record.schema, X)
         else:
             schema, matrix = inputs.learn_numbers(X)
-        for finding in check_alignment(X, y=y, sample_weight=sample_weight):
-            finding.warn()
+        check_alignment(X, y=y, sample_weight=sample_weight)
         codes = inputs.read_known_labels(y, matrix.shape[0], labels)
         lesson = inputs.plan_lesson(matrix, codes, len(labels), sample_weight)
         with atomic_fit(self):

@@ -255,8 +255,7 @@ def read_survival_data(
 ) -> tuple[Data, Outcomes]:
     """The arguments of ``fit`` as a regression's data. Without a ``schema``, it is learnt."""
     schema, matrix = read_features(model, X, schema, has_groups=groups is not None)
-    for finding in check_alignment(X, y=y, sample_weight=sample_weight, groups=groups):
-        finding.warn()
+    check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)
     n_rows = matrix.shape[0]
     outcomes, weights = read_outcomes(y, n_rows), check_weights(sample_weight, n_rows)
     scores = log_rank_scores(outcomes, weights)

@@ -10,9 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import dendrum
+from dendrum.schema.cell_formats import CellFormat
 from dendrum.schema.columns import Column
 from dendrum.schema.schema import Schema, learn_schema
-from dendrum.schema.spelling import Spelling
 
 FRAME = pd.DataFrame(
     {
@@ -81,11 +81,11 @@ def test_a_model_without_names_takes_no_dict():
 
 COLUMNS = [
     Column("a", "numeric"),
-    Column("a", "numeric", spelling=Spelling(",", missing=("-999", "1.5"))),
-    Column("a", "numeric", spelling=Spelling(time="hours", drop_strays=True)),
-    Column("a", "numeric", spelling=Spelling(time="seconds", missing=("0:20:00",))),
-    Column("a", "categorical", (True, 20, "020", "Ulm"), spelling=Spelling(missing=("-999",))),
-    Column("a", "datetime", spelling=Spelling(missing=("2024-01-31",))),
+    Column("a", "numeric", cell_format=CellFormat(",", missing=("-999", "1.5"))),
+    Column("a", "numeric", cell_format=CellFormat(time="hours", drop_invalid=True)),
+    Column("a", "numeric", cell_format=CellFormat(time="seconds", missing=("0:20:00",))),
+    Column("a", "categorical", (True, 20, "020", "Ulm"), cell_format=CellFormat(missing=("-999",))),
+    Column("a", "datetime", cell_format=CellFormat(missing=("2024-01-31",))),
 ]
 CELLS = [None, np.nan, pd.NA, pd.NaT, True, 20, -999, 1.5, np.float32(0.1), np.inf, "", " ", "?"]
 CELLS += ["20", "-999", "1.5", "1.500", "ULM", "Kiel", "1:30", "2024-01-31", "2024-02-30"]

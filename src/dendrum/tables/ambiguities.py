@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dendrum.schema.cell_formats import USUAL_LAST_YEAR, find_affix, find_decimal, is_amount
 from dendrum.schema.levels import level_key
 from dendrum.schema.naming import name_words
-from dendrum.schema.spelling import USUAL_LAST_YEAR, find_affix, find_decimal, is_amount
 from dendrum.schema.times import is_short_clock
-from dendrum.tables.columns import SHORT_DATE, FileColumn
+from dendrum.tables.file_column import SHORT_DATE, FileColumn
 from dendrum.tables.kinds import starts_with_number, zero_padded
 from dendrum.tables.options import Options, flag, kind_flag, quote
 
@@ -23,36 +23,38 @@ _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}([.,])\d{3}(?![\d.,])")
 
 def reading_doubts(column: FileColumn, kind: str, options: Options) -> Iterator[str]:
     """Say which cells were lost, and which rules were guessed, in reading numbers or dates."""
-    name, spelling = f"Column {quote(column.name)}", column.spelling
-    if (stray := column.strays(kind)).any():
-        yield describe_strays(column.name, kind, int(stray.sum()), column.show(int(stray.argmax())))
+    name, cell_format = f"Column {quote(column.name)}", column.cell_format
+    if (invalid := column.invalid(kind)).any():
+        yield describe_invalid(
+            column.name, kind, int(invalid.sum()), column.show(int(invalid.argmax()))
+        )
     if kind == "datetime":
         if options.date_order is None:
             yield from _year_first_doubts(column)
         if options.last_year is None and not column.stores_dates:
             yield from _century_doubts(column)
-    elif spelling.time == "hours":
+    elif cell_format.time == "hours":
         if not any(map(is_short_clock, column.sample)):
             yield f"{name} is read as hours, so that 1:30:00 or 1h 30m is 1.5."
-        elif spelling.clock == "m:ss":
+        elif cell_format.clock == "m:ss":
             other = "" if options.clock else f" If that is wrong, pass {flag('clock', 'h:mm')}."
             yield f"{name} is read as hours, with 30:00 as 30 minutes, or 0.5.{other}"
         else:
             other = f" For minutes and seconds, pass {flag('clock', 'm:ss')}." * (not options.clock)
             yield f"{name} is read as hours, so that 1:30 is 1.5.{other}"
-    elif spelling.unit == "s" and spelling.clock:
+    elif cell_format.unit == "s" and cell_format.clock:
         yield f"{name} is read as seconds, so that 1:30.5 is 90.5."
-    elif spelling.unit:
+    elif cell_format.unit:
         bare = [
             cell
             for cell in column.sample
-            if is_amount(cell) and spelling.without_unit(cell) == cell
+            if is_amount(cell) and cell_format.without_unit(cell) == cell
         ]
-        doubt = f" Some cells lack it, such as {quote(bare[0])}." if bare else ""
-        yield f"{name} is read as numbers, without the {quote(spelling.unit)}.{doubt}"
+        ambiguity = f" Some cells lack it, such as {quote(bare[0])}." if bare else ""
+        yield f"{name} is read as numbers, without the {quote(cell_format.unit)}.{ambiguity}"
 
 
-def describe_strays(name: str, kind: str, count: int, first: str) -> str:
+def describe_invalid(name: str, kind: str, count: int, first: str) -> str:
     """The notice for cells that count as missing because they are no numbers, or no dates."""
     noun = "number" if kind == "numeric" else "date"
     if count == 1:
@@ -66,7 +68,7 @@ def describe_strays(name: str, kind: str, count: int, first: str) -> str:
 def kind_doubts(column: FileColumn, values: pd.Series, kind: str) -> Iterator[str]:
     """Say where a column whose kind was guessed might be of another kind."""
     name = f"Column {quote(column.name)}"
-    if kind == "numeric" and not (column.spelling.unit or column.spelling.time):
+    if kind == "numeric" and not (column.cell_format.unit or column.cell_format.time):
         if code := zero_padded(column):
             as_categories = kind_flag(column.name, "categorical")
             yield f"{name} is read as numbers. If {code} is a code, pass {as_categories}."
@@ -77,7 +79,7 @@ def kind_doubts(column: FileColumn, values: pd.Series, kind: str) -> Iterator[st
             yield f"{name} is read as numbers, though they may be a spreadsheet's dates."
     if kind != "categorical" or pa.types.is_dictionary(column.array.type):
         return
-    if column.spelling.time or 2 * sum(map(is_amount, column.sample)) >= len(column.sample) > 0:
+    if column.cell_format.time or 2 * sum(map(is_amount, column.sample)) >= len(column.sample) > 0:
         yield from _numbers_among_words(column, "read as categories")
     seen: dict[Hashable, str] = {}
     for level in map(str, values.cat.categories[:1000]):
@@ -105,7 +107,7 @@ def decimal_doubts(columns: list[FileColumn], separator: str | None) -> Iterator
         return
     for column in columns:
         grouped = [match for match in map(_GROUPED.search, column.sample) if match]
-        mark = column.spelling.decimal or "."
+        mark = column.cell_format.decimal or "."
         # Between commas, three decimals are common. They look like thousands only beside whole
         # numbers, and with a zero at the end that a fraction would not need.
         is_odd = len(grouped) < len(column.sample) and any(m[0][-1] == "0" for m in grouped)
@@ -141,14 +143,14 @@ def _find_marker(column: pd.Series) -> int | None:
 
 
 def _numbers_among_words(column: FileColumn, fate: str) -> Iterator[str]:
-    numbers, stray = column.numbers
-    if not stray.any():
+    numbers, invalid = column.numbers
+    if not invalid.any():
         return
-    kind = "times" if column.spelling.time else "plain numbers"
+    kind = "times" if column.cell_format.time else "plain numbers"
     remedy = f" {kind_flag(column.name, 'numeric')} reads it as numbers, with those cells missing."
     yield (
-        f"Column {quote(column.name)} is {fate}, because {stray.sum():,} of its cells are not "
-        f"{kind}, such as {column.show(int(stray.argmax()))}."
+        f"Column {quote(column.name)} is {fate}, because {invalid.sum():,} of its cells are not "
+        f"{kind}, such as {column.show(int(invalid.argmax()))}."
         + ("" if np.isnan(numbers).all() else remedy)
     )
 
@@ -156,7 +158,7 @@ def _numbers_among_words(column: FileColumn, fate: str) -> Iterator[str]:
 def _year_first_doubts(column: FileColumn) -> Iterator[str]:
     """Point out dates such as 19-01-31, whose first part varies less than days do."""
     matches = list(filter(None, map(SHORT_DATE.match, column.sample)))
-    if column.spelling.date_order != "dmy" or len(matches) < max(len(column.sample), 2):
+    if column.cell_format.date_order != "dmy" or len(matches) < max(len(column.sample), 2):
         return
     firsts, lasts = ([int(match[part]) for match in matches] for part in (1, 2))
     if 1 <= min(lasts) <= max(lasts) <= 31 and np.ptp(firsts) < np.ptp(lasts):
@@ -167,7 +169,7 @@ def _year_first_doubts(column: FileColumn) -> Iterator[str]:
 
 
 def _century_doubts(column: FileColumn) -> Iterator[str]:
-    last_year = column.spelling.last_year
+    last_year = column.cell_format.last_year
     years = last_year - (last_year - column.short_years) % 100
     if len(years) and (years.min() <= USUAL_LAST_YEAR - 100 or years.max() > date.today().year):
         yield (

@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dendrum.schema.cell_formats import DATE_ORDERS, PLAIN, find_unit, tidy
 from dendrum.schema.cells import Level, to_level, to_seconds
 from dendrum.schema.columns import count_ticks, marker_instants, to_numbers
 from dendrum.schema.levels import NO_LEVEL, UNSEEN, LevelFinder
-from dendrum.schema.parsing import find_doubt
+from dendrum.schema.parsing import find_ambiguity
 from dendrum.schema.sources import from_arrow
-from dendrum.schema.spelling import DATE_ORDERS, PLAIN, find_unit, tidy
 from dendrum.schema.text import TextColumn
 from dendrum.schema.vectors import Factor, Vector, to_factor
+from dendrum.tables.opening import Block, OpenFile
 from dendrum.tables.options import flag, kind_flag, quote
-from dendrum.tables.sources import Block, OpenFile
 
 # A refusal offers --missing or --skip-lines only for this many strays, since each must be named.
 _MOST_MARKERS = 5
@@ -85,32 +85,32 @@ class FileColumn(TextColumn):
             stored: Vector = np.asarray(self.array.cast(pa.string()).cast(pa.float64()))
         else:
             stored = self._stored()
-        numbers = to_numbers(stored, self.spelling).values.astype(np.float64)
-        stray = np.isinf(numbers)
-        return np.where(stray, np.nan, numbers), stray
+        numbers = to_numbers(stored, self.cell_format).values.astype(np.float64)
+        invalid = np.isinf(numbers)
+        return np.where(invalid, np.nan, numbers), invalid
 
     @cached_property
     def dates(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's date or NaT, and a mask of the stray rows, which hold something else."""
         if self.stores_dates:
-            dates, stray = np.asarray(self.array), np.zeros(len(self.array), bool)
+            dates, invalid = np.asarray(self.array), np.zeros(len(self.array), bool)
             dates = dates if dates.dtype == "M8[ns]" else dates.astype("M8[us]")
         else:
-            dates, stray = super().dates
-        if markers := marker_instants(self.spelling):
+            dates, invalid = super().dates
+        if markers := marker_instants(self.cell_format):
             dates = np.where(np.isin(to_seconds(dates), markers), np.datetime64("NaT"), dates)
-        return dates, stray
+        return dates, invalid
 
     def read(self, kind: str, *, may_retype: bool = False) -> np.ndarray:
         """Return every row's number or date, or say which cell isn't one and what to do."""
-        values, stray = self.numbers if kind == "numeric" else self.dates
-        if not stray.any():
+        values, invalid = self.numbers if kind == "numeric" else self.dates
+        if not invalid.any():
             return values
-        strays = self.text.filter(stray).unique().to_pylist()
-        self._refuse_doubts(strays, kind, may_retype)
-        if self.spelling.drop_strays:
+        strays = self.text.filter(invalid).unique().to_pylist()
+        self._refuse_ambiguous(strays, kind, may_retype)
+        if self.cell_format.drop_invalid:
             return values
-        row, count = int(stray.argmax()), int(stray.sum())
+        row, count = int(invalid.argmax()), int(invalid.sum())
         those = "it" if count == 1 else "them"
         remedies = [f"{kind_flag(self.name, kind)} to treat {those} as missing"]
         if may_retype and pd.isna(values).all():
@@ -121,7 +121,7 @@ class FileColumn(TextColumn):
         if len(strays) <= _MOST_MARKERS:
             remedies.insert(0, f"{flag('missing', self.cell(row))} if it always means missing")
         if count <= _MOST_MARKERS and self.noun == "line":
-            lines = ",".join(map(str, self.lines[stray]))
+            lines = ",".join(map(str, self.lines[invalid]))
             subject = "that line is" if count == 1 else "those lines are"
             remedies.append(f"{flag('skip_lines', lines)} if {subject} not data")
         more = f" It is the first of {count:,} such cells." if count > 1 else ""
@@ -133,15 +133,15 @@ class FileColumn(TextColumn):
     def with_decimal(self, mark: str) -> "FileColumn":
         """The same cells, to be read with this decimal mark."""
         other = FileColumn(self.name, self.array, self.lines, self.noun)
-        other.spelling = self.spelling._replace(decimal=mark)
+        other.cell_format = self.cell_format._replace(decimal=mark)
         return other
 
     def new_unit(self) -> str:
         """The unit that new data has beside its numbers, in a column that had none in training."""
-        had_unit = self.spelling.unit or self.spelling.time in ("hours", "seconds")
+        had_unit = self.cell_format.unit or self.cell_format.time in ("hours", "seconds")
         return find_unit(self.sample) if self.known and not had_unit else ""
 
-    def strays(self, kind: str) -> np.ndarray:
+    def invalid(self, kind: str) -> np.ndarray:
         """A mask of the rows that hold something other than a number, or other than a date."""
         return (self.numbers if kind == "numeric" else self.dates)[1]
 
@@ -158,7 +158,7 @@ class FileColumn(TextColumn):
 
         The ``missing`` words are gaps, and a cell that stands for no level is a new category.
         """
-        finder = LevelFinder(levels, {*missing, *self.spelling.missing})
+        finder = LevelFinder(levels, {*missing, *self.cell_format.missing})
         if levels and not self._holds_text:
             factor = to_factor(self._stored())
         else:
@@ -188,19 +188,19 @@ class FileColumn(TextColumn):
     def _stored(self) -> Vector:
         """The values of a type that Parquet stored, as a data frame would hand them to a model."""
         vector = from_arrow(self.array)
-        if self.stores_durations and self.spelling.time == "ticks":
+        if self.stores_durations and self.cell_format.time == "ticks":
             return count_ticks(vector, f"column {self.name!r}")
         return vector
 
-    def _refuse_doubts(self, strays: list[str], kind: str, may_retype: bool) -> None:
+    def _refuse_ambiguous(self, strays: list[str], kind: str, may_retype: bool) -> None:
         """Refuse a cell that another decimal mark or order of dates would read. It is no stray."""
         dates = kind != "numeric"
-        if self.spelling.time == "hours" and not (self.known or dates):
+        if self.cell_format.time == "hours" and not (self.known or dates):
             return  # Among times, a number is a stray with either mark.
         for cell in strays[:1000]:
-            if doubt := find_doubt(self.spelling.without_unit(cell), dates=dates):
-                is_settled = self.spelling.date_order if dates else self.spelling.decimal
-                if is_settled and self.spelling.drop_strays:
+            if ambiguity := find_ambiguity(self.cell_format.without_unit(cell), dates=dates):
+                is_settled = self.cell_format.date_order if dates else self.cell_format.decimal
+                if is_settled and self.cell_format.drop_invalid:
                     return
                 orders = DATE_ORDERS if SHORT_DATE.match(cell) else DATE_ORDERS[:2]
                 name, choices = ("date_order", orders) if dates else ("decimal", ".,")
@@ -208,7 +208,7 @@ class FileColumn(TextColumn):
                 if is_settled:
                     remedies.append(f"{kind_flag(self.name, kind)} to treat such cells as missing")
                 row = self.text.index(cell).as_py()
-                raise self._refusal(row, f"whose {doubt} is in doubt.", remedies, may_retype)
+                raise self._refusal(row, f"whose {ambiguity} is in doubt.", remedies, may_retype)
 
     def _refusal(self, row: int, problem: str, remedies: list[str], may_retype: bool) -> ValueError:
         if may_retype:

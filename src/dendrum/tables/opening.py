@@ -15,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 
 from dendrum._parameters import ParameterError
-from dendrum.tables.layout import Expected, Layout, find_layout, find_separator, split
+from dendrum.tables.body import Notify, Row, Rows, is_total, without_footer
+from dendrum.tables.header import Expected, TableTop, find_separator, find_top, split
 from dendrum.tables.options import Options, Skipping, find_column, flag, quote
-from dendrum.tables.rows import Notify, Row, Rows, is_total, without_footer
 
 HEAD_ROWS = 100
 BLOCK_CELLS = 400_000
@@ -230,11 +230,11 @@ def _row_source(
         raise ValueError(
             "The file is empty" + (" below the skipped lines." if options.skip else ".")
         )
-    layout = find_layout(head, options, notify, expected)
-    data: Rows = chain(dropwhile(lambda row: row[0] < layout.first_line, head), rows)
+    top = find_top(head, options, notify, expected)
+    data: Rows = chain(dropwhile(lambda row: row[0] < top.first_line, head), rows)
     if options.skipping.guess:
-        data = without_footer(data, layout.body, notify)
-    return OpenFile(layout.names, layout.header is not None, _blocks(data, layout, options, notify))
+        data = without_footer(data, top.body, notify)
+    return OpenFile(top.names, top.header is not None, _blocks(data, top, options, notify))
 
 
 def _without_empty(rows: Rows, skipping: Skipping, notify: Notify) -> Rows:
@@ -252,10 +252,10 @@ def _without_empty(rows: Rows, skipping: Skipping, notify: Notify) -> Rows:
         notify(f"Skipped {count:,} empty row{'s' * (count > 1)}, from line {first} on.")
 
 
-def _blocks(rows: Rows, layout: Layout, options: Options, notify: Notify) -> Iterator[Block]:
-    width, skipping = len(layout.names), options.skipping
+def _blocks(rows: Rows, top: TableTop, options: Options, notify: Notify) -> Iterator[Block]:
+    width, skipping = len(top.names), options.skipping
     # Files that were joined end to end repeat their header. In one column, that may be a label.
-    header = layout.header.cells if layout.header and skipping.guess and width > 1 else []
+    header = top.header.cells if top.header and skipping.guess and width > 1 else []
     last_name = header[-1] if header else None
     ragged: list[int] = []
     repeats: list[int] = []
@@ -266,7 +266,7 @@ def _blocks(rows: Rows, layout: Layout, options: Options, notify: Notify) -> Ite
         if (
             row[-1] == last_name
             and _repeats(row, header)
-            and layout.body.has_only_words(Row(line, row).tidied())
+            and top.body.has_only_words(Row(line, row).tidied())
         ):
             repeats.append(line)
             continue

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from dendrum.schema.spelling import (
+from dendrum.schema.cell_formats import (
     USUAL_LAST_YEAR,
-    Spelling,
+    CellFormat,
     find_affix,
     find_decimal,
     find_unit,
@@ -20,7 +20,7 @@ from dendrum.schema.spelling import (
     last_year_for,
 )
 from dendrum.schema.times import find_clock, holds_lap_times, holds_times
-from dendrum.tables.columns import FileColumn
+from dendrum.tables.file_column import FileColumn
 from dendrum.tables.options import Options
 
 # Two-digit years run on into the future only in steps of at most this many years, and this far.
@@ -29,12 +29,12 @@ _LONGEST_STEP, _FARTHEST = 10, 40
 _MARK_OF_MONEY = dict.fromkeys("$£¥₹", ".")
 
 
-def spell_training(
+def settle_training(
     columns: list[FileColumn], separator: str | None, options: Options, forced: Mapping[str, str]
 ) -> None:
     """Give each column of a training file its spelling. ``forced`` are the user's kinds."""
     for column in columns:
-        column.spelling = Spelling(missing=tuple(options.missing))
+        column.cell_format = CellFormat(missing=tuple(options.missing))
     marks, orders = _find_marks(columns, separator), _find_orders(columns)
     guess = _guess_mark(columns, separator)
     for column, mark, order in zip(columns, marks, orders, strict=True):
@@ -42,8 +42,8 @@ def spell_training(
         is_time = holds_times(sample) and not holds_lap_times(sample)
         unit = "" if is_time else _choose_unit(sample, forced.get(column.name) == "numeric")
         # With a rare unit, the cells didn't look like numbers when the marks were sought.
-        own = find_decimal(list(map(Spelling(unit=unit).without_unit, sample))) if unit else None
-        column.spelling = column.spelling._replace(
+        own = find_decimal(list(map(CellFormat(unit=unit).without_unit, sample))) if unit else None
+        column.cell_format = column.cell_format._replace(
             decimal=options.decimal or own or mark or guess or _MARK_OF_MONEY.get(unit),
             unit=unit,
             time="seconds" if column.stores_durations else "hours" if is_time else "",
@@ -53,16 +53,16 @@ def spell_training(
         )
 
 
-def spell_new_data(
+def settle_new_data(
     columns: list[FileColumn],
-    learnt: Sequence[Spelling],
+    learnt: Sequence[CellFormat],
     separator: str | None,
     options: Options,
-    habits: Mapping[str, Any],
+    layout: Mapping[str, Any],
 ) -> None:
     """Give each column of new data the spelling ``learnt`` in training, adapted to this file."""
-    for column, spelling in zip(columns, learnt, strict=True):
-        column.spelling = spelling._replace(missing=(*spelling.missing, *options.missing))
+    for column, cell_format in zip(columns, learnt, strict=True):
+        column.cell_format = cell_format._replace(missing=(*cell_format.missing, *options.missing))
         column.known = True
     marks, orders = _find_marks(columns, separator), _find_orders(columns)
     guess = _guess_mark(columns, separator)
@@ -72,19 +72,19 @@ def spell_new_data(
     pairs = zip(shown, learnt, strict=True)
     changed = _agreed([own for own, old in pairs if old.decimal not in (None, own)])
     for column, own, mark, order in zip(columns, shown, marks, orders, strict=True):
-        spelling = column.spelling
+        cell_format = column.cell_format
         # A file with another separator may come from another country.
-        is_foreign = (separator, spelling.decimal) in ((",", ","), (";", "."))
-        if separator != habits["separator"] if "separator" in habits else is_foreign:
-            spelling = spelling._replace(decimal=None)
-        if spelling.decimal and not own and mark != changed:
+        is_foreign = (separator, cell_format.decimal) in ((",", ","), (";", "."))
+        if separator != layout["separator"] if "separator" in layout else is_foreign:
+            cell_format = cell_format._replace(decimal=None)
+        if cell_format.decimal and not own and mark != changed:
             mark = None
-        spelling = spelling.for_new_data(mark, order, find_clock(column.sample))
-        column.spelling = spelling._replace(
-            decimal=options.decimal or spelling.decimal or guess,
-            date_order=options.date_order or spelling.date_order,
-            clock=options.clock or spelling.clock,
-            last_year=options.last_year or spelling.last_year,
+        cell_format = cell_format.for_new_data(mark, order, find_clock(column.sample))
+        column.cell_format = cell_format._replace(
+            decimal=options.decimal or cell_format.decimal or guess,
+            date_order=options.date_order or cell_format.date_order,
+            clock=options.clock or cell_format.clock,
+            last_year=options.last_year or cell_format.last_year,
         )
 
 
@@ -93,7 +93,7 @@ def settle_century(column: FileColumn, options: Options) -> None:
     last_year = options.last_year or USUAL_LAST_YEAR
     if not (options.last_year or column.stores_dates) and len(years := column.short_years):
         last_year = guess_last_year(years, date.today().year)
-    column.spelling = column.spelling._replace(last_year=last_year)
+    column.cell_format = column.cell_format._replace(last_year=last_year)
     # The dates may have been read once already, to find the column's kind.
     vars(column).pop("dates", None)
 

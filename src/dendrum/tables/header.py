@@ -7,14 +7,14 @@ from collections.abc import Collection, Iterable
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from dendrum.schema.spelling import NO_VALUE, NUMBER, is_amount, is_value
+from dendrum.schema.cell_formats import NO_VALUE, NUMBER, is_amount, is_value
+from dendrum.tables.body import Body, Notify, Row, describe_skipped
 from dendrum.tables.options import Options, flag, fold_name, quote
-from dendrum.tables.rows import Body, Notify, Row, describe_skipped
 
 _MOST_ROWS_BELOW_HEADER = 5
 
 
-class Layout(NamedTuple):
+class TableTop(NamedTuple):
     """The names of the columns, the header row if the file has one, and the first line of data."""
 
     names: list[str]
@@ -81,9 +81,9 @@ def _is_column_of_decimals(lines: list[str], decimal: str | None) -> bool:
     return are_decimals and (decimal == "," or (decimal is None and has_name))
 
 
-def find_layout(
+def find_top(
     rows: list[Row], options: Options, notify: Notify, expected: Expected | None
-) -> Layout:
+) -> TableTop:
     """Find the header and the first row of data. A row with ``expected`` names is the header."""
     written, rows = rows, [row.tidied() for row in rows]
     body = Body(rows, [*options.missing, *(expected.missing if expected else ())])
@@ -106,7 +106,9 @@ def find_layout(
         more = f" and {start - 1} more" if start > 1 else ""
         notify(f"Skipped {titles[0]}{more} above the table.")
     if not header:
-        return Layout([f"column_{index + 1}" for index in range(body.width)], None, top.line, body)
+        return TableTop(
+            [f"column_{index + 1}" for index in range(body.width)], None, top.line, body
+        )
     below = rows[start + 1 :]
     candidates = below[:-1][:_MOST_ROWS_BELOW_HEADER] if options.skipping.guess else []
     if extra := list(takewhile(body.describes_columns, candidates)):
@@ -114,7 +116,7 @@ def find_layout(
             describe_skipped(extra, "below the header, as units or other details of the columns")
         )
     names = _name_columns(top, body, below[len(extra) :], notify)
-    return Layout(names, written[start], [top, *extra][-1].line + 1, body)
+    return TableTop(names, written[start], [top, *extra][-1].line + 1, body)
 
 
 def _find_names(rows: list[Row], expected: Collection[str]) -> int | None:

@@ -12,7 +12,7 @@ from itertools import islice, pairwise
 from statistics import median_high
 from typing import NamedTuple
 
-from dendrum.schema.spelling import DASHES, NO_VALUE, is_amount, is_value, tidy
+from dendrum.schema.cell_formats import DASHES, NO_VALUE, is_amount, is_value, tidy
 from dendrum.tables.options import flag, quote
 
 Notify = Callable[[str], None]

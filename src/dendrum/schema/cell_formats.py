@@ -73,7 +73,7 @@ _WHOLE_MONTH = re.compile(
 USUAL_LAST_YEAR = 2068
 
 
-class Spelling(NamedTuple):
+class CellFormat(NamedTuple):
     """How one column writes its values. A model keeps this, to read new data in the same way.
 
     The defaults describe a plain column of a data frame. None means that nothing has shown the
@@ -96,7 +96,7 @@ class Spelling(NamedTuple):
     # The cells that mean "missing" on top of the usual ones, such as "-999".
     missing: tuple[str, ...] = ()
     # Whether a cell that is no number or date counts as missing. Otherwise it is an error.
-    drop_strays: bool = False
+    drop_invalid: bool = False
     # Whether a cell must equal a level exactly, as in models of format 1 fitted in Python.
     exact_levels: bool = False
 
@@ -139,7 +139,7 @@ class Spelling(NamedTuple):
 
     def for_new_data(
         self, decimal: str | None = None, date_order: str | None = None, clock: str | None = None
-    ) -> "Spelling":
+    ) -> "CellFormat":
         """These rules, together with what the cells of a new table show.
 
         A new table may have its own decimal mark. Its dates and times only fill in what training
@@ -152,7 +152,7 @@ class Spelling(NamedTuple):
         )
 
 
-PLAIN = Spelling()
+PLAIN = CellFormat()
 
 
 def tidy(text: str) -> str:

@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 
+from dendrum.schema.cell_formats import CellFormat
 from dendrum.schema.cells import is_missing, to_instant, to_number
 from dendrum.schema.columns import Column, marker_instants
 from dendrum.schema.levels import NO_LEVEL, LevelFinder
 from dendrum.schema.matrices import READABLE
-from dendrum.schema.spelling import Spelling
 
 _NUMBER_TYPES: frozenset[type] = frozenset({float, int, bool, *(dtype.type for dtype in READABLE)})
 _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]+)?")
@@ -41,11 +41,11 @@ class RowEncoder:
     """
 
     def __init__(self, columns: Sequence[Column], finders: Sequence[LevelFinder | None]) -> None:
-        self._all_plain = all(c.kind == "numeric" and not c.spelling.missing for c in columns)
+        self._all_plain = all(c.kind == "numeric" and not c.cell_format.missing for c in columns)
         # A wide table's columns are mostly alike.
         readers = cache(_readers_by_type)
         self._readers = [
-            readers(column.kind, column.spelling, finder)
+            readers(column.kind, column.cell_format, finder)
             for column, finder in zip(columns, finders, strict=True)
         ]
 
@@ -80,7 +80,7 @@ class _Codes(dict[Any, float | None]):
 
 
 def _readers_by_type(
-    kind: str, spelling: Spelling, finder: LevelFinder | None
+    kind: str, cell_format: CellFormat, finder: LevelFinder | None
 ) -> defaultdict[type, Reader]:
     general: Reader
     quick: dict[type, Reader] = {NoneType: {None: math.nan}.get}
@@ -88,10 +88,10 @@ def _readers_by_type(
         general = partial(_read_level, finder)
         quick |= dict.fromkeys((str, np.str_, *_NUMBER_TYPES), _Codes(finder).__getitem__)
     elif kind == "datetime":
-        general = partial(_read_date, marker_instants(spelling))
+        general = partial(_read_date, marker_instants(cell_format))
     else:
-        general = partial(_read_number, spelling, spelling.marker_numbers)
-        if not spelling.missing:
+        general = partial(_read_number, cell_format, cell_format.marker_numbers)
+        if not cell_format.missing:
             # An int stays as it is, since it may be too large for a float.
             quick |= dict.fromkeys(_NUMBER_TYPES, float)
             quick[int] = pos
@@ -107,10 +107,10 @@ def _read_level(finder: LevelFinder, cell: Any) -> float | None:
     return math.nan if is_missing(cell) else None
 
 
-def _read_number(spelling: Spelling, markers: tuple[float, ...], cell: Any) -> float | None:
-    if type(cell) is str and spelling.decimal != "," and _PLAIN_NUMBER.fullmatch(cell):
+def _read_number(cell_format: CellFormat, markers: tuple[float, ...], cell: Any) -> float | None:
+    if type(cell) is str and cell_format.decimal != "," and _PLAIN_NUMBER.fullmatch(cell):
         cell = float(cell)
-    elif isinstance(cell, timedelta) and spelling.time == "seconds":
+    elif isinstance(cell, timedelta) and cell_format.time == "seconds":
         cell = to_number(cell)
     if type(cell) in _NUMBER_TYPES:
         return math.nan if cell in markers else cell

@@ -7,26 +7,26 @@ import numpy as np
 from narwhals.dependencies import is_pandas_series
 from scipy.sparse import issparse
 
-from dendrum.schema.attributes import read_spellings
+from dendrum.schema.attributes import read_cell_formats
+from dendrum.schema.cell_formats import CellFormat
 from dendrum.schema.naming import are_positions, listing
 from dendrum.schema.pandas_cells import array_cells, index_cells
 from dendrum.schema.sources import Source, open_source
-from dendrum.schema.spelling import Spelling
 from dendrum.schema.vectors import Vector
 
 _LONG = 10_000
 
 
-class Records(Source):
+class NamedRows(Source):
     """The cells that a model needs, as a list for each of its columns."""
 
     def __init__(self, labels: list[str], columns: list[list[Any]], attrs: Any = None) -> None:
         self.labels, self.table, self._attrs = labels, columns, attrs or {}
         self.shape = len(columns[0]), len(columns)
 
-    def spellings(self) -> Mapping[str, Spelling]:
+    def cell_formats(self) -> Mapping[str, CellFormat]:
         """The spellings that a Series has from its frame."""
-        return read_spellings(self._attrs)
+        return read_cell_formats(self._attrs)
 
     def matrix(self) -> None:
         """Nothing, since any cell may be of any type."""
@@ -63,7 +63,7 @@ def is_named_row(X: Any, names: list[str] | None) -> bool:
     return not set(names).isdisjoint(map(str, index_cells(index)))
 
 
-def open_records(X: Any, names: list[str] | None) -> Records | None:
+def open_named_rows(X: Any, names: list[str] | None) -> NamedRows | None:
     """The columns called ``names``, or None if X is another kind of table."""
     attrs = None
     if is_named_row(X, names):
@@ -86,12 +86,12 @@ def open_records(X: Any, names: list[str] | None) -> Records | None:
         raise ValueError("The model's columns repeat a name, so a dict can't hold them.")
     if is_list:
         rows = [_pick(row, names, f"Row {at} of X") for at, row in enumerate(X)]
-        return Records(names, [list(column) for column in zip(*rows, strict=True)], attrs)
+        return NamedRows(names, [list(column) for column in zip(*rows, strict=True)], attrs)
     values = _pick(X, names, "X")
     lengths = {len(value) if _is_column(value) else None for value in values}
     if len(lengths) > 1:
         raise ValueError("X is a dict, so its values must be single cells, or lists of one length.")
-    return Records(names, [_cells(value) for value in values], attrs)
+    return NamedRows(names, [_cells(value) for value in values], attrs)
 
 
 def _pick(row: Any, names: list[str], subject: str) -> list[Any]:
