@@ -12,7 +12,8 @@ from dendrum import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from dendrum.inspection import _detours, oob_importance
+from dendrum.inspection import oob_importance
+from dendrum.oob import detours
 
 
 def by_predicting(forest, X, y, weights, loss, seed, groups=None):
@@ -109,7 +110,7 @@ def test_form_threads_and_tiles_change_nothing(monkeypatch):
     y = X[:, 0] * X[:, 1]
     forest = RandomForestRegressor(3, max_features=2, random_state=0).fit(X, y)
     whole = oob_importance(forest, X, y).importances
-    monkeypatch.setattr(_detours, "_TILE_CELLS", 1)
+    monkeypatch.setattr(detours, "_TILE_CELLS", 1)
     forest.set_params(n_jobs=2)
     for form in csc_array(X), np.asfortranarray(X, np.uint8):
         assert_array_equal(oob_importance(forest, form, y).importances, whole)
@@ -129,3 +130,35 @@ def test_nothing_to_learn_or_to_shuffle():
     assert oob_importance(constant, X, np.full(20, 0.1)).importances_mean.tolist() == [0]
     with pytest.raises(ValueError, match="nothing to shuffle"):
         oob_importance(RandomForestRegressor(3).fit(X[:2], [0, 1]), X[:2], [0, 1])
+
+
+@pytest.mark.parametrize("task", ["values", "classes", "groups"])
+def test_the_intervals_of_noise_hold_zero_however_many_the_trees(task):
+    random, misses, scores = np.random.default_rng(1), [], []
+    groups = np.arange(200) // 4 if task == "groups" else None
+    for _ in range(3):
+        X, y = random.normal(size=(200, 50)), random.normal(size=200)
+        if groups is not None:
+            X, y = X[groups] + X[::-1] / 10, y[groups]
+        kind, y = (
+            (RandomForestClassifier, y > 0) if task == "classes" else (RandomForestRegressor, y)
+        )
+        forest = kind(500, max_features=7, random_state=0).fit(X, y, groups=groups)
+        found = oob_importance(forest, X, y, groups=groups)
+        misses += [found.low > 0]
+        scores += [found.importances_mean / found.std_error]
+    assert np.mean(misses) <= 0.05
+    # They are not needlessly wide either.
+    assert np.std(scores) > 0.5
+
+
+@pytest.mark.parametrize("options", [{"class_weight": "balanced"}, {"sampling": "balanced"}])
+def test_the_features_of_a_rare_class_rank_first(options):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3000, 8))
+    X[:, 2] = X[:, 0] + random.normal(0, 0.3, 3000)
+    y = random.random(3000) < 1 / (1 + np.exp(4.2 - X[:, 0] - X[:, 1]))
+    found = oob_importance(RandomForestClassifier(random_state=0, **options).fit(X, y), X, y)
+    assert sorted(np.argsort(found.importances_mean)[-3:]) == [0, 1, 2]
+    assert found.low[:2].min() > 0
+    assert found.metric.startswith("balanced")

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from dendrum._arrays import Floats, Longs
+from dendrum._arrays import Longs
 from dendrum.estimators.auto.held_out import oob_predictor
 from dendrum.estimators.auto.record import FittedAuto
-from dendrum.inspection._detours import Truth
 from dendrum.model.trees.forest import LEAF
+from dendrum.oob.detours import N_BLOCKS, Losses, Truth
 from dendrum.schema.matrices import Matrix
 
 _N_SHUFFLES = 5
@@ -16,32 +16,27 @@ _N_SHUFFLES = 5
 _LEAST_ROWS, _MOST_ROWS, _CELLS = 100, 2000, 2**17
 
 
-def shuffled_falls(
+def shuffled_losses(
     record: FittedAuto, matrix: Matrix, truth: Truth, seed: int, n_jobs: int | None
-) -> Floats:
-    """The falls as features by shuffles. The added columns are computed anew after each shuffle."""
+) -> list[Losses]:
+    """The losses of each shuffle. The added columns are computed anew after each."""
     random, n_features = np.random.default_rng(seed), matrix.shape[1]
     usable = np.flatnonzero(truth.weights > 0)
     size = min(max(_CELLS // n_features, _LEAST_ROWS), _MOST_ROWS)
     rows = np.concatenate([random.permutation(usable)[:size] for _ in range(_N_SHUFFLES)])
     donors = np.roll(np.arange(len(rows)).reshape(_N_SHUFFLES, -1), -1, axis=1).ravel()
     predict, sample = oob_predictor(record, rows, n_jobs), matrix[rows]
-    targets, weights, scale, classify = truth.take(rows)
-
-    def losses(table: Matrix) -> Floats:
-        values = predict(table)
-        if classify:
-            return -np.take_along_axis(values, targets.astype(np.intp), axis=1)[:, 0]
-        return np.square(values / scale - targets)[:, 0]
-
-    before, falls = losses(sample), np.zeros((n_features, _N_SHUFFLES))
+    truth = truth.take(rows)
+    before = truth.losses(predict(sample))
     if np.isnan(before).any():
-        return falls[:, :0]
-    weights = (weights / weights.max()).reshape(_N_SHUFFLES, -1)
-    for feature in _used_features(record, n_features):
-        rises = losses(_shuffled(sample, feature, donors)) - before
-        falls[feature] = np.average(rises.reshape(weights.shape), axis=1, weights=weights)
-    return falls
+        return []
+    features = _used_features(record, n_features)
+    parts = [truth.take(part) for part in np.split(np.arange(len(rows)), _N_SHUFFLES)]
+    rises = np.zeros((_N_SHUFFLES, N_BLOCKS, len(features)))
+    for place, feature in enumerate(features):
+        by_row = truth.losses(predict(_shuffled(sample, feature, donors))) - before
+        rises[:, :, place] = list(map(Truth.by_block, parts, np.split(by_row, _N_SHUFFLES)))
+    return [Losses(features, rises[at], part.block_weights()) for at, part in enumerate(parts)]
 
 
 def _used_features(record: FittedAuto, n_features: int) -> Longs:

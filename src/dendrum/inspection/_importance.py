@@ -1,10 +1,8 @@
 """Permutation importance on each member's out-of-bag rows (Breiman, 2001)."""
 
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
@@ -12,8 +10,8 @@ from scipy import sparse
 from sklearn.base import is_classifier
 
 from dendrum._arrays import Bools, Floats, Longs
+from dendrum._display import MOST_ROWS, Display, Displayed
 from dendrum._fitted import record_of
-from dendrum._threads import ordered_map, thread_count
 from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.auto.held_out import replay_auto
 from dendrum.estimators.bagging.base import Bag
@@ -23,22 +21,27 @@ from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.survival.forest import RandomSurvivalForest, as_regression
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
-from dendrum.inspection._auto_importance import shuffled_falls
-from dendrum.inspection._detours import Truth, tree_losses, unpack_trees
+from dendrum.inspection._auto_importance import shuffled_losses
 from dendrum.inspection._models import fitted
-from dendrum.inspection._narrow import by_rows
-from dendrum.inspection._validation import first_columns
-from dendrum.model.trees.forest import Forest
+from dendrum.model.narrow_tree import by_rows
+from dendrum.oob.detours import Losses, Truth
+from dendrum.oob.importance import (
+    Falls,
+    find_truth,
+    gather_falls,
+    has_rare_class,
+    member_losses,
+    tree_falls,
+)
 from dendrum.oob.sums import OutOfBag
 
-# The trees of a small table are unpacked together, as many as have this many rows in all.
-_BATCH_ROWS = 2**15
-_TOO_FEW_ROWS = "No member left two rows out of its bag, so there is nothing to shuffle."
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-@dataclass(frozen=True, eq=False)
-class Importance:
-    """What `oob_importance` finds.
+@dataclass(frozen=True, eq=False, repr=False)
+class Importance(Displayed):
+    """What `oob_importance` finds. It shows itself as a table of the top features.
 
     Attributes
     ----------
@@ -50,6 +53,9 @@ class Importance:
         The column names, or "x0", "x1" and so on.
     metric : str
         The score that falls, in words.
+    std_error, low, high : ndarray of shape (n_features,)
+        The standard error of the mean, and a 95% interval around it. They allow for the luck of
+        the training rows, as well as that of the trees.
     """
 
     importances_mean: Floats
@@ -57,6 +63,39 @@ class Importance:
     importances: Floats
     feature_names: list[str]
     metric: str
+    std_error: Floats
+    low: Floats
+    high: Floats
+
+    def to_frame(self) -> "pd.DataFrame":
+        """A pandas data frame with a row for each feature, the most important first.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from dendrum import RandomForestRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> frame = oob_importance(RandomForestRegressor(random_state=0).fit(X, y), X, y).to_frame()
+        >>> sorted(frame.index[:2]), list(frame)
+        (['bmi', 's5'], ['importance', 'std_error', 'low', 'high'])
+        """
+        import pandas as pd
+
+        columns = {"importance": self.importances_mean, "std_error": self.std_error}
+        frame = pd.DataFrame(columns | {"low": self.low, "high": self.high}, self.feature_names)
+        return frame.sort_values("importance", ascending=False, kind="stable")
+
+    def _display(self) -> Display:
+        means, n_features = self.importances_mean, len(self.feature_names)
+        rows = [
+            [self.feature_names[at], *(f"{v[at]:z.4f}" for v in (means, self.low, self.high))]
+            for at in np.argsort(-means, kind="stable")[:MOST_ROWS]
+        ]
+        note = "Low and high are the ends of a 95% interval."
+        if len(rows) < n_features:
+            note += f" to_frame() has all {n_features:,} features."
+        header = ["feature", "importance", "low", "high"]
+        return Display(f"Fall in {self.metric} when shuffled", header, rows, note)
 
 
 def oob_importance(
@@ -72,7 +111,7 @@ def oob_importance(
 
     Unlike ``feature_importances_``, this gives noise nothing, however many values it has. The
     score is R², or the probability given to the true class. The latter is a fully grown tree's
-    accuracy, and still moves where a rare class never wins a leaf.
+    accuracy. If one class is over four times as common as another, the classes weigh alike in it.
 
     An AutoForest is scored as a whole, on five shuffles of up to 2,000 rows each, and its added
     columns are computed from the shuffled ones. Its ``importances`` have a column for each shuffle.
@@ -105,94 +144,52 @@ def oob_importance(
     if isinstance(model, RandomSurvivalForest):
         (model, y), metric = as_regression(model, y, sample_weight), "R² of the log-rank scores"
     measure = _falls_of_blend if isinstance(model, AutoForest) else _falls_of_members
-    falls = measure(model, random_state, X, y, sample_weight, groups)
+    (falls, std_error, margin), oob = measure(model, random_state, X, y, sample_weight, groups)
     names = list(getattr(model, "feature_names_in_", (f"x{i}" for i in range(len(falls)))))
-    return Importance(falls.mean(axis=1), falls.std(axis=1), falls, names, metric)
+    metric, means = f"balanced {metric}" if has_rare_class(oob) else metric, falls.mean(axis=1)
+    interval = means - margin, means + margin
+    return Importance(means, falls.std(axis=1), falls, names, metric, std_error, *interval)
 
 
-def _falls_of_blend(model: AutoForest, random_state: Any, X: Any, *labels: Any) -> Floats:
+def _falls_of_blend(
+    model: AutoForest, random_state: Any, X: Any, *labels: Any
+) -> tuple[Falls, OutOfBag]:
     record, data = replay_auto(model, X, *labels)
     seed = record.draw.seed if random_state is None else draw_seed(random_state)
-    truth = _truth(OutOfBag(record.draw, data.targets, data.n_classes, data.weights))
-    falls = shuffled_falls(record, by_rows(data.matrix), truth, seed, model.n_jobs)
-    if falls.size == 0:
-        raise ValueError(_TOO_FEW_ROWS)
-    return falls
+    oob = OutOfBag(record.draw, data.targets, data.n_classes, data.weights)
+    losses = shuffled_losses(record, by_rows(data.matrix), find_truth(oob), seed, model.n_jobs)
+    return gather_falls(losses, data.matrix.shape[1]), oob
 
 
-def _falls_of_members(model: Any, random_state: Any, X: Any, *labels: Any) -> Floats:
+def _falls_of_members(
+    model: Any, random_state: Any, X: Any, *labels: Any
+) -> tuple[Falls, OutOfBag]:
     oob, _, table = replay(model, "oob_importance", X, *labels)
     seed = oob.draw.seed if random_state is None else draw_seed(random_state)
     if not isinstance(model, Bag):
-        return tree_falls(record_of(model).voter, oob, table, seed, model.n_jobs)
-    truth = _truth(oob)
+        return tree_falls(record_of(model).voter, oob, table, seed, model.n_jobs), oob
+    truth = find_truth(oob)
 
-    def measure(index: int) -> Floats | None:
-        return _falls(oob, truth, seed, index, partial(_member_losses, model, index, table))
+    def measure(index: int) -> Losses | None:
+        return member_losses(oob, truth, seed, index, partial(_bag_losses, model, index, table))
 
-    return _by_member(each_member(model, measure, table))
-
-
-def tree_falls(trees: Forest, oob: OutOfBag, matrix: Any, seed: int, n_jobs: int | None) -> Floats:
-    """How far each tree's score falls, as features by trees. ``oob`` has the draw and targets."""
-    truth, matrix = _truth(oob), by_rows(matrix)
-
-    def measure(batch: range) -> list[Floats | None]:
-        losses = (partial(tree_losses, tree, matrix) for tree in unpack_trees(trees, batch, truth))
-        return list(map(partial(_falls, oob, truth, seed), batch, losses))
-
-    size = max(_BATCH_ROWS // matrix.shape[0], 1)
-    batches = [range(trees.n_trees)[at : at + size] for at in range(0, trees.n_trees, size)]
-    n_threads = min(thread_count(n_jobs), len(batches))
-    return _by_member(chain.from_iterable(ordered_map(measure, batches, n_threads)))
+    return gather_falls(each_member(model, measure, table), table.shape[1]), oob
 
 
-def _falls(
-    oob: OutOfBag, truth: Truth, seed: int, index: int, losses: Callable[[Longs, Truth], Floats]
-) -> Floats | None:
-    """One member's falls, from its ``losses`` on its out-of-bag rows in a random order."""
-    rows = np.flatnonzero(oob.draw.left_out(index) & (truth.weights > 0))
-    if len(rows) < 2:
-        return None
-    np.random.default_rng([seed, index]).shuffle(rows)
-    return losses(rows, truth) / (truth.weights[rows].sum() * len(oob.n_classes))
-
-
-def _by_member(falls: Iterable[Floats | None]) -> Floats:
-    if not (measured := [member for member in falls if member is not None]):
-        raise ValueError(_TOO_FEW_ROWS)
-    return np.array(measured).T
-
-
-def _truth(oob: OutOfBag) -> Truth:
-    """The targets in such units that a rise in the mean loss is a fall in the score."""
-    weights = np.ones(len(oob.targets)) if oob.weights is None else oob.weights
-    if any(oob.n_classes):
-        columns = oob.targets + first_columns(oob.n_classes)
-        return Truth(columns.astype(np.float64), weights, np.ones(1), True)
-    targets, kept = oob.targets[weights > 0], weights[weights > 0]
-    spans = np.ptp(targets, axis=0)
-    deviations = (targets - np.average(targets, 0, kept)) / np.where(spans, spans, 1)
-    scale = np.where(spans, spans * np.average(deviations**2, 0, kept) ** 0.5, np.inf)
-    return Truth(oob.targets / scale, weights, scale, False)
-
-
-def _member_losses(bag: Bag, index: int, table: RawTable, rows: Longs, truth: Truth) -> Floats:
+def _bag_losses(bag: Bag, index: int, table: RawTable, rows: Longs, truth: Truth) -> Losses:
     """`tree_losses` for a member of any kind, which has to predict again for each feature."""
     features, method = bag.estimators_features_[index], member_method(bag, "predict")
     own, donors = table.take(rows, features), table.take(np.roll(rows, -1), features)
-    targets, weights, scale, classify = truth.take(rows)
+    truth, used = truth.take(rows), np.unique(features)
 
-    def loss(X: Any) -> Floats:
-        values = predict_member(bag[index], method, X, getattr(bag, "n_classes_", 0), {})
-        if classify:
-            return -np.take_along_axis(values, targets.astype(np.intp), axis=1)
-        return (values / scale - targets) ** 2
+    def losses(X: Any) -> Floats:
+        return truth.losses(
+            predict_member(bag[index], method, X, getattr(bag, "n_classes_", 0), {})
+        )
 
-    before, losses = loss(own), np.zeros(table.shape[1])
-    for feature in np.unique(features):
-        losses[feature] = (weights @ (loss(_mix(own, donors, features == feature)) - before)).sum()
-    return losses
+    before = losses(own)
+    rises = [truth.by_block(losses(_mix(own, donors, features == one)) - before) for one in used]
+    return Losses(used, np.transpose(rises), truth.block_weights())
 
 
 def _mix(own: Any, donors: Any, swapped: Bools) -> Any:

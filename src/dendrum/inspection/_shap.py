@@ -16,9 +16,9 @@ from dendrum.estimators.trees.base import TreeModel, n_jobs_of
 from dendrum.inspection._auto_shap import explain_auto
 from dendrum.inspection._calibrated import explain_scaling
 from dendrum.inspection._models import fitted
-from dendrum.inspection._narrow import NarrowTree, by_rows
 from dendrum.inspection._shap_values import ShapValues
 from dendrum.inspection._shapley import explain, mean_values
+from dendrum.model.narrow_tree import NarrowTree, by_rows
 from dendrum.model.record import FittedTrees
 from dendrum.model.trees.forest import Forest
 

@@ -12,6 +12,7 @@ from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
 from dendrum.model.record import decision_of
+from dendrum.oob.importance import first_columns
 from dendrum.oob.scoring import score_predictions
 from dendrum.oob.sums import OutOfBag
 
@@ -132,11 +133,6 @@ def diagnose(
 
 # Each member's rows, and what it predicts for each output: a value, or the column of a class.
 Ballots = list[tuple[Longs, NDArray[Any]]]
-
-
-def first_columns(n_classes: tuple[int, ...]) -> Longs:
-    """Where each output's classes start among the columns."""
-    return np.cumsum([0, *n_classes[:-1]])
 
 
 def _winners(shares: Floats, n_classes: tuple[int, ...]) -> Longs:

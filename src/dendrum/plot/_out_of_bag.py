@@ -82,7 +82,7 @@ def importance(
     top: int = 20,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the features' out-of-bag importance, with two standard errors over the trees.
+    """Draw the features' out-of-bag importance, with whiskers for its 95% interval.
 
     Parameters
     ----------
@@ -113,9 +113,9 @@ def importance(
         found = inspection.oob_importance(forest, X, y, sample_weight=sample_weight, groups=groups)
     if not isinstance(found, inspection.Importance):
         raise TypeError(f"Pass a forest or oob_importance's result, not a {type(found).__name__}.")
-    n_features, n_trees = found.importances.shape
+    n_features = len(found.feature_names)
     shown = np.argsort(-found.importances_mean, kind="stable")[:top]
-    errors = 2 * found.importances_std[shown] / np.sqrt(max(n_trees - 1, 1))
+    errors = (found.high - found.importances_mean)[shown]
     ax = _style.row_axes(ax, [_style.plain(found.feature_names[i], 40) for i in shown])
     means, whiskers = found.importances_mean[shown], {"linewidth": 1}
     ax.barh(range(len(shown)), means, 0.7, xerr=errors, color=_style.SKY, error_kw=whiskers)

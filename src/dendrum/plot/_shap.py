@@ -16,10 +16,10 @@ from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.trees.base import TreeModel
 from dendrum.inspection import ShapValues
 from dendrum.inspection._models import fitted
-from dendrum.inspection._narrow import by_rows
 from dendrum.inspection._rules import show_value
 from dendrum.inspection._shap import explain_matrix
 from dendrum.inspection._shap_values import explains_classes, find_output, schema_of
+from dendrum.model.narrow_tree import by_rows
 from dendrum.plot import _style
 from dendrum.plot._out_of_bag import is_model
 

@@ -16,7 +16,7 @@ from dendrum.estimators.survival.forest import (
 from dendrum.fitting import steps
 from dendrum.fitting.draws import require_rows_left_out
 from dendrum.fitting.parameters import read_directions
-from dendrum.inspection._importance import tree_falls
+from dendrum.oob.importance import tree_falls
 from dendrum.schema.schema import Schema
 
 _SHADOWS_DROPPED = 0.75
@@ -72,7 +72,7 @@ class Rounds:
         require_rows_left_out(job.draw.sampling, "ShadowSelector")
         trees, _ = steps.grow_trees(model, job)
         falls = tree_falls(trees, job.start_out_of_bag(), matrix, job.draw.seed, model.n_jobs)
-        return falls.mean(axis=1)
+        return falls.by_member.mean(axis=1)
 
 
 def shuffle_rows(n_rows: int, groups: Ints | None, random: np.random.Generator) -> Longs:

@@ -9,35 +9,65 @@ detour
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
-from dendrum.inspection._narrow import UsedColumns
+from dendrum.model.narrow_tree import UsedColumns
 from dendrum.model.trees.forest import LEAF, Forest
+from dendrum.schema.matrices import Matrix
 
 # Rows that walk in step, so that none waits for memory or for a mispredicted branch.
 _N_LANES = 128
 _TILE_CELLS = 2**19
+# Losses are added up in this many blocks of rows, whose spread gives their error.
+N_BLOCKS = 64
 
 
 class Truth(NamedTuple):
     """What predictions are scored against, once they are divided by ``scale``.
 
     A class's target is its column in the predictions, and its loss is minus its probability. A
-    number's loss is its squared error.
+    number's loss is its squared error. Each row is in one of the ``blocks``.
     """
 
     targets: Floats
     weights: Floats
+    blocks: Ints
     scale: Floats
     classify: bool
 
     def take(self, rows: Longs) -> "Truth":
         """The truth about some of the rows."""
-        return self._replace(targets=self.targets.take(rows, 0), weights=self.weights[rows])
+        targets, weights, blocks = self.targets.take(rows, 0), self.weights[rows], self.blocks[rows]
+        return self._replace(targets=targets, weights=weights, blocks=blocks)
+
+    def block_weights(self) -> Floats:
+        """The weight of each block, counted once for every output."""
+        return np.bincount(self.blocks, self.weights, N_BLOCKS) * self.targets.shape[1]
+
+    def losses(self, predictions: Floats) -> Floats:
+        """Each row's loss, summed over the outputs."""
+        if self.classify:
+            return -np.take_along_axis(predictions, self.targets.astype(np.intp), 1).sum(axis=1)
+        return np.square(predictions / self.scale - self.targets).sum(axis=1)
+
+    def by_block(self, losses: Floats) -> Floats:
+        """The weighted sum of the rows' losses in each block."""
+        return np.bincount(self.blocks, self.weights * losses, N_BLOCKS)
+
+
+class Losses(NamedTuple):
+    """Shuffling ``features[f]`` adds ``rises[b, f]`` to the loss of block ``b``.
+
+    ``weights`` are those of `Truth.block_weights`.
+    """
+
+    features: Longs
+    rises: Floats
+    weights: Floats
 
 
 class _Nodes(NamedTuple):
@@ -88,27 +118,28 @@ def unpack_trees(forest: Forest, batch: range, truth: Truth) -> Iterator[WalkedT
         yield WalkedTree(_Nodes._make(parts), used)
 
 
-def tree_losses(tree: WalkedTree, matrix: Any, rows: Longs, truth: Truth) -> Floats:
-    """For each feature of the matrix, how far shuffling it raises the rows' weighted loss."""
+def tree_losses(tree: WalkedTree, matrix: Matrix, rows: Longs, truth: Truth) -> Losses:
+    """For each feature that the tree uses, how far shuffling it raises the rows' weighted loss."""
     nodes, used = tree
-    all_losses, n_used = np.zeros(matrix.shape[1]), len(used.features)
+    truth, n_used = truth.take(rows), len(used.features)
+    losses = Losses(used.features, np.zeros((N_BLOCKS, n_used)), truth.block_weights())
     if n_used == 0:
-        return all_losses
+        return losses
     # A row has at most one detour for each feature.
     most_walks = _N_LANES * (n_used + 2)
     row, node, shuffled, moving = np.empty((4, most_walks), np.int32)
-    losses, ring = np.zeros(n_used), np.append(rows, rows[0])
+    ring = np.append(rows, rows[0])
     tile_size = max(_TILE_CELLS // matrix.shape[1], _N_LANES)
     for start in range(0, len(rows), tile_size):
         cells = used.read(matrix, ring[start : start + tile_size + 1])
         walks = _Walks(row, node, shuffled, moving, np.full((_N_LANES, n_used), -1, np.int32))
-        _add_losses(nodes, cells, truth.take(rows[start : start + tile_size]), walks, losses)
-    all_losses[used.features] = losses
-    return all_losses
+        tile = truth.take(np.arange(start, min(start + tile_size, len(rows))))
+        _add_losses(nodes, cells, tile, walks, losses.rises)
+    return losses
 
 
 @kernel
-def _add_losses(nodes: _Nodes, cells: Floats, truth: Truth, walks: _Walks, losses: Floats) -> None:
+def _add_losses(nodes: _Nodes, cells: Floats, truth: Truth, walks: _Walks, rises: Floats) -> None:
     """``cells`` has one row more than the truth: the last row's donor."""
     for first in range(0, len(truth.weights), _N_LANES):
         n_rows = min(_N_LANES, len(truth.weights) - first)
@@ -118,7 +149,7 @@ def _add_losses(nodes: _Nodes, cells: Floats, truth: Truth, walks: _Walks, losse
             row = walks.row[walk]
             before = _loss(nodes, truth, walks.node[row - first], row)
             after = _loss(nodes, truth, walks.node[walk], row)
-            losses[walks.shuffled[walk]] += truth.weights[row] * (after - before)
+            rises[truth.blocks[row], walks.shuffled[walk]] += truth.weights[row] * (after - before)
 
 
 @inline
@@ -128,21 +159,27 @@ def _find_detours(nodes: _Nodes, cells: Floats, walks: _Walks, first: int, n_row
         walks.node[lane], walks.moving[lane] = 0, lane
     n_moving = n_walks = n_rows
     while n_moving:
-        n_left = 0
+        n_still_moving = 0
         for i in range(n_moving):
             lane = walks.moving[i]
             row, node = first + lane, walks.node[lane]
             feature = nodes.feature[node]
-            own = _step(nodes, node, cells[row, feature])
-            donors = _step(nodes, node, cells[row + 1, feature])
-            # A detour is always written, and counted only if it is one, which saves a branch.
-            walks.row[n_walks], walks.node[n_walks], walks.shuffled[n_walks] = row, donors, feature
-            last = walks.detoured[lane, feature]
-            n_walks += (own != donors) & (last != row)
-            walks.detoured[lane, feature] = last + (row - last) * (own != donors)
-            walks.node[lane], walks.moving[n_left] = own, lane
-            n_left += own != node
-        n_moving = n_left
+            own_child = _step(nodes, node, cells[row, feature])
+            donors_child = _step(nodes, node, cells[row + 1, feature])
+            parts_here = own_child != donors_child
+            is_first_parting = parts_here & (walks.detoured[lane, feature] != row)
+            # Which way a row goes can't be predicted, so no `if` depends on it: each entry is
+            # written at the end of its list, and the list grows only if the entry counts.
+            walks.row[n_walks] = row
+            walks.node[n_walks] = donors_child
+            walks.shuffled[n_walks] = feature
+            n_walks += is_first_parting
+            # This becomes the row if it parts here, and otherwise stays.
+            walks.detoured[lane, feature] += (row - walks.detoured[lane, feature]) * parts_here
+            walks.node[lane] = own_child
+            walks.moving[n_still_moving] = lane
+            n_still_moving += own_child != node
+        n_moving = n_still_moving
     return n_walks
 
 
@@ -152,16 +189,17 @@ def _finish_detours(nodes: _Nodes, cells: Floats, walks: _Walks, start: int, sto
     for i in range(n_moving):
         walks.moving[i] = start + i
     while n_moving:
-        n_left = 0
+        n_still_moving = 0
         for i in range(n_moving):
             walk = walks.moving[i]
             node = walks.node[walk]
             feature = nodes.feature[node]
-            row = walks.row[walk] + (feature == walks.shuffled[walk])
+            takes_donors = feature == walks.shuffled[walk]
+            row = walks.row[walk] + takes_donors
             walks.node[walk] = child = _step(nodes, node, cells[row, feature])
-            walks.moving[n_left] = walk
-            n_left += child != node
-        n_moving = n_left
+            walks.moving[n_still_moving] = walk
+            n_still_moving += child != node
+        n_moving = n_still_moving
 
 
 @inline
@@ -176,6 +214,7 @@ def _loss(nodes: _Nodes, truth: Truth, leaf: int, row: int) -> float:
     for output in range(truth.targets.shape[1]):
         target = truth.targets[row, output]
         if truth.classify:
+            # A leaf lists only the classes that it holds, in ascending order.
             while entry < stop - 1 and nodes.columns[entry] < target:
                 entry += 1
             loss -= nodes.values[entry] * (nodes.columns[entry] == target)
