@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from dendrum.estimators.tuning.oob_search import OOBSearch
     from dendrum.evaluation.report.writing import write_report
     from dendrum.schema.notices import DataWarning
-    from dendrum.storage import load, save
+    from dendrum.storage import load, load_predictor, save
     from dendrum.tables import read_table
 
 __all__ = [
@@ -59,6 +59,7 @@ __all__ = [
     "RandomTreesEmbedding",
     "ShadowSelector",
     "load",
+    "load_predictor",
     "read_table",
     "save",
     "write_report",
@@ -89,6 +90,7 @@ _HOMES = {
     "RandomSurvivalForest": "estimators.survival.forest",
     "ShadowSelector": "estimators.selection.selector",
     "load": "storage",
+    "load_predictor": "storage",
     "read_table": "tables",
     "save": "storage",
     "write_report": "evaluation.report.writing",

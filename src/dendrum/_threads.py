@@ -1,14 +1,12 @@
 """From ``n_jobs`` to an ordered map on threads."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
 from typing import TypeVar
-
-from joblib import cpu_count
-from joblib.parallel import get_active_backend
 
 from dendrum._parameters import ParameterError, is_integer
 
@@ -24,8 +22,17 @@ def thread_count(n_jobs: int | None) -> int:
     """
     if n_jobs is not None and (not is_integer(n_jobs) or n_jobs == 0):
         raise ParameterError("n_jobs", "None or an int other than 0", n_jobs)
-    wanted = int((get_active_backend()[1] or 1) if n_jobs is None else n_jobs)
-    return wanted if wanted > 0 else max(cpu_count() + 1 + wanted, 1)
+    # A service that only predicts shouldn't wait for joblib. Unless imported, it has no settings.
+    if n_jobs is None and "joblib" in sys.modules:
+        from joblib.parallel import get_active_backend
+
+        n_jobs = get_active_backend()[1]
+    wanted = int(n_jobs or 1)
+    if wanted > 0:
+        return wanted
+    from joblib import cpu_count
+
+    return max(cpu_count() + 1 + wanted, 1)
 
 
 def ordered_map(

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from dendrum import DataWarning, ForestImputer
-from dendrum.estimators.imputation.record import Donors
+from dendrum.model.kinds.imputer.filling import Donors
 
 SIDE = np.arange(60) % 2
 DAYS = pd.Series(pd.to_datetime(["2020-01-01", "2021-06-15"])[SIDE])

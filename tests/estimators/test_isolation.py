@@ -8,7 +8,7 @@ from scipy import sparse, stats
 from sklearn import ensemble
 
 from dendrum import DataWarning, IsolationForest
-from dendrum.estimators.isolation.record import average_path
+from dendrum.model.kinds.isolation.paths import average_path
 
 X = np.random.default_rng(0).normal(size=(600, 4))
 

@@ -10,7 +10,8 @@ from sklearn import ensemble
 import dendrum
 from dendrum import ShadowSelector
 from dendrum.estimators.selection.rounds import shuffle_rows
-from dendrum.estimators.selection.verdict import count_hits, find_bar, judge
+from dendrum.estimators.selection.verdict import count_hits, find_bar
+from dendrum.model.kinds.selector import judge
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame(RANDOM.normal(size=(500, 4)), columns=["left", "noise", "right", "gappy"])

@@ -4,9 +4,9 @@ import pytest
 from scipy import sparse
 
 from dendrum import BaggingClassifier
-from dendrum.estimators.bagging.inputs import RawTable
 from dendrum.fitting.draws import draw_seed
 from dendrum.model.draw import check_same_training, digest_training
+from dendrum.model.kinds.bag.raw_table import RawTable
 
 X = np.arange(12.0).reshape(6, 2)
 FIT = {"matrix": X, "targets": X[:, :1], "weights": None, "groups": None}

@@ -5,9 +5,10 @@ import pytest
 
 from dendrum import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from dendrum.engine.sampling import plan_sampling
+from dendrum.model import conformal
+from dendrum.model.conformal import highest_score
 from dendrum.model.draw import Draw
-from dendrum.oob import conformal
-from dendrum.oob.conformal import calibrate, highest_score
+from dendrum.oob.conformal import calibrate
 from dendrum.oob.sums import OutOfBag
 
 RANDOM = np.random.default_rng(0)

@@ -8,11 +8,12 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 
 import dendrum
-from dendrum._fitted import Record
 from dendrum.engine.sampling import Sampling
 from dendrum.estimators.linear.encoded import EncodedLinear
+from dendrum.model.base import FittedModel
+from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Draw
-from dendrum.model.record import OobResults
+from dendrum.model.holder import has_record, record_of
 from dendrum.model.trees.forest import Forest
 
 METHODS = ("predict", "predict_proba", "decision_function", "predict_interval", "predict_set")
@@ -131,14 +132,18 @@ BY_ROW = {"sampling", "samplings", "predictions", "oob_prediction_", "oob_decisi
 CACHES = {"_view", "_members", "voter", "_falls", "_savings_by_leaf"}
 
 
+def parts_of(value):
+    if isinstance(value, tuple):
+        return value._asdict()
+    return vars(value) | ({"_record": record_of(value)} if has_record(value) else {})
+
+
 def assert_same(found, expected, where="model", whole=False):
     """The same types and the same bits, all the way down."""
     assert type(found) is type(expected), where
-    if isinstance(expected, BaseEstimator | Record | Forest | Draw | Sampling | OobResults):
+    if isinstance(expected, BaseEstimator | FittedModel | Forest | Draw | Sampling | OobResults):
         skipped = CACHES if whole else CACHES | BY_ROW
-        parts = (
-            one._asdict() if isinstance(one, tuple) else vars(one) for one in (found, expected)
-        )
+        parts = (parts_of(one) for one in (found, expected))
         found, expected = ({k: v for k, v in one.items() if k not in skipped} for one in parts)
     if isinstance(expected, csr_array):
         found, expected = found.toarray(), expected.toarray()

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import dendrum
-from dendrum.model.record import FittedTrees
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.forest import LEAF
 from dendrum.storage.archive import read_archive, seal, write_archive
 from tests.storage.models import KINDS, answers, make_table
@@ -56,7 +56,7 @@ def with_array(data, route, change):
     header, arrays = members(data)[0], read_archive(data)[1]
     place = header["model"]["$model"]["state"]
     for name in route.split("."):
-        place = place[name]
+        place = place[int(name) if name.isdigit() else name]
     arrays[place["$array"]] = change(arrays[place["$array"]])
     return write_archive(header, arrays)
 
@@ -100,7 +100,7 @@ def assert_safe(model):
             assert set(listed) <= set(every)
             assert listed == list(every) or (any(forest.n_classes) and len(every) > 2)
         assert len(tree.nodes) == 2 * n_branches + 1
-    if leaves := fitted.leaves:
+    if leaves := getattr(fitted, "leaves", None):
         assert len(leaves.starts) == len(forest.statistics.rows) + 1
         assert sorted(leaves.starts) == list(leaves.starts)
         assert leaves.starts[-1] == len(leaves.rows)
@@ -154,7 +154,7 @@ def test_foreign_files_are_named_as_such(load):
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"format": 2', '"format": 3', "format 3"),
+        ('"format": 3', '"format": 4', "format 4"),
         ('"Adaline"', '"Booster"', "class 'Booster'"),
         ('"epochs"', '"eons"', "parameter 'eons'"),
         ('"notes": {}', '"notes": {"$novelty": 1}', "novelty"),
@@ -185,7 +185,7 @@ def test_a_newer_file_asks_for_a_newer_version(files, load, old, new, cause):
         ("quantile_forest", "leaves.rows", setting(60), "'rows'.*out of range"),
         ("quantile_forest", "leaves.ranks", setting(-1), "'ranks'.*out of range"),
         ("quantile_forest", "leaves.sizes", setting(59), "'rows'.*shape"),
-        ("bagging_regressor", "features", setting(6), "'features'.*out of range"),
+        ("bagging_regressor", "features.0", setting(6), "'features'.*out of range"),
         ("perceptron", "lags", lambda array: array[1:], "'lags'"),
         ("adaline", "units", lambda array: array[:, 1:], "'units'"),
         ("adaline", "coef", lambda array: array.astype(np.float32), "'coef'"),

@@ -19,10 +19,12 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import dendrum
-from dendrum.storage import archive, forests, load_with_notes
-from dendrum.storage.checks import Fields
-from dendrum.storage.fractions import as_fractions, from_fractions
-from dendrum.storage.models import LAYOUTS, MODELS, find_class, find_layout
+from dendrum.model.stored import compaction, forests
+from dendrum.model.stored.fields import Fields
+from dendrum.model.stored.fractions import as_fractions, from_fractions
+from dendrum.model.stored.registry import KINDS as RECORDS
+from dendrum.model.stored.registry import MODELS, find_class, find_record_class
+from dendrum.storage import archive, load_with_notes
 from tests.storage.models import KINDS, answers, assert_same, make_table, rows_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -30,12 +32,12 @@ pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceW
 X, Y = np.arange(8.0).reshape(4, 2), [0, 1, 0, 1]
 
 
-def test_every_estimator_has_a_layout_and_a_sample(models):
+def test_every_estimator_has_a_kind_and_a_sample(models):
     public = [getattr(dendrum, name) for name in dendrum.__all__]
     stored = set(map(find_class, MODELS))
     assert {kind for kind in public if hasattr(kind, "fit")} <= stored
     assert {type(model) for model in models.values()} == stored
-    assert {find_layout(name).name for name in MODELS.values()} == LAYOUTS.keys()
+    assert {find_record_class(kind).kind for kind in MODELS.values()} == RECORDS.keys()
     assert models.keys() == set(KINDS)
 
 
@@ -61,12 +63,14 @@ def test_extreme_numbers_keep_their_bits(reload, scale):
 
 
 def test_equal_hashes_lose_nothing(models, reload, monkeypatch):
-    model, real_hash = models["forest_classifier"], forests._hash
-    monkeypatch.setattr(forests, "_hash", lambda fields: real_hash(fields) % 3)
+    model, real_hash = models["forest_classifier"], compaction.hash_items
+    for module in (compaction, forests):
+        monkeypatch.setattr(module, "hash_items", lambda fields: real_hash(fields) % 3)
     assert_same(reload(model), model)
     # These leaves differ only past their first entry, where the hash alone tells them apart.
     model = dendrum.DecisionTreeClassifier().fit([[0], [0], [1], [1]], [0, 1, 0, 2])
-    monkeypatch.setattr(forests, "_hash", lambda fields: real_hash(fields) * 0)
+    for module in (compaction, forests):
+        monkeypatch.setattr(module, "hash_items", lambda fields: real_hash(fields) * 0)
     assert_same(reload(model), model)
 
 

@@ -16,6 +16,7 @@ import pytest
 import dendrum
 from dendrum.cli import main
 from tests.storage.format_2.cases import ask_by_row, ask_fit, ask_predictions
+from tests.storage.released.cases import read
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -61,6 +62,30 @@ def test_a_pickle_opens_whole_and_survives_the_present_format(kind):
     for model in (released, pickle.loads(pickle.dumps(released))):
         assert_as_released(model, kind)
         assert_answers(ask_by_row(model), EXPECTED[kind]["by_row"])
+
+
+def test_members_views_curves_and_unfitted_trimmed_or_loaded_models():
+    others, rows = unpickle("others"), read("rows.csv")
+    assert others["unfitted"].get_params()["n_estimators"] == 7
+    member = unpickle("forest_classifier")[1]
+    assert (others["member"].predict_proba(rows) == member.predict_proba(rows)).all()
+    expected = EXPECTED["tree_regressor"]["predictions"]["predict"]
+    assert others["view"].predict(rows).ravel().tolist() == expected
+    first, second = unpickle("forest_regressor")[:2]
+    assert (
+        others["trimmed"].predict(rows) == (first.predict(rows) + second.predict(rows)) / 2
+    ).all()
+    assert_as_released(others["loaded"], "weighted_forest")
+    samples = [drawn.tolist() for drawn in others["mixed_bag"].estimators_samples_]
+    assert samples == others["mixed_samples"]
+    expected = EXPECTED["survival"]["predictions"]["survival"][0]
+    np.testing.assert_allclose(others["curve"]([0.3, 1, 2]), expected)
+
+
+@pytest.mark.parametrize("kind", [kind for kind in FILES if kind != "embedding"])
+def test_a_predictor_gives_the_released_answers(kind):
+    predictor = dendrum.load_predictor(FOLDER / f"{kind}.dendrum")
+    assert_answers(ask_predictions(predictor, kind), EXPECTED[kind]["predictions"])
 
 
 @pytest.mark.parametrize("name", COMMANDS)

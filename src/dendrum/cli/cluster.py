@@ -30,7 +30,7 @@ from dendrum.evaluation.metric import choose_metric
 from dendrum.evaluation.outcome import Outcome
 from dendrum.evaluation.recipe import Recipe
 from dendrum.evaluation.words import count
-from dendrum.model.record import decision_of
+from dendrum.model.holder import decision_of
 from dendrum.tables import parts
 from dendrum.tables.kinds import is_whole
 from dendrum.tables.options import Options, find_column

@@ -16,8 +16,8 @@ from dendrum.cli.terminal import notify
 from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.trees.base import TreeModel
 from dendrum.evaluation.words import count
-from dendrum.model.record import decision_of
-from dendrum.oob import conformal
+from dendrum.model import conformal
+from dendrum.model.holder import decision_of
 from dendrum.tables.options import quote
 
 # A batch of narrow rows is cut up, so that many classes can't make it large.

@@ -2,8 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from dendrum.cli.files import checksum, reading_options
 from dendrum.cli.ranges import RangeWatch
 from dendrum.cli.terminal import notify
 from dendrum.evaluation.words import count, listing
-from dendrum.schema.schema import Column
 from dendrum.storage import load_with_notes
 from dendrum.tables.options import quote
 from dendrum.tables.streaming import Batch, read_batches
@@ -56,7 +54,7 @@ class SavedModel:
 
     def batches(self) -> Iterator[Batch]:
         """Yield the data in order, and then say, once, what the model could make nothing of."""
-        columns, options = _columns(self.model), reading_options(self._flags)
+        columns, options = record_of(self.model).schema.columns, reading_options(self._flags)
         unseen, filled, n_rows = Counter[str](), 0, 0
         watch = RangeWatch(self._ranges)
         for batch in read_batches(self._flags.data, columns, self.habits, options, notify):
@@ -84,19 +82,6 @@ def read_weights(batch: Batch, key: str | None, needed: Bools) -> Floats:
         line = batch.lines[invalid.argmax()]
         raise ValueError(f"Every row needs a weight of 0 or more, but line {line} has none.")
     return weights
-
-
-def _columns(model: Any) -> Sequence[Column]:
-    """A model's features. A bag leaves their kinds to its members, each of which has some."""
-    if hasattr(record_of(model), "schema"):
-        return record_of(model).schema.columns
-    names = getattr(model, "feature_names_in_", [None] * model.n_features_in_)
-    # A column that no member drew may hold anything.
-    columns = [Column(name, "categorical") for name in names]
-    for member, positions in zip(model.estimators_, model.estimators_features_, strict=True):
-        for column, position in zip(_columns(member), positions, strict=True):
-            columns[position] = replace(column, name=names[position])
-    return columns
 
 
 def _forget_unseen(frame: pd.DataFrame, name: str, levels: set[Any]) -> int:

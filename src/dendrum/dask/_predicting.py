@@ -19,7 +19,7 @@ from dendrum.dask._cluster import current_client
 from dendrum.dask._partitions import check_collection
 from dendrum.estimators.bagging.base import Bag
 from dendrum.model.draw import Draw
-from dendrum.model.record import FittedTrees
+from dendrum.model.kinds.trees import FittedTrees
 
 # Dask warns of a graph past 10 MB, so a larger model goes to the cluster ahead of it.
 _MOST_GRAPH_BYTES = 5e6

@@ -2,19 +2,15 @@
 
 from typing import Any
 
-import numpy as np
 from sklearn.utils import Tags
 
-from dendrum._fitted import Estimator, RecordType, has_record
+from dendrum._fitted import Estimator, RecordType
 from dendrum.schema.checks import check_features
 from dendrum.schema.schema import Matrix, Schema, learn_schema
 
 
 class FamilyModel(Estimator[RecordType]):
     """An estimator that takes gaps, and is fitted once it has its record."""
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return has_record(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -36,13 +32,3 @@ def read_features(
     for finding in check_features(X, schema, matrix, typed_by_user=typed, has_groups=has_groups):
         finding.warn()
     return schema, matrix
-
-
-def column_attributes(schema: Schema) -> dict[str, Any]:
-    """``n_features_in_``, ``is_categorical_`` and, if the columns have names, those."""
-    categorical = np.array([column.kind == "categorical" for column in schema.columns])
-    found = {
-        "n_features_in_": len(categorical),
-        "is_categorical_": categorical if categorical.any() else None,
-    }
-    return found | ({} if schema.names is None else {"feature_names_in_": schema.names.copy()})

@@ -22,8 +22,8 @@ from dendrum.evaluation.dataset import Dataset
 from dendrum.evaluation.outcome import Floats, Outcome
 from dendrum.evaluation.periods import deal_periods
 from dendrum.evaluation.recipe import LINEAR, Recipe
+from dendrum.model.holder import decision_of
 from dendrum.model.predict.traversal import predict
-from dendrum.model.record import decision_of
 from dendrum.schema.notices import DataWarning
 
 

@@ -11,8 +11,8 @@ from dendrum._fitted import install, record_of
 from dendrum.evaluation.dataset import Dataset
 from dendrum.evaluation.outcome import Floats, Outcome
 from dendrum.evaluation.words import amount, moment
-from dendrum.model.record import Calibration
-from dendrum.oob import conformal
+from dendrum.model.calibration import Calibration
+from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
 
 
 class Period(NamedTuple):
@@ -56,9 +56,9 @@ def calibrate_on(model: Any, held_out: Outcome, spreads: Floats) -> None:
     """Set a forest's intervals or sets by these predictions, in place of its out-of-bag ones."""
     values, targets, weights = held_out.values, held_out.targets, held_out.weights
     if held_out.classify:
-        _with_calibration(model, conformal.calibrate_sets(values, targets, weights))
+        _with_calibration(model, calibrate_sets(values, targets, weights))
         return
-    calibration = conformal.calibrate_intervals(values[:, 0], spreads, targets, weights)
+    calibration = calibrate_intervals(values[:, 0], spreads, targets, weights)
     assert calibration.tails is not None
     # The earliest rows weren't tested, but their targets belong to the range too.
     tails = calibration.tails._replace(low=float(targets.min()), high=float(targets.max()))

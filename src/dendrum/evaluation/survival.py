@@ -12,13 +12,14 @@ import pandas as pd
 from dendrum._arrays import Bools, Floats
 from dendrum._fitted import record_of
 from dendrum.estimators.survival.concordance import concordance
-from dendrum.estimators.survival.curves import StepFunction, kaplan_meier
+from dendrum.estimators.survival.curves import kaplan_meier
 from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.estimators.survival.outcomes import Outcomes
 from dendrum.evaluation.cautions import Caution, check_dataset
 from dendrum.evaluation.dataset import Dataset
 from dendrum.evaluation.recipe import Recipe
 from dendrum.evaluation.words import count, listing, named
+from dendrum.model.kinds.survival import StepFunction
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.cells import to_level
 from dendrum.schema.levels import level_key

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dendrum.estimators.auto.record import FittedAuto
-from dendrum.estimators.auto.terms import LEVEL, MISSING, STEP
 from dendrum.export._ensembles import look_up, sum_trees
 from dendrum.export._graph import Graph
+from dendrum.model.kinds.auto.additive import LEVEL, MISSING, STEP
+from dendrum.model.kinds.auto.blend import FittedAuto
 
 
 def add_blend(graph: Graph, record: FittedAuto) -> str:

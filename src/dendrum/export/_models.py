@@ -17,7 +17,7 @@ from dendrum.estimators.trees.base import TreeModel
 from dendrum.estimators.trees.embedding import RandomTreesEmbedding
 from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
 from dendrum.estimators.tuning.oob_search import OOBSearch
-from dendrum.model.record import decision_of
+from dendrum.model.holder import decision_of
 from dendrum.model.trees.forest import UNSEEN
 from dendrum.model.trees.tree import Tree
 

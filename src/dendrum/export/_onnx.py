@@ -16,7 +16,7 @@ from dendrum.export._decisions import add_choice, add_scaling
 from dendrum.export._ensembles import look_up, sum_trees
 from dendrum.export._graph import IR_VERSION, OPSETS, Graph
 from dendrum.export._models import ExportError, describe, exportable, labels_of, refuse_quantiles
-from dendrum.model.record import decision_of
+from dendrum.model.holder import decision_of
 
 if TYPE_CHECKING:
     import onnx

@@ -23,8 +23,8 @@ from dendrum.fitting.parameters import read_directions
 from dendrum.interop.private import forget_draws, with_nodes
 from dendrum.interop.registration import own_class
 from dendrum.interop.thresholds import Float32View, find_obstacles
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import predict
-from dendrum.model.record import FittedTrees
 
 _MODULES = {
     "DecisionTree": "tree",

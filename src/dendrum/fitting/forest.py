@@ -18,8 +18,10 @@ from dendrum.fitting.leaves import fill_leaves
 from dendrum.fitting.parameters import resolve_params
 from dendrum.fitting.progress import progress_bar
 from dendrum.fitting.spec import ForestSpec
+from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Draw, digest_training
-from dendrum.model.record import FittedTrees, OobResults
+from dendrum.model.kinds.quantiles import FittedQuantiles
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.builder import join
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.conformal import calibrate
@@ -132,7 +134,7 @@ def finish_forest(spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag | Non
         oob.warn_if_incomplete()
         score = oob.score(spec.oob_score, decision)
         results = OobResults(score, oob.predictions(decision), calibrate(oob, decision))
-    return FittedTrees(
+    record = FittedTrees(
         job.data.schema,
         job.data.classes,
         trees,
@@ -140,9 +142,11 @@ def finish_forest(spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag | Non
         hard_voting=spec.hard_voting,
         draw=job.draw if job.draw.digest else replace(job.draw, sampling=None),
         oob=results,
-        leaves=fill_leaves(trees, job.data, job.n_threads) if spec.keeps_leaf_rows else None,
         decision=decision,
     )
+    if not spec.keeps_leaf_rows:
+        return record
+    return FittedQuantiles.around(record, leaves=fill_leaves(trees, job.data, job.n_threads))
 
 
 def join_alike(forests: list[Forest]) -> Forest:

@@ -7,9 +7,9 @@ from dendrum._arrays import Ints, Longs
 from dendrum._jit import kernel
 from dendrum._threads import ordered_map
 from dendrum.fitting.data import Data
-from dendrum.model.record import LeafRows
+from dendrum.model.kinds.quantiles import LeafRows
+from dendrum.model.leaf_index import find_records
 from dendrum.model.trees.forest import Forest
-from dendrum.oob.conformal import find_records
 
 
 def fill_leaves(forest: Forest, data: Data, n_threads: int) -> LeafRows:

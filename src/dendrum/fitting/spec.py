@@ -12,7 +12,7 @@ import numpy as np
 
 from dendrum._parameters import ParameterError, check_integer, is_integer
 from dendrum.model.draw import DrawRule
-from dendrum.model.record import FittedTrees
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.oob.decisions import DecisionSpec
 from dendrum.oob.scoring import Scoring
 

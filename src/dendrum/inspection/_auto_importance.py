@@ -5,7 +5,7 @@ from scipy import sparse
 
 from dendrum._arrays import Longs
 from dendrum.estimators.auto.held_out import oob_predictor
-from dendrum.estimators.auto.record import FittedAuto
+from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.trees.forest import LEAF
 from dendrum.oob.detours import N_BLOCKS, Losses, Truth
 from dendrum.schema.matrices import Matrix

@@ -10,9 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 from dendrum._arrays import Floats
-from dendrum.estimators.auto.added import widen
-from dendrum.estimators.auto.record import FittedAuto, Line
 from dendrum.inspection._calibrated import explain_scaling
+from dendrum.model.kinds.auto.added_columns import widen
+from dendrum.model.kinds.auto.blend import FittedAuto, Line
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.matrices import Matrix

@@ -19,6 +19,7 @@ from dendrum._arrays import Floats, Longs
 from dendrum._fitted import has_record, record_of
 from dendrum._parameters import ParameterError, check_integer, is_integer
 from dendrum.inspection._cells import decode
+from dendrum.model.kinds.bag.voting import FittedBag
 from dendrum.schema.matrices import as_array, check_shape
 from dendrum.schema.naming import listing, match_columns
 from dendrum.schema.schema import Column, learn_schema
@@ -144,7 +145,9 @@ def _find_feature(feature: Any, names: list[str]) -> int:
 def _read_column(model: Any, table: Any, position: int) -> tuple[Column, Floats]:
     """One column, encoded as the model does it, or else as a Dendrum model would."""
     is_frame = is_pandas_dataframe(table)
-    schema = getattr(record_of(model), "schema", None) if has_record(model) else None
+    # A bag's members may be of any kind, and read a column in ways that it doesn't know.
+    has_schema = has_record(model) and not isinstance(record_of(model), FittedBag)
+    schema = record_of(model).schema if has_schema else None
     if schema is None:
         alone = table.iloc[:, [position]] if is_frame else table[:, [position]]
         has_text = not is_frame and alone.dtype.kind in "OUS" and _has_text(alone)

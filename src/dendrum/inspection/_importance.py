@@ -15,14 +15,15 @@ from dendrum._fitted import record_of
 from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.auto.held_out import replay_auto
 from dendrum.estimators.bagging.base import Bag
-from dendrum.estimators.bagging.inputs import RawTable
-from dendrum.estimators.bagging.members import each_member, member_method, predict_member
+from dendrum.estimators.bagging.members import each_member, member_method
 from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.survival.forest import RandomSurvivalForest, as_regression
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
 from dendrum.inspection._auto_importance import shuffled_losses
 from dendrum.inspection._models import fitted
+from dendrum.model.kinds.bag.raw_table import RawTable
+from dendrum.model.kinds.bag.voting import predict_member
 from dendrum.model.narrow_tree import by_rows
 from dendrum.oob.detours import Losses, Truth
 from dendrum.oob.importance import (

@@ -11,15 +11,15 @@ from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
 from dendrum.estimators.auto.estimators import AutoForest
-from dendrum.estimators.auto.record import FittedAuto
 from dendrum.estimators.trees.base import TreeModel, n_jobs_of
 from dendrum.inspection._auto_shap import explain_auto
 from dendrum.inspection._calibrated import explain_scaling
 from dendrum.inspection._models import fitted
 from dendrum.inspection._shap_values import ShapValues
 from dendrum.inspection._shapley import explain, mean_values
+from dendrum.model.kinds.auto.blend import FittedAuto
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.narrow_tree import NarrowTree, by_rows
-from dendrum.model.record import FittedTrees
 from dendrum.model.trees.forest import Forest
 
 # The contributions that one task works out, unless a few rows alone have more.

@@ -11,7 +11,7 @@ from dendrum.estimators.bagging.base import Bag
 from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
-from dendrum.model.record import decision_of
+from dendrum.model.holder import decision_of
 from dendrum.oob.importance import first_columns
 from dendrum.oob.scoring import score_predictions
 from dendrum.oob.sums import OutOfBag

@@ -12,7 +12,8 @@ from pathlib import PurePath
 from types import FrameType
 
 from dendrum.interop.thresholds import Obstacles
-from dendrum.model.record import FittedTrees
+from dendrum.model.kinds.quantiles import FittedQuantiles
+from dendrum.model.kinds.trees import FittedTrees
 
 TOOLS = frozenset({"dtreeviz", "eli5", "forestci", "shap", "treelite"})
 # These read every attribute of an object, only to list it or to complete its name.
@@ -78,7 +79,7 @@ def check_forest(library: str, record: FittedTrees, n_estimators: object) -> Non
         "calibrates its probabilities": decision.scaling is not None,
         # shap explains probabilities, which a threshold doesn't change.
         "has its own threshold": decision.threshold is not None and library != "shap",
-        "predicts quantiles": record.leaves is not None,
+        "predicts quantiles": isinstance(record, FittedQuantiles),
         # The tools that we know get trees whose leaves hold their votes.
         "takes a majority vote": record.hard_voting and library not in TOOLS,
     }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
+from dendrum.model.stored.fields import Fields, State, require
 
 
 class Scaling(NamedTuple):
@@ -56,3 +57,29 @@ class Decision(NamedTuple):
 
 
 PLAIN = Decision()
+
+
+def describe_decision(decision: Decision) -> State:
+    """The entries "scaling" and "threshold", each only if there is one."""
+    state: State = {}
+    if decision.scaling is not None:
+        slope, offset, biases = decision.scaling
+        state["scaling"] = {"slope": slope, "offset": offset, "biases": biases}
+    if decision.threshold is not None:
+        state["threshold"] = decision.threshold
+    return state
+
+
+def restore_decision(state: Fields, n_classes: tuple[int, ...]) -> Decision:
+    """The reverse of `describe_decision`, for a model with these classes in each output."""
+    scaling = threshold = None
+    if state.has("scaling"):
+        require(len(n_classes) == 1 and n_classes[0], "only one output's classes can be calibrated")
+        fields = state.part("scaling")
+        slope, offset = fields.get("slope", float), fields.get("offset", float)
+        require(0 < slope < 1e6 and 0 < offset < 1e6, "a calibration is out of range")
+        scaling = Scaling(slope, offset, fields.finite("biases", n_classes[0]))
+    if state.has("threshold"):
+        threshold = state.get("threshold", float)
+        require(n_classes == (2,) and 0 <= threshold <= 1, "a threshold doesn't suit the model")
+    return Decision(scaling, threshold)

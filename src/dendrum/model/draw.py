@@ -5,7 +5,7 @@ the draw, and that plan follows from a few parameters and the training data.
 """
 
 import zlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.sparse import issparse
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum.engine.sampling import Sampling, plan_sampling
+from dendrum.model.stored.fields import Fields, NewerFileError, PerRow, State
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.targets import class_weights
 
@@ -201,3 +202,35 @@ def check_same_training(fitted: Digest, given: Digest) -> None:
             f"The model was fitted with different {' and '.join(changed)}. Out-of-bag results "
             "need the same training rows in the same order, with the same weights and groups."
         )
+
+
+def describe_draw(draw: Draw) -> State:
+    """The entries "seed", "digest", "draw" and "sampling"."""
+    return {
+        "seed": draw.seed,
+        "digest": draw.digest,
+        "draw": draw.rule and draw.rule._asdict(),
+        "sampling": PerRow(draw.sampling and describe_sampling(draw.sampling)),
+    }
+
+
+def restore_draw(state: Fields) -> Draw:
+    """The reverse of `describe_draw`. A rule's parameters are checked when it plans a draw."""
+    digest = rule = None
+    if state.has("digest"):
+        entries = state.part("digest")
+        digest = {name: entries.get(name, int) for name in ("X", "y", "sample_weight", "groups")}
+    if state.has("draw"):
+        entries = state.part("draw")
+        # A parameter that is newer than the file keeps its default.
+        names = filter(entries.has, DrawRule._fields)
+        rule = DrawRule(**{name: entries.get(name, object) for name in names})
+        if entries.get("weighting", str) not in WEIGHTINGS:
+            raise NewerFileError(f"its rows were drawn in the unknown way {rule.weighting!r}")
+    sampling = state.per_row("sampling")
+    return Draw(state.integer("seed"), sampling and Sampling(**sampling), rule, digest)
+
+
+def describe_sampling(sampling: Sampling) -> State:
+    """The plan of a draw. The names of its fields, and of a rule's, are part of the format."""
+    return {field.name: getattr(sampling, field.name) for field in fields(sampling)}

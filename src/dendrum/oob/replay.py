@@ -7,8 +7,8 @@ import numpy as np
 
 from dendrum._arrays import Floats, Longs
 from dendrum.model.draw import Digest, Draw, Labelled, check_same_training
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import accumulate, find_leaves
-from dendrum.model.record import FittedTrees
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag, require_rows_left_out
 

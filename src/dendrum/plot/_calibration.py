@@ -11,6 +11,7 @@ from dendrum._fitted import has_record, record_of
 from dendrum._parameters import check_integer
 from dendrum.inspection._shap_values import find_output
 from dendrum.model.draw import digest_training
+from dendrum.model.kinds.bag.voting import FittedBag
 from dendrum.plot import _style
 from dendrum.schema.targets import check_weights, encode_labels
 
@@ -115,7 +116,7 @@ def _ask_model(model: Any, X: Any) -> tuple[Floats, str]:
 def _was_fitted_on(model: Any, X: Any) -> bool:
     record = record_of(model) if has_record(model) else None
     schema, draw = getattr(record, "schema", None), getattr(record, "draw", None)
-    if schema is None or draw is None or draw.digest is None:
+    if schema is None or draw is None or draw.digest is None or isinstance(record, FittedBag):
         return False
     matrix = schema.encode(X)
     digest = digest_training(matrix, np.zeros((matrix.shape[0], 1)), None, None)

@@ -18,9 +18,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum.storage.checks import Fields, NewerFileError, require
+from dendrum.model.stored.fields import FORMAT, Fields, NewerFileError, require
 
-FORMAT = 2
 _HEADER, _ARRAYS = "dendrum.json", "arrays.bin"
 # Where ZIP puts the name of the first member.
 _SIGNATURE = re.compile(b"PK\3\4.{26}" + re.escape(_HEADER.encode()), re.DOTALL)

@@ -1,17 +1,20 @@
 """Saving a model to a file, and loading it."""
 
 import os
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
 from dendrum._files import atomic_write
+from dendrum._threads import thread_count
 from dendrum._version import __version__
-from dendrum.storage.archive import FORMAT, read_archive, read_start, write_archive
-from dendrum.storage.checks import Fields, NewerFileError, require
-from dendrum.storage.layout import is_fitted
-from dendrum.storage.migrations import move_habits
+from dendrum.model.holder import has_record, record_of
+from dendrum.model.predictor import Predictor
+from dendrum.model.stored.fields import FORMAT, Fields, NewerFileError, require
+from dendrum.model.stored.migrations import move_habits
+from dendrum.storage.archive import read_archive, read_start, write_archive
+from dendrum.storage.models import MakeHolder, make_estimator, make_predictor, restore_model
 from dendrum.storage.values import from_json, to_json
 
 Path = str | os.PathLike[str]
@@ -50,10 +53,10 @@ def save(model: Any, path: Path, *, notes: dict[str, Any] | None = None) -> None
         raise TypeError(f"notes must be a dict, not {type(notes).__name__}.")
     path, arrays = os.fspath(path), list[NDArray[Any]]()
     contents = to_json({"model": model, "notes": notes or {}}, arrays, "model")
-    check_is_fitted(model)
+    record_of(model)
     try:
         # A model whose attributes were edited must fail now, and not on the day it is needed.
-        _restore(Fields({"format": FORMAT, **contents}), arrays)
+        _restore(Fields({"format": FORMAT, **contents}), arrays, make_estimator)
     except _FAULTS as error:
         raise ValueError(f"This model can't be saved, because {error}.") from error
     data = write_archive({"written_by": __version__, **contents}, arrays)
@@ -106,6 +109,47 @@ def load_with_notes(path: Path) -> tuple[Any, dict[str, Any]]:
     ...     load_with_notes(f"{folder}/tree.dendrum")
     (DecisionTreeRegressor(), {'unit': 'kg'})
     """
+    return read_model(path, make_estimator)
+
+
+def load_predictor(path: Path, *, n_jobs: int | None = None) -> Predictor:
+    """Read a model file for serving. This imports neither scikit-learn nor pandas.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model file.
+    n_jobs : int, default=None
+        The threads for a large batch: -1 for all cores, None for one.
+
+    Returns
+    -------
+    Predictor
+        It has the model's methods for new rows, which give the very bits that `load`'s do, and its
+        fitted attributes, such as ``classes_`` and ``feature_names_in_``. It can't be fitted again.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from dendrum import RandomForestClassifier, load_predictor, save
+    >>> forest = RandomForestClassifier(random_state=0)
+    >>> _ = forest.fit({"kg": [3, 4, 25, 30]}, ["cat", "cat", "dog", "dog"])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(forest, f"{folder}/pets.dendrum")
+    ...     predictor = load_predictor(f"{folder}/pets.dendrum")
+    >>> predictor.predict({"kg": 28}).tolist()
+    ['dog']
+    """
+    thread_count(n_jobs)
+    predictor = read_model(path, make_predictor)[0]
+    if not record_of(predictor).methods:
+        raise ValueError(f"The model in {os.fspath(path)!r} doesn't predict. Use dendrum.load.")
+    predictor.n_jobs = n_jobs
+    return predictor
+
+
+def read_model(path: Path, make: MakeHolder) -> tuple[Any, dict[str, Any]]:
+    """A file's model, in the holder that ``make`` gives, and its notes."""
     name = os.fspath(path)
     with open(name, "rb") as file:
         try:
@@ -114,7 +158,7 @@ def load_with_notes(path: Path) -> tuple[Any, dict[str, Any]]:
             raise ValueError(f"{name!r} is not a Dendrum model file: {error}.") from None
         data = start + file.read()
     try:
-        return _restore(*read_archive(data))
+        return _restore(*read_archive(data), make)
     except NewerFileError as error:
         message = f"{name!r} needs a newer version of Dendrum than {__version__}: {error}."
         raise ValueError(message) from None
@@ -122,12 +166,15 @@ def load_with_notes(path: Path) -> tuple[Any, dict[str, Any]]:
         raise ValueError(f"The model file {name!r} is damaged: {error}.") from error
 
 
-def _restore(header: Fields, arrays: list[NDArray[Any]]) -> tuple[Any, dict[str, Any]]:
+def _restore(
+    header: Fields, arrays: list[NDArray[Any]], make: MakeHolder
+) -> tuple[Any, dict[str, Any]]:
     unused, version = dict(enumerate(arrays)), header.integer("format")
-    notes = from_json(header.get("notes", dict), unused, version)
+    restore = partial(restore_model, version=version, make=make)
+    notes = from_json(header.get("notes", dict), unused, restore)
     require(isinstance(notes, dict), "its notes are garbled")
     if version < 2:
         move_habits(header.get("model", dict), notes)
-    model = from_json(header.get("model", dict), unused, version)
-    require(is_fitted(model), "it holds no fitted model")
+    model = from_json(header.get("model", dict), unused, restore)
+    require(has_record(model), "it holds no fitted model")
     return model, notes

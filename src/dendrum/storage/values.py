@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dendrum.model.stored.fields import NewerFileError, PerRow, require
+from dendrum.model.stored.forests import describe_forest
+from dendrum.model.stored.registry import is_storable
+from dendrum.model.trees.forest import Forest
 from dendrum.storage.archive import PLAIN_DTYPE
-from dendrum.storage.checks import NewerFileError, require
-from dendrum.storage.models import describe_model, is_storable, restore_model
+from dendrum.storage.models import describe_model
 
 _BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
@@ -82,11 +85,14 @@ def to_json(value: Any, arrays: list[NDArray[Any]], where: str) -> Any:
         return [to_json(item, arrays, where) for item in value]
     if isinstance(value, Mapping):
         if all(type(key) is str and not key.startswith("$") for key in value):
-            return {key: to_json(item, arrays, key) for key, item in value.items()}
+            kept = ((key, item) for key, item in value.items() if not isinstance(item, PerRow))
+            return {key: to_json(item, arrays, key) for key, item in kept}
         kind = dict
     if kind in _TAGGED:
         tag, simplify, _ = _TAGGED[kind]
         return {tag: to_json(simplify(value), arrays, where)}
+    if kind is Forest:
+        return to_json(describe_forest(value, compact=True), arrays, where)
     if is_storable(kind):
         return {"$model": to_json(describe_model(value), arrays, where)}
     if hasattr(kind, "__array__"):
@@ -100,13 +106,16 @@ def to_json(value: Any, arrays: list[NDArray[Any]], where: str) -> Any:
     raise UnsavableError(value, where)
 
 
-def from_json(value: Any, arrays: dict[int, NDArray[Any]], version: int) -> Any:
-    """The value for some JSON. It uses up its ``arrays``, so none can be multiplied."""
+def from_json(value: Any, arrays: dict[int, NDArray[Any]], restore: Callable[[Any], Any]) -> Any:
+    """The value for some JSON. It uses up its ``arrays``, so none can be multiplied.
+
+    ``restore`` makes a model from its description.
+    """
     if isinstance(value, list):
-        return [from_json(item, arrays, version) for item in value]
+        return [from_json(item, arrays, restore) for item in value]
     if not isinstance(value, dict):
         return value
-    entries = {key: from_json(item, arrays, version) for key, item in value.items()}
+    entries = {key: from_json(item, arrays, restore) for key, item in value.items()}
     tag = next(iter(entries), "")
     if not tag.startswith("$"):
         return entries
@@ -114,7 +123,7 @@ def from_json(value: Any, arrays: dict[int, NDArray[Any]], version: int) -> Any:
         require(entries[tag] in arrays, "it refers to an array that isn't there")
         return arrays.pop(entries[tag])
     if tag == "$model":
-        return restore_model(entries[tag], version)
+        return restore(entries[tag])
     if tag not in _READERS:
         raise NewerFileError(f"it holds a value of the unknown type {tag!r}")
     # A range or an empty array could be of any length without taking room in the file.

@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 
 from dendrum.estimators.auto import added
 from dendrum.estimators.auto.blending import fit_weights
-from dendrum.estimators.auto.terms import LEVEL, MISSING, RAMP, Terms
+from dendrum.model.kinds.auto.additive import LEVEL, MISSING, RAMP, Terms
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(200, 4)) @ RANDOM.normal(size=(4, 4))

@@ -1,27 +1,18 @@
-"""The columns that AutoForest adds to a table. Each is a weighted sum of `Terms`.
-
-A tree cuts one column at a time, so it needs many steps to follow a slanted boundary or a sum of
-small effects. One cut of an added column does that. The first of them are the predictions of a
-ridge regression, and the rest are principal components.
-
-A ridge that has learnt from a row knows something of its target, which would flatter the row's
-out-of-bag prediction. So the ridge is also fitted without each of a few folds of the rows, and a
-training row is always *tested* with the fit that never saw it.
-"""
+"""Learning the columns that `dendrum.model.kinds.auto.added_columns` describes."""
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum.estimators.auto.terms import MOST_TERMS, RAMP, Terms, learn_terms
+from dendrum.estimators.auto.terms import learn_terms
 from dendrum.model.draw import Draw
+from dendrum.model.kinds.auto.added_columns import N_FOLDS, AddedColumns
+from dendrum.model.kinds.auto.additive import MOST_TERMS, RAMP, Terms
 from dendrum.oob.blas import one_blas_thread
 from dendrum.schema.matrices import Matrix
 
-N_FOLDS = 8
 # Coefficients are whole numbers up to this. With 20 bits in a term and 10 for the number of terms,
 # every sum then fits the 53 bits of a float.
 LARGEST_COEFFICIENT = 2**22
@@ -32,66 +23,6 @@ _MOST_ROWS, _MOST_CELLS = 2**15, 2**23
 _PENALTIES = 10.0 ** np.arange(-2, 5.5, 0.75)
 # How freely the ridge may use a bend and an indicator, beside a line with a variance of 1.
 _BEND_SCALE, _INDICATOR_SCALE = 0.7, 2.0
-
-
-class AddedColumns(NamedTuple):
-    """How to compute the added columns.
-
-    Attributes
-    ----------
-    terms
-        The functions of the user's columns.
-    coefficients
-        Terms by added columns, as whole numbers.
-    fold_coefficients
-        For each fold, the coefficients of the ridge's columns as fitted without that fold.
-    units
-        For each of the ridge's columns, what 1 stands for in the units of its target.
-    """
-
-    terms: Terms
-    coefficients: Floats
-    fold_coefficients: Floats
-    units: Floats
-
-    @property
-    def n_columns(self) -> int:
-        """The number of added columns."""
-        return self.coefficients.shape[1]
-
-    def values(self, matrix: Matrix, folds: Ints | None = None) -> Floats:
-        """The added columns of some rows. Training rows pass their ``folds`` to be tested."""
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
-        values = np.empty((matrix.shape[0], self.n_columns))
-        for rows in self.terms.blocks(matrix.shape[0]):
-            terms = self.terms.evaluate(matrix[rows])
-            values[rows] = terms @ self.coefficients
-            if folds is None:
-                continue
-            for fold, coefficients in enumerate(self.fold_coefficients):
-                own = folds[rows] == fold
-                values[rows][own, : len(self.units)] = terms[own] @ coefficients
-        return values
-
-    def sources(self) -> tuple[Ints, Floats]:
-        """The user's columns that have terms, and each one's share in each added column."""
-        features, owners = np.unique(self.terms.features, return_inverse=True)
-        sizes = np.zeros((len(features), self.n_columns))
-        np.add.at(sizes, owners, np.abs(self.coefficients))
-        return features, sizes**2 / np.maximum((sizes**2).sum(axis=0), 1)
-
-    def parts(self, matrix: Matrix) -> Floats:
-        """What each of the `sources` puts into each added column, for each row."""
-        terms, features = self.terms.evaluate(matrix), self.terms.features
-        owned = [features == feature for feature in np.unique(features)]
-        return np.stack([terms[:, own] @ self.coefficients[own] for own in owned], axis=1)
-
-
-def widen(matrix: Matrix, added: Floats) -> Matrix:
-    """A table with some columns added after its own."""
-    if isinstance(matrix, np.ndarray):
-        return np.hstack([matrix, added], dtype=np.float64)
-    return sparse.hstack([matrix, sparse.csr_array(added)], "csr", np.float64)
 
 
 def deal_folds(draw: Draw) -> Ints:

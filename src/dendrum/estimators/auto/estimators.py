@@ -10,17 +10,16 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from dendrum._arrays import Bools, Floats
-from dendrum._fitted import Estimator, has_record, install, record_of
+from dendrum._fitted import Estimator, install, record_of
 from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import thread_count
 from dendrum.estimators.auto import recipe
 from dendrum.estimators.auto.fitting import fit_auto
-from dendrum.estimators.auto.record import FittedAuto
 from dendrum.fitting.data import read_data
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.progress import progress_bar
+from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.trees.tree import feature_importances
-from dendrum.oob import conformal
 from dendrum.oob.decisions import check_decision
 from dendrum.oob.scoring import check_scoring
 from dendrum.schema.notices import warn
@@ -82,13 +81,6 @@ class AutoForest(Estimator[FittedAuto]):
             record = fit_auto(data, plans, seed, n_threads, self.oob_score, self.threshold, advance)
         return install(self, record)
 
-    def _attributes(self, record: FittedAuto) -> dict[str, Any]:
-        return record.attributes()
-
-    def _values(self, X: Any) -> Floats:
-        record = record_of(self)
-        return record.predict(record.schema.encode(X), self.n_jobs)
-
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the fall in impurity. It flatters features with many values.
@@ -104,9 +96,6 @@ class AutoForest(Estimator[FittedAuto]):
         found = wide[:n_features]
         found[features] += (shares * wide[n_features:]).sum(axis=1)
         return found / (found.sum() or 1.0)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return has_record(self)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -183,22 +172,19 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row's most likely class, or the one that ``threshold`` chooses."""
-        probabilities = self._values(X)
-        return self.classes_[self._record.decision.choose(probabilities)]
+        return record_of(self).predict(X, n_jobs=self.n_jobs)
 
     def predict_proba(self, X: Any) -> Floats:
         """The calibrated probability of each class, as an array of rows by ``classes_``."""
-        return self._values(X)
+        return record_of(self).values(X, n_jobs=self.n_jobs)
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The natural logarithm of `predict_proba`."""
-        with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+        return record_of(self).predict_log_proba(X, n_jobs=self.n_jobs)
 
     def predict_set(self, X: Any, coverage: float = 0.9, *, by_class: bool = False) -> Bools:
         """The classes to allow for each row, as in `RandomForestClassifier.predict_set`."""
-        probabilities = self.predict_proba(X)
-        return conformal.predict_set(probabilities, self._record.calibration, coverage, by_class)
+        return record_of(self).predict_set(X, coverage, by_class=by_class, n_jobs=self.n_jobs)
 
 
 class AutoForestRegressor(RegressorMixin, AutoForest):
@@ -241,12 +227,8 @@ class AutoForestRegressor(RegressorMixin, AutoForest):
 
     def predict(self, X: Any) -> Floats:
         """Predict each row's value."""
-        return self._values(X)[:, 0]
+        return record_of(self).predict(X, n_jobs=self.n_jobs)
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, method: str = "spread") -> Floats:
         """An interval for each row's target, as in `RandomForestRegressor.predict_interval`."""
-        record = record_of(self)
-        matrix, calibration = record.schema.encode(X), record.calibration
-        conformal.highest_score(calibration, coverage)
-        means, spreads = record.predict(matrix, self.n_jobs), record.spreads(matrix, self.n_jobs)
-        return conformal.intervals(means[:, 0], spreads, calibration, coverage, method)
+        return record_of(self).predict_interval(X, coverage, method=method, n_jobs=self.n_jobs)

@@ -10,16 +10,17 @@ from dendrum._arrays import Floats
 from dendrum.engine.binning.codes import BinnedData, bin_columns
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
-from dendrum.estimators.auto.added import AddedColumns, deal_folds, learn_added_columns, widen
+from dendrum.estimators.auto.added import deal_folds, learn_added_columns
 from dendrum.estimators.auto.blending import fit_weights, limit_weight
 from dendrum.estimators.auto.recipe import Plan
-from dendrum.estimators.auto.record import FittedAuto, Line, Member
 from dendrum.fitting.data import Data
 from dendrum.fitting.progress import Progress
+from dendrum.model.calibration import OobResults
 from dendrum.model.decision import Decision
 from dendrum.model.draw import Draw, DrawRule, digest_training
-from dendrum.model.record import OobResults
-from dendrum.oob import conformal
+from dendrum.model.kinds.auto.added_columns import AddedColumns, widen
+from dendrum.model.kinds.auto.blend import FittedAuto, Line, Member
+from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
 from dendrum.oob.decisions import fit_decision, is_tuned
 from dendrum.oob.scoring import Scoring, score_predictions
 from dendrum.oob.sums import OutOfBag
@@ -208,11 +209,11 @@ def _calibrate(
             decision = fit_decision(*held_out, calibrate=bool(scored.any()), threshold=threshold)
         record = replace(record, decision=decision)
         values = record.finish(blend)
-        predictions, calibration = values, conformal.calibrate_sets(values, truth, weights)
+        predictions, calibration = values, calibrate_sets(values, truth, weights)
     else:
         values = record.finish(blend)
         predictions = values[:, 0]
-        calibration = conformal.calibrate_intervals(predictions, first.spreads(), truth, weights)
+        calibration = calibrate_intervals(predictions, first.spreads(), truth, weights)
     weights = None if weights is None else weights[scored]
     score = score_predictions(
         scoring, data.targets[scored], values[scored], data.classes, weights, record.decision

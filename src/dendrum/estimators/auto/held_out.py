@@ -8,10 +8,11 @@ import numpy as np
 
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
-from dendrum.estimators.auto.added import deal_folds, widen
-from dendrum.estimators.auto.record import FittedAuto
+from dendrum.estimators.auto.added import deal_folds
 from dendrum.fitting.data import Data, read_data
 from dendrum.model.draw import check_same_training, digest_training
+from dendrum.model.kinds.auto.added_columns import widen
+from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.predict.traversal import accumulate
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.matrices import Matrix

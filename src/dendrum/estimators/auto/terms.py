@@ -1,79 +1,22 @@
-"""The terms of an additive model: simple functions that each read one column.
+"""Choosing the terms of the additive model, which `dendrum.model.kinds.auto.additive` describes."""
 
-A number becomes a few *ramps* between its quantiles. With knots at 0, 10 and 50, the value 20
-gives the ramps ``[1, 0.25]``, so a weighted sum of them is any line that bends at the knots and
-is flat beyond them. A category gets an indicator for each common level, and a column with missing
-values gets one for those. Every term is centred on its mean over the training rows.
-
-Terms are multiples of `STEP`. Their products with the coefficients then add up without rounding,
-so a row's sums have the same bits in any batch, in any BLAS and in ONNX.
-"""
-
-from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from dendrum._arrays import Floats, Ints, Longs
+from dendrum._arrays import Floats, Longs
+from dendrum.model.kinds.auto.additive import LEVEL, MISSING, MOST_TERMS, RAMP, STEP, Terms, dense
 from dendrum.schema.matrices import Matrix
-
-STEP = 2.0**-20
-RAMP, LEVEL, MISSING = range(3)
-# The linear algebra takes time in the cube of the number of terms, so this bounds it.
-MOST_TERMS = 1024
 
 _MOST_RAMPS, _RAMP_BUDGET, _ROWS_PER_RAMP = 6, 256, 25
 _MOST_LEVELS = 256
-_BLOCK_CELLS = 2**18
-
-
-class Terms(NamedTuple):
-    """Term ``t`` reads the column ``features[t]``, and has ``centers[t]`` subtracted.
-
-    A `RAMP` rises from 0 at ``lows[t]`` to 1 at ``lows[t] + widths[t]``, and is at its centre where
-    the value is missing. A `LEVEL` is 1 for the code ``lows[t]``, and `MISSING` is 1 for NaN.
-    """
-
-    features: Ints
-    kinds: Ints
-    lows: Floats
-    widths: Floats
-    centers: Floats
-
-    def evaluate(self, matrix: Matrix) -> Floats:
-        """The terms of each row, as an array of rows by terms."""
-        values = self.uncentered(matrix)
-        values -= self.centers
-        values[np.isnan(values)] = 0
-        return values
-
-    def uncentered(self, matrix: Matrix) -> Floats:
-        """The terms from 0 to 1, with NaN for the ramps of a missing value."""
-        cells = _dense(matrix[:, self.features])
-        with np.errstate(over="ignore"):
-            values = cells - self.lows
-            values /= self.widths
-        np.clip(values, 0, 1, out=values)
-        values /= STEP
-        np.rint(values, out=values)
-        values *= STEP
-        levels, missing = self.kinds == LEVEL, self.kinds == MISSING
-        values[:, levels] = cells[:, levels] == self.lows[levels]
-        values[:, missing] = np.isnan(cells[:, missing])
-        return values
-
-    def blocks(self, n_rows: int) -> Iterator[slice]:
-        """Slices of the rows whose terms fit the cache."""
-        size = _BLOCK_CELLS // max(len(self.features), 1)
-        return (slice(start, start + size) for start in range(0, n_rows, size))
 
 
 def learn_terms(matrix: Matrix, n_levels: Longs) -> tuple[Terms, Floats]:
     """Choose the terms for some training rows. Returns them, and their values in those rows."""
     features = _widest_columns(matrix)
-    columns = np.sort(_dense(matrix[:, features]).T, axis=1)
+    columns = np.sort(dense(matrix[:, features]).T, axis=1)
     n_ramps = min(_MOST_RAMPS, _RAMP_BUDGET // len(features), matrix.shape[0] // _ROWS_PER_RAMP)
     found: list[tuple[int, int, float, float]] = []
     levels: list[tuple[int, int, float]] = []
@@ -115,14 +58,10 @@ def _widest_columns(matrix: Matrix) -> Longs:
     with np.errstate(over="ignore", invalid="ignore"):
         if isinstance(matrix, np.ndarray):
             starts = range(0, matrix.shape[1], MOST_TERMS)
-            blocks = (_dense(matrix[:, start : start + MOST_TERMS]) for start in starts)
+            blocks = (dense(matrix[:, start : start + MOST_TERMS]) for start in starts)
             variances = np.concatenate([np.nan_to_num(block).var(axis=0) for block in blocks])
         else:
             filled = sparse.csc_array(matrix, dtype=np.float64, copy=True)
             filled.data = np.nan_to_num(filled.data)
             variances = filled.power(2).mean(axis=0) - filled.mean(axis=0) ** 2
     return np.sort(np.argsort(-variances, kind="stable")[:MOST_TERMS])
-
-
-def _dense(matrix: Matrix) -> Floats:
-    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)

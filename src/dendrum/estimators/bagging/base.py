@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,27 +11,26 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.parallel import Parallel, delayed
 
-from dendrum._arrays import Floats, Longs
+from dendrum._arrays import Longs
 from dendrum._fitted import Estimator, atomic_fit, install, record_of
 from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
 from dendrum._threads import thread_count
-from dendrum.estimators.bagging.inputs import BagData, RawTable, align, read_bag_data
+from dendrum.estimators.bagging.inputs import BagData, align, read_bag_data
 from dendrum.estimators.bagging.members import (
-    each_member,
     fit_on_rows,
     member_method,
     predict_left_out,
-    predict_member,
     seeded_copy,
     takes,
     template_of,
 )
 from dendrum.fitting.draws import plan_draw, read_draw_rule
 from dendrum.fitting.progress import progress_bar
+from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Draw
-from dendrum.model.record import FittedBag, OobResults
+from dendrum.model.kinds.bag.raw_table import RawTable
+from dendrum.model.kinds.bag.voting import FittedBag
 from dendrum.oob.sums import OutOfBag
-from dendrum.schema.naming import are_positions
 from dendrum.schema.notices import warn
 
 # Estimators from these packages release the GIL. Others are fitted in processes.
@@ -75,6 +73,7 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
     # The parameters that are handed down to the members: none, unlike a forest's.
     estimator_params: tuple[str, ...] = ()
 
+    classes_: Any
     estimators_: list[Any]
     estimators_features_: list[Longs]
     n_features_in_: int
@@ -136,7 +135,7 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         resumed = check_flag("warm_start", self.warm_start) and hasattr(self, "estimators_")
         table = align(self, X) if resumed else RawTable(X)
         data = read_bag_data(self, table, y, sample_weight, groups)
-        previous = self._record if resumed else None
+        previous = record_of(self) if resumed else None
         draw = self._plan_draw(data, previous)
         indices = self._members_to_fit(data, resumed)
         if not indices:
@@ -148,11 +147,13 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
             _Recipe(estimator, data, draw, n_features, repeats, params), indices
         )
         members, features = map(list, zip(*fitted, strict=True))
+        if previous:
+            members, features = previous.members + members, previous.features + features
         with atomic_fit(self):
-            self.estimator_ = estimator
-            self.estimators_ = (self.estimators_ if resumed else []) + members
-            self.estimators_features_ = (self.estimators_features_ if resumed else []) + features
-            return install(self, self._make_record(data, draw, previous))
+            install(self, _make_record(data, draw, previous, estimator, members, features))
+            if self.oob_score:
+                install(self, replace(record_of(self), oob=self._score_out_of_bag(data, draw)))
+        return self
 
     def _plan_draw(self, data: BagData, previous: FittedBag | None) -> Draw:
         rule = read_draw_rule(self)
@@ -205,46 +206,27 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
                     advance(1)
         return fitted
 
-    def _make_record(self, data: BagData, draw: Draw, previous: FittedBag | None) -> FittedBag:
-        """The record of a bag that already has its new members."""
-        assert draw.sampling is not None
-        results, samplings = None, [draw.sampling] * len(self)
-        if self.oob_score:
-            oob = OutOfBag(draw, data.targets, data.n_classes, data.weights, data.classes)
-            for rows, values in predict_left_out(self, data, draw):
-                oob.add_member(rows, values)
-            oob.warn_if_incomplete()
-            results = OobResults(oob.score(self.oob_score), oob.predictions())
-        if previous and draw.digest is None:
-            known, draw = previous.samplings, replace(draw, sampling=None)
-            samplings = known + samplings[len(known) :] if known else []
-        names = previous.names if previous else data.table.labels
-        shape = data.table.shape[1], data.targets.shape[1]
-        return FittedBag(names, *shape, data.classes, draw, samplings, results)
+    def _score_out_of_bag(self, data: BagData, draw: Draw) -> OobResults:
+        oob = OutOfBag(draw, data.targets, data.n_classes, data.weights, data.classes)
+        for rows, values in predict_left_out(self, data, draw):
+            oob.add_member(rows, values)
+        oob.warn_if_incomplete()
+        return OobResults(oob.score(self.oob_score), oob.predictions())
 
-    def _attributes(self, record: FittedBag) -> dict[str, Any]:
-        found: dict[str, Any] = {"n_features_in_": record.n_features}
-        if record.names and not are_positions(record.names):
-            found["feature_names_in_"] = np.array(record.names, dtype=object)
-        if record.classes:
-            found.update(classes_=record.classes[0], n_classes_=len(record.classes[0]))
-        return found | (record.oob.attributes(bool(record.classes)) if record.oob else {})
+    def _current_record(self) -> FittedBag:
+        return replace(
+            self._record,
+            classes=[self.classes_] if self._record.classes else [],
+            members=self.estimators_,
+            features=self.estimators_features_,
+            hard_voting=getattr(self, "voting", "soft") == "hard",
+        )
 
-    def _pool(
-        self, caller: str, X: Any, params: dict[str, Any], combine: Callable[..., Any] = np.add
-    ) -> Floats:
-        """Combine the members' answers in order, so that ``n_jobs`` changes no bit."""
-
-        def ask(index: int) -> Floats:
-            columns = table.take(features=self.estimators_features_[index])
-            return predict_member(
-                self[index], method, columns, getattr(self, "n_classes_", 0), params
-            )
-
-        table = align(self, X)
-        method = member_method(self, caller)
-        params = self._route(caller, method, params)
-        return reduce(combine, each_member(self, ask, table))
+    def _ask(self, caller: str, X: Any, params: dict[str, Any]) -> Any:
+        """Call one of the record's methods, with the metadata that the members asked for."""
+        record = record_of(self)
+        params = self._route(caller, record.member_method(caller), params)
+        return getattr(record, caller)(X, n_jobs=self.n_jobs, **params)
 
     def _route(self, caller: str, callee: str, params: dict[str, Any]) -> dict[str, Any]:
         if params and not get_config()["enable_metadata_routing"]:
@@ -289,3 +271,21 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         tags.input_tags.sparse = member.input_tags.sparse
         tags.input_tags.allow_nan = member.input_tags.allow_nan
         return tags
+
+
+def _make_record(
+    data: BagData,
+    draw: Draw,
+    previous: FittedBag | None,
+    template: Any,
+    members: list[Any],
+    features: list[Longs],
+) -> FittedBag:
+    assert draw.sampling is not None
+    samplings = [draw.sampling] * len(members)
+    if previous and draw.digest is None:
+        known, draw = previous.samplings, replace(draw, sampling=None)
+        samplings = known + samplings[len(known) :] if known else []
+    names = previous.names if previous else data.table.labels
+    shape = data.table.shape[1], data.targets.shape[1]
+    return FittedBag(names, *shape, data.classes, draw, samplings, template, members, features)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
@@ -11,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from dendrum._arrays import Floats
 from dendrum.estimators.bagging.base import Bag
-from dendrum.estimators.bagging.members import any_member, member_method, template_of
+from dendrum.estimators.bagging.members import any_member, template_of
 
 
 class BaggingClassifier(ClassifierMixin, Bag):
@@ -110,24 +109,20 @@ class BaggingClassifier(ClassifierMixin, Bag):
 
     def predict(self, X: Any, **params: Any) -> NDArray[Any]:
         """The most likely class of each row. ``params`` is metadata to route to the members."""
-        winners = self._pool("predict", X, params).argmax(axis=1)
-        return np.take(self.classes_, winners)
+        return self._ask("predict", X, params)
 
     def predict_proba(self, X: Any, **params: Any) -> Floats:
         """The members' mean probability of each class, or its share of their votes."""
-        return self._pool("predict_proba", X, params) / len(self)
+        return self._ask("predict_proba", X, params)
 
     def predict_log_proba(self, X: Any, **params: Any) -> Floats:
         """The logarithm of `predict_proba`, from the members' own logarithms if they have them."""
-        with np.errstate(divide="ignore"):
-            if member_method(self, "predict_log_proba") == "predict_log_proba":
-                return self._pool("predict_log_proba", X, params, np.logaddexp) - np.log(len(self))
-            return np.log(self._pool("predict_log_proba", X, params) / len(self))
+        return self._ask("predict_log_proba", X, params)
 
     @available_if(lambda self: hasattr(any_member(self), "decision_function"))
     def decision_function(self, X: Any, **params: Any) -> Floats:
         """The mean of the members' decision functions."""
-        return self._pool("decision_function", X, params) / len(self)
+        return self._ask("decision_function", X, params)
 
 
 class BaggingRegressor(RegressorMixin, Bag):
@@ -148,8 +143,7 @@ class BaggingRegressor(RegressorMixin, Bag):
 
     def predict(self, X: Any, **params: Any) -> Floats:
         """The members' mean prediction. ``params`` is metadata to route to them."""
-        means = self._pool("predict", X, params) / len(self)
-        return means[:, 0] if self._record.n_outputs == 1 else means
+        return self._ask("predict", X, params)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

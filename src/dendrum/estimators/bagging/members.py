@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn import config_context, get_config
+from sklearn import get_config
 from sklearn.base import ClassifierMixin, clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from dendrum._arrays import Floats, Longs
-from dendrum._threads import ordered_map, thread_count
-from dendrum.estimators.bagging.inputs import BagData, RawTable
+from dendrum._fitted import record_of
+from dendrum.estimators.bagging.inputs import BagData
 from dendrum.estimators.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from dendrum.model.draw import Draw
-
-_FEW_ROWS = 256
+from dendrum.model.kinds.bag.raw_table import RawTable
+from dendrum.model.kinds.bag.voting import predict_member, voting_method
 
 
 def template_of(bag: Any) -> Any:
@@ -33,26 +33,14 @@ def any_member(bag: Any) -> Any:
 
 def member_method(bag: Any, method: str) -> str:
     """The members' method that answers one of the bag's."""
-    if not (isinstance(bag, ClassifierMixin) and method.startswith("predict")):
+    if not isinstance(bag, ClassifierMixin):
         return method
-    member = any_member(bag)
-    if bag.voting == "hard" or not hasattr(member, "predict_proba"):
-        return "predict"
-    has_logarithms = method == "predict_log_proba" and hasattr(member, method)
-    return method if has_logarithms else "predict_proba"
+    return voting_method(any_member(bag), method, bag.voting == "hard")
 
 
 def each_member(bag: Any, ask: Callable[[int], Any], table: RawTable) -> Iterator[Any]:
     """Yield ``ask(index)`` for each member in order, on threads if the table is worth it."""
-    # scikit-learn's settings belong to a thread.
-    settings = get_config()
-
-    def configured(index: int) -> Any:
-        with config_context(**settings):
-            return ask(index)
-
-    n_threads = thread_count(bag.n_jobs) if table.shape[0] > _FEW_ROWS else 1
-    return ordered_map(configured, range(len(bag)), n_threads)
+    return record_of(bag).each_member(ask, table, bag.n_jobs)
 
 
 def predict_left_out(bag: Any, data: BagData, draw: Draw) -> Iterator[tuple[Longs, Floats]]:
@@ -102,29 +90,3 @@ def fit_on_rows(
 
     metadata = {name: for_rows(value) for name, value in params.items()}
     member.fit(table.take(rows, features), y[rows], **metadata)
-
-
-def predict_member(
-    member: Any, method: str, X: Any, n_classes: int, params: dict[str, Any]
-) -> Floats:
-    """A member's prediction, with a column for each of the ensemble's classes or outputs."""
-    answer = np.asarray(getattr(member, method)(X, **params))
-    if not n_classes:
-        return answer.reshape(X.shape[0], -1).astype(np.float64)
-    known = np.asarray(getattr(member, "classes_", np.arange(n_classes)), dtype=np.intp)
-    if method == "decision_function":
-        if len(known) < n_classes:
-            raise ValueError(
-                "decision_function needs every member to know every class, but one drew only "
-                f"{len(known)} of {n_classes}. Fit with sampling='stratified'."
-            )
-        return answer.astype(np.float64)
-    columns = np.full((X.shape[0], n_classes), -np.inf if method == "predict_log_proba" else 0.0)
-    if method == "predict":
-        codes = answer.ravel()
-        if not np.isin(codes, known).all():
-            raise ValueError(f"The estimator must predict classes, but {member!r} doesn't.")
-        columns[np.arange(len(codes)), codes.astype(np.intp)] = 1
-    else:
-        columns[:, known] = answer[:, : len(known)]
-    return columns

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dendrum._arrays import Bools, Floats, Longs
-from dendrum.estimators.imputation.record import ColumnForest, Donors, sweep
 from dendrum.estimators.trees.random_forest import RandomForestClassifier, RandomForestRegressor
 from dendrum.fitting import steps
 from dendrum.fitting.data import Data
 from dendrum.fitting.draws import require_rows_left_out
+from dendrum.model.kinds.imputer.filling import ColumnForest, Donors, sweep
 from dendrum.schema.schema import Schema
 from dendrum.schema.targets import encode_values
 

@@ -1,11 +1,9 @@
 """`ForestImputer`, the scikit-learn transformer around the forests that fill gaps."""
 
-import zlib
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
@@ -13,14 +11,13 @@ from sklearn.utils import Tags
 from dendrum._arrays import Floats
 from dendrum._fitted import install, record_of
 from dendrum._parameters import ParameterError, check_flag, check_integer
-from dendrum.estimators.base import FamilyModel, column_attributes, read_features
-from dendrum.estimators.imputation.cells import is_whole, to_fills, write_fills
+from dendrum.estimators.base import FamilyModel, read_features
 from dendrum.estimators.imputation.fitting import Fitter
-from dendrum.estimators.imputation.record import FittedImputer
 from dendrum.fitting.draws import draw_seed
+from dendrum.model.kinds.imputer.filling import FittedImputer, open_dense
+from dendrum.model.kinds.imputer.writing import is_whole
 from dendrum.schema.naming import listing
 from dendrum.schema.schema import Column, Schema
-from dendrum.schema.sources import Source, open_source
 from dendrum.schema.vectors import Vector
 
 # The parameters that mean the same to a classifier and to a regression.
@@ -96,7 +93,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FamilyModel[FittedIm
         max_iter = check_integer("max_iter", self.max_iter, 1)
         n_donors = check_integer("donors", self.donors, 0)
         skip_complete = check_flag("skip_complete", self.skip_complete)
-        source = _open_dense(X)
+        source = open_dense(X)
         schema, matrix = read_features(self, X)
         matrix = np.array(matrix, np.float64, order="C")
         known = [values[~np.isnan(values)] for values in matrix.T]
@@ -115,7 +112,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FamilyModel[FittedIm
         import pandas as pd
 
         errors = pd.Series(record.errors.copy(), record.schema.names)
-        return column_attributes(record.schema) | {"oob_error_": errors, "n_iter_": record.n_rounds}
+        return record.attributes() | {"oob_error_": errors}
 
     def transform(self, X: Any) -> Any:
         """A copy of ``X`` with its gaps filled.
@@ -123,23 +120,12 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FamilyModel[FittedIm
         A data frame's columns are matched by name, and any others are kept as they are. A level
         that was not seen in training stays too.
         """
-        record, source = record_of(self), _open_dense(X)
-        places = record.schema.locate(source)
-        if places is not None and self._is_relabelled():
-            return self.transform(source.select(places).native())
-        matrix = np.array(record.schema.encode(X), np.float64, order="C")
-        gaps = np.isnan(matrix)
-        # Without the checksum, rows that come one at a time would all make the same draws.
-        random = np.random.default_rng([record.seed, zlib.crc32(np.nan_to_num(matrix).data)])
-        record.fill(matrix, random, self.n_jobs)
-        fills = {}
-        for at in np.flatnonzero(gaps.any(axis=0)).tolist():
-            place, rows = places[at] if places else at, np.flatnonzero(gaps[:, at])
-            column, vector = record.schema.columns[at], source.vector(place)
-            found = to_fills(column, vector, rows, matrix[rows, at])
-            if len(found[0]):
-                fills[place] = found
-        return write_fills(source, fills)
+        record = record_of(self)
+        if self._is_relabelled():
+            source = open_dense(X)
+            if (places := record.schema.locate(source)) is not None:
+                X = source.select(places).native()
+        return record.transform(X, n_jobs=self.n_jobs)
 
     def _is_relabelled(self) -> bool:
         """Whether `set_output` will name the result's columns by their order in the fit."""
@@ -158,12 +144,6 @@ def _check_forest_params(given: Any) -> dict[str, Any]:
         expected = f"None or a dict with keys among {', '.join(_FOREST_PARAMETERS)}"
         raise ParameterError("forest_params", expected, given)
     return dict(given)
-
-
-def _open_dense(X: Any) -> Source:
-    if issparse(X):
-        raise TypeError("ForestImputer needs a dense table, but X is sparse. Pass X.toarray().")
-    return open_source(X, "X")
 
 
 def _refuse_empty_columns(schema: Schema, known: list[Floats]) -> None:

@@ -11,15 +11,16 @@ from dendrum._arrays import Floats, Ints, Longs
 from dendrum._fitted import has_record, install, record_of
 from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
 from dendrum._threads import thread_count
-from dendrum.estimators.base import FamilyModel, column_attributes, read_features
+from dendrum.estimators.base import FamilyModel, read_features
 from dendrum.estimators.isolation import growing
-from dendrum.estimators.isolation.columns import by_rarity, measure_ranges, measure_rarities
-from dendrum.estimators.isolation.record import FittedIsolation
 from dendrum.estimators.trees.extra_tree import ExtraTreeRegressor
 from dendrum.estimators.trees.members import Members
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.progress import progress_bar
-from dendrum.model.record import FittedTrees
+from dendrum.model.kinds.isolation.paths import FittedIsolation
+from dendrum.model.kinds.isolation.rarities import by_rarity, measure_ranges, measure_rarities
+from dendrum.model.kinds.isolation.samples import Samples
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.builder import join
 from dendrum.schema.notices import warn
 from dendrum.schema.schema import Schema
@@ -110,7 +111,7 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         n_rows, weights = matrix.shape[0], check_weights(sample_weight, matrix.shape[0])
         weights = None if weights is None or np.ptp(weights) == 0 else weights
         n_kept = n_rows if weights is None else int(np.count_nonzero(weights))
-        samples = growing.Samples(
+        samples = Samples(
             previous.seed if previous else draw_seed(self.random_state),
             n_rows,
             _count_rows(self.max_samples, n_kept),
@@ -132,7 +133,7 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         schema: Schema,
         rarities: list[Floats],
         matrix: Any,
-        samples: growing.Samples,
+        samples: Samples,
     ) -> FittedIsolation:
         n_trees, width = check_integer("n_estimators", self.n_estimators, 1), matrix.shape[1]
         new = range(previous.trees.n_trees if previous else 0, n_trees)
@@ -160,21 +161,17 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
             sampling=samples if is_same else None,
         )
 
-    def _attributes(self, record: FittedIsolation) -> dict[str, Any]:
-        own = {"offset_": record.offset, "max_samples_": record.sample_size}
-        return column_attributes(record.schema) | own
-
     def score_samples(self, X: Any) -> Floats:
         """Each row's score, from -1 for an outlier to about -0.5 or more for an ordinary row."""
-        return record_of(self).scores(self._record.encode(X), self.n_jobs)
+        return record_of(self).score_samples(X, n_jobs=self.n_jobs)
 
     def decision_function(self, X: Any) -> Floats:
         """Each row's score less ``offset_``, which is negative for an outlier."""
-        return self.score_samples(X) - self._record.offset
+        return record_of(self).decision_function(X, n_jobs=self.n_jobs)
 
     def predict(self, X: Any) -> Longs:
         """-1 for each outlier, and 1 for any other row."""
-        return np.where(self.decision_function(X) < 0, -1, 1)
+        return record_of(self).predict(X, n_jobs=self.n_jobs)
 
     def explain(self, X: Any) -> Floats:
         """How much each column makes each row stand out, as an array of rows by features.
@@ -182,7 +179,7 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         A value is the number of cuts by which that column isolates the row sooner than an average
         row. It is negative where the column makes the row look ordinary.
         """
-        return record_of(self).savings(self._record.encode(X), self.n_jobs)
+        return record_of(self).explain(X, n_jobs=self.n_jobs)
 
     @property
     def estimator_(self) -> ExtraTreeRegressor:

@@ -5,14 +5,12 @@ row, so that no node counts as pure, and so it is noise.
 """
 
 import math
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from dendrum._arrays import Floats, Ints, Longs
+from dendrum._arrays import Ints, Longs
 from dendrum._threads import ordered_map
 from dendrum.engine.params import TreeParams
 from dendrum.engine.sampling import Sampling, plan_sampling
@@ -20,57 +18,15 @@ from dendrum.fitting.data import Data
 from dendrum.fitting.jobs import Job, bin_data
 from dendrum.fitting.progress import Progress
 from dendrum.model.draw import Draw
+from dendrum.model.kinds.isolation.samples import FOR_FEATURES, FOR_TARGET, Samples
 from dendrum.model.trees.builder import join
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.schema import Column, Schema
 
-# A tree needs only a few hundred rows, but the engine bins all that it is given. So a batch of
-# trees draws from a random pool of rows, which is this many times the size of one tree's sample.
-_BATCH_TREES, _POOL_SAMPLES = 128, 32
-# What a random generator is for.
-_POOL, _FEATURES, _TARGET = range(1, 4)
-
-
-class Samples(NamedTuple):
-    """Each tree draws ``size`` of the ``n_rows``, with chances in proportion to any ``weights``."""
-
-    seed: int
-    n_rows: int
-    size: int
-    replace: bool
-    weights: Floats | None
-
-    def equals(self, other: "Samples") -> bool:
-        """Whether another plan draws the same rows."""
-        pairs: Any = zip(self, other, strict=True)
-        return all(np.array_equal(*pair) for pair in pairs)
-
-    def batches(self, trees: range) -> Iterator[tuple[list[int], Longs, Sampling]]:
-        """Yield the indices of some trees, their pool of rows, and their draw from that pool."""
-        n_pooled = min(self.n_rows, _POOL_SAMPLES * self.size)
-        for number, batch in groupby(trees, lambda index: index // _BATCH_TREES):
-            if self.weights is not None:
-                # A pool might miss the few rows that have most of the weight.
-                pool = np.flatnonzero(self.weights)
-            else:
-                random = np.random.default_rng([self.seed, number, _POOL])
-                pool = np.sort(random.choice(self.n_rows, n_pooled, replace=False))
-            chances = None if self.weights is None else self.weights[pool]
-            sampling = plan_sampling(
-                len(pool), replace=self.replace, max_samples=self.size, chances=chances
-            )
-            yield list(batch), pool, sampling
-
-    def rows(self, trees: range) -> Iterator[Longs]:
-        """Yield the rows that each tree draws, in order and with their repeats."""
-        for batch, pool, sampling in self.batches(trees):
-            for index in batch:
-                yield np.repeat(pool, sampling.counts(self.seed, index))
-
 
 def draw_features(seed: int, trees: range, n_features: int, n_drawn: int) -> Ints:
     """The features that each tree may cut, as an array of trees by ``n_drawn``."""
-    generators = (np.random.default_rng([seed, index, _FEATURES]) for index in trees)
+    generators = (np.random.default_rng([seed, index, FOR_FEATURES]) for index in trees)
     drawn = [np.sort(random.choice(n_features, n_drawn, replace=False)) for random in generators]
     return np.array(drawn, np.int32).reshape(len(trees), n_drawn)
 
@@ -116,7 +72,7 @@ def _grow(
     progress: Progress,
 ) -> Forest:
     n_rows, n_features = matrix.shape
-    noise = np.random.default_rng([samples.seed, 0, _TARGET]).permutation(n_rows)
+    noise = np.random.default_rng([samples.seed, 0, FOR_TARGET]).permutation(n_rows)
     data = Data(numeric_schema(n_features), [], matrix, noise[:, None].astype(float), None, None)
     params = TreeParams("squared_error", "random", 1, max_depth=depth_limit(samples.size))
     binned, draw = bin_data(data, None, params, n_threads), Draw(samples.seed, sampling)

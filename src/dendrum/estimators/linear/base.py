@@ -2,51 +2,32 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Set
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
-from dendrum._fitted import Estimator, Record, atomic_fit, install
+from dendrum._fitted import Estimator, atomic_fit, install, record_of
 from dendrum._parameters import ParameterError, check_flag, check_integer
 from dendrum.estimators.linear import inputs
-from dendrum.estimators.linear.lesson import Lesson, float_blocks
+from dendrum.estimators.linear.lesson import Lesson
 from dendrum.estimators.linear.rows import Floats
+from dendrum.model.kinds.linear import PROGRESS, FittedLinear, encode_numbers
 from dendrum.schema.checks import check_alignment
 from dendrum.schema.schema import Schema
 
 
-@dataclass(eq=False)
-class LinearState(Record):
-    """What a linear model needs to go on learning. Each fit changes a copy of its own.
-
-    ``units`` are the textbook's w and b. Only an averaging Perceptron uses ``lags`` and ``n_seen``.
-    """
-
-    schema: Schema
-    seed: int
-    units: Floats
-    lags: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    n_seen: int = 0
-
-
-def describe_features(schema: Schema) -> dict[str, Any]:
-    """``n_features_in_`` and, if the columns had names, ``feature_names_in_``."""
-    names = {} if schema.names is None else {"feature_names_in_": schema.names}
-    return {"n_features_in_": len(schema.columns), **names}
-
-
-class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
+class LinearClassifier(ClassifierMixin, Estimator[FittedLinear], ABC):
     """One linear unit for two classes, or one for each of many.
 
     Learning works on the record's ``units``. Prediction reads only ``coef_`` and
     ``intercept_``, which may be an average of those, or an earlier state.
     """
 
+    classes_: NDArray[Any]
     epochs: int
     shuffle: bool
     random_state: Any
@@ -98,7 +79,7 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
         fitted = self.__sklearn_is_fitted__()
         labels = self._settle_classes(classes)
         if fitted:
-            schema, matrix = self._record.schema, inputs.encode_numbers(self._record.schema, X)
+            schema, matrix = self._record.schema, encode_numbers(self._record.schema, X)
         else:
             schema, matrix = inputs.learn_numbers(X)
         check_alignment(X, y=y, sample_weight=sample_weight)
@@ -118,13 +99,11 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
 
         With two classes, a score of 0 or more means the second. With more, the highest wins.
         """
-        scores = self._scores(X)
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+        return record_of(self).decision_function(X)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row."""
-        units = winners(self._scores(X))
-        return self.classes_[units + (len(self.classes_) == 2)]
+        return record_of(self).predict(X)
 
     def net_input(self, X: Any) -> Floats:
         """The textbook's ``w·x + b`` for each row."""
@@ -140,9 +119,6 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
         """The textbook's bias, read-only: a number for two classes, else one for each class."""
         return self._textbook_view(self.intercept_ + self._threshold)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "coef_")
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -156,8 +132,15 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
     def _learn(self, lesson: Lesson, *, partial: bool) -> None:
         """Run all the epochs, or just one if ``partial``, and publish the result."""
 
-    def _attributes(self, record: LinearState) -> dict[str, Any]:
-        return describe_features(record.schema)
+    def _current_record(self) -> FittedLinear:
+        own = vars(self)
+        return replace(
+            self._record,
+            classes=[self.classes_],
+            coef=self.coef_,
+            intercept=self.intercept_,
+            progress={name: own[f"{name}_"] for name in PROGRESS if f"{name}_" in own},
+        )
 
     def _check_parameters(self) -> None:
         check_integer("epochs", self.epochs, 1)
@@ -182,10 +165,11 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
         random = _generator(self.random_state)
         for name in ("coef_", "coef_history_", "intercept_history_"):
             self.__dict__.pop(name, None)
-        self.classes_, self.n_iter_ = classes, 0
         w = random.normal(0, 0.01, (n_units, len(schema.columns)))
         b = random.normal(0, 0.01, n_units)
-        install(self, LinearState(schema, int(random.integers(2**63)), np.column_stack([w, b])))
+        seed = int(random.integers(2**63))
+        install(self, FittedLinear(schema, [classes], seed, np.column_stack([w, b])))
+        self.n_iter_ = 0
         self._start()
 
     def _next_epoch(self, lesson: Lesson) -> Lesson:
@@ -205,23 +189,9 @@ class LinearClassifier(ClassifierMixin, Estimator[LinearState], ABC):
     def _split(self, units: Floats) -> tuple[Floats, Floats]:
         return units[..., :-1].copy(), units[..., -1] - self._threshold
 
-    def _scores(self, X: Any) -> Floats:
-        check_is_fitted(self)
-        matrix = inputs.encode_numbers(self._record.schema, X)
-        scores, start = np.empty((matrix.shape[0], len(self.coef_))), 0
-        for block in float_blocks(matrix, len(self.coef_)):
-            stop = start + block.shape[0]
-            scores[start:stop], start = block @ self.coef_.T + self.intercept_, stop
-        return scores
-
     def _textbook_view(self, per_unit: Floats) -> Any:
         per_unit.flags.writeable = False
         return per_unit[0] if len(per_unit) == 1 else per_unit
-
-
-def winners(scores: Floats) -> NDArray[np.intp]:
-    """The unit that wins each row of scores (rows, units), or -1 where a lone unit is quiet."""
-    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] >= 0) - 1
 
 
 def _generator(random_state: Any) -> np.random.Generator:

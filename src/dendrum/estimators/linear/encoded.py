@@ -1,50 +1,19 @@
 """A linear model that takes a table as it is, as the trees do."""
 
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import csr_array
 from sklearn.base import ClassifierMixin, clone
-from sklearn.utils.validation import check_is_fitted
 
-from dendrum._fitted import Estimator, Record, atomic_fit, install, record_of
-from dendrum.estimators.linear.base import describe_features
+from dendrum._fitted import Estimator, atomic_fit, install, record_of
 from dendrum.estimators.linear.rows import Floats
-from dendrum.schema.schema import Schema, learn_schema
+from dendrum.model.kinds.encoded_linear import Coding, FittedEncodedLinear
+from dendrum.schema.schema import learn_schema
 from dendrum.schema.targets import check_weights
 
 
-@dataclass(frozen=True, eq=False)
-class Coding(Record):
-    """How a table's columns become inputs: what fills each one's gaps, and its center and scale."""
-
-    schema: Schema
-    fill: Floats
-    center: Floats
-    scale: Floats
-
-    def starts(self) -> NDArray[np.int64]:
-        """Where each column's inputs start, and where the last one's end."""
-        columns = self.schema.columns
-        return np.cumsum([0, *(len(c.levels) if c.kind == "categorical" else 1 for c in columns)])
-
-    def expand(self, matrix: Any) -> Any:
-        """The estimator's inputs: sparse if there are categories, with one entry a column."""
-        missing = np.isnan(matrix)
-        values = (np.where(missing, self.fill, matrix) - self.center) / self.scale
-        categorical = np.array([column.kind == "categorical" for column in self.schema.columns])
-        if not categorical.any():
-            return values
-        starts, present = self.starts(), ~(missing & categorical)
-        places = starts[:-1] + np.where(categorical & present, matrix, 0).astype(np.int64)
-        values[:, categorical] = 1
-        row_starts = np.r_[0, present.sum(axis=1).cumsum()]
-        return csr_array((values[present], places[present], row_starts), (len(values), starts[-1]))
-
-
-class EncodedLinear(ClassifierMixin, Estimator[Coding]):
+class EncodedLinear(ClassifierMixin, Estimator[FittedEncodedLinear]):
     """A Perceptron or Adaline behind its own imputing, scaling and one-hot coding.
 
     This is what ``dendrum fit`` saves for those models. A number or a date becomes one input:
@@ -70,6 +39,8 @@ class EncodedLinear(ClassifierMixin, Estimator[Coding]):
     ['n', 'n', 'y', 'y']
     """
 
+    estimator_: Any
+
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
@@ -80,32 +51,21 @@ class EncodedLinear(ClassifierMixin, Estimator[Coding]):
         kept = matrix if weights is None else matrix[weights > 0]
         coding = Coding(schema, *_standards(kept))
         with atomic_fit(self):
-            self.estimator_ = clone(self.estimator).fit(coding.expand(matrix), y, weights)
-            install(self, coding)
+            estimator = clone(self.estimator).fit(coding.expand(matrix), y, weights)
+            install(self, FittedEncodedLinear(coding, estimator))
             self._center_levels(kept)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The class of each row."""
-        check_is_fitted(self)
-        return self.estimator_.predict(self._inputs(X))
+        return record_of(self).predict(X)
 
     def decision_function(self, X: Any) -> Floats:
         """One score a row for two classes, where 0 or more means the second; else one a class."""
-        check_is_fitted(self)
-        return self.estimator_.decision_function(self._inputs(X))
+        return record_of(self).decision_function(X)
 
-    @property
-    def classes_(self) -> NDArray[Any]:
-        """The labels."""
-        return self.estimator_.classes_
-
-    def _attributes(self, record: Coding) -> dict[str, Any]:
-        return describe_features(record.schema)
-
-    def _inputs(self, X: Any) -> Any:
-        coding = record_of(self)
-        return coding.expand(coding.schema.encode(X))
+    def _current_record(self) -> FittedEncodedLinear:
+        return FittedEncodedLinear(self._record.coding, self.estimator_)
 
     def _center_levels(self, matrix: Any) -> None:
         """Make a level that training never met count as an average one.
@@ -114,7 +74,7 @@ class EncodedLinear(ClassifierMixin, Estimator[Coding]):
         intercept without changing a score. Only a row with no level would tell the difference.
         """
         model = self.estimator_
-        blocks = np.split(model.coef_, self._record.starts()[1:-1], axis=1)
+        blocks = np.split(model.coef_, self._record.coding.starts()[1:-1], axis=1)
         for column, codes, block in zip(self._record.schema.columns, matrix.T, blocks, strict=True):
             if column.kind != "categorical":
                 continue

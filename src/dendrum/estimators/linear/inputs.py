@@ -4,16 +4,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from dendrum.estimators.linear.lesson import Lesson, float_blocks
+from dendrum.estimators.linear.lesson import Lesson
+from dendrum.model.kinds.linear import check_numbers
 from dendrum.schema.notices import warn
 from dendrum.schema.schema import Schema, learn_schema
 from dendrum.schema.targets import check_weights, encode_labels
 
-# Squares of larger values, summed over rows and columns, may overflow.
-_LARGEST = 1e140
 _ENCODE = "Put OneHotEncoder before the model in a pipeline, with make_column_transformer."
 
 
@@ -31,35 +29,7 @@ def learn_numbers(X: Any) -> tuple[Schema, Any]:
                 f"Column {name!r} holds dates, and a linear model needs numbers. Turn them into "
                 "days since a start, with FunctionTransformer, before the model in a pipeline."
             )
-    return schema, _checked(schema, matrix)
-
-
-def encode_numbers(schema: Schema, X: Any) -> Any:
-    """The matrix of more rows with the same columns."""
-    return _checked(schema, schema.encode(X))
-
-
-def _checked(schema: Schema, matrix: Any) -> Any:
-    if issparse(matrix):
-        matrix = matrix.tocsr()
-    values = matrix.data[None] if issparse(matrix) else matrix
-    # The sum of squares shows NaN and huge values in one pass.
-    if values.dtype.kind != "f" or float(np.einsum("ij,ij->", values, values)) < _LARGEST**2:
-        return matrix
-    peaks = np.zeros(matrix.shape[1])
-    for X in float_blocks(matrix, 1):
-        highest = abs(X).max(axis=0)
-        peaks = np.maximum(peaks, highest.toarray().ravel() if issparse(X) else highest)
-    # argmax points at the first NaN, if there is one.
-    name = schema.display_names[peaks.argmax()]
-    if np.isnan(peaks).any():
-        raise ValueError(
-            f"Column {name!r} has missing values (NaN), which a linear model can't use. "
-            "Put SimpleImputer before the model in a pipeline, or drop those rows."
-        )
-    if peaks.max() > _LARGEST:
-        raise ValueError(f"Column {name!r} has values too large to square. Scale it down.")
-    return matrix
+    return schema, check_numbers(schema, matrix)
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:

@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from dendrum.estimators.linear.rows import Floats
-
-_BLOCK_VALUES = 2**16
+from dendrum.model.kinds.linear import block_rows
 
 
 class Block(NamedTuple):
@@ -83,21 +82,6 @@ class Lesson:
             labels = self.labels[rows]
             weights = np.ones(len(labels)) if self.weights is None else self.weights[rows].copy()
             yield Block(_floats(self.matrix, rows), labels, weights)
-
-
-def block_rows(matrix: Any, n_units: int) -> int:
-    """How many rows fit the cache, together with their net inputs."""
-    n_rows, n_features = matrix.shape
-    width = matrix.nnz // max(n_rows, 1) if issparse(matrix) else n_features
-    # Some work costs as much as all the weights for each block, which a small block can't repay.
-    return max(1, max(_BLOCK_VALUES, n_features * n_units) // (width + n_units))
-
-
-def float_blocks(matrix: Any, n_units: int) -> Iterator[Any]:
-    """The rows of a matrix that has no labels, as blocks of float64."""
-    size = block_rows(matrix, n_units)
-    for start in range(0, matrix.shape[0], size):
-        yield _floats(matrix, slice(start, start + size))
 
 
 def net_inputs(units: Floats, X: Any) -> Floats:

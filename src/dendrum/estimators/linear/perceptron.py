@@ -8,9 +8,10 @@ from sklearn.exceptions import ConvergenceWarning
 
 from dendrum._jit import kernel
 from dendrum._parameters import check_choice, check_number
-from dendrum.estimators.linear.base import LinearClassifier, winners
+from dendrum.estimators.linear.base import LinearClassifier
 from dendrum.estimators.linear.lesson import Lesson, net_inputs
 from dendrum.estimators.linear.rows import Floats, Rows, add_row, as_rows, net_input
+from dendrum.model.kinds.linear import winners
 from dendrum.schema.notices import warn
 
 

@@ -1,6 +1,5 @@
 """`ShadowSelector`: rounds of forests on the features and their shadows."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,36 +8,19 @@ from sklearn.base import MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 
-from dendrum._arrays import Bools, Floats
-from dendrum._fitted import Record, install, record_of
+from dendrum._arrays import Bools
+from dendrum._fitted import install, record_of
 from dendrum._parameters import ParameterError, check_integer, check_number
-from dendrum.estimators.base import FamilyModel, column_attributes
+from dendrum.estimators.base import FamilyModel
 from dendrum.estimators.selection.rounds import Rounds
-from dendrum.estimators.selection.verdict import FEWEST_ROUNDS, Verdict, count_hits, find_bar, judge
+from dendrum.estimators.selection.verdict import FEWEST_ROUNDS, count_hits, find_bar
 from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
+from dendrum.model.kinds.selector import FittedSelector
 from dendrum.schema.notices import warn
-from dendrum.schema.schema import Schema
-from dendrum.schema.sources import open_source
 
 _FEWEST_ROWS = 5
-
-
-@dataclass(frozen=True, eq=False)
-class FittedSelector(Record):
-    """Each round's importances and its best shadow's, the bar, and the features that cleared it."""
-
-    schema: Schema
-    importances: Floats
-    shadows: Floats
-    bar: float
-    confirmed: Bools
-
-    @property
-    def verdict(self) -> Verdict:
-        """The confirmed and the doubtful features, and the ranks."""
-        return judge(self.importances, self.shadows, self.confirmed)
 
 
 class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelector]):
@@ -123,27 +105,12 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
         bar = find_bar(shadows, alpha)
         return install(self, FittedSelector(schema, importances, shadows, bar, confirmed))
 
-    def _attributes(self, record: FittedSelector) -> dict[str, Any]:
-        return column_attributes(record.schema) | {
-            **{f"{name}_": value for name, value in record.verdict._asdict().items()},
-            "importance_history_": record.importances.copy(),
-            "shadow_history_": record.shadows.copy(),
-            "threshold_": record.bar,
-            "n_iter_": len(record.shadows),
-        }
-
     def _get_support_mask(self) -> Bools:
         return record_of(self).confirmed.copy()
 
     def transform(self, X: Any) -> Any:
         """The confirmed columns of ``X``, as the same kind of table. A frame's go by name."""
-        record, source = record_of(self), open_source(X, "X")
-        places, kept = record.schema.locate(source), np.flatnonzero(record.confirmed)
-        if not len(kept):
-            warn("No features were selected: none mattered clearly more than the shuffled copies.")
-        if source.labels is not None:
-            return source.select([places[at] if places else at for at in kept.tolist()]).native()
-        return (X.tocsr() if sparse.issparse(X) else source.table)[:, kept]
+        return record_of(self).transform(X)
 
     def inverse_transform(self, X: Any) -> Any:
         """The selected columns in their old places, as an array with zeros for the others."""

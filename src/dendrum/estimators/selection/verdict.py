@@ -7,12 +7,10 @@ about half of all tables. So here a hit has to clear a higher *bar*: the importa
 shadow exceeds only with the chance ``alpha``.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy.special import bdtr, stdtrit
 
-from dendrum._arrays import Bools, Floats, Longs
+from dendrum._arrays import Bools, Floats
 
 # The rounds that it takes to know the best shadow's spread.
 FEWEST_ROUNDS = 8
@@ -35,22 +33,3 @@ def count_hits(importances: Floats, bar: float, alpha: float) -> tuple[Bools, Bo
     n, hits = len(importances), np.count_nonzero(importances > max(bar, 0), axis=0)
     needed = 0.5 if n < _PATIENCE else _CLEAR_SHARE
     return bdtr(n - hits, n, 0.5) <= alpha, bdtr(hits, n, needed) <= alpha
-
-
-class Verdict(NamedTuple):
-    """The confirmed features, the doubtful ones, and every feature's rank."""
-
-    support: Bools
-    support_weak: Bools
-    ranking: Longs
-
-
-def judge(importances: Floats, shadows: Floats, confirmed: Bools) -> Verdict:
-    """A feature that isn't confirmed is doubtful if it typically beats the best shadow."""
-    medians = np.median(importances, axis=0)
-    weak = ~confirmed & (medians > max(float(np.median(shadows)), 0))
-    ranking = np.where(confirmed, 1, 2)
-    rejected = np.flatnonzero(~confirmed & ~weak)
-    by_importance = rejected[np.argsort(-medians[rejected], kind="stable")]
-    ranking[by_importance] = 2 + weak.any() + np.arange(len(rejected))
-    return Verdict(confirmed.copy(), weak, ranking)

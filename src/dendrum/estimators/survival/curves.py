@@ -5,9 +5,7 @@ A leaf whose rows have the times 2, 3 (censored), 5 and 5 keeps two *hazards*: 1
 running product of ``1 - hazard`` is the Kaplan-Meier estimate of survival.
 """
 
-from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array, issparse
@@ -17,41 +15,12 @@ from dendrum._jit import kernel
 from dendrum._threads import ordered_map
 from dendrum.estimators.survival.outcomes import Outcomes, tabulate
 from dendrum.fitting.steps import Job
+from dendrum.model.kinds.survival import StepFunction
+from dendrum.model.leaf_index import find_records
 from dendrum.model.trees.forest import Forest
-from dendrum.oob.conformal import find_records
 
 # The (row, tree) pairs that one task sorts into leaves.
 _BATCH_CELLS = 2**19
-
-
-@dataclass(frozen=True, eq=False)
-class StepFunction:
-    """A function of time that is ``start`` before ``x[0]``, and ``y[i]`` from ``x[i]`` on."""
-
-    x: Floats
-    y: Floats
-    start: float
-
-    @property
-    def domain(self) -> tuple[float, float]:
-        """The span of time that the training rows cover."""
-        return 0.0, float(self.x[-1])
-
-    def __call__(self, times: Any) -> Any:
-        """The curve's value at a time, or at each of several."""
-        return np.r_[self.start, self.y][np.searchsorted(self.x, check_times(times), "right")]
-
-
-def check_times(times: Any) -> Floats:
-    """The times at which to read a curve, as numbers. Durations become seconds, as in the fit."""
-    values = np.asarray(times)
-    if values.dtype == object and all(isinstance(one, timedelta) for one in values.flat):
-        values = values.astype("m8[us]")
-    if values.dtype.kind == "m":
-        values = values / np.timedelta64(1, "s")
-    if values.dtype.kind not in "iuf" or not (np.isfinite(values) & (values >= 0)).all():
-        raise ValueError(f"The times must be finite numbers of at least 0, but are {times!r}.")
-    return values.astype(np.float64)
 
 
 def kaplan_meier(outcomes: Outcomes, weights: Floats | None) -> StepFunction:
@@ -121,35 +90,3 @@ def _tally(
             events[leaf] += weight
             steps.hazard[latest[leaf]] = events[leaf] / at_risk[leaf]
     return n_steps
-
-
-def leaf_risks(hazards: csr_array, is_event: Bools) -> Floats:
-    """Each leaf's cumulative hazard, summed over the times that have an event."""
-    # A step is part of the cumulative hazard at every event time from its own on.
-    return hazards @ is_event[::-1].cumsum(dtype=np.float64)[::-1]
-
-
-def survival_falls(hazards: csr_array) -> csr_array:
-    """How far each leaf's Kaplan-Meier curve falls at each of its steps."""
-    falls = hazards.data.copy()
-    _scale_by_survivors(hazards.indptr.astype(np.int64), falls)
-    return csr_array((falls, hazards.indices, hazards.indptr), shape=hazards.shape)
-
-
-@kernel
-def _scale_by_survivors(starts: Longs, values: Floats) -> None:
-    for leaf in range(len(starts) - 1):
-        surviving = 1.0
-        for step in range(starts[leaf], starts[leaf + 1]):
-            values[step] *= surviving
-            surviving -= values[step]
-
-
-@kernel
-def add_up_steps(curves: Floats, start: float) -> None:
-    """Turn each row's steps into its curve, which rounding must not take below zero."""
-    for curve in curves:
-        height = start
-        for time in range(len(curve)):
-            height += curve[time]
-            curve[time] = max(height, 0.0)

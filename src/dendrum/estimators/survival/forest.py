@@ -1,6 +1,5 @@
 """Random survival forests (Ishwaran and others, 2008), grown as regressions on log-rank scores."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from inspect import signature
 from typing import Any, ClassVar, Self
@@ -11,18 +10,18 @@ from sklearn.utils import Tags
 
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import has_record, install, record_of
-from dendrum._parameters import ParameterError, check_flag
-from dendrum.estimators.base import FamilyModel, column_attributes, read_features
+from dendrum._parameters import check_flag
+from dendrum.estimators.base import FamilyModel, read_features
 from dendrum.estimators.survival.concordance import concordance
-from dendrum.estimators.survival.curves import StepFunction, check_times, find_hazards, leaf_risks
+from dendrum.estimators.survival.curves import find_hazards
 from dendrum.estimators.survival.outcomes import Outcomes, log_rank_scores, read_outcomes
-from dendrum.estimators.survival.record import FittedSurvival
 from dendrum.estimators.trees.random_forest import RandomForestRegressor
 from dendrum.fitting import steps
 from dendrum.fitting.data import Data
 from dendrum.fitting.draws import require_rows_left_out
-from dendrum.model.predict.traversal import find_leaves, predict
-from dendrum.model.record import OobResults
+from dendrum.model.calibration import OobResults
+from dendrum.model.kinds.survival import FittedSurvival, leaf_risks
+from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.trees.tree import feature_importances
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.checks import check_alignment
@@ -135,23 +134,13 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
             record = replace(record, oob=_score_out_of_bag(record, job, outcomes))
         return install(self, record)
 
-    def _attributes(self, record: FittedSurvival) -> dict[str, Any]:
-        return {
-            **column_attributes(record.forest.schema),
-            **(record.oob.attributes(classify=False) if record.oob else {}),
-            "n_estimators_": record.forest.trees.n_trees,
-            "unique_times_": record.times.copy(),
-            "is_event_time_": record.is_event.copy(),
-        }
-
     def predict(self, X: Any) -> Floats:
         """Each row's risk, which is higher for an earlier event.
 
         As in scikit-survival, it is the cumulative hazard summed over the training times that have
         an event. Use it to rank rows, and `predict_survival_function` for probabilities.
         """
-        matrix = self._encode(X)
-        return predict(self._record.voter, matrix, self.n_jobs)[:, 0]
+        return record_of(self).predict(X, n_jobs=self.n_jobs)
 
     def predict_survival_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
@@ -172,13 +161,17 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         ndarray of shape (n_samples, n_times), or of n_samples functions
             A function can be called on times, and has its steps in ``x`` and ``y``.
         """
-        return self._curves(record_of(self).survival, 1.0, X, return_array, times)
+        record = record_of(self)
+        return record.predict_survival_function(X, return_array, times=times, n_jobs=self.n_jobs)
 
     def predict_cumulative_hazard_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> NDArray[Any]:
         """Each row's cumulative hazard, in the forms of `predict_survival_function`."""
-        return self._curves(record_of(self).cumulative_hazard, 0.0, X, return_array, times)
+        record = record_of(self)
+        return record.predict_cumulative_hazard_function(
+            X, return_array, times=times, n_jobs=self.n_jobs
+        )
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's C: how often the earlier of two rows has the higher risk. Chance gives 0.5."""
@@ -202,25 +195,7 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         return feature_importances(record_of(self).forest.trees)
 
     def _encode(self, X: Any) -> Any:
-        return record_of(self).forest.schema.encode(X)
-
-    def _curves(
-        self, read: Callable[..., Floats], start: float, X: Any, return_array: bool, times: Any
-    ) -> NDArray[Any]:
-        if np.ndim(return_array) or return_array not in (True, False):
-            expected = "True or False. To read the curves at chosen times, pass them as times=..."
-            raise ParameterError("return_array", expected, return_array)
-        known = self._record.times
-        wanted = known if times is None else check_times(times).ravel()
-        if wanted.max(initial=0) > known[-1]:
-            warn(
-                f"No training row was followed beyond the time {known[-1]:g}, so the curves keep "
-                f"their last value at later times, such as {wanted.max():g}."
-            )
-        values = read(self._encode(X), wanted, self.n_jobs)
-        if return_array or times is not None:
-            return values
-        return np.fromiter((StepFunction(self.unique_times_, row, start) for row in values), object)
+        return record_of(self).forest.encode(X)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

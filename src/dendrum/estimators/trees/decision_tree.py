@@ -17,8 +17,9 @@ from dendrum.fitting.data import read_data
 from dendrum.fitting.steps import prepare_tree
 from dendrum.interop.thresholds import Float32View, find_obstacles
 from dendrum.interop.tools import TOOLS, calling_library, check_splits
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
-from dendrum.model.record import FittedTrees
+from dendrum.model.stored.fields import require
 from dendrum.model.tree_view import TreeView, trace_paths
 from dendrum.model.trees.tree import unpack_sparse, unpack_tree
 
@@ -56,6 +57,10 @@ class DecisionTree(TreeModel):
         job = prepare_tree(self, read_data(self, X, y, sample_weight))
         data, tree = job.data, job.grow(range(1))
         return install(self, FittedTrees(data.schema, data.classes, tree, job.params.max_features))
+
+    def _adopt(self, record: FittedTrees) -> FittedTrees:
+        require(record.draw is None, "a single tree has a forest's draw")
+        return super()._adopt(record)
 
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """Predict each row's most likely class, or its value in a regression."""

@@ -13,6 +13,7 @@ from dendrum._parameters import check_flag
 from dendrum.estimators.trees.decision_tree import DecisionTreeRegressor
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
+from dendrum.model.kinds.trees import FittedEmbedding, FittedTrees
 from dendrum.model.tree_view import indicator_matrix
 from dendrum.model.trees.forest import LEAF
 from dendrum.schema.matrices import check_shape
@@ -116,6 +117,9 @@ class RandomTreesEmbedding(TransformerMixin, BaseForest):
     def _leaves(self) -> Longs:
         """The leaves of all the trees, by their number in the whole forest."""
         return np.flatnonzero(record_of(self).trees.routing().feature == LEAF)
+
+    def _adopt(self, record: FittedTrees) -> FittedTrees:
+        return FittedEmbedding.around(super()._adopt(record))
 
     @property
     def predict(self) -> NoReturn:  # type: ignore[override]

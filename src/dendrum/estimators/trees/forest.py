@@ -23,10 +23,10 @@ from dendrum.estimators.trees.members import join_members, make_members, make_to
 from dendrum.fitting import steps
 from dendrum.interop.tools import TOOLS, calling_library, check_forest
 from dendrum.model.draw import Draw
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
-from dendrum.model.record import FittedTrees
+from dendrum.model.stored.fields import require
 from dendrum.model.tree_view import trace_paths
-from dendrum.oob import conformal
 from dendrum.oob.decisions import check_decision
 from dendrum.schema.notices import warn
 
@@ -74,8 +74,9 @@ class BaseForest(TreeModel):
         """Add what this kind of forest keeps beside its trees. Every way to fit calls this."""
         return record
 
-    def _attributes(self, record: FittedTrees) -> dict[str, Any]:
-        return record.attributes() | {"n_estimators_": record.trees.n_trees}
+    def _adopt(self, record: FittedTrees) -> FittedTrees:
+        require(record.draw, "a forest has no seed")
+        return super()._adopt(record)
 
     def apply(self, X: Any) -> Longs:
         """The leaf that each row reaches in each tree, as an array of rows by trees."""
@@ -195,8 +196,7 @@ class ForestClassifier(BaseForest, TreeClassifier):
         -------
         ndarray of bool, of shape (n_samples, n_classes)
         """
-        probabilities = self.predict_proba(X)
-        return conformal.predict_set(probabilities, self._record.calibration, coverage, by_class)
+        return record_of(self).predict_set(X, coverage, by_class=by_class, n_jobs=self.n_jobs)
 
 
 class ForestRegressor(RegressorMixin, BaseForest):
@@ -225,7 +225,4 @@ class ForestRegressor(RegressorMixin, BaseForest):
         ndarray of shape (n_samples, 2)
             The lower and upper ends.
         """
-        matrix, calibration = self._encode(X), self._record.calibration
-        return conformal.predict_interval(
-            self._record.trees, matrix, calibration, coverage, self.n_jobs, method
-        )
+        return record_of(self).predict_interval(X, coverage, method=method, n_jobs=self.n_jobs)

@@ -13,7 +13,7 @@ from dendrum.estimators.trees.decision_tree import DecisionTree
 from dendrum.fitting.steps import join_alike
 from dendrum.interop.private import ReplayedDraw
 from dendrum.model.draw import Draw
-from dendrum.model.record import FittedTrees
+from dendrum.model.kinds.trees import FittedTrees
 
 
 class Members(list[DecisionTree]):

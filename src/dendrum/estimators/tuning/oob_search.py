@@ -7,11 +7,12 @@ from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.base import MetaEstimatorMixin, clone, is_classifier
+from sklearn.model_selection import ParameterGrid
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum._fitted import Estimator, atomic_fit, install, record_of
+from dendrum._fitted import Estimator, install, record_of
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.estimators.trees.specs import read_forest_data, spec_of, table_spec_of, tree_spec_of
@@ -20,6 +21,7 @@ from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.forest import finish_forest, join_alike, prepare_forest
 from dendrum.fitting.parameters import resolve_params
 from dendrum.fitting.progress import progress_bar
+from dendrum.model.kinds.search import FittedSearch
 from dendrum.model.predict.traversal import predict
 from dendrum.oob.scoring import (
     Scoring,
@@ -51,7 +53,7 @@ def _delegate(name: str) -> Any:
     return available_if(lambda self: hasattr(self.forest, name))(method)
 
 
-class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
+class OOBSearch(MetaEstimatorMixin, Estimator[FittedSearch]):
     """Tune a forest on its out-of-bag (OOB) score, with no cross-validation.
 
     All candidates grow a few trees on the same draws of the same binned columns. Only the
@@ -95,6 +97,8 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
 
     __metadata_request__fit = {"groups": False}  # noqa: RUF012
 
+    best_estimator_: Any
+
     def __init__(self, forest: Any, param_grid: Any = None, *, scoring: Any = None) -> None:
         self.forest = forest
         self.param_grid = param_grid
@@ -111,17 +115,18 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
             ranking = rank_candidates(candidates, progress)
         best = ranking[0]
         record = finish_forest(best.spec, best.job, join_alike(best.trees), best.oob)
-        with atomic_fit(self):
-            self.best_estimator_ = install(self._forest_for(best.params), record)
-            self.best_params_, self.best_score_ = best.params, best.score
-            self.results_ = _tabulate(candidates, ranking, self.forest.get_params())
-        return self
+        forest = install(self._forest_for(best.params), record)
+        results = _tabulate(candidates, ranking, self.forest.get_params())
+        return install(self, FittedSearch(forest, best.params, best.score, results))
+
+    def _adopt(self, record: FittedSearch) -> FittedSearch:
+        return record
+
+    def _current_record(self) -> FittedSearch:
+        return replace(self._record, best=self.best_estimator_)
 
     def _list_candidates(self, read: Callable[[BaseForest], Data]) -> list[Candidate]:
         """Check every candidate before any of them grows a tree."""
-        # Every save and load imports this module, and shouldn't wait for all of model_selection.
-        from sklearn.model_selection import ParameterGrid
-
         data = read(clone(self.forest))
         grid, scoring = self.param_grid, self._check_scoring(data)
         grid = ParameterGrid(_default_grid(self.forest, data, scoring) if grid is None else grid)
@@ -183,26 +188,6 @@ class OOBSearch(MetaEstimatorMixin, Estimator[Any]):
         return score_predictions(
             self.scoring, data.targets, values, data.classes, data.weights, record.decision
         )
-
-    @property
-    def threshold_(self) -> float:
-        """The best forest's threshold, if it has one."""
-        return self.best_estimator_.threshold_
-
-    @property
-    def classes_(self) -> Any:
-        """The best forest's labels."""
-        return self.best_estimator_.classes_
-
-    @property
-    def n_features_in_(self) -> int:
-        """The number of features."""
-        return self.best_estimator_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        """The names of the features, if they had any."""
-        return self.best_estimator_.feature_names_in_
 
     def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.forest))

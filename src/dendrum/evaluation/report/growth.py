@@ -11,7 +11,8 @@ from dendrum.estimators.auto.held_out import oob_spreads
 from dendrum.evaluation.fitting import FoldStudy, Study, TimeStudy
 from dendrum.evaluation.folds import fit_copy, predict_values
 from dendrum.evaluation.report.charts import Chart, number_axis, share_axis
-from dendrum.oob import conformal
+from dendrum.model import conformal
+from dendrum.oob.conformal import calibrate_intervals
 from dendrum.oob.sums import OutOfBag
 
 _SHARES = (1 / 8, 1 / 4, 1 / 2)
@@ -123,7 +124,7 @@ def _curve(
 def _coverages(study: Study, spreads: Floats, is_first_half: Bools) -> list[Coverage]:
     """Set the intervals' width on half of the rows, and try them on the other half."""
     held_out, tested = study.held_out, study.scored[~is_first_half[study.scored]]
-    calibration = conformal.calibrate_intervals(
+    calibration = calibrate_intervals(
         held_out.values[:, 0], spreads, held_out.targets, held_out.weights * is_first_half
     )
     if len(tested) == 0:

@@ -17,7 +17,7 @@ from dendrum.evaluation.recipe import OUT_OF_BAG
 from dendrum.evaluation.report import columns, errors, growth
 from dendrum.evaluation.report.thresholds import threshold_table
 from dendrum.evaluation.report.verdict import judge
-from dendrum.model.record import decision_of
+from dendrum.model.holder import decision_of
 from dendrum.tables.options import without_keywords
 
 

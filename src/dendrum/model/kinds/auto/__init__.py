@@ -1,0 +1,1 @@
+"""A fitted AutoForest: its added columns, and the blend of its forests."""

@@ -1,0 +1,1 @@
+"""A fitted bag: how its members vote, and the table that each of them gets."""

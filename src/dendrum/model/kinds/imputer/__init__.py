@@ -1,0 +1,1 @@
+"""A fitted imputer: filling an encoded table, and writing the fills into the user's own."""

@@ -1,0 +1,50 @@
+"""The stored form of a model's columns and classes."""
+
+from dataclasses import replace
+from typing import Any, get_args
+
+from numpy.typing import NDArray
+
+from dendrum.model.stored.fields import Fields, State, require
+from dendrum.schema.attributes import describe_cell_format, restore_cell_format
+from dendrum.schema.cell_formats import PLAIN, CellFormat
+from dendrum.schema.cells import Level
+from dendrum.schema.schema import Column, Schema
+from dendrum.schema.vectors import Kind
+
+
+def describe_schema(schema: Schema) -> list[State]:
+    """The entry "columns" of a model's state."""
+    entries: list[State] = []
+    for column in schema.columns:
+        entries.append({"name": column.name, "kind": column.kind})
+        if column.kind == "categorical":
+            entries[-1].update(levels=list(column.levels), ordered=column.ordered)
+        if column.kind == "categorical" or column.cell_format != PLAIN:
+            entries[-1]["spelling"] = describe_cell_format(column.cell_format)
+    return entries
+
+
+def restore_schema(state: Fields) -> Schema:
+    """The schema in a model's state. What format 1 lacks must be optional here."""
+    columns = []
+    for fields in map(Fields, state.list("columns", dict)):
+        column = Column(fields.get("name", str | None), fields.get("kind", str))
+        require(column.kind in get_args(Kind), "a column is of an unknown kind")
+        if column.kind == "categorical":
+            levels = tuple(fields.list("levels", Level))
+            require(len(set(levels)) == len(levels), "a category repeats a level")
+            column = replace(column, levels=levels, ordered=fields.get("ordered", bool))
+        if fields.has("spelling"):
+            column = replace(column, cell_format=restore_cell_format(fields.get("spelling", dict)))
+        elif column.kind == "categorical":
+            column = replace(column, cell_format=CellFormat(exact_levels=True))
+        columns.append(column)
+    require(len({column.name is None for column in columns}) == 1, "some columns are missing")
+    return Schema(tuple(columns))
+
+
+def checked_labels(labels: NDArray[Any]) -> NDArray[Any]:
+    """The classes of one output."""
+    require(labels.ndim == 1 and len(labels) > 0, "the classes have the wrong shape")
+    return labels
