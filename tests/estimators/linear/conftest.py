@@ -1,9 +1,9 @@
 import pytest
 
-from dendrum.estimators.linear import lesson
+from dendrum.model.kinds import linear
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
     """Blocks of about ten rows, so that small data crosses many of their edges."""
-    monkeypatch.setattr(lesson, "_BLOCK_VALUES", 70)
+    monkeypatch.setattr(linear, "_BLOCK_VALUES", 70)
