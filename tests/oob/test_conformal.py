@@ -5,7 +5,7 @@ import pytest
 
 from dendrum import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from dendrum.engine.sampling import plan_sampling
-from dendrum.model import conformal
+from dendrum.model import leaf_index
 from dendrum.model.conformal import highest_score
 from dendrum.model.draw import Draw
 from dendrum.oob.conformal import calibrate
@@ -71,7 +71,7 @@ def test_intervals_cover_and_widen_with_the_noise(forest, coverage):
 
 def test_an_interval_does_not_depend_on_the_other_rows(forest, monkeypatch):
     expected = forest.predict_interval(NEW[:20])
-    monkeypatch.setattr(conformal, "_BLOCK_CELLS", 1)
+    monkeypatch.setattr(leaf_index, "_BLOCK_CELLS", 1)
     assert (forest.predict_interval(NEW[:20]) == expected).all()
 
 
