@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
     from dendrum.estimators.trees.random_forest import RandomForestClassifier, RandomForestRegressor
     from dendrum.estimators.tuning.oob_search import OOBSearch
-    from dendrum.evaluation.report.writing import write_report
+    from dendrum.evaluation.api import write_report
     from dendrum.schema.notices import DataWarning
     from dendrum.storage import load, load_predictor, save
     from dendrum.tables import read_table
@@ -93,7 +93,7 @@ _HOMES = {
     "load_predictor": "storage",
     "read_table": "tables",
     "save": "storage",
-    "write_report": "evaluation.report.writing",
+    "write_report": "evaluation.api",
 }
 _PUBLIC_MODULES = ("dask", "export", "inspection", "plot", "storage")
 

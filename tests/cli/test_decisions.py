@@ -38,9 +38,11 @@ def test_the_flags_are_the_parameters_and_every_command_follows_them(run, churn)
     assert predicted.prediction.tolist() == forest.predict(churn).tolist()
     sets = forest.predict_set(churn, by_class=True)
     assert predicted["set"].tolist() == ["|".join(forest.classes_[row]) for row in sets]
-    assert run("evaluate m churn.csv --json").json["score"] == forest.score(churn, churn.churn)
-    loss = metrics.log_loss(churn.churn, forest.predict_proba(churn))
-    score = run("evaluate m churn.csv --metric neg_log_loss --json").json["score"]
+    new = churn.assign(b=-churn.b)
+    new.to_csv("new.csv", index=False)
+    assert run("evaluate m new.csv --json").json["score"] == forest.score(new, new.churn)
+    loss = metrics.log_loss(new.churn, forest.predict_proba(new))
+    score = run("evaluate m new.csv --metric neg_log_loss --json").json["score"]
     assert score == pytest.approx(-loss)
 
 

@@ -27,7 +27,7 @@ def test_fit_report_predict_and_evaluate(run, patients):
     assert list(found["features"]) == ["<b>dose", "noise", "ward"]
     assert 0.65 < found["interval"][0] < found["score"] < found["interval"][1]
     page = Path("r.html").read_text(encoding="utf-8")
-    assert page.count("<polyline") == 3
+    assert page.partition("by predicted risk")[2].partition("</section>")[0].count("<polyline") == 3
     assert "&lt;b&gt;dose" in page
     assert "<b>" not in page
 
@@ -38,8 +38,9 @@ def test_fit_report_predict_and_evaluate(run, patients):
     assert_allclose(predicted, np.column_stack(expected))
     assert run("predict m.dendrum patients.csv").frame.shape == (300, 4)
     assert "followed beyond" in run("predict m.dendrum patients.csv --times 1e6").err
-    score = model.score(table, patients[["died", "days"]])
-    assert run("evaluate m.dendrum patients.csv --json").json["score"] == pytest.approx(score)
+    score = model.score(table[1:], patients[["died", "days"]][1:])
+    table[1:].to_csv("new.csv", index=False)
+    assert run("evaluate m.dendrum new.csv --json").json["score"] == pytest.approx(score)
 
 
 def test_every_spelling_of_the_event_gives_one_model(run, patients):

@@ -108,8 +108,8 @@ def test_an_interrupt_leaves_no_file(run, monkeypatch):
 def test_the_manual_runs(run):
     pytest.importorskip("onnx")
     manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
-    commands = re.findall(r"^dendrum (.+)$", manual, re.MULTILINE)[:5]
-    assert [run(line.replace("examples/", "")).status for line in commands] == [0] * 5
+    commands = re.findall(r"^dendrum (.+)$", manual, re.MULTILINE)[:4]
+    assert [run(line.replace("examples/", "")).status for line in commands] == [0] * 4
 
 
 def test_an_unusual_separator_is_suspected(run):

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import dendrum
-from dendrum.evaluation.dataset import Roles, read_dataset
+from dendrum.cli.dataset import Roles, read_data_file
 from dendrum.schema.targets import encode_groups
 from dendrum.tables.options import Options
 
@@ -202,7 +202,7 @@ def test_long_identifiers_are_separate_groups(tmp_path, first):
     ids = [first + row // 3 for row in range(300)]
     rows = "".join(f"{group},{row % 7},{row % 2}\n" for row, group in enumerate(ids))
     (tmp_path / "t.csv").write_text("patient,x,y\n" + rows)
-    dataset = read_dataset(tmp_path / "t.csv", Options(), Roles("y", groups="patient"))
+    dataset = read_data_file(tmp_path / "t.csv", Options(), Roles("y", groups="patient")).data
     assert dataset.groups.tolist() == [row // 3 for row in range(300)]
     assert encode_groups([7, *ids], 301).max() == 100
 
@@ -216,7 +216,7 @@ def test_several_rows_for_each_id_get_advice_on_groups(run, flags):
     )
     frame.to_csv("t.csv", index=False)
     advice = run(f"fit t.csv --target y --trees 20 -q {flags}").err
-    assert advice.count("Column 'id' looks like an identifier") == 1
+    assert advice.count("Many rows share their “id”") == 1
     assert "--groups" in advice
     assert "--drop" not in advice
     assert "identifier" not in run("fit t.csv --target y --trees 20 -q --groups id").err

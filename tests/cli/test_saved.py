@@ -153,7 +153,9 @@ def test_evaluate_agrees_with_scikit_learn(run, penguins, small_batches):
 
 
 def test_evaluate_counts_new_labels_as_mistakes(run, classifier, penguins):
-    assert "trained on this very file" in run("evaluate model penguins.csv").err
+    refusal = run("evaluate model penguins.csv --json").error
+    assert "trained on this very file" in refusal
+    assert f"accuracy was {classifier.oob_score_:.1%}" in refusal
     penguins.loc[:199, "species"] = "Emperor"
     penguins.to_csv("test.csv", index=False)
     result = run("evaluate model test.csv")

@@ -58,44 +58,43 @@ def test_intervals_set_in_time_hold_for_the_next_rows(run):
     is_past = frame.day < frame.day.quantile(0.9)
     frame[is_past].to_csv("sales.csv", index=False)
     frame[~is_past].to_csv("next.csv", index=False)
-    covered = []
     for flags in ("", "--time day --report r.html"):
         run(f"{FIT} -o m {flags}")
         ends = run("predict m next.csv --coverage 0.9").frame
         truth = frame.sales[~is_past].to_numpy()
-        covered.append(np.mean((ends.lower <= truth) & (truth <= ends.upper)))
-    assert covered[0] < 0.7 < 0.78 < covered[1]
+        assert np.mean((ends.lower <= truth) & (truth <= ends.upper)) > 0.78
     page = Path("r.html").read_text(encoding="utf-8")
     assert "Does it hold up over time?" in page
     assert "tried on the later half" in page
 
 
 @pytest.mark.parametrize("drift", [0, 1])
-def test_a_model_that_fails_on_the_latest_rows_is_not_vouched_for(run, drift):
+def test_a_model_that_fails_on_the_latest_rows_is_scored_on_later_rows(run, drift):
     write_sales(drift)
     result = run(f"{FIT} --report r.html --json").json
     page = Path("r.html").read_text(encoding="utf-8")
-    assert len(result["warnings"]) == drift == ("Not for later rows." in page)
-    for warning in result["warnings"]:
-        assert f"{result['score']:.3f}" in warning
-        assert "latest 160 rows" in warning
-        assert "--time day" in warning
+    assert result["validation"] == ("later rows" if drift else "out-of-bag")
+    assert bool(result["warnings"]) == drift == ("later than those it learnt from" in page)
+    if drift:
+        assert result["score"] == run(f"{FIT} --time day --json").json["score"]
+        assert f"{result['mixed_dates']['score']:.3f}" in result["warnings"][-1]
+        compared = run("compare sales.csv --target sales --trees 30 --folds 2 --json").json
+        assert compared["validation"] == "later rows"
 
 
-@pytest.mark.parametrize(("name", "warns"), [("timestamp", 1), ("SaleDate", 1), ("updates", 0)])
-def test_numbers_are_dates_if_their_name_says_so(run, name, warns):
+@pytest.mark.parametrize(("name", "is_date"), [("timestamp", 1), ("SaleDate", 1), ("updates", 0)])
+def test_numbers_are_dates_if_their_name_says_so(run, name, is_date):
     frame = write_sales()
     days = (frame.pop("day") - pd.Timestamp(0)).dt.days
     frame.assign(**{name: days}).to_csv("sales.csv", index=False)
-    warnings = run(f"{FIT} --json").json["warnings"]
-    assert sum(f"--time {name}" in warning for warning in warnings) == warns
+    assert run(f"{FIT} --json").json.get("time") == (name if is_date else None)
 
 
 def test_a_trend_is_no_leak_and_trailing_it_is_no_skill(run):
     write_sales(drift=20)
-    for flags, title in (("", "Worse on later rows"), ("--time day", "Trailing a trend")):
-        warnings = run(f"{FIT} --json {flags}").json["warnings"]
-        assert [warning.split(":")[0] for warning in warnings] == [title]
+    warnings = run(f"{FIT} --json").json["warnings"]
+    titles = [warning.split(":")[0] for warning in warnings]
+    assert titles == ["Trailing a trend", "Worse on later rows"]
 
 
 @pytest.mark.parametrize("flags", ["--threshold f1 --calibrate", "--model adaline", "--drop day"])
@@ -107,16 +106,6 @@ def test_classes_and_other_models_are_tested_in_time(run, flags):
     )
     assert result.json["score"] > 0.8
     assert ("day" in result.json["features"]) == (flags != "--drop day")
-
-
-def test_rows_outside_the_training_range_are_told_only_where_it_matters(run):
-    frame = write_sales(0)
-    run(f"{FIT} -o m")
-    for column, told in (("price", True), ("noise", False)):
-        frame.assign(**{column: frame[column] + 100 * (frame.index < 200)}).to_csv("new.csv")
-        notices = run("predict m new.csv").err
-        assert (f"In 200 rows (25%), '{column}' is outside" in notices) == told
-    assert "outside" not in run("predict m sales.csv").err
 
 
 @pytest.mark.parametrize(

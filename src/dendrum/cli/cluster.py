@@ -7,11 +7,10 @@ one, a random sample settles what each column is, and the workers read the rest 
 import logging
 import re
 import tempfile
-import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,17 +19,18 @@ import numpy as np
 import pandas as pd
 
 from dendrum._threads import thread_count
+from dendrum.cli.dataset import DataFile, read_data_file
 from dendrum.cli.files import check_outputs, reading_options
+from dendrum.cli.fit import fit_and_test
+from dendrum.cli.recipe import Recipe
 from dendrum.cli.terminal import notify
 from dendrum.cli.training import announce, read_data, read_roles
 from dendrum.dask import _load
-from dendrum.evaluation.dataset import Dataset, read_dataset
-from dendrum.evaluation.fitting import OutOfBagStudy, Study, run_study
-from dendrum.evaluation.metric import choose_metric
-from dendrum.evaluation.outcome import Outcome
-from dendrum.evaluation.recipe import Recipe
+from dendrum.evaluation.evaluation import Evaluation
+from dendrum.evaluation.validation import Validation
 from dendrum.evaluation.words import count
 from dendrum.model.holder import decision_of
+from dendrum.schema.notices import collecting
 from dendrum.tables import parts
 from dendrum.tables.kinds import is_whole
 from dendrum.tables.options import Options, find_column
@@ -41,40 +41,24 @@ _SAMPLE_ROWS = 200_000
 _PLACE = re.compile(r" on (row|line) \d+")
 
 
-@dataclass
-class _Sampled(Dataset):
-    """A dataset whose table is only a sample, but that gives the size and classes of the whole."""
-
-    n_rows: int = 0
-    labels: list[Any] = field(default_factory=list)
-    is_whole = False
-
-    def __len__(self) -> int:
-        return self.n_rows
-
-    @property
-    def classes(self) -> list[Any]:
-        return self.labels
-
-
-def study_on_cluster(flags: Namespace, recipe: Recipe) -> Study:
+def fit_on_cluster(flags: Namespace, recipe: Recipe) -> tuple[DataFile, Evaluation]:
     """Read the data, and fit and test a forest on a cluster."""
     _load("_cluster")  # A missing extra should be told before a long read.
     if not parts.is_parquet(flags.data):
         if flags.memory_budget:
             raise ValueError("--memory-budget applies only to Parquet files.")
-        dataset = read_data(flags)
+        file = read_data(flags)
         with _open_cluster(flags) as client:
-            return run_study(dataset, replace(recipe, client=client))
+            return file, fit_and_test(file, recipe, client)
 
     paths = parts.find_files(flags.data)
     check_outputs([flags.output, flags.report], paths)
     names, found = parts.find_parts(paths)
     target, n_rows = names[find_column(names, flags.target)], sum(len(p.rows) for p in found)
     if n_rows * len(names) <= MOST_CELLS and not flags.memory_budget:
-        dataset = announce(_read_together([part.read(names) for part in found], flags), flags)
+        file = announce(_read_together([part.read(names) for part in found], flags), flags)
         with _open_cluster(flags) as client:
-            return run_study(dataset, replace(recipe, client=client))
+            return file, fit_and_test(file, recipe, client)
 
     if flags.report or flags.time:
         flag = "--report" if flags.report else "--time"
@@ -89,7 +73,7 @@ def study_on_cluster(flags: Namespace, recipe: Recipe) -> Study:
         draw = partial(parts.Part.sample, columns=names, target=target, share=share)
         # Dask would take a part for a plain tuple.
         samples = client.gather([client.submit(partial(draw, part)) for part in found])
-        return _study_parts(_read_sample(samples, flags), found, flags, recipe, client)
+        return _fit_parts(_read_sample(samples, flags), found, flags, recipe, client)
 
 
 @contextmanager
@@ -120,72 +104,85 @@ def _open_cluster(flags: Namespace) -> Iterator[Any]:
             raise ValueError(str(error)) from error
 
 
-def _read_together(tables: list[Any], flags: Namespace) -> Dataset:
+def _read_together(tables: list[Any], flags: Namespace) -> DataFile:
     """Rows from several files, read just as one file of them would be."""
-    roles = read_roles(flags)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.parquet")
         parts.write_together(tables, path)
-        return replace(read_dataset(path, reading_options(flags), roles), path=flags.data)
+        return _retold(
+            read_data_file(path, reading_options(flags), read_roles(flags)), name=flags.data.name
+        )
 
 
-def _read_sample(tables: list[Any], flags: Namespace) -> Dataset:
+def _retold(file: DataFile, **changes: Any) -> DataFile:
+    return file._replace(data=replace(file.data, origin=replace(file.data.origin, **changes)))
+
+
+def _read_sample(tables: list[Any], flags: Namespace) -> DataFile:
     # A row's number in the sample would point nowhere in the files.
     try:
         sample = _read_together(tables, flags)
     except ValueError as error:
         raise ValueError(_PLACE.sub("", str(error))) from None
-    sample.table.notices[:] = [_PLACE.sub("", notice) for notice in sample.table.notices]
-    return sample
+    told = sample.data.origin.notices
+    notices = tuple(replace(one, problem=_PLACE.sub("", one.problem)) for one in told)
+    return _retold(sample, notices=notices, dropped={})._replace(is_whole=False)
 
 
-def _study_parts(
-    sample: Dataset, found: list[parts.Part], flags: Namespace, recipe: Recipe, client: Any
-) -> Study:
+def _fit_parts(
+    sample: DataFile, found: list[parts.Part], flags: Namespace, recipe: Recipe, client: Any
+) -> tuple[DataFile, Evaluation]:
     n_rows = sum(len(part.rows) for part in found)
-    roles = sample.weights_name, sample.groups_name
-    dataset = _Sampled(sample.path, sample.table, sample.target, {}, *roles, n_rows=n_rows)
-    announce(dataset, flags)
-    choose_metric(recipe.metric, sample.targets, sample.classes)
-    forest = recipe.build(sample.classify).set_params(oob_score=True, verbose=int(recipe.verbose))
+    announce(sample._replace(n_rows=n_rows), flags)
+    forest, data = recipe.prepare(sample.data)
+    forest.set_params(oob_score=True, verbose=int(recipe.plan.verbose))
     arguments = _lazy_arguments(sample, found, reading_options(flags))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some inputs do not have OOB scores")
+    with collecting() as notices:
         summary = _load("_fitting").fit(forest, arguments, client, flags.memory_budget)
     forest.verbose = 0
+    for notice in notices:
+        if notice.kind != "rows_never_out_of_bag":
+            notice.warn()
 
-    data = summary.data
-    dataset.n_rows = summary.n_rows
-    dataset.labels = data.classes[0].tolist() if data.classes else []
+    scored, file = summary.data, sample._replace(n_rows=summary.n_rows)
     if dropped := n_rows - summary.n_rows:
-        reason = "no target" + " or weight zero" * bool(sample.weights_name)
-        dataset.dropped[reason] = dropped
+        reason = "no target" + " or weight zero" * (data.weights is not None)
+        file = _retold(file, dropped={reason: dropped})
         notify(f"Dropped {count(dropped, 'row')} with {reason}.")
     if summary.sample_rows < summary.n_rows:
         notify(
             f"The table is past the workers' memory budget, so each tree learnt from a random "
             f"{count(summary.sample_rows, 'row')}, and the score is that of "
-            f"{count(len(data.targets), 'row')}."
+            f"{count(len(scored.targets), 'row')}."
         )
-    weights = np.ones(len(data.targets)) if data.weights is None else data.weights
-    kind: Any = "probabilities" if sample.classify else "amounts"
-    values = summary.oob.means(decision_of(forest))
-    held_out = Outcome(kind, values, data.targets[:, 0], weights, data.groups).decided_by(forest)
-    study = OutOfBagStudy(dataset, recipe, forest, held_out, {})
-    if not len(study.scored):
+    weights = np.ones(len(scored.targets)) if scored.weights is None else scored.weights
+    labels: dict[str, Any] = {"labels": tuple(scored.classes[0].tolist())} if scored.classes else {}
+    rows: dict[str, Any] = {
+        "targets": scored.targets[:, 0],
+        "weights": weights,
+        "groups": scored.groups,
+    }
+    held_out = replace(data.truth, **rows, **labels).with_values(
+        summary.oob.means(decision_of(forest))
+    )
+    validation = Validation(
+        "out-of-bag", data, held_out.decided_by(forest, np.arange(len(weights)))
+    )
+    if not len(validation.rows):
         raise ValueError("Every tree drew every row, so none is left to test on. Raise --trees.")
-    return study
+    return file, Evaluation(forest, data, validation)
 
 
-def _lazy_arguments(sample: Dataset, found: list[parts.Part], options: Options) -> tuple[Any, ...]:
+def _lazy_arguments(sample: DataFile, found: list[parts.Part], options: Options) -> tuple[Any, ...]:
     """X, y, the weights and the groups, which Dask reads from each part whenever it needs them."""
     import dask
     import dask.dataframe as dd
 
-    target, weights, groups = sample.target.name, sample.weights_name, sample.groups_name
-    features = dict(sample.table.features)
-    holds_labels = sample.classify and sample.y.dtype.kind != "i"
-    kinds = features | {target: sample.classes if holds_labels else "numeric"}
+    roles, features = sample.data.origin.roles, dict(sample.table.features)
+    target, weights, groups = roles["target"], roles.get("weights"), roles.get("groups")
+    labels = list(sample.data.truth.line_labels)
+    holds_labels = labels and sample.table.frame[target].dtype.kind != "i"
+    kinds = features | {target: labels if holds_labels else "numeric"}
     kinds |= {name: kind for name, kind in ((groups, "categorical"), (weights, "numeric")) if name}
     read = partial(_read_part, kinds=kinds, options=options, cell_formats=sample.table.cell_formats)
     read = partial(read, target=target, weights=weights)

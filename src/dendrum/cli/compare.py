@@ -1,90 +1,112 @@
 """``dendrum compare``: every kind of model on the same folds."""
 
 from argparse import Namespace
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dendrum.cli.recipe import LINEAR, TITLES, read_recipe
+from dendrum.cli.scores import tell_cautions
 from dendrum.cli.terminal import notify, show, show_json, show_table
-from dendrum.cli.training import decisions, read_data, read_recipe
-from dendrum.evaluation.cautions import check_dataset
-from dendrum.evaluation.dataset import Dataset
-from dendrum.evaluation.folds import Fold, deal_folds, empty_outcome, run_folds, training_rows
-from dendrum.evaluation.metric import Metric, choose_metric
-from dendrum.evaluation.outcome import Outcome
-from dendrum.evaluation.recipe import LINEAR, TITLES
-from dendrum.evaluation.words import count, measure
+from dendrum.cli.training import decisions, read_data
+from dendrum.evaluation import models
+from dendrum.evaluation.cautions import find_table_cautions
+from dendrum.evaluation.evaluation import Evaluation
+from dendrum.evaluation.metrics import Metric
+from dendrum.evaluation.models import Model
+from dendrum.evaluation.training import evaluate_training
+from dendrum.evaluation.validation import Plan, Validation, cross_validate
+from dendrum.evaluation.words import count
 from dendrum.fitting.progress import progress_bar
+from dendrum.schema.notices import collecting
 
 
 def run(flags: Namespace) -> None:
     """Run the command."""
-    dataset, recipe = read_data(flags), read_recipe(flags)
-    metric = choose_metric(recipe.metric, dataset.targets, dataset.classes)
-    for caution in check_dataset(dataset):
-        notify(caution.text, caution.title)
-    names = [name for name in TITLES if dataset.classify or name not in LINEAR]
-    if not dataset.classify:
+    file, recipe = read_data(flags), read_recipe(flags)
+    classify = file.data.truth.task == "classification"
+    if not classify:
         notify("The Perceptron and Adaline predict classes, so they sit out a regression.")
-    folds, truth = deal_folds(dataset, recipe), empty_outcome(dataset, recipe)
-    n_folds = int(folds.max()) + 1
-    results = [_result("baseline", _guess_folds(dataset, truth, folds), truth, metric)]
     # Building every model first refuses a flag that doesn't suit the task before any work.
-    models = {name: replace(recipe, name=name).build(dataset.classify) for name in names}
-    with progress_bar(recipe.verbose, len(names), "Comparing models") as advance:
-        for name in names:
-            blank = empty_outcome(dataset, replace(recipe, name=name))
-            results.append(_result(name, run_folds(dataset, models[name], folds), blank, metric))
+    names = [name for name in TITLES if classify or name not in LINEAR]
+    rivals = {name: replace(recipe, name=name).build(file.data.truth) for name in names}
+    plan, (_, data) = recipe.plan._replace(verbose=False), recipe.prepare(file.data)
+    with progress_bar(recipe.plan.verbose, len(names), "Comparing models") as advance:
+        # The forest finds the test that doesn't flatter, and then all the models take that one.
+        with collecting() as notices:
+            forest = models.fit(rivals["forest"], data.X, data.fit_arguments())
+        first = evaluate_training(forest, data, plan, by_folds=True)
+        told = tell_cautions(find_table_cautions(replace(first, notices=tuple(notices))))
+        if not first.has_scores:
+            raise ValueError("These rows allow no fair test, so the models can't be compared.")
+        results = [_result("baseline", None, first, plan)]
+        for name, model in rivals.items():
+            results.append(_result(name, model, first, plan))
             if advance:
                 advance(1)
+    validation, metric = first.validation, data.truth.metric
     if flags.json:
-        summary = {"folds": n_folds, "metric": metric.name, "models": results}
-        show_json(decisions(dataset) | summary)
+        test = {"validation": validation.name, "folds": len(validation.folds)}
+        show_json(decisions(file) | test | {"metric": metric.name, "models": results} | told)
     else:
-        _show_results(results, metric, count(n_folds, "period" if dataset.time_name else "fold"))
+        _show_results(results, metric, first)
 
 
-def _guess_folds(dataset: Dataset, truth: Outcome, folds: Any) -> Iterable[Fold]:
-    """The baseline's answers, which like any model's come from the other folds."""
-    for fold in range(folds.max() + 1):
-        answer = truth.take(training_rows(dataset, folds, fold)).baseline.values[0]
-        yield Fold(None, np.flatnonzero(folds == fold), answer, 0.0)
+def _result(name: str, model: Model | None, first: Evaluation, plan: Plan) -> dict[str, Any]:
+    def test(like: Validation) -> Validation:
+        if model is first.model:
+            return like
+        data = like.data
+        if name in LINEAR:
+            data = replace(data, truth=data.truth.without_probabilities())
+        return cross_validate(model, data, plan)
 
-
-def _result(name: str, tests: Iterable[Fold], truth: Outcome, metric: Metric) -> dict[str, Any]:
-    outcome, scores, seconds = replace(truth, values=truth.values.copy()), [], []
-    for fold in tests:
-        fold.enter(outcome)
-        scores.append(metric.score(outcome.take(fold.rows)))
-        seconds.append(fold.seconds)
-    score = metric.score(outcome.take(~np.isnan(outcome.values[:, 0])))
-    if metric.judges_probabilities:
-        # Each fold has a model of its own, so only within a fold can rows be ranked fairly.
-        score = float(np.mean([one for one in scores if not np.isnan(one)] or score))
-    return {
+    validation = test(first.validation)
+    scores, seconds = _fold_scores(validation), [fold.seconds for fold in validation.folds]
+    found = {
         "model": name,
-        "score": score,
+        "score": _score(validation),
         "spread": float(np.std(scores, ddof=1)) if len(scores) > 1 else np.nan,
         # The first fold may have waited for the compiler.
         "seconds": float(np.median(seconds[1:] or seconds)),
         "fold_scores": scores,
     }
+    if first.new_groups is not None:
+        found["score_for_new_groups"] = _score(test(first.new_groups.validation))
+    return found
 
 
-def _show_results(results: list[dict[str, Any]], metric: Metric, folds: str) -> None:
+def _fold_scores(validation: Validation) -> list[float]:
+    return [validation.held_out.take(fold.rows).score for fold in validation.folds]
+
+
+def _score(validation: Validation) -> float:
+    score = validation.predictions.score
+    if not validation.predictions.metric.judges_probabilities:
+        return score
+    # Each fold has a model of its own, so only within a fold can rows be ranked fairly.
+    return float(np.mean([one for one in _fold_scores(validation) if not np.isnan(one)] or score))
+
+
+def _show_results(results: list[dict[str, Any]], metric: Metric, first: Evaluation) -> None:
+    titles = {"score": metric.title}
+    if (second := first.new_groups) is not None:
+        known, new = (f"{metric.title}, {kind} {second.column}" for kind in ("known", "new"))
+        titles = {"score_for_new_groups": new, "score": known}
     rows = [
         [
             TITLES.get(result["model"], "Baseline"),
-            measure(metric.name, result["score"]),
-            "" if np.isnan(result["spread"]) else f"± {measure(metric.name, result['spread'])}",
+            *(metric.show(result[key]) for key in titles),
+            "" if np.isnan(result["spread"]) else f"± {metric.show(result['spread'])}",
             f"{result['seconds']:.3f} s",
         ]
         for result in results
     ]
+    noun = "later period" if first.validation.periods else "fold"
+    folds = count(len(first.validation.folds), noun)
     show()
-    show_table([["Model", metric.title, "Spread", "Time"], *rows])
+    show_table([["Model", *titles.values(), "Spread", "Time"], *rows])
     show()
     show(f"The spread is the standard deviation over {folds}. A smaller gap may be luck.")
     show("The time is for one fold: fitting and predicting.")

@@ -1,17 +1,26 @@
 """``dendrum fit``: train a model, test it, and write it and its report."""
 
 from argparse import Namespace
+from dataclasses import replace
+from typing import Any
 
-from dendrum._files import atomic_write
+import dendrum
+from dendrum.cli.dataset import DataFile
 from dendrum.cli.files import check_outputs, check_suffix, checksum
-from dendrum.cli.ranges import training_ranges
-from dendrum.cli.scores import scores, show_periods, show_scores
-from dendrum.cli.terminal import notify, show_json
-from dendrum.cli.training import FLAGS, decisions, read_data, read_recipe, show_fact, show_written
+from dendrum.cli.recipe import FORESTS, OUT_OF_BAG, Recipe, read_recipe
+from dendrum.cli.scores import scores, show_scores, tell_cautions, write_page
+from dendrum.cli.terminal import show, show_json
+from dendrum.cli.training import decisions, read_data, show_fact
+from dendrum.evaluation import models
 from dendrum.evaluation.cautions import find_cautions
-from dendrum.evaluation.fitting import Study, TimeStudy, run_study
-from dendrum.evaluation.recipe import FORESTS, OUT_OF_BAG, PARAMETERS, Recipe
+from dendrum.evaluation.evaluation import Evaluation
+from dendrum.evaluation.intervals import calibrate_on_later_rows
+from dendrum.evaluation.training import evaluate_training
+from dendrum.schema.notices import collecting
 from dendrum.tables.parts import is_pattern
+
+# The flags of `fit` that only a classification or a regression can follow.
+_OF_PLAIN_TASKS = ("task", "time", "metric", "tune", "folds", "scheduler", "workers", "model")
 
 
 def run(flags: Namespace) -> None:
@@ -22,55 +31,69 @@ def run(flags: Namespace) -> None:
     check_suffix(flags.output, "a model", ".dendrum")
     check_suffix(flags.report, "an HTML report", ".html")
 
-    if flags.event is not None:
-        from dendrum.cli import survival
-
-        survival.fit(flags, recipe)
-        return
-    if flags.event_value is not None:
-        raise ValueError("--event-value needs --event COLUMN.")
     if flags.scheduler is None and flags.workers is None:
-        study = run_study(read_data(flags), recipe)
+        file = read_data(flags)
+        evaluation = fit_and_test(file, recipe)
     else:
-        from dendrum.cli.cluster import study_on_cluster
+        from dendrum.cli.cluster import fit_on_cluster
 
-        study = study_on_cluster(flags, recipe)
+        file, evaluation = fit_on_cluster(flags, recipe)
     if flags.output:
-        from dendrum.storage import save
-
-        notes = {"habits": study.dataset.table.layout, "checksum": checksum(flags.data)}
-        save(study.model, flags.output, notes=notes | {"ranges": training_ranges(study)})
-    cautions = find_cautions(study) if study.dataset.is_whole else []
+        _save(file, evaluation, flags)
+    cautions = find_cautions(evaluation) if file.is_whole else []
     if not flags.json:
-        show_fact("Model", study.description)
-        show_scores(
-            study.outcome,
-            study.dataset.classes,
-            study.validation.capitalize(),
-            study.metric,
-            study.interval,
-        )
-        if isinstance(study, TimeStudy):
-            show_periods(study.periods, study.metric)
-    for caution in cautions:
-        notify(caution.text, caution.title)
+        show_fact("Model", evaluation.description)
+        show_scores(evaluation)
+    told = tell_cautions(cautions)
     if flags.report:
-        from dendrum.evaluation.report.page import render_report
-
-        page = render_report(study, cautions)
-        with atomic_write(flags.report) as file:
-            file.write(page.encode(errors="replace"))
-
+        write_page(evaluation, cautions, flags.report)
     if flags.json:
-        warnings = [f"{caution.title}: {caution.text}" for caution in cautions]
-        show_json(_summary(study) | {"warnings": warnings})
+        show_json(decisions(file) | _settings(evaluation, recipe) | scores(evaluation) | told)
         return
-    show_written(flags)
+    show()
+    show(f"Saved the model to {flags.output}" if flags.output else "Add -o FILE to save the model.")
+    if flags.report:
+        show(f"Wrote the report to {flags.report}")
+
+
+def fit_and_test(file: DataFile, recipe: Recipe, client: Any = None) -> Evaluation:
+    """Fit the model to keep, on a Dask ``client``'s workers if there is one, and test it."""
+    model, data = recipe.prepare(file.data)
+    settings = {"oob_score": True, "verbose": int(recipe.plan.verbose)}
+    if is_forest := recipe.name in OUT_OF_BAG:
+        model.set_params(**{k: v for k, v in settings.items() if k in model.get_params()})
+    tuned = {}
+    with collecting() as notices:
+        if recipe.tune:
+            chosen = data.truth.chosen
+            search = dendrum.OOBSearch(model, scoring=chosen and (chosen.scorer or chosen.name))
+            search.fit(data.X, **data.fit_arguments())
+            model, tuned = search.best_estimator_, search.best_params_
+        elif client is not None:
+            dendrum.dask.fit(model, data.X, client=client, **data.fit_arguments())
+        else:
+            models.fit(model, data.X, data.fit_arguments())
+    if is_forest:
+        model.set_params(verbose=0)
+    evaluation = evaluate_training(model, data, recipe.plan)
+    calibrate_on_later_rows(model, evaluation.validation)
+    # On real data the Perceptron nearly always errs, and its averaged weights are made for that.
+    kept = tuple(one for one in notices if one.kind != "perceptron_still_errs")
+    return replace(evaluation, tuned=tuned, notices=kept)
 
 
 def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
+    idle = recipe.idle_flags()
+    if recipe.task_flag:
+        idle += [
+            name for name in _OF_PLAIN_TASKS if getattr(flags, name) not in (None, False, "forest")
+        ]
+        if idle:
+            hint = " The time until the event is the --target." * (idle[0] == "time")
+            raise ValueError(f"--{idle[0]} can't go with --{recipe.task_flag}.{hint}")
+    if flags.event_value is not None and flags.event is None:
+        raise ValueError("--event-value needs --event COLUMN.")
     is_forest = recipe.name in FORESTS
-    idle = [FLAGS[name] for name in recipe.parameters if name not in PARAMETERS[recipe.name]]
     idle += ["tune"] * (recipe.tune and not is_forest)
     idle += ["folds"] * bool(flags.folds and recipe.name in OUT_OF_BAG and not flags.time)
     cluster = [name for name in ("scheduler", "workers") if getattr(flags, name) is not None]
@@ -82,25 +105,27 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
         subject = "--memory-budget" if flags.memory_budget else many
         raise ValueError(f"{subject} needs --workers N or --scheduler ADDRESS.")
     if idle:
-        raise ValueError(f"--{idle[0].replace('_', '-')} doesn't apply to --model {recipe.name}.")
+        raise ValueError(f"--{idle[0]} doesn't apply to --model {recipe.name}.")
     if recipe.tune and recipe.parameters.keys() & {"max_features", "min_samples_leaf"}:
         raise ValueError("--tune chooses --max-features and --min-samples-leaf, so give neither.")
 
 
-def _summary(study: Study) -> dict[str, object]:
-    summary = {
-        **decisions(study.dataset),
-        "model": study.recipe.name,
-        "parameters": study.parameters,
-        "seed": study.recipe.seed,
-        "validation": study.validation,
-        **scores(study.outcome, study.metric, study.interval),
+def _save(file: DataFile, evaluation: Evaluation, flags: Namespace) -> None:
+    notes = {"habits": file.table.layout, "checksum": checksum(flags.data)}
+    if evaluation.has_scores:
+        metric, score = evaluation.predictions.metric, evaluation.predictions.score
+        notes["held_out"] = f"On held-out rows, its {metric.in_sentence} was {metric.show(score)}."
+    dendrum.save(evaluation.model, flags.output, notes=notes)
+
+
+def _settings(evaluation: Evaluation, recipe: Recipe) -> dict[str, Any]:
+    model = evaluation.model
+    size = {"n_estimators": len(model)} if recipe.name in FORESTS else {}
+    threshold = models.threshold_of(model)
+    return {
+        "model": recipe.name,
+        "parameters": recipe.parameters | evaluation.tuned | size,
+        "seed": recipe.plan.seed,
+        "validation": evaluation.validation.name,
+        **({} if threshold is None else {"threshold": threshold}),
     }
-    if hasattr(study.model, "threshold_"):
-        summary["threshold"] = study.model.threshold_
-    if isinstance(study, TimeStudy):
-        summary["periods"] = [
-            {"start": start, "end": end, "rows": len(one.targets), "score": study.metric.score(one)}
-            for start, end, one in study.periods
-        ]
-    return summary

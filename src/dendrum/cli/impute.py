@@ -17,7 +17,7 @@ from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.terminal import harmless, show, show_table
 from dendrum.cli.whole_table import read_whole, write_cells
 from dendrum.estimators.imputation.imputer import ForestImputer
-from dendrum.evaluation.words import count, measure, percent
+from dendrum.evaluation.words import count, percent
 from dendrum.tables.options import kind_flag, quote
 from dendrum.tables.training import TrainingTable
 
@@ -77,7 +77,7 @@ def _show_errors(table: TrainingTable, n_gaps: Longs, errors: Floats) -> None:
     for (name, kind), gaps, error in zip(table.features.items(), n_gaps, errors, strict=True):
         if gaps:
             is_level = kind == "categorical"
-            score = f"{percent(1 - error)} right" if is_level else f"R² {measure('r2', 1 - error)}"
+            score = f"{percent(1 - error)} right" if is_level else f"R² {1 - error:z.3f}"
             rows.append([harmless(name), f"{gaps:,}", score])
     if len(rows) > 1:
         show_table(rows)

@@ -5,13 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from dendrum._arrays import Bools, Floats
 from dendrum._fitted import record_of
-from dendrum.cli.files import checksum, reading_options
-from dendrum.cli.ranges import RangeWatch
+from dendrum.cli.files import reading_options
 from dendrum.cli.terminal import notify
 from dendrum.evaluation.words import count, listing
 from dendrum.storage import load_with_notes
@@ -27,8 +24,7 @@ class SavedModel:
         model, notes = load_with_notes(flags.model_file)
         self.model = getattr(model, "best_estimator_", model)
         self.habits: dict[str, Any] = notes.get("habits", {})
-        self.checksum: str | None = notes.get("checksum")
-        self._ranges: dict[str, Any] = notes.get("ranges", {})
+        self.notes = notes
         if not hasattr(self.model, "predict"):
             kind = type(self.model).__name__
             raise ValueError(f"This file's {kind} doesn't predict. Use it from Python.")
@@ -45,25 +41,16 @@ class SavedModel:
         """Whether the model predicts classes."""
         return hasattr(self.model, "classes_")
 
-    def notify_of_scoring(self, n_dropped: int) -> None:
-        """Say what a score leaves out, and whether it comes from the training rows."""
-        if n_dropped:
-            notify(f"Dropped {count(n_dropped, 'row')} with no target.")
-        if self.checksum is not None and self.checksum == checksum(self._flags.data):
-            notify("The model was trained on this very file, so the score is too high.", "Warning")
-
     def batches(self) -> Iterator[Batch]:
         """Yield the data in order, and then say, once, what the model could make nothing of."""
         columns, options = record_of(self.model).schema.columns, reading_options(self._flags)
         unseen, filled, n_rows = Counter[str](), 0, 0
-        watch = RangeWatch(self._ranges)
         for batch in read_batches(self._flags.data, columns, self.habits, options, notify):
             frame, names = batch.features, batch.features.columns
             filled, n_rows = filled + frame.count().to_numpy(), n_rows + len(frame)
             for column, name in zip(columns, names, strict=True):
                 if column.levels:
                     unseen[name] += _forget_unseen(frame, name, set(column.levels))
-            watch.add(frame)
             if columns[0].name is None:
                 frame.columns = pd.RangeIndex(len(columns))
             yield batch
@@ -71,17 +58,6 @@ class SavedModel:
             notify(f"Categories unseen in training count as missing: {listing(places, 10)}.")
         if n_rows > 1 and (empty := [quote(name) for name in names[filled == 0]]):
             notify(f"All {count(n_rows, 'row')} lack a value of {listing(empty, 10)}.")
-        for notice in watch.notices():
-            notify(notice)
-
-
-def read_weights(batch: Batch, key: str | None, needed: Bools) -> Floats:
-    """The weights in a column, or else 1 for each row. The ``needed`` rows must have one."""
-    weights = np.ones(len(needed)) if key is None else batch.numbers(key)
-    if (invalid := needed & ~(weights >= 0)).any():
-        line = batch.lines[invalid.argmax()]
-        raise ValueError(f"Every row needs a weight of 0 or more, but line {line} has none.")
-    return weights
 
 
 def _forget_unseen(frame: pd.DataFrame, name: str, levels: set[Any]) -> int:

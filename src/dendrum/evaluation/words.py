@@ -26,15 +26,6 @@ def percent(share: float, places: int = 1) -> str:
     return f">{1 - step:.{places}%}" if 1 - step / 2 <= share < 1 else f"{share:.{places}%}"
 
 
-def measure(metric: str, value: float) -> str:
-    """A score in the form that its metric usually has."""
-    if metric.endswith("accuracy"):
-        return percent(value)
-    has_units = metric in ("mae", "rmse") or metric.endswith(("_error", "_deviance"))
-    is_ratio = not has_units and math.isfinite(value)
-    return f"{value:z.3f}" if is_ratio else amount(value)
-
-
 def moment(seconds: float, with_time: bool) -> str:
     """A date, from seconds since 1970."""
     return str(np.datetime64(round(seconds), "s"))[: -3 if with_time else -9].replace("T", " ")

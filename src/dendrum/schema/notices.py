@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 
@@ -61,11 +61,6 @@ class Notice:
     column: str | None = None
     figures: Mapping[str, Any] = field(default_factory=dict, hash=False)
     category: type[Warning] = DataWarning
-
-    @property
-    def flag_remedy(self) -> str:
-        """For evaluation/cautions.py until that is converted."""
-        return replace(self, problem="").worded(lambda option: f"--{option.name}")
 
     @property
     def title(self) -> str:

@@ -44,11 +44,6 @@ class TrainingTable:
     # The columns as the file has them, if `read_training` was asked to keep those.
     cells: dict[str, FileColumn] = field(default_factory=dict)
 
-    @property
-    def habits(self) -> dict[str, Any]:
-        """The ``layout``, for evaluation/dataset.py until that is converted."""
-        return self.layout
-
     def find(self, key: str | int) -> str:
         """Return the column with a name in any letter case, or at a position (1 first, -1 last)."""
         names = list(self.frame.columns)

@@ -6,22 +6,23 @@ import pandas as pd
 import pytest
 from sklearn.metrics import confusion_matrix
 
-from dendrum.evaluation.cautions import find_cautions
-from dendrum.evaluation.outcome import Outcome
-from dendrum.evaluation.report import columns, errors, growth
+from dendrum.evaluation.intervals import find_coverages
+from dendrum.evaluation.report import columns, growth
 from dendrum.evaluation.report.charts import number_axis
+from dendrum.evaluation.report.classes import confusion, reliability
+from dendrum.evaluation.report.misses import worst_misses
 from dendrum.evaluation.report.page import render_report
 from dendrum.inspection import oob_curve
-from tests.reference.studies import study_of
+from tests.reference.evaluations import classes, evaluation_of
 
 MARKUP = "<script>alert(1)</script> {{ 7*7 }} \"'><img src=x> 名前"
 
 
 class Page(HTMLParser):
-    def __init__(self, study):
+    def __init__(self, evaluation):
         super().__init__()
         self.tags, self.text = set(), ""
-        self.source = render_report(study, find_cautions(study))
+        self.source = render_report(evaluation).html
         self.feed(self.source)
 
     def handle_starttag(self, tag, attributes):
@@ -60,39 +61,37 @@ def test_every_kind_of_page_is_whole_offline_and_only_text(frame, model, n_class
     if n_classes:
         frame["y"] = pd.qcut(frame.y, n_classes, [f"c{c} {MARKUP}" for c in range(n_classes)])
     frame["kind"] = frame.kind.replace("high", MARKUP)
-    study = study_of(frame.rename(columns={"signal": MARKUP, "y": f"y {MARKUP}"}), model)
-    page = Page(study)
+    evaluation = evaluation_of(frame.rename(columns={"signal": MARKUP, "y": f"y {MARKUP}"}), model)
+    page = Page(evaluation)
     assert section in page.text
     assert f"relies most on “{MARKUP}”" in page.text
-    assert (
-        f"{study.outcome.score:.1%}" if n_classes else f"{study.outcome.score:.3f}"
-    ) in page.text
+    assert format(evaluation.predictions.score, ".1%" if n_classes else ".3f") in page.text
     assert page.tags.isdisjoint({"script", "img", "link", "src"})
     assert not re.search(r"https?:|url\(|\bnan\b|\binf\b", page.source)
-    assert page.source == Page(study).source
+    assert page.source == Page(evaluation).source
 
 
 @pytest.mark.parametrize("model", ["forest", "tree", "adaline"])
 @pytest.mark.parametrize("x", [[1, 2], [5] * 12, [None, 1, None, 1]])
 def test_the_least_tables_get_a_page(model, x):
     frame = pd.DataFrame({"x": x, "y": ["a", "b"] * (len(x) // 2)})
-    assert "Little data" in Page(study_of(frame, model)).text
+    assert "Little data" in Page(evaluation_of(frame, model)).text
 
 
 def test_the_verdict_follows_the_evidence(frame, random):
-    assert "The model predicts very well." in Page(study_of(frame)).text
-    assert "no better than" in Page(study_of(frame.assign(y=random.normal(size=600)))).text
-    assert "too good to be true" in Page(study_of(frame.assign(noise=frame.y * 1.2))).text
+    assert "The model predicts very well." in Page(evaluation_of(frame)).text
+    assert "no better than" in Page(evaluation_of(frame.assign(y=random.normal(size=600)))).text
+    assert "too good to be true" in Page(evaluation_of(frame.assign(noise=frame.y * 1.2))).text
 
 
 @pytest.mark.parametrize("model", ["forest", "tree"])
 def test_importance_and_effects_find_what_was_planted(frame, random, model):
-    study = study_of(frame, model)
-    found = columns.importance(study, random)
+    evaluation = evaluation_of(frame, model)
+    found = columns.importance(evaluation, random)
     assert [column.name for column in found.columns][::3] == ["signal", "noise"]
     assert found.columns[-1].share < 0.01
     kind = next(column for column in found.columns if column.name == "kind")
-    levels = dict(columns.effects(study, [kind], random)[0].levels)
+    levels = dict(columns.effects(evaluation, [kind], random)[0].levels)
     assert levels["high"] - levels["low"] == pytest.approx(1, abs=0.25)
     assert levels["(missing)"] == pytest.approx(levels["low"], abs=0.2)
 
@@ -100,16 +99,16 @@ def test_importance_and_effects_find_what_was_planted(frame, random, model):
 def test_sampling_is_admitted(frame, monkeypatch):
     monkeypatch.setattr(columns, "_SHUFFLED_ROWS", 200)
     monkeypatch.setattr(columns, "_MOST_CANDIDATES", 2)
-    text = Page(study_of(frame.assign(y=frame.y > 3), "adaline")).text
+    text = Page(evaluation_of(frame.assign(y=frame.y > 3), "adaline")).text
     assert "sample of 200 rows" in text
     assert "only the 2 that" in text
     assert "relies most on “signal”" in text
 
 
 def test_the_curve_is_out_of_bag_and_the_intervals_hold(frame, random):
-    study = study_of(frame)
-    curve, coverages = growth.oob_growth(study, random)
-    expected = oob_curve(study.model, study.dataset.X, study.dataset.y)
+    evaluation = evaluation_of(frame)
+    curve, coverages = growth.growth_curve(evaluation, random), find_coverages(evaluation, random)
+    expected = oob_curve(evaluation.model, evaluation.data.X, evaluation.data.truth.targets)
     assert [curve.halfway, curve.final] == pytest.approx(expected[[49, 99]])
     assert [c.achieved for c in coverages] == pytest.approx([0.5, 0.8, 0.9, 0.95], abs=0.08)
 
@@ -118,18 +117,18 @@ def test_the_matrix_counts_held_out_answers_and_a_planted_slip_stands_out(frame)
     frame["y"] = pd.qcut(frame.y, 3, list("abc"))
     row = frame.signal.where(frame.kind == "high").idxmax()
     frame.loc[row, "y"] = "a"
-    study = study_of(frame)
-    said = study.model.classes_[study.model.oob_decision_function_.argmax(axis=1)]
-    assert errors.confusion(study).counts == confusion_matrix(frame.y, said).tolist()
-    assert (row + 2, "a", "c") in [miss[:3] for miss in errors.worst_misses(study, [])[:3]]
+    evaluation = evaluation_of(frame)
+    said = evaluation.model.classes_[evaluation.model.oob_decision_function_.argmax(axis=1)]
+    assert confusion(evaluation.predictions).counts == confusion_matrix(frame.y, said).tolist()
+    misses = {miss.place: miss.figures for miss in worst_misses(evaluation, [])[:3]}
+    assert (misses[row + 2]["Actual"], misses[row + 2]["Predicted"]) == ("a", "c")
 
 
 def test_calibration_sees_overconfidence_in_a_rare_class(random):
     chances = np.r_[np.zeros(19_000), random.random(1000)]
-    draws, values = random.random(20_000), np.c_[1 - chances, chances]
+    draws = random.random(20_000)
     sound, cocky = (
-        errors.calibration(Outcome("probabilities", values, (draws < true) * 1, np.ones(20_000)))
-        for true in (chances, chances / 2)
+        reliability(classes((draws < true) * 1, chances)) for true in (chances, chances / 2)
     )
     assert sound.gap < 0.03 < 0.08 < cocky.gap
 
@@ -139,3 +138,11 @@ def test_an_axis_holds_its_values_and_tells_its_ticks_apart(values):
     axis = number_axis("", values)
     assert all(0 <= place <= 100 for place in axis.place(values))
     assert 2 <= len(set(axis.labels.values())) == len(axis.labels) <= 6
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_no_identifier_is_shown(frame, repeats):
+    addresses = [f"p{row // repeats}@clinic.example" for row in range(len(frame))]
+    frame = frame.assign(y=(frame.y + np.arange(len(frame)) // repeats % 2) > 4)
+    frame.insert(0, "contact", addresses)
+    assert "@clinic" not in Page(evaluation_of(frame)).source

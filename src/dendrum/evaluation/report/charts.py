@@ -3,17 +3,17 @@
 The browser then sets all text, so it keeps its size on a phone and can be in any script.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from dendrum.evaluation.words import amount, moment
 
-_MOST_STEPS = 5
+_MOST_STEPS, _STEPS_OF_LONG_LABELS, _SHORT_LABEL = 5, 3, 6
 # On a narrower range of shares, noise would look like a trend.
 _NARROWEST = 0.02
 
@@ -109,11 +109,13 @@ def _round_axis(title: str, values: ArrayLike, label: Callable[[float, float], s
     size = max(abs(low), abs(high))
     if high - low <= size * 1e-11:
         low, high = low - (size or 1) / 10, high + (size or 1) / 10
-    unit = 10.0 ** math.floor(math.log10((high - low) / _MOST_STEPS))
-    for step in (unit * factor for factor in (1, 2, 2.5, 5, 10, 20)):
-        first, last = math.floor(low / step + 1e-6), math.ceil(high / step - 1e-6)
-        # Long labels need more room.
-        if last - first <= (_MOST_STEPS if len(label(last * step, step)) <= 6 else 3):
+    for n_steps in (_MOST_STEPS, _STEPS_OF_LONG_LABELS):
+        locator = MaxNLocator(n_steps, steps=[1, 2, 2.5, 5, 10])
+        ticks = list(map(float, locator.tick_values(low, high)))
+        # The locator may add a tick at each end, past one that already holds the values.
+        slack = (ticks[1] - ticks[0]) * 1e-6
+        ticks = ticks[(ticks[1] <= low + slack) : len(ticks) - (ticks[-2] >= high - slack)]
+        labels = {tick: label(tick if abs(tick) > slack else 0, slack * 1e6) for tick in ticks}
+        if max(map(len, labels.values())) <= _SHORT_LABEL:
             break
-    labels = {number * step: label(number * step, step) for number in range(first, last + 1)}
-    return Axis(title, first * step, last * step, labels)
+    return Axis(title, ticks[0], ticks[-1], labels)

@@ -1,13 +1,14 @@
 """Which columns a model relies on and how, found by altering one at a time in a sample of rows."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from dendrum.evaluation.fitting import Study
-from dendrum.evaluation.folds import column_use
-from dendrum.evaluation.outcome import Floats, Outcome
+from dendrum._arrays import Floats, Longs
+from dendrum.evaluation.dataset import with_column
+from dendrum.evaluation.evaluation import Evaluation
+from dendrum.evaluation.models import column_use, schema_of
 from dendrum.evaluation.report.charts import (
     Axis,
     Chart,
@@ -16,14 +17,13 @@ from dendrum.evaluation.report.charts import (
     share_axis,
     snug_axis,
 )
-from dendrum.evaluation.report.errors import focus_class
-from dendrum.schema.schema import Column
+from dendrum.schema.columns import Column
+from dendrum.schema.naming import names_subjects
+from dendrum.tables.kinds import is_named_as_id
 
 _SHUFFLED_ROWS = 4000
 _MOST_SHUFFLES = 10
 _MOST_CANDIDATES = 40
-# The columns and rows that are enough to find the few columns that matter most.
-_QUICK = 10, 2000
 EFFECT_ROWS = 500
 _MOST_EFFECTS = 6
 _MOST_POINTS = 15
@@ -46,6 +46,7 @@ class Importance(NamedTuple):
     """The columns that were tried, the most important first, and the sample's size and score."""
 
     columns: list[Reliance]
+    n_used: int
     n_rows: int
     score: float
 
@@ -64,115 +65,105 @@ class Effect(NamedTuple):
     n_levels: int
 
 
-def importance(study: Study, random: np.random.Generator, *, quick: bool = False) -> Importance:
+def importance(evaluation: Evaluation, random: np.random.Generator) -> Importance:
     """Shuffle each column, and see how much worse the held-out predictions get."""
-    n_columns, n_rows = _QUICK if quick else (_MOST_CANDIDATES, _SHUFFLED_ROWS)
-    sample = random.permutation(study.scored)[:n_rows]
-    n_shuffles = min(n_rows // len(sample), _MOST_SHUFFLES)
+    validation, schema = evaluation.validation, schema_of(evaluation.model)
+    sample = random.permutation(validation.rows)[:_SHUFFLED_ROWS]
+    n_shuffles = min(_SHUFFLED_ROWS // len(sample), _MOST_SHUFFLES)
     rows = np.tile(sample, n_shuffles)
-    (schema, matrix), test, before = study.dataset.encoded, study.tester(rows), study.held_out
-    altered, tiled, sampled = matrix[rows], before.take(rows), before.take(sample)
-    unshuffled = _errors(tiled)
-    found = []
-    for position in _candidates(study.model, n_columns):
-        kept = altered[:, position].copy()
-        altered[:, position] = random.permutation(kept)
-        after = replace(tiled, values=test(altered))
-        altered[:, position] = kept
-        rises = (_errors(after) - unshuffled).reshape(n_shuffles, -1).mean(axis=0)
-        rise, name = sampled.mean(rises), schema.display_names[position]
-        found.append(Reliance(position, name, rise, after.score, rise > sampled.margin(rises)))
+    X, test = validation.data.X.iloc[rows], validation.tester(rows)
+    tiled, sampled = validation.held_out.take(rows), validation.held_out.take(sample)
+    used = [at for at, column in enumerate(schema.columns) if column.kind != "ignored"]
+    candidates, unshuffled, found = used, tiled.errors, []
+    if len(used) > _MOST_CANDIDATES:
+        use = column_use(evaluation.model)
+        candidates = sorted(used, key=lambda at: -use[at])[:_MOST_CANDIDATES]
+    for at in candidates:
+        after = tiled.with_values(test(with_column(X, at, X.iloc[random.permutation(len(X)), at])))
+        rises = (after.errors - unshuffled).reshape(n_shuffles, -1).mean(axis=0)
+        rise, name = sampled.mean(rises), schema.display_names[at]
+        found.append(Reliance(at, name, rise, after.score, rise > sampled.margin(rises)))
     found.sort(key=lambda column: -column.share)
     total = sum(max(column.share, 0) for column in found) or 1.0
     shares = [column._replace(share=max(column.share, 0) / total) for column in found]
-    return Importance(shares, len(sample), sampled.score)
+    return Importance(shares, len(used), len(sample), sampled.score)
 
 
-def _candidates(model: Any, most: int) -> list[int]:
-    """The columns worth the time: in a wide table, those that the model's insides favour."""
-    if model.n_features_in_ <= most:
-        return list(range(model.n_features_in_))
-    return np.argsort(-column_use(model), kind="stable")[:most].tolist()
+def leading(evaluation: Evaluation, found: Importance) -> list[Reliance]:
+    """The columns whose values to show: those that clearly matter, or else the likeliest to.
+
+    Free text and identifiers may tell who a row is about, so they are never among them.
+    """
+    columns, second = schema_of(evaluation.model).columns, evaluation.new_groups
+    shown = [
+        one
+        for one in found.columns
+        if columns[one.position].kind != "text"
+        and not (names_subjects(one.name) or is_named_as_id(one.name))
+        and not (second and one.name == second.column)
+    ]
+    clear = [column for column in shown if column.is_clear and column.share >= 0.005]
+    return clear[:_MOST_EFFECTS] or shown[:2]
 
 
-def _answers(outcome: Outcome) -> Floats:
-    """Predictions that can be averaged. A linear model's scores become votes."""
-    if outcome.kind != "scores":
-        return outcome.values
-    return (outcome.predicted[:, None] == np.arange(outcome.values.shape[1])).astype(np.float64)
-
-
-def _errors(outcome: Outcome) -> Floats:
-    """Squared errors. Those of probabilities show harm that accuracy is too coarse to see."""
-    if not outcome.classify:
-        return outcome.losses
-    truth = outcome.targets[:, None] == np.arange(outcome.values.shape[1])
-    return np.square(_answers(outcome) - truth).sum(axis=1)
-
-
-def leading(found: Importance) -> list[Reliance]:
-    """The columns to tell more about: those that clearly matter, or else the likeliest to."""
-    clear = [column for column in found.columns if column.is_clear and column.share >= 0.005]
-    return clear[:_MOST_EFFECTS] or found.columns[:2]
-
-
-def effects(study: Study, columns: list[Reliance], random: np.random.Generator) -> list[Effect]:
+def effects(
+    evaluation: Evaluation, columns: list[Reliance], random: np.random.Generator
+) -> list[Effect]:
     """Partial dependence: give every row the same value of a column, and average the answers."""
-    rows = random.permutation(study.scored)[:EFFECT_ROWS]
-    (schema, matrix), test = study.dataset.encoded, study.tester(rows)
-    sample = study.held_out.take(rows)
-    curves = []
-    for position in (column.position for column in columns):
-        grid = _grid(schema.columns[position], matrix[:, position])
-        altered, means = matrix[rows], []
-        for value in grid:
-            altered[:, position] = value
-            answers = _answers(replace(sample, values=test(altered)))
-            means.append(np.average(answers, axis=0, weights=sample.weights))
-        if len(grid) > 1:
-            lines = _telling_lines(study.outcome, np.array(means))
-            curves.append((schema.columns[position], grid, lines))
+    validation, schema = evaluation.validation, schema_of(evaluation.model)
+    rows, X = random.permutation(validation.rows)[:EFFECT_ROWS], validation.data.X
+    sample, own, test = validation.held_out.take(rows), X.iloc[rows], validation.tester(rows)
+    counted, curves = np.flatnonzero(validation.held_out.weights), []
+    for at, name, *_ in columns:
+        donors = counted[_grid(schema.columns[at], evaluation.matrix[counted, at])]
+        altered = (with_column(own, at, X.iloc[np.full(len(rows), donor), at]) for donor in donors)
+        answers = (sample.with_values(test(one)).effect_values() for one in altered)
+        means = np.array([np.average(one, axis=0, weights=sample.weights) for one in answers])
+        if len(donors) > 1:
+            lines = _telling_lines(means, evaluation.predictions.focus)
+            curves.append((name, schema.columns[at], evaluation.matrix[donors, at], lines))
     if not curves:
         return []
     # One scale for all, so that a small effect looks small.
     heights = np.concatenate([line for *_, lines in curves for line in lines.values()])
-    axis = (share_axis if sample.classify else number_axis)("", heights)
-    return [_effect(*curve, axis, study.dataset.classes) for curve in curves]
+    axis = (share_axis if sample.has_shares else number_axis)("", heights)
+    return [_effect(*curve, axis, sample.line_labels) for curve in curves]
 
 
-def _grid(column: Column, values: np.ndarray) -> np.ndarray:
-    """The values to try: the commonest levels, or numbers across all but the extremes; then NaN."""
-    present = values[~np.isnan(values)].astype(np.float64)
-    grid, sizes = np.unique(present, return_counts=True)
+def _grid(column: Column, values: Floats) -> Longs:
+    """A row for each value to try: the commonest levels, or all but extreme numbers; then NaN."""
+    is_gap = np.isnan(values)
+    distinct, first, sizes = np.unique(values[~is_gap], return_index=True, return_counts=True)
+    chosen: NDArray[Any] = np.arange(len(distinct))
     if column.kind == "categorical":
-        grid = np.sort(grid[np.argsort(-sizes, kind="stable")[:_MOST_LEVELS]])
-    elif len(grid) > _MOST_POINTS:
+        chosen = np.sort(np.argsort(-sizes, kind="stable")[:_MOST_LEVELS])
+    elif len(distinct) > _MOST_POINTS:
         shares = np.linspace(0.02, 0.98, _MOST_POINTS)
-        usual = np.unique(np.quantile(present, shares, method="nearest"))
+        usual = np.unique(np.searchsorted(sizes.cumsum(), shares * sizes.sum()))
         # A column that is nearly always 0 varies only in what is left.
-        grid = usual if len(usual) > 4 else np.quantile(grid, shares - 0.02, method="nearest")
-    return np.r_[grid, np.nan] if len(present) < 0.99 * len(values) else grid
+        chosen = usual if len(usual) > 4 else np.quantile(chosen, shares - 0.02, method="nearest")
+    rows = np.flatnonzero(~is_gap)[first[chosen]]
+    return np.r_[rows, is_gap.argmax()] if is_gap.mean() > 0.01 else rows
 
 
-def _telling_lines(outcome: Outcome, means: Floats) -> dict[int, Floats]:
-    """The mean amount, or the chance of the focus class, or those of the classes that move most."""
-    focus = focus_class(outcome)
+def _telling_lines(means: Floats, focus: int | None) -> dict[int, Floats]:
+    """The line of the class that matters, or else those that move most."""
     moving = np.sort(np.argsort(-np.ptp(means, axis=0), kind="stable")[:_MOST_LINES]).tolist()
     return {code: means[:, code] for code in (moving if focus is None else [focus])}
 
 
 def _effect(
-    column: Column, grid: np.ndarray, lines: dict[int, Floats], axis: Axis, classes: list[Any]
+    name: str, column: Column, grid: Floats, lines: dict[int, Floats], axis: Axis, labels: Any
 ) -> Effect:
     # A class keeps its colour from chart to chart if there are enough to go round.
-    colors = list(lines if 2 < len(classes) <= _N_COLORS else range(len(lines)))
-    legend = dict(zip(colors, (classes[c] for c in lines), strict=True)) if classes[2:] else {}
+    colors = list(lines if len(lines) > 1 and len(labels) <= _N_COLORS else range(len(lines)))
+    legend = dict(zip(colors, (labels[c] for c in lines), strict=True)) if colors[1:] else {}
     heights, plotted = np.array(list(lines.values())), ~np.isnan(grid)
     chart = None
     if column.kind == "categorical" or plotted.sum() < 2:
         plotted[:] = False
     else:
-        x = grid[plotted]
+        x = grid[plotted].astype(np.float64)
         chart = Chart((date_axis if column.kind == "datetime" else snug_axis)(x), axis)
         for color, line in zip(colors, heights[:, plotted], strict=True):
             chart.draw("line dots" if len(x) < 6 else "line", x, line, color)
@@ -181,4 +172,4 @@ def _effect(
         for x in grid[~plotted]
     ]
     levels = list(zip(names, heights[:, ~plotted].T, strict=True))
-    return Effect(str(column.name), legend, axis, chart, levels, len(column.levels))
+    return Effect(name, legend, axis, chart, levels, len(column.levels))

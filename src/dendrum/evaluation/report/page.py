@@ -1,97 +1,140 @@
 """The report as one HTML page, with no script and nothing to fetch."""
 
+import os
 import re
-from functools import partial
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from dendrum._files import atomic_write
 from dendrum._version import __version__
 from dendrum.evaluation import words
-from dendrum.evaluation.cautions import DRIFT, Caution
-from dendrum.evaluation.fitting import FoldStudy, Study, TimeStudy
-from dendrum.evaluation.outcome import METRIC_NAMES
-from dendrum.evaluation.recipe import OUT_OF_BAG
-from dendrum.evaluation.report import columns, errors, growth
-from dendrum.evaluation.report.thresholds import threshold_table
-from dendrum.evaluation.report.verdict import judge
-from dendrum.model.holder import decision_of
-from dendrum.tables.options import without_keywords
+from dendrum.evaluation.cautions import find_cautions
+from dendrum.evaluation.evaluation import Evaluation
+from dendrum.evaluation.models import schema_of
+from dendrum.evaluation.report import amounts, classes, columns, survival
+from dendrum.evaluation.report.growth import growth_curve
+from dendrum.evaluation.report.misses import worst_misses
+from dendrum.evaluation.tasks.base import Caution
+from dendrum.schema.notices import Notice, Option
+
+# For each task, what its template needs beside the findings that all share.
+_FINDINGS: dict[str, Callable[[Evaluation, np.random.Generator], dict[str, Any]]] = {
+    "classification": classes.findings,
+    "regression": amounts.findings,
+    "rates": amounts.rate_findings,
+    "survival": survival.findings,
+}
+_ON = {
+    "later rows": "On rows later than those it learnt from",
+    "new rows": "On these rows",
+}
 
 
-def render_report(study: Study, cautions: list[Caution], *, in_python: bool = False) -> str:
-    """The page for a fitted model. The same data and seed give the same page.
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A page of ``html``. In a notebook it shows itself."""
 
-    Its advice names flags, or parameters for a model that was fitted ``in_python``.
-    """
-    return render_page("report.html", study, cautions, _findings(study, cautions), in_python)
+    html: str
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        """Write the page to a file, whole or not at all."""
+        with atomic_write(Path(path)) as file:
+            file.write(self.html.encode(errors="replace"))
+
+    def __repr__(self) -> str:
+        return "<Report>"
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, the page's style and the notebook's can't reach each other.
+        frame = '<iframe title="Model report" srcdoc="{}" sandbox style="{}"></iframe>'
+        return str(Markup(frame).format(self.html, "width:100%;height:720px;border:0"))
 
 
-def render_page(
-    template: str,
-    study: Any,
-    cautions: list[Caution],
-    findings: dict[str, Any],
-    in_python: bool = False,
-) -> str:
-    """Fill a template with its own ``findings``, and with what every kind of study has."""
+class Verdict(NamedTuple):
+    """A headline, its ``tone`` ("good", "fair" or "poor"), and the facts behind it."""
+
+    tone: str
+    headline: str
+    sentences: list[str]
+
+
+def render_report(
+    evaluation: Evaluation,
+    spell: Callable[[Option], str] = str,
+    cautions: list[Caution] | None = None,
+) -> Report:
+    """The page. The same data and seed give the same page. ``spell`` writes an option in advice."""
+    cautions = find_cautions(evaluation) if cautions is None else cautions
+    schema = schema_of(evaluation.model)
+    shared = {
+        "evaluation": evaluation,
+        "validation": evaluation.validation,
+        "origin": evaluation.data.origin,
+        "features": dict(zip(schema.display_names, schema.columns, strict=True)),
+        "cautions": cautions,
+    }
+    name = evaluation.data.truth.task if evaluation.has_scores else "unscored"
+    findings = _findings(evaluation, cautions) if evaluation.has_scores else {}
+    return Report(render(f"{name}.html", spell, **shared, **findings))
+
+
+def render(template: str, spell: Callable[[Option], str], **values: Any) -> str:
+    """Fill one of the templates."""
+
+    def code(option: Option) -> Markup:
+        return Markup("<code>{}</code>").format(spell(option))
+
+    def notice(one: Notice) -> Markup:
+        parts = (one.remedy,) if isinstance(one.remedy, str) else one.remedy
+        remedy = (_prose(part) if isinstance(part, str) else code(part) for part in parts)
+        return _prose(one.problem) + " " + Markup().join(remedy)
+
     loader = PackageLoader("dendrum.evaluation.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    pages.filters |= {"amount": words.amount, "percent": words.percent, "prose": _prose}
-    pages.globals |= {"count": words.count, "measure": words.measure, "names": METRIC_NAMES}
-    pages.globals |= {"option": partial(_option, in_python), "in_python": in_python}
-    notices = [without_keywords(notice) for notice in study.dataset.table.notices]
-    shared = {"study": study, "dataset": study.dataset, "cautions": cautions, "notices": notices}
-    page = pages.get_template(template).render(findings | shared, version=__version__)
-    return re.sub(r"\n\s+", "\n", page).lstrip()
+    pages.filters |= {"amount": words.amount, "percent": words.percent}
+    pages.filters |= {"prose": _prose, "notice": notice}
+    pages.globals |= {"count": words.count, "version": __version__}
+    pages.globals["option"] = lambda name, value=True: code(Option(name, value))
+    return re.sub(r"\n\s+", "\n", pages.get_template(template).render(values)).lstrip()
 
 
-def _findings(study: Study, cautions: list[Caution]) -> dict[str, Any]:
-    outcome, dataset, decision = study.outcome, study.dataset, decision_of(study.model)
-    random = np.random.default_rng(study.recipe.seed)
-    importance = columns.importance(study, random)
-    leading = columns.leading(importance)
-    if isinstance(study, TimeStudy):
-        curve, coverages = None, growth.later_coverages(study)
-    elif isinstance(study, FoldStudy):
-        curve, coverages = growth.learning_growth(study, random), list[growth.Coverage]()
-    elif study.recipe.name == "auto":
-        curve, coverages = None, growth.auto_coverages(study, random)
-    else:
-        curve, coverages = growth.oob_growth(study, random)
-    focus = errors.focus_class(outcome)
-    return {
-        "outcome": outcome,
-        "is_forest": study.recipe.name in OUT_OF_BAG,
-        "is_out_of_bag": not isinstance(study, FoldStudy),
-        "periods": study.periods if isinstance(study, TimeStudy) else [],
-        "drift": next((caution for caution in cautions if caution.title == DRIFT), None),
-        "thresholds": threshold_table(outcome, decision.threshold),
-        "is_calibrated": decision.scaling is not None,
-        "focus": None if focus is None else dataset.classes[focus],
-        "verdict": judge(study, importance, cautions),
-        "confusion": errors.confusion(study) if outcome.classify else None,
-        "calibration": errors.calibration(outcome) if outcome.kind == "probabilities" else None,
-        "residuals": None if outcome.classify else errors.residuals(outcome, random),
-        "coverages": coverages,
-        "curve": curve,
+def _findings(evaluation: Evaluation, cautions: list[Caution]) -> dict[str, Any]:
+    random, predictions = np.random.default_rng(evaluation.seed), evaluation.predictions
+    importance = columns.importance(evaluation, random)
+    leading = columns.leading(evaluation, importance)
+    shared = {
+        "predictions": predictions,
+        "metric": predictions.metric,
+        "verdict": _judge(evaluation, importance, cautions),
+        "curve": growth_curve(evaluation, random),
         "importance": importance,
-        "effects": columns.effects(study, leading, random),
-        "effect_rows": min(len(study.scored), columns.EFFECT_ROWS),
-        "misses": errors.worst_misses(study, [column.name for column in leading[:3]]),
+        "effects": columns.effects(evaluation, leading, random),
+        "effect_rows": min(len(predictions), columns.EFFECT_ROWS),
+        "misses": worst_misses(evaluation, [column.position for column in leading[:3]]),
     }
+    return shared | _FINDINGS[predictions.task](evaluation, random)
 
 
-def _option(in_python: bool, name: str, value: object = True) -> Markup:
-    """A parameter, or its flag."""
-    flag = f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
-    return Markup("<code>{}</code>").format(f"{name}={value!r}" if in_python else flag)
+def _judge(evaluation: Evaluation, found: columns.Importance, cautions: list[Caution]) -> Verdict:
+    first, *others = evaluation.predictions.sentences()
+    rows = _ON.get(evaluation.validation.method, "On rows that it had not learnt from")
+    sentences = [f"{rows}, {first}", *others]
+    tone, headline = evaluation.predictions.grade()
+    clear = [words.named(one.name) for one in found.columns if one.is_clear and one.share >= 0.05]
+    if tone != "poor" and clear:
+        sentences.append(f"It relies most on {words.listing(clear[:3])}.")
+    if tone != "poor" and any(caution.serious for caution in cautions):
+        tone, headline = "fair", "This score may be too good to be true."
+    return Verdict(tone, headline, sentences)
 
 
 def _prose(sentence: str) -> Markup:
     """Set the quoted names apart, so that a right-to-left one can't reorder the sentence."""
     # As plain text, or Python 3.11 would let Markup escape the new tags too.
-    text = re.sub("“(.*?)”", r"“<bdi>\1</bdi>”", str(escape(sentence)))
-    return Markup(re.sub(r"(?<= )(--[a-z-]+)", r"<code>\1</code>", text))
+    return Markup(re.sub("“(.*?)”", r"“<bdi>\1</bdi>”", str(escape(sentence))))

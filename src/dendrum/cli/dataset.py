@@ -1,0 +1,238 @@
+"""A training file as a `Dataset`, with each column in the part that the flags give it."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dendrum._arrays import Bools, Floats
+from dendrum.evaluation.dataset import Dataset, Origin
+from dendrum.evaluation.tasks.base import Predictions
+from dendrum.evaluation.tasks.classification import Classification
+from dendrum.evaluation.tasks.regression import Regression
+from dendrum.evaluation.tasks.survival import Survival
+from dendrum.evaluation.words import listing
+from dendrum.schema.cells import to_level
+from dendrum.schema.levels import level_key
+from dendrum.schema.notices import Notice
+from dendrum.schema.targets import encode_labels
+from dendrum.tables.options import Options, kind_flag, quote
+from dendrum.tables.training import TrainingTable, read_training
+
+_HAPPENED, _CENSORED = (1, "yes", "y"), (0, "no", "n")
+# The parts that take a column away from the features, and what each row needs in that column.
+_SET_ASIDE = {
+    "weights": "a weight of 0 or more",
+    "groups": "a group",
+    "event": "to say whether it had the event",
+}
+
+
+class Roles(NamedTuple):
+    """What the user says of the columns, each by name or position, under the flag's own name."""
+
+    target: str
+    task: str | None = None
+    weights: str | None = None
+    groups: str | None = None
+    time: str | None = None
+    event: str | None = None
+    event_value: str | None = None
+
+
+class DataFile(NamedTuple):
+    """A file's rows as a model takes them, and how the file was read.
+
+    Of a table that stays on a cluster, only a sample of its ``n_rows`` is here.
+    """
+
+    data: Dataset
+    table: TrainingTable
+    n_rows: int
+    is_whole: bool = True
+
+
+def read_data_file(path: Path, options: Options, roles: Roles) -> DataFile:
+    """Read a file, less its rows with no target or weight. Refuse it if nothing can be learnt."""
+    if roles.weights is not None:
+        options = replace(options, kinds={**options.kinds, roles.weights: "numeric"})
+    task = "regression" if roles.event else roles.task
+    table = read_training(path, options, roles.target, task, roles.groups)
+    assert table.target is not None
+    names = {"target": table.target.name}
+    if roles.time is not None:
+        names["time"] = _find_time(table, roles.time, path, options)
+    for role in _SET_ASIDE:
+        if (key := getattr(roles, role)) is not None:
+            names[role] = _set_aside(table, key, role)
+    dropped = _drop_rows(table, names)
+    _check_columns(table, names)
+
+    frame, reason = table.frame, table.target.reason
+    weights = frame[names["weights"]].to_numpy(np.float64) if "weights" in names else None
+    truth = _read_truth(table, names, roles, np.ones(len(frame)) if weights is None else weights)
+    if "event" in names:
+        reason = f"the time until {quote(names['event'])}"
+        table.layout |= {"event": names["event"], "event_value": roles.event_value}
+    notices = tuple(Notice("reading", text) for text in table.notices)
+    origin = Origin(path.name, table.noun, names, reason, table.ignored, dropped, notices)
+    unused = frame[[name for name in table.ignored if name not in names.values()]]
+    times = frame[names["time"]] if "time" in names else None
+    X = frame[list(table.features)]
+    data = Dataset(X, truth, table.lines, origin, weights, times=times, unused=unused)
+    if "groups" in names:
+        data = data.grouped(frame[names["groups"]].factorize(sort=True)[0])
+    return DataFile(data, table, len(data))
+
+
+def _drop_rows(table: TrainingTable, names: dict[str, str]) -> dict[str, int]:
+    """Leave out the rows that teach nothing, and count them by reason."""
+    dropped = {"no target": _drop(table, table.frame[names["target"]].isna())}
+    if name := names.get("weights"):
+        _require(table, name, table.frame[name] >= 0, _SET_ASIDE["weights"])
+        dropped["weight zero"] = _drop(table, table.frame[name] == 0)
+    if name := names.get("time"):
+        dropped["no time"] = _drop(table, table.frame[name].isna())
+    for role in _SET_ASIDE.keys() & names.keys():
+        _require(table, names[role], table.frame[names[role]].notna(), _SET_ASIDE[role])
+    return {reason: count for reason, count in dropped.items() if count}
+
+
+def _read_truth(
+    table: TrainingTable, names: dict[str, str], roles: Roles, weights: Floats
+) -> Predictions:
+    """The answers, as the task that the flags and the target call for."""
+    assert table.target is not None
+    values, target = table.frame[names["target"]], quote(names["target"])
+    if values.nunique() == 1:
+        raise ValueError(f"The target {target} has only one value, so there is nothing to learn.")
+    if "event" in names:
+        return _read_survival(table, names, roles.event_value, weights)
+    if table.target.task == "regression":
+        return Regression(targets=values.to_numpy(np.float64), weights=weights)
+    labels = values.to_numpy(np.int64 if values.dtype.kind == "i" else None)
+    (classes,), codes = encode_labels(labels, len(labels))
+    if roles.task is None and len(classes) > max(0.8 * len(labels), 20):
+        raise ValueError(
+            f"The target {target} has {len(classes):,} labels in {len(labels):,} rows, "
+            "like a name or an ID. Choose another, or insist with --task classification."
+        )
+    positive = 1 if len(classes) == 2 else None
+    return Classification(
+        targets=codes[:, 0], weights=weights, labels=tuple(classes.tolist()), positive=positive
+    )
+
+
+def _read_survival(
+    table: TrainingTable, names: dict[str, str], event_value: str | None, weights: Floats
+) -> Survival:
+    times, cells = table.frame[names["target"]].to_numpy(np.float64), table.frame[names["event"]]
+    check_times(names["target"], times, table.lines, table.noun)
+    events = read_events(names["event"], cells, event_value)
+    if not events.any():
+        raise ValueError(
+            f"No row has the event, so there is nothing to learn: {quote(names['event'])} holds "
+            f"only {_some_values(cells.unique())}. Name its value with --event-value."
+        )
+    truth = Survival(targets=times, events=events, weights=weights).at_round_times()
+    table.layout["times"] = list(truth.times)
+    return truth
+
+
+def check_times(name: str, times: Floats, lines: Any, noun: str) -> None:
+    """Refuse a negative time, and say where it is."""
+    if (times < 0).any():
+        row = int((times < 0).argmax())
+        raise ValueError(
+            f"A time can't be negative, but {quote(name)} has {times[row]:g} on {noun} "
+            f"{lines[row]}. If that means missing, pass --missing {times[row]:g}."
+        )
+
+
+def read_events(name: str, cells: pd.Series, event_value: str | None) -> Bools:
+    """Which rows had the event: those with the ``event_value``, or else with 1, true or yes."""
+    codes, values = cells.factorize()
+    keys = [level_key(to_level(value) or 0) for value in values]
+    if event_value is not None:
+        return np.array([key == level_key(event_value) for key in keys])[codes]
+    if any(key not in (*_HAPPENED, *_CENSORED) for key in keys):
+        raise ValueError(
+            f"The --event column must hold 1 and 0, true and false, or yes and no, but "
+            f"{quote(name)} has {_some_values(values)}. Name the value that means the event with "
+            "--event-value, and all other rows count as censored."
+        )
+    return np.array([key in _HAPPENED for key in keys])[codes]
+
+
+def _some_values(values: Iterable[Any]) -> str:
+    return listing(sorted(quote(str(to_level(value))) for value in values))
+
+
+def _set_aside(table: TrainingTable, key: str, role: str) -> str:
+    name = table.find(key)
+    if name == table.layout["target"]:
+        raise ValueError(f"The target {quote(name)} can't also be the --{role}.")
+    table.features.pop(name, None)
+    table.ignored[name] = f"used as {role}"
+    return name
+
+
+def _find_time(table: TrainingTable, key: str, path: Path, options: Options) -> str:
+    """The column that orders the rows. It stays a feature, if it is one."""
+    name = table.find(key)
+    if name == table.layout["target"]:
+        raise ValueError(f"The target {quote(name)} can't also be the --time.")
+    if table.ignored.get(name) == "dropped on request":
+        # A dropped column was left as text.
+        kinds = {other: kind for other, kind in options.kinds.items() if table.find(other) != name}
+        table.frame[name] = read_training(path, replace(options, kinds=kinds)).frame[name]
+    values = table.frame[name]
+    if values.nunique() > 1 and values.dtype.kind not in "iufMm":
+        raise ValueError(
+            f"--time needs dates or numbers, but {quote(name)} was read as text, such as "
+            f"{quote(str(values.dropna().iloc[0]))}. If it holds dates or numbers, say so with "
+            f"{kind_flag(name, 'datetime')} or {kind_flag(name, 'numeric')}."
+        )
+    if (n_times := values[table.frame[table.layout["target"]].notna()].nunique()) < 2:
+        raise ValueError(_too_few_times(name, n_times))
+    return name
+
+
+def _too_few_times(name: str, n_times: int) -> str:
+    return (
+        f"The --time column {quote(name)} has {'only one value' if n_times else 'no values'}, so "
+        "there are no later rows to test on. Name another column, or leave out --time."
+    )
+
+
+def _drop(table: TrainingTable, unwanted: pd.Series) -> int:
+    if unwanted.any():
+        table.frame, table.lines = table.frame[~unwanted], table.lines[~unwanted.to_numpy()]
+    return int(unwanted.sum())
+
+
+def _require(table: TrainingTable, name: str, valid: pd.Series, expected: str) -> None:
+    if not valid.all():
+        place = f"{table.noun} {table.lines[valid.to_numpy().argmin()]}"
+        raise ValueError(f"Every row needs {expected}, but {quote(name)} has none on {place}.")
+
+
+def _check_columns(table: TrainingTable, names: dict[str, str]) -> None:
+    target = quote(names["target"])
+    if not table.features:
+        reasons = ", ".join(f"{quote(name)}: {why}" for name, why in [*table.ignored.items()][:5])
+        raise ValueError(
+            f"No column is left to learn from ({reasons}). --numeric COLUMN or --categorical "
+            "COLUMN keeps one."
+            if reasons
+            else f"The file has no column to learn from, only the target {target}."
+        )
+    if not len(table.frame):
+        raise ValueError("Every row with a target has a weight of zero.")
+    if "time" in names and table.frame[names["time"]].nunique() < 2:
+        raise ValueError(_too_few_times(names["time"], 1))
+    if "groups" in names and table.frame[names["groups"]].nunique() < 2:
+        raise ValueError("All rows are in one group, so --groups leaves none to test the model on.")

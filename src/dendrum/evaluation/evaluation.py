@@ -1,0 +1,68 @@
+"""A model, and all that was found out about it on some rows."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from dendrum._arrays import Floats
+from dendrum.evaluation.dataset import Dataset
+from dendrum.evaluation.models import Model, describe, encode
+from dendrum.evaluation.slices import Slices
+from dendrum.evaluation.tasks.base import Predictions
+from dendrum.evaluation.validation import Validation
+from dendrum.schema.notices import Notice
+
+
+class NewGroups(NamedTuple):
+    """A second test, which held out together the rows that share a value of a ``column``."""
+
+    column: str
+    validation: Validation
+    is_much_worse: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A fitted model, some rows, and the ``validation`` whose scores are the ones to show.
+
+    Attributes
+    ----------
+    mixed_dates
+        The usual test, if it flattered the model and so gave way to one on later rows.
+    new_groups
+        The test on new patients, customers or the like, if the rows seem to repeat those.
+    tuned
+        The settings that a search chose on these rows.
+    notices
+        What fitting the model, or reading the rows for it, gave reason to say.
+    """
+
+    model: Model
+    data: Dataset
+    validation: Validation
+    seed: int = 0
+    mixed_dates: Validation | None = None
+    new_groups: NewGroups | None = None
+    tuned: dict[str, Any] = field(default_factory=dict)
+    notices: tuple[Notice, ...] = ()
+    slices: Slices | None = None
+
+    @property
+    def predictions(self) -> Predictions:
+        """What the model said of the rows that had a fair test."""
+        return self.validation.predictions
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether any row had a fair test."""
+        return len(self.validation.rows) > 0
+
+    @property
+    def description(self) -> str:
+        """The model in a few words."""
+        return describe(self.model) + " (tuned)" * bool(self.tuned)
+
+    @cached_property
+    def matrix(self) -> Floats:
+        """The validation's rows, as the model sees them."""
+        return encode(self.model, self.validation.data.X)

@@ -1,0 +1,179 @@
+"""Choosing a test of a model on its training rows that doesn't flatter it.
+
+Rows are held out one by one unless the table says otherwise. It may be a table of counts, it may
+hold copies of rows, the model may fail on its latest rows, or many rows may be of one patient.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dendrum._arrays import Longs
+from dendrum.evaluation.dataset import Dataset
+from dendrum.evaluation.evaluation import Evaluation, NewGroups
+from dendrum.evaluation.models import Model, column_use, encode, fit_copy, schema_of
+from dendrum.evaluation.periods import deal_periods
+from dendrum.evaluation.tasks.base import Predictions
+from dendrum.evaluation.validation import Plan, Validation, blank, cross_validate, out_of_bag
+from dendrum.schema.naming import names_subjects
+
+# The most cases that stand for a table of counts.
+_MOST_CASES = 50_000
+# Out-of-bag rows that hold less of the weight than this don't speak for the table.
+_LEAST_TESTED = 0.5
+_FEW_GROUPS, _MANY_GROUPS, _MOST_SUSPECTS = 10, 20, 2
+_SAMPLE_ROWS = 3000
+
+_LATEST_SHARE = 0.2
+_FEWEST_LATEST = 20
+_LEAST_USE = 0.002
+_LARGE_RISES = ((1.25, 0.1), (3.0, 0.03))
+_MARGINS = 1.5
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])date|time_?stamp|unix_?time)(?![a-z])|[a-z]Date(?![a-z])")
+
+
+def evaluate_training(
+    model: Model, data: Dataset, plan: Plan, by_folds: bool = False
+) -> Evaluation:
+    """Test a model on its training rows: out of bag if it can be, unless ``by_folds``."""
+    if _holds_counts(model, data):
+        return Evaluation(model, data, _test_cases(model, data, plan), plan.seed)
+    usual = _validate(model, data, plan, by_folds)
+    found = Evaluation(model, data, usual, plan.seed)
+    if data.times is None and (times := _find_failing_date(found, plan)) is not None:
+        later = cross_validate(model, replace(data, times=times), plan)
+        return replace(found, validation=later, mixed_dates=usual)
+    if data.times is None and data.groups is None:
+        return replace(found, new_groups=_test_new_groups(found, plan))
+    return found
+
+
+def _validate(model: Model, data: Dataset, plan: Plan, by_folds: bool) -> Validation:
+    found = None if by_folds or data.times is not None else out_of_bag(model, data)
+    least = _LEAST_TESTED * data.truth.weights.sum()
+    if found is not None and found.predictions.weights.sum() >= least:
+        return found
+    return cross_validate(model, data, plan)
+
+
+def _holds_counts(model: Model, data: Dataset) -> bool:
+    """Whether most of the weight is in rows that differ from another only by their answer.
+
+    To hold out such a row is to leave the model with the other answers alone, so it is sure to be
+    wrong. Without weights, the row's like would stay behind.
+    """
+    truth, counted = data.truth, data.truth.weights > 0
+    if data.weights is None or np.ptp(data.weights[counted]) == 0:
+        return False
+    if data.groups is not None or data.times is not None:
+        return False
+    patterns = _number_rows(encode(model, data.X)[counted])
+    cells = _number_rows(np.column_stack([patterns, truth.targets[counted]]))
+    is_lone_rival = (np.bincount(patterns)[patterns] > 1) & (np.bincount(cells)[cells] == 1)
+    return bool(np.average(is_lone_rival, weights=data.weights[counted]) > 0.5)
+
+
+def _number_rows(table: np.ndarray) -> Longs:
+    return pd.util.hash_pandas_object(pd.DataFrame(table), index=False).factorize()[0]
+
+
+def _test_cases(model: Model, data: Dataset, plan: Plan) -> Validation:
+    """Deal the cases that the rows count into folds. Weights that aren't counts allow no test."""
+    assert data.weights is not None
+    counts: NDArray[Any] = data.weights
+    if (counts % 1).any():
+        return Validation("none", data, blank(data))
+    if counts.sum() > _MOST_CASES:
+        counts = np.random.default_rng(plan.seed).multinomial(_MOST_CASES, counts / counts.sum())
+    cells = np.repeat(np.arange(len(data)), counts.astype(np.intp))
+    cases = data.take(cells)
+    truth = replace(cases.truth, weights=cases.truth.weights / data.weights[cells])
+    return cross_validate(model, replace(cases, truth=truth, weights=None, cells=cells), plan)
+
+
+def _find_failing_date(usual: Evaluation, plan: Plan) -> pd.Series | None:
+    """The date that matters most, if a model of the earlier rows fails on the latest."""
+    data, schema = usual.data, schema_of(usual.model)
+    dates = [
+        at
+        for at, name in enumerate(schema.display_names)
+        if holds_dates(name, schema.columns[at].kind) and data.X.iloc[:, at].nunique() > 1
+    ]
+    if not dates:
+        return None
+    use = column_use(usual.model)
+    best = max(dates, key=lambda at: use[at])
+    if not use[best] > _LEAST_USE * use.sum():
+        return None
+    times = usual.matrix[:, best].astype(np.float64)
+    dated = ~np.isnan(times) & (data.truth.weights > 0)
+    latest = np.zeros(len(data), bool)
+    latest[dated] = deal_periods(times[dated], 1, _LATEST_SHARE) == 0
+    rows = np.intersect1d(np.flatnonzero(latest), usual.validation.rows)
+    earlier = data.apart_from(rows, dated & ~latest)
+    if min(len(rows), int(earlier.sum())) < _FEWEST_LATEST:
+        return None
+    later = cross_validate(usual.model, data, plan._replace(verbose=False), [(earlier, rows)])
+    if not is_much_worse(later.predictions, usual.validation.held_out.take(rows)):
+        return None
+    is_date = schema.columns[best].kind == "datetime"
+    return pd.Series(
+        pd.to_datetime(times, unit="s") if is_date else times, name=schema.display_names[best]
+    )
+
+
+def holds_dates(name: str, kind: str) -> bool:
+    """Whether a feature holds dates, or numbers whose name says that they stand for dates."""
+    return kind == "datetime" or (kind == "numeric" and bool(_DATE_NAME.search(name)))
+
+
+def is_much_worse(second: Predictions, first: Predictions) -> bool:
+    """Compare two tests of the same rows, so that rows which are merely harder don't count."""
+    after, before = second.mean(second.errors), first.mean(first.errors)
+    scale = second.mean(second.baseline.errors)
+    is_large = any(
+        after >= factor * before and after - before >= share * scale
+        for factor, share in _LARGE_RISES
+    )
+    return is_large and after - before > _MARGINS * second.margin(second.errors - first.errors)
+
+
+def _test_new_groups(usual: Evaluation, plan: Plan) -> NewGroups | None:
+    """Test again, holding out together the rows that seem to be of one patient or the like."""
+    model, found = usual.model, None
+    for _, (name, groups) in zip(range(_MOST_SUSPECTS), _suspects(usual), strict=False):
+        data, by_folds = usual.data.grouped(groups), usual.validation.method == "folds"
+        refitted = model if by_folds else fit_copy(model, data.X, data.fit_arguments())
+        second = _validate(refitted, data, plan, by_folds)
+        rows = np.intersect1d(second.rows, usual.validation.rows)
+        if is_much_worse(second.held_out.take(rows), usual.validation.held_out.take(rows)):
+            return NewGroups(name, second, True)
+        if names_subjects(name):
+            found = found or NewGroups(name, second, False)
+    return found
+
+
+def _suspects(usual: Evaluation) -> Iterator[tuple[str, Longs]]:
+    """The columns whose values repeat, and that are named like subjects or give the answer away."""
+    data, schema = usual.data, schema_of(usual.model)
+    columns = [(name, data.X.iloc[:, at]) for at, name in enumerate(schema.display_names)]
+    columns += [] if data.unused is None else [(str(k), v) for k, v in data.unused.items()]
+    for name, cells in sorted(columns, key=lambda column: not names_subjects(column[0])):
+        first = cells.iloc[:_SAMPLE_ROWS]
+        if cells.dtype.kind in "mMb" or (cells.dtype.kind == "f" and (first % 1 > 0).any()):
+            continue
+        is_named = names_subjects(name)
+        if not is_named and not _MANY_GROUPS <= first.nunique() <= len(first) / 2:
+            continue
+        groups = cells.factorize()[0]
+        # A row without a value is a group of its own.
+        groups[groups < 0] = groups.max() + 1 + np.arange(np.count_nonzero(groups < 0))
+        if _FEW_GROUPS <= groups.max() + 1 <= 0.9 * len(groups):
+            sample = data.truth.take(np.arange(len(first)))
+            if is_named or sample.is_given_away_by(groups[: len(first)].astype(np.float64)):
+                yield name, groups
