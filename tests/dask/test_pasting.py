@@ -109,13 +109,13 @@ def test_automatic_size_intervals_and_a_warm_start(client):
     low, high = forest.predict_interval([[0.5, 0.5]])[0]
     assert 1.1 < low < 1.5 < high < 1.9
 
-    before = forest[0].tree_.threshold
+    before = forest[0].tree_.exact_threshold
     forest.set_params(n_estimators=52, warm_start=True)
     with pytest.raises(ValueError, match="warm_start"):
         fit(forest, rows, values, client, memory_budget="500kB")
     fit(forest.set_params(oob_score=False), rows, values, client, memory_budget="500kB")
     assert len(forest) == 52
-    np.testing.assert_array_equal(forest[0].tree_.threshold, before)
+    np.testing.assert_array_equal(forest[0].tree_.exact_threshold, before)
 
 
 @pytest.mark.parametrize("max_samples", [0.05, 400])

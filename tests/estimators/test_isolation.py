@@ -19,7 +19,7 @@ def make(**parameters):
 
 def test_cuts_are_uniform_in_the_values_and_skip_constants():
     forest = make(n_estimators=200).fit([[0, 7], [1, 7], [2, 7], [100, 7]])
-    roots = [tree.tree_.threshold[0] for tree in forest.estimators_]
+    roots = [tree.tree_.exact_threshold[0] for tree in forest.estimators_]
     assert stats.kstest(roots, stats.uniform(0, 100).cdf).pvalue > 1e-3
 
 
@@ -28,7 +28,7 @@ def test_cuts_stay_uniform_beside_a_gross_value_and_in_long_numbers(shift, gross
     column = np.r_[gross, np.random.default_rng(0).exponential(size=999) ** 2] + shift
     forest = make(n_estimators=200, max_samples=16).fit(column[:, None])
     samples = column[np.array(forest.estimators_samples_)]
-    roots = [tree.tree_.threshold[0] for tree in forest]
+    roots = [tree.tree_.exact_threshold[0] for tree in forest]
     shares = (roots - samples.min(axis=1)) / np.ptp(samples, axis=1)
     assert stats.kstest(shares, "uniform").pvalue > 1e-3
 

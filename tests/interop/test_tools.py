@@ -1,8 +1,11 @@
 """Tools that were written for scikit-learn's trees agree with our predictions, or say why not."""
 
+import re
 import subprocess
 import sys
 import warnings
+from copy import copy
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,7 +17,7 @@ from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from packaging.version import Version
 from sklearn import ensemble, tree
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.inspection import partial_dependence
 from sklearn.utils import check_random_state, estimator_html_repr
 
@@ -52,9 +55,22 @@ def answers(model, rows):
 
 
 def in_tool(name, code, **names):
-    """Evaluate code as if it stood in another package."""
+    """Evaluate code as if it stood in an installed package."""
     path = f"/somewhere/site-packages/{name}/module.py"
     return eval(compile(code, path, "eval"), {"__name__": f"{name}.module", **names})
+
+
+@pytest.mark.parametrize("caller", ["shap", "sklearn", "my_package"])
+def test_every_caller_sees_the_same_trees(caller):
+    model = fit("RandomForestClassifier", voting="hard")
+    assert in_tool(caller, "model.estimators_", model=model) is model.estimators_
+    assert in_tool(caller, "model[0].tree_", model=model) is model[0].tree_
+
+
+def test_no_code_reads_its_callers():
+    reads = re.compile(r"f_locals|_getframe|inspect\.stack|site-packages")
+    sources = Path(dendrum.__file__).parent.rglob("*.py")
+    assert not [path for path in sources if reads.search(path.read_text("utf-8"))]
 
 
 @pytest.mark.parametrize("name", TREES + FORESTS)
@@ -114,8 +130,7 @@ def test_a_majority_vote_reaches_the_tools():
         treelite.gtil.predict(treelite.sklearn.import_model(model), NEW)[:, 0], expected
     )
     assert_allclose(to_sklearn(model).predict_proba(NEW), expected)
-    with pytest.warns(UserWarning, match="other takes a forest for the mean.*majority vote"):
-        in_tool("other", "model.estimators_", model=model)
+    assert_allclose(to_sklearn(model).feature_importances_, model.feature_importances_)
 
 
 def test_scikit_learn_shows_the_tree_as_it_would_its_own():
@@ -136,7 +151,13 @@ def test_partial_dependence_by_recursion(name):
     options = {"features": ["b", "c"], "method": "recursion", "grid_resolution": 5}
     expected = partial_dependence(to_sklearn(model), frame, **options).average
     assert_allclose(partial_dependence(model, frame, **options).average, expected)
-    assert_allclose(partial_dependence(model, frame.iloc[:, ::-1], **options).average, expected)
+
+
+def test_recursion_refuses_a_grid_from_another_column():
+    frame = pd.DataFrame({"small": X[:, 1], "large": 100 + X[:, 2]})
+    model = fit("RandomForestRegressor", frame)
+    with pytest.raises(ValueError, match=r"dendrum\.inspection\.partial_dependence"):
+        partial_dependence(model, frame.iloc[:, ::-1], ["small"])
 
 
 def test_partial_dependence_of_a_category_and_several_outputs():
@@ -153,7 +174,7 @@ def test_the_rows_that_forestci_redraws_are_the_real_ones(tmp_path):
     redraw = "[check(one.random_state).randint(0, 200, 200) for one in model.estimators_]"
     found = in_tool("forestci", redraw, model=model, check=check_random_state)
     assert_array_equal(found, model.estimators_samples_)
-    assert isinstance(model[0].random_state, int)
+    assert isinstance(clone(model[0]).random_state, int)
     dendrum.save(model, tmp_path / "model")
     with pytest.raises(ValueError, match="loaded from a model file"):
         in_tool(
@@ -168,13 +189,14 @@ def test_the_rows_that_forestci_redraws_are_the_real_ones(tmp_path):
 def test_categories_and_dates_stop_the_tools(column):
     model = fit("RandomForestRegressor", pd.DataFrame({"x": X[:, 1], "odd": column}))
     message = "splits of 'odd'.*inspection.shap_values"
-    for tool in (shap.TreeExplainer, shap.Explainer, treelite.sklearn.import_model):
-        with pytest.warns(UserWarning, match=message), pytest.raises((ValueError, TypeError)):
+    for tool in (shap.TreeExplainer, treelite.sklearn.import_model):
+        with pytest.raises(ValueError, match=message):
             tool(model)
+    with pytest.raises(TypeError, match="cannot be analyzed"):
+        shap.Explainer(model)
     for tool in (tree.export_text, tree.export_graphviz):
-        with pytest.warns(UserWarning, match="plot.tree") as caught:
+        with pytest.raises(ValueError, match=r"plot\.tree"):
             tool(model[0])
-        assert caught[0].filename == __file__
     with pytest.raises(ValueError, match=r"splits of 'odd'.*to_onnx"):
         to_sklearn(model)
     assert model[0].tree_.node_count > 1
@@ -204,21 +226,33 @@ STEPS = np.arange(100)
 def test_cuts_finer_than_float32(name, x, tmp_path):
     dendrum.save(getattr(dendrum, name)().fit(x[:, None], STEPS >= 50), tmp_path / "model")
     model = dendrum.load(tmp_path / "model")
-    with pytest.warns(UserWarning, match="'x0' more finely than float32.*shap_values"):
+    with pytest.raises(ValueError, match=r"too coarse for the cuts of 'x0'.*shap_values"):
         shap.TreeExplainer(model)
-    with pytest.warns(UserWarning, match="background"):
-        to_shap(model)
+    with pytest.raises(ValueError, match="no background data"):
+        shap.TreeExplainer(to_shap(model), np.zeros((2, 1)))
     with pytest.raises(ValueError, match="too coarse for the cuts of 'x0'"):
         to_sklearn(model)
 
 
-def test_shaps_form_warns_against_background_rows_on_timestamps():
+def test_a_small_cluster_of_fine_cuts_in_a_large_column_is_found():
+    x = np.r_[np.random.default_rng(0).uniform(0, 100, 5000), 50 + np.arange(10) * 1e-9]
+    model = dendrum.DecisionTreeRegressor().fit(x[:, None], x > 50 + 4.5e-9)
+    with pytest.raises(ValueError, match="too coarse"):
+        shap.TreeExplainer(model)
+    assert model.tree_.exact_threshold[0] == pytest.approx(50 + 4.5e-9, abs=1e-12)
+
+
+def test_fine_values_that_no_tree_cuts_stop_no_tool():
+    rows = np.c_[STEPS, 1.7e9 + np.random.default_rng(0).permutation(100) / 2]
+    model = dendrum.DecisionTreeRegressor().fit(rows, STEPS >= 50)
+    assert_allclose(to_sklearn(model).predict(rows), STEPS >= 50)
+
+
+def test_shaps_form_is_exact_on_timestamps():
     frame = pd.DataFrame({"when": pd.to_datetime(1.7e9 + STEPS * 61, unit="s")})
     with warnings.catch_warnings(action="ignore", category=dendrum.DataWarning):
         model = dendrum.DecisionTreeRegressor().fit(frame, STEPS)
-    with pytest.warns(UserWarning, match="no background data.*'when'"):
-        explainer = shap.TreeExplainer(to_shap(model))
-    found = explainer(dendrum.export.to_matrix(model, frame))
+    found = shap.TreeExplainer(to_shap(model))(dendrum.export.to_matrix(model, frame))
     assert_allclose(found.base_values + found.values.sum(axis=1), STEPS, atol=1e-9)
 
 
@@ -245,13 +279,19 @@ def test_ordinary_columns_pass(x):
 def test_calibration_and_thresholds_are_not_dropped_in_silence(decision, words):
     with warnings.catch_warnings(action="ignore"):
         model = dendrum.RandomForestClassifier(9, **decision).fit(X, VALUES > 10)
-    with pytest.warns(UserWarning, match=words):
-        treelite.sklearn.import_model(model)
     with pytest.raises(ValueError, match=words):
         to_sklearn(model)
     if "calibrate" in decision:
-        with pytest.warns(UserWarning, match=words):
-            shap.TreeExplainer(model)
+        for tool in (shap.TreeExplainer, treelite.sklearn.import_model):
+            with pytest.raises(ValueError, match=r"calibrates.*shap_values"):
+                tool(model)
+        assert tree.export_text(model[0])
+        assert shap.TreeExplainer(copy(model[0]))
+    else:
+        found = shap.TreeExplainer(model)(NEW)
+        assert_allclose(
+            found.base_values + found.values.sum(axis=1), answers(model, NEW), atol=1e-9
+        )
 
 
 def test_a_quantile_forest_does_not_pass_for_a_random_forest():
@@ -259,13 +299,15 @@ def test_a_quantile_forest_does_not_pass_for_a_random_forest():
     assert not isinstance(model, ensemble.RandomForestRegressor)
     with pytest.raises(ValueError, match="quantiles"):
         to_sklearn(model)
-    with pytest.warns(UserWarning, match="predicts quantiles"):
-        in_tool("forestci", "model.estimators_", model=model)
+    with pytest.raises(ValueError, match="predicts quantiles"):
+        check_random_state(model[0].random_state).randint(0, 200, 200)
 
 
 def test_treelite_is_not_given_a_wrong_number_of_trees():
     model = fit("RandomForestRegressor")
     model.estimators_ = model.estimators_[:2]
+    assert treelite.sklearn.import_model(model).num_tree == 2
+    model.set_params(n_estimators=3)
     with pytest.raises(ValueError, match=r"set_params\(n_estimators=2\)"):
         treelite.sklearn.import_model(model)
 

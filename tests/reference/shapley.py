@@ -17,7 +17,7 @@ def shapley_values(model, row):
             return tree.missing_go_to_left[node]
         if isinstance(cell, str):
             return cell in tree.left_categories(node)
-        return cell <= tree.threshold[node]
+        return cell <= tree.exact_threshold[node]
 
     def expected(known, node=0):
         left, right = tree.children_left[node], tree.children_right[node]

@@ -1,6 +1,6 @@
 """Trees and forests in the form that the shap package's TreeExplainer reads."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -16,19 +16,29 @@ from dendrum.export._models import (
 from dendrum.interop.thresholds import find_obstacles
 from dendrum.model.trees.forest import LEAF
 from dendrum.model.trees.tree import Tree, unpack_tree
-from dendrum.schema.notices import warn
 
 # Here shap's sums are off by 1e-6 of the target's range, and by all of it at about 65.
 _MOST_FEATURES_ON_PATH = 45
 _ADVICE = "dendrum.inspection.shap_values explains any tree exactly."
 
 
+class _TrainingWeights(np.ndarray):
+    """The nodes' weights, which shap clears before it counts the rows of background data."""
+
+    def fill(self, value: Any) -> NoReturn:
+        raise ExportError(
+            "Give this explainer no background data: shap would then round the thresholds to "
+            "float32, which is too coarse for this model's cuts. Without any, it is exact. "
+            + _ADVICE
+        )
+
+
 def to_shap(model: Any) -> dict[str, Any]:
     """Convert a tree or a forest to the dict that ``shap.TreeExplainer`` takes.
 
     The explainer takes the rows of `to_matrix`. It explains a classifier's probabilities, and a
-    quantile forest's mean. Given background data, shap rounds the thresholds to float32, so there
-    is a warning if that is too coarse for a column, as it is for timestamps.
+    quantile forest's mean. Given background data, shap rounds the thresholds to float32, so the
+    explainer refuses such data if that is too coarse for a column, as it is for timestamps.
 
     Parameters
     ----------
@@ -54,13 +64,13 @@ def to_shap(model: Any) -> dict[str, Any]:
     """
     model = exportable(model, "to_shap")
     refuse_decision(model, "shap's form")
-    if blurred := find_obstacles(record_of(model).trees, record_of(model).schema).blurred:
-        warn(
-            "Give this explainer no background data: shap would then round the thresholds to "
-            f"float32, which is too coarse for {blurred}. Without any, it is exact. {_ADVICE}"
-        )
+    record = record_of(model)
+    trees = [_describe_tree(model, index) for index in range(record.trees.n_trees)]
+    if find_obstacles(record.trees, record.schema).blurred:
+        for tree in trees:
+            tree["node_sample_weight"] = tree["node_sample_weight"].view(_TrainingWeights)
     return {
-        "trees": [_describe_tree(model, index) for index in range(record_of(model).voter.n_trees)],
+        "trees": trees,
         "base_offset": 0.0,
         "tree_output": "probability" if record_of(model).classes else "raw_value",
         "objective": None if record_of(model).classes else "squared_error",

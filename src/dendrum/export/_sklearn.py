@@ -1,6 +1,5 @@
 """Trees and forests as scikit-learn's own, for skl2onnx and for machines without Dendrum."""
 
-import warnings
 from copy import copy, deepcopy
 from importlib import import_module
 from typing import Any
@@ -22,7 +21,8 @@ from dendrum.export._models import (
 from dendrum.fitting.parameters import read_directions
 from dendrum.interop.private import forget_draws, with_nodes
 from dendrum.interop.registration import own_class
-from dendrum.interop.thresholds import Float32View, find_obstacles
+from dendrum.interop.thresholds import find_obstacles
+from dendrum.interop.tree_view import TreeView
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import predict
 
@@ -73,7 +73,8 @@ def to_sklearn(model: Any) -> Any:
     refuse_quantiles(model, "scikit-learn's forest")
     refuse_decision(model, "scikit-learn's forest", has_labels=True)
     kind, record = _their_class(model), record_of(model)
-    _check_splits(record)
+    if reason := find_obstacles(record.trees, record.schema).explain(_ADVICE):
+        raise ExportError(reason)
     try:
         converted = _convert(model, kind)
         agrees = _agrees(converted, record)
@@ -108,21 +109,6 @@ def _their_class(model: Any) -> type:
     return getattr(import_module(f"sklearn.{module}"), name)
 
 
-def _check_splits(record: FittedTrees) -> None:
-    coded, blurred = find_obstacles(record.trees, record.schema)
-    if coded:
-        raise ExportError(
-            f"scikit-learn's trees have thresholds on plain numbers, so they can't express the "
-            f"splits of {coded} (categories, times or marked gaps). {_ADVICE} Or fit on numbers, "
-            "with a one-hot coded column for each level."
-        )
-    if blurred:
-        raise ExportError(
-            f"scikit-learn's trees compare in float32, which is too coarse for the cuts of "
-            f"{blurred}. {_ADVICE} Or subtract a constant from the column, or fit on float32."
-        )
-
-
 def _unknown_version() -> ExportError:
     return ExportError(
         f"Dendrum doesn't know how scikit-learn {sklearn.__version__} stores a tree. Update "
@@ -133,7 +119,7 @@ def _unknown_version() -> ExportError:
 def _convert(model: TreeModel, kind: type) -> Any:
     """Fit scikit-learn's class to one row, which sets its private state, and swap the trees."""
     record, blank = record_of(model), kind()
-    forest, is_forest = record.voter, hasattr(blank, "n_estimators")
+    forest, is_forest = record.trees, hasattr(blank, "n_estimators")
     blank.set_params(**{"n_estimators": 1} if is_forest else {})
     targets = np.zeros((1, len(forest.n_classes)), np.int64)
     blank.fit(np.zeros((1, forest.n_features)), targets if targets.size > 1 else targets[0])
@@ -142,7 +128,8 @@ def _convert(model: TreeModel, kind: type) -> Any:
     template.set_params(**{k: parameters[k] for k in template.get_params().keys() & parameters})
     template.max_features_ = record.max_features
 
-    views = (Float32View(forest.select(i, i + 1), record.schema) for i in range(forest.n_trees))
+    each_tree = (forest.select(index, index + 1) for index in range(forest.n_trees))
+    views = (TreeView(tree, record.schema, record.hard_voting) for tree in each_tree)
     trees = [with_nodes(template, view) for view in views]
     if not is_forest:
         return _set_classes(trees[0], record.classes)
@@ -184,7 +171,6 @@ def _agrees(converted: Any, record: FittedTrees) -> bool:
     centres = np.zeros(forest.n_features)
     centres[feature[::-1]] = np.clip(threshold[::-1], -256, 256).round()
     rows = centres + random.integers(-16, 17, (_N_PROBES, forest.n_features)) / 16
-    with warnings.catch_warnings(action="ignore"):
-        theirs = converted.predict_proba(rows) if record.classes else converted.predict(rows)
+    theirs = converted.predict_proba(rows) if record.classes else converted.predict(rows)
     theirs = np.hstack(theirs) if isinstance(theirs, list) else theirs.reshape(_N_PROBES, -1)
     return np.allclose(theirs, predict(forest, rows, 1))

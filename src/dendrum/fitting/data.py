@@ -1,6 +1,5 @@
 """The arguments of ``fit``, checked and turned into arrays."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from dendrum._arrays import Floats, Ints
 from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import Classes
 from dendrum.schema.checks import check_alignment, check_classes, check_features, check_scales
-from dendrum.schema.float32 import find_precision
 from dendrum.schema.notices import Notice
 from dendrum.schema.schema import Schema, learn_schema
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
@@ -55,7 +53,6 @@ def read_data(
         spec = TableSpec(is_classifier(spec), spec.categorical_features)
     if known is None:
         schema, matrix = learn_schema(X, spec.categorical_features)
-        schema = replace(schema, precision=find_precision(matrix))
     else:
         schema, matrix = known[0], known[0].encode(X)
     n_rows = matrix.shape[0]

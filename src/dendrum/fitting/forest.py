@@ -135,7 +135,7 @@ def finish_forest(spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag | Non
         score = oob.score(spec.oob_score, decision)
         results = OobResults(score, oob.predictions(decision), calibrate(oob, decision))
     record = FittedTrees(
-        job.data.schema,
+        job.schema_for(trees),
         job.data.classes,
         trees,
         job.params.max_features,

@@ -10,11 +10,13 @@ from dendrum.engine.sampling import plan_sampling
 from dendrum.fitting.data import Data
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.parameters import resolve_params
+from dendrum.fitting.precision import with_precision
 from dendrum.fitting.progress import Progress
 from dendrum.fitting.spec import Seed, TreeSpec
 from dendrum.model.draw import Draw, weigh_rows
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag
+from dendrum.schema.schema import Schema
 
 
 class Job(NamedTuple):
@@ -39,6 +41,10 @@ class Job(NamedTuple):
     def grow(self, trees: range, progress: Progress = None) -> Forest:
         """Grow the trees with these indices."""
         return grow_forest(self.training, self.params, trees, self.n_threads, progress)
+
+    def schema_for(self, trees: Forest) -> Schema:
+        """The schema to keep with some trees, which says how their cuts fare in float32."""
+        return with_precision(self.data.schema, self.binned.edges, len(self.data.targets), trees)
 
     def start_out_of_bag(self) -> OutOfBag:
         """Empty sums for the OOB predictions of the trees."""

@@ -13,6 +13,7 @@ from dendrum._parameters import ParameterError, check_integer
 from dendrum.estimators.trees.decision_tree import DecisionTree
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
+from dendrum.interop.tree_view import TreeView
 from dendrum.model.trees.forest import LEAF
 from dendrum.schema.schema import Column
 
@@ -101,7 +102,8 @@ class Rules:
         if isinstance(tree, BaseForest):
             raise TypeError("A forest has many trees. Pass one of them, such as forest[0].")
         model = fitted(tree, "Showing a tree", DecisionTree)
-        self.view, self.columns = model.tree_, record_of(model).schema.columns
+        schema = record_of(model).schema
+        self.view, self.columns = TreeView(record_of(model).trees, schema), schema.columns
         self.precision = check_integer("precision", precision, 1)
         self.names = _renamed("feature_names", feature_names, record_of(model).schema.display_names)
         self.classes = [labels.tolist() for labels in record_of(model).labels]
@@ -137,7 +139,7 @@ class Rules:
 
     def _conditions(self, node: int, earlier: Condition | None) -> tuple[Condition, Condition]:
         """The two sides of a split, without the values that an earlier one has ruled out."""
-        feature, threshold = self.view.feature[node], self.view.threshold[node]
+        feature, threshold = self.view.feature[node], self.view.exact_threshold[node]
         name, column = str(self.names[feature]), self.columns[feature]
         tests, left, right = ("", ""), (), ()
         if column.kind == "categorical":

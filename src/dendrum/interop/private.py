@@ -71,17 +71,35 @@ class ReplayedDraw(np.random.RandomState):
     """A member's ``random_state`` that hands out the rows that the member really drew.
 
     forestci finds a tree's rows as scikit-learn does, by ``random_state.randint(0, n_rows, size)``.
+    To all other code, it shows, compares and copies as the integer ``seed``.
     """
 
     def __init__(self, seed: int, rows: Callable[[], Longs]) -> None:
         super().__init__(seed)
-        self.rows = rows
+        self._seed, self._rows = seed, rows
+
+    def __index__(self) -> int:
+        return self._seed
+
+    def __eq__(self, other: object) -> bool:
+        return other == self._seed
+
+    def __hash__(self) -> int:
+        return hash(self._seed)
+
+    def __repr__(self) -> str:
+        return repr(self._seed)
+
+    __str__ = __repr__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return int, (self._seed,)
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
         """The member's rows if a sample of rows is asked for, and otherwise a random integer."""
         if high is None or size is None:
             return super().randint(low, high, size, dtype)
-        return self.rows().astype(dtype)
+        return self._rows().astype(dtype)
 
 
 class PartialDependenceByRecursion:
@@ -90,9 +108,4 @@ class PartialDependenceByRecursion:
     def _compute_partial_dependence_recursion(self, grid: Any, target_features: Longs) -> Floats:
         from dendrum.interop.recursion import average_by_recursion
 
-        # The features are positions in the user's X, which isn't passed on. Our models match
-        # columns by name, so they may stand in another order than in the fit.
-        frame: Any = sys._getframe(1)
-        while frame and frame.f_code.co_name != "partial_dependence":
-            frame = frame.f_back
-        return average_by_recursion(self, grid, target_features, frame and frame.f_locals.get("X"))
+        return average_by_recursion(self, grid, target_features)

@@ -11,22 +11,28 @@ import numpy as np
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._jit import kernel
-from dendrum.model.trees.forest import LEAF, UNSEEN
+from dendrum.model.trees.forest import LEAF, UNSEEN, Forest
 from dendrum.model.trees.tree import Tree, unpack_tree
-from dendrum.schema.naming import match_columns
 from dendrum.schema.schema import Schema
-from dendrum.schema.sources import open_source
+
+# A column with this many cuts has some among the usual values of any table like the training one.
+_MANY_CUTS = 20
 
 
-def average_by_recursion(model: Any, grid: Any, positions: Longs, X: Any) -> Floats:
+def average_by_recursion(model: Any, grid: Any, positions: Longs) -> Floats:
     """The mean prediction at each row of the grid, as an array of outputs by rows.
 
-    The grid has a column for each of the ``positions`` in ``X``, or in the fit if that is None.
+    The grid has a column for each of the ``positions``. They count in a table that scikit-learn
+    doesn't pass on, so its columns are taken to be those of the fit.
     """
     record = record_of(model)
-    forest, features = record.trees, _find_features(record.schema, positions.tolist(), X)
+    forest, features = record.trees, positions.tolist()
+    if max(features) >= len(record.schema.columns):
+        raise _other_order(f"The model has no column at position {max(features)}")
     chosen = Schema(tuple(record.schema.columns[feature] for feature in features))
     points = np.array(chosen.encode(grid), np.float64, order="C")
+    if record.schema.names is not None:
+        _check_ranges(forest, chosen, features, points)
     slots = np.full(forest.n_features, -1, np.int64)
     slots[features] = range(len(features))
     sums = np.zeros((len(points), forest.n_columns))
@@ -41,14 +47,21 @@ def average_by_recursion(model: Any, grid: Any, positions: Longs, X: Any) -> Flo
     return sums.T / forest.n_trees
 
 
-def _find_features(schema: Schema, positions: list[int], X: Any) -> list[int]:
-    labels = None if X is None or schema.names is None else open_source(X, "X").labels
-    places = match_columns(schema.display_names, labels) if labels else None
-    if labels is None or places is None:
-        return positions
-    if unknown := [labels[position] for position in positions if position not in places]:
-        raise ValueError(f"The model wasn't fitted on the column {unknown[0]!r}.")
-    return [places.index(position) for position in positions]
+def _check_ranges(forest: Forest, chosen: Schema, features: list[int], points: Floats) -> None:
+    """Refuse a grid that lies where the trees have no cut, as another column's is apt to."""
+    routing = forest.routing()
+    for feature, column, values in zip(features, chosen.columns, points.T, strict=True):
+        cuts = np.unique(routing.threshold[routing.feature == feature])
+        is_flat = not ((values.min() <= cuts) & (cuts <= values.max())).any()
+        if column.kind == "numeric" and len(cuts) >= _MANY_CUTS and np.ptp(values) > 0 and is_flat:
+            raise _other_order(f"The values at position {feature} are unlike {column.name!r}")
+
+
+def _other_order(sign: str) -> ValueError:
+    return ValueError(
+        f"{sign}. partial_dependence(method='recursion') needs the columns of the fit, in its "
+        "order. Its method='brute' and dendrum.inspection.partial_dependence match them by name."
+    )
 
 
 @kernel

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from dendrum.interop.tree_view import TreeView
 from dendrum.model.stored.fields import Fields, State
 from dendrum.model.stored.forests import restore_forest
 from dendrum.model.stored.migrations import upgrade
 from dendrum.model.stored.schema import restore_schema
-from dendrum.model.tree_view import TreeView
 
 # The fields of a column's "spelling", in the order in which the second release pickled them.
 _RULES = "decimal unit time clock date_order last_year missing drop_strays exact_levels"

@@ -108,7 +108,7 @@ def test_the_view_gives_the_levels_of_a_categorical_split():
     assert model.is_categorical_.tolist() == [False, True]
     nodes = model.tree_
     assert nodes.split_kind.tolist() == [1, -1, -1]
-    assert np.isnan(nodes.threshold[0])
+    assert np.isnan(nodes.exact_threshold[0])
     assert nodes.left_categories(0) == frame.pet[model.apply(frame) == 1].tolist() == ["ant", "cat"]
     with pytest.raises(ValueError, match="Node 1"):
         nodes.left_categories(1)

@@ -33,7 +33,7 @@ FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, 
 
 def fingerprint(forest):
     return [
-        (tree.feature.tobytes(), tree.threshold.tobytes(), tree.value.tobytes())
+        (tree.feature.tobytes(), tree.exact_threshold.tobytes(), tree.value.tobytes())
         for tree in (member.tree_ for member in forest)
     ]
 

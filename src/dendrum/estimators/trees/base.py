@@ -28,7 +28,7 @@ class TreeModel(
     classes_: Any
     max_features_: int
 
-    _caches = ("_view", "_members", "_obstacles", "_tool_view", "_tool_members")
+    _caches = ("_view", "_members", "_refusal")
 
     def _encode(self, X: Any) -> Any:
         """New rows as a matrix that the fitted trees can read."""

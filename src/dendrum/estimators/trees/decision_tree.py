@@ -15,12 +15,11 @@ from dendrum.engine.grow.pruning import pruning_path
 from dendrum.estimators.trees.base import TreeClassifier, TreeModel
 from dendrum.fitting.data import read_data
 from dendrum.fitting.steps import prepare_tree
-from dendrum.interop.thresholds import Float32View, find_obstacles
-from dendrum.interop.tools import TOOLS, calling_library, check_splits
+from dendrum.interop.paths import trace_paths
+from dendrum.interop.tree_view import TreeView
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.stored.fields import require
-from dendrum.model.tree_view import TreeView, trace_paths
 from dendrum.model.trees.tree import unpack_sparse, unpack_tree
 
 _NOT_METADATA = {"check_input": UNUSED}
@@ -35,6 +34,9 @@ class DecisionTree(TreeModel):
 
     __metadata_request__fit: ClassVar = _NOT_METADATA
     __metadata_request__predict: ClassVar = _NOT_METADATA
+
+    # In a member of a forest, why tools must not predict from that forest's trees.
+    _refusal = ""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree. If that fails or is interrupted, the model stays as it was.
@@ -56,7 +58,9 @@ class DecisionTree(TreeModel):
         """
         job = prepare_tree(self, read_data(self, X, y, sample_weight))
         data, tree = job.data, job.grow(range(1))
-        return install(self, FittedTrees(data.schema, data.classes, tree, job.params.max_features))
+        return install(
+            self, FittedTrees(job.schema_for(tree), data.classes, tree, job.params.max_features)
+        )
 
     def _adopt(self, record: FittedTrees) -> FittedTrees:
         require(record.draw is None, "a single tree has a forest's draw")
@@ -102,16 +106,8 @@ class DecisionTree(TreeModel):
     def tree_(self) -> TreeView:
         """The nodes as read-only arrays under scikit-learn's names, built on first use."""
         record = record_of(self)
-        if library := calling_library():
-            if "_obstacles" not in vars(self):
-                self._obstacles = find_obstacles(record.trees, record.schema)
-            check_splits(library, self._obstacles)
-        if library in TOOLS:
-            if "_tool_view" not in vars(self):
-                self._tool_view = Float32View(record.trees, record.schema)
-            return self._tool_view
         if "_view" not in vars(self):
-            self._view = TreeView(record.trees, record.schema)
+            self._view = TreeView(record.trees, record.schema, record.hard_voting, self._refusal)
         return self._view
 
 

@@ -13,8 +13,8 @@ from dendrum._parameters import check_flag
 from dendrum.estimators.trees.decision_tree import DecisionTreeRegressor
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
+from dendrum.interop.paths import indicator_matrix
 from dendrum.model.kinds.trees import FittedEmbedding, FittedTrees
-from dendrum.model.tree_view import indicator_matrix
 from dendrum.model.trees.forest import LEAF
 from dendrum.schema.matrices import check_shape
 from dendrum.schema.sources import open_source

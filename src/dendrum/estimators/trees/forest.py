@@ -19,14 +19,13 @@ from dendrum.estimators.trees.decision_tree import (
     DecisionTreeRegressor,
 )
 from dendrum.estimators.trees.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
-from dendrum.estimators.trees.members import join_members, make_members, make_tool_members
+from dendrum.estimators.trees.members import find_refusal, join_members, make_members
 from dendrum.fitting import steps
-from dendrum.interop.tools import TOOLS, calling_library, check_forest
+from dendrum.interop.paths import trace_paths
 from dendrum.model.draw import Draw
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.stored.fields import require
-from dendrum.model.tree_view import trace_paths
 from dendrum.oob.decisions import check_decision
 from dendrum.schema.notices import warn
 
@@ -38,6 +37,8 @@ class BaseForest(TreeModel):
     __metadata_request__fit: ClassVar = {"groups": False}
 
     _tree_class: type[DecisionTree]
+    n_estimators: Any
+    _refusal: str
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow the forest. If that fails or is interrupted, the model stays as it was.
@@ -122,14 +123,9 @@ class BaseForest(TreeModel):
     def estimators_(self) -> list[DecisionTree]:
         """The fitted trees, built on first use. Assign a list to trim or merge forests."""
         record = record_of(self)
-        if library := calling_library():
-            check_forest(library, record, self.n_estimators)
-        if library in TOOLS:
-            if "_tool_members" not in vars(self):
-                self._tool_members = make_tool_members(self.estimator, record)
-            return self._tool_members
-        if "_members" not in vars(self):
-            self._members = make_members(self.estimator, record)
+        refusal = find_refusal(record, self.n_estimators)
+        if "_members" not in vars(self) or refusal != self._refusal:
+            self._members, self._refusal = make_members(self.estimator, record, refusal), refusal
         return self._members
 
     @estimators_.setter
@@ -146,6 +142,9 @@ class BaseForest(TreeModel):
         draw = self._record.draw if has_record(self) else None
         draw = Draw(draw.seed, rule=draw.rule) if draw else Draw(0)
         install(self, replace(record, hard_voting=steps.votes_hard(self), draw=draw))
+        # Tools take n_estimators for the number of trees. To a warm start it is the number wanted.
+        if is_integer(self.n_estimators) and not self.warm_start:
+            self.n_estimators = len(trees)
 
     @property
     def estimators_samples_(self) -> list[Ints]:

@@ -9,11 +9,14 @@ import numpy as np
 
 from dendrum._arrays import Longs
 from dendrum._fitted import has_record, install, record_of
+from dendrum._parameters import is_integer
 from dendrum.estimators.trees.decision_tree import DecisionTree
 from dendrum.fitting.steps import join_alike
 from dendrum.interop.private import ReplayedDraw
 from dendrum.model.draw import Draw
+from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
+from dendrum.schema.float32 import keep_blurred
 
 
 class Members(list[DecisionTree]):
@@ -32,35 +35,53 @@ class Members(list[DecisionTree]):
         return list, (list(self),)
 
 
-def make_members(template: DecisionTree, forest: FittedTrees) -> Members:
+def find_refusal(forest: FittedTrees, n_estimators: object) -> str:
+    """Why a tool would be wrong to take a forest for the mean of ``n_estimators`` trees, or ""."""
+    n_trees = forest.trees.n_trees
+    is_quantiles = isinstance(forest, FittedQuantiles)
+    if is_quantiles or forest.decision.scaling is not None:
+        difference = "predicts quantiles" if is_quantiles else "calibrates its probabilities"
+        return (
+            f"Other tools take a forest for the mean of its trees, but this one {difference}. "
+            "Dendrum's own inspection.shap_values, export.to_onnx and save keep to the forest's "
+            "predictions. To read one tree apart from its forest, take copy.copy(tree)."
+        )
+    if is_integer(n_estimators) and n_estimators != n_trees:
+        return (
+            f"Other tools take n_estimators for the number of trees, but it is {n_estimators} and "
+            f"the forest has {n_trees}. Call set_params(n_estimators={n_trees}) first."
+        )
+    return ""
+
+
+def make_members(template: DecisionTree, forest: FittedTrees, refusal: str) -> Members:
     """Each tree of a fitted forest. As in scikit-learn, they predict positions in ``classes_``."""
     assert forest.draw is not None
     positions = [np.arange(len(labels)) for labels in forest.classes]
     seeds = np.random.default_rng(forest.draw.seed).integers(2**31, size=forest.trees.n_trees)
     members = []
     for index, seed in enumerate(seeds.tolist()):
-        tree = forest.trees.select(index, index + 1)
         record = FittedTrees(
-            forest.schema, positions, tree, forest.max_features, member_labels=forest.classes
+            forest.schema,
+            positions,
+            forest.trees.select(index, index + 1),
+            forest.max_features,
+            hard_voting=forest.hard_voting,
+            member_labels=forest.classes,
         )
-        member = type(template)(**vars(template) | {"random_state": seed})
-        members.append(install(member, record))
+        random_state = ReplayedDraw(seed, partial(_drawn, forest.draw, index, refusal))
+        member = install(type(template)(**vars(template) | {"random_state": random_state}), record)
+        vars(member)["_refusal"] = refusal
+        members.append(member)
     return Members(members)
 
 
-def make_tool_members(template: DecisionTree, forest: FittedTrees) -> Members:
-    """The members for an outside tool, which averages their leaves and redraws their rows."""
-    members = make_members(template, replace(forest, trees=forest.voter))
-    for index, member in enumerate(members):
-        member.random_state = ReplayedDraw(member.random_state, partial(_drawn, forest.draw, index))
-    return members
-
-
-def _drawn(draw: Draw | None, index: int) -> Longs:
-    if draw is None or draw.sampling is None:
+def _drawn(draw: Draw, index: int, refusal: str) -> Longs:
+    if refusal or draw.sampling is None:
         raise ValueError(
-            "This tool needs the rows that each tree drew. They aren't known for a forest that was "
-            "loaded from a model file, or whose trees don't come from one draw of one table. "
+            refusal
+            or "This tool needs the rows that each tree drew. They aren't known for a forest that "
+            "was loaded from a model file, or whose trees don't come from one draw of one table. "
             "The forest's own predict_interval doesn't need them."
         )
     return draw.rows(index)
@@ -75,4 +96,8 @@ def join_members(trees: Sequence[Any], kind: type[DecisionTree]) -> FittedTrees:
     if any(one.schema != first.schema for one in records) or labels != labels[:1] * len(trees):
         raise ValueError("The trees in estimators_ need the same columns, categories and classes.")
     forest = join_alike([one.trees for one in records])
-    return FittedTrees(first.schema, first.labels, forest, first.max_features)
+    schema = first.schema
+    if schema.precision is not None:
+        others = (one.schema.precision for one in records)
+        schema = replace(schema, precision=keep_blurred(schema.precision, *others))
+    return FittedTrees(schema, first.labels, forest, first.max_features)

@@ -18,7 +18,6 @@ from dendrum.model.stored.fields import Fields, State, require
 from dendrum.model.stored.forests import restore_forest
 from dendrum.model.stored.schema import checked_labels, describe_schema, restore_schema
 from dendrum.model.trees.forest import Forest
-from dendrum.schema.float32 import Precision
 from dendrum.schema.schema import Schema
 
 # The class shares that `predict` holds at a time.
@@ -158,7 +157,7 @@ class FittedTrees(FittedModel):
             "hard_voting": bool(self.hard_voting),
         }
         if self.schema.precision is not None:
-            state["precision"] = self.schema.precision.codes
+            state["precision"] = self.schema.precision
         if self.member_labels is not None:
             state["class_names"] = list(self.member_labels)
         if self.draw is not None:
@@ -171,7 +170,7 @@ class FittedTrees(FittedModel):
         schema = restore_schema(state)
         if state.has("precision"):
             codes = state.array("precision", np.int8, len(schema.columns))
-            schema = replace(schema, precision=Precision(codes=codes))
+            schema = replace(schema, precision=codes)
         classes = list(map(checked_labels, state.list("classes", np.ndarray)))
         trees = restore_forest(state.part("trees"), schema.n_levels, tuple(map(len, classes)))
         labels = state.list("class_names", np.ndarray) if state.has("class_names") else None
