@@ -49,7 +49,7 @@ class Display(NamedTuple):
         )
 
     def _cells(self) -> list[list[str]]:
-        return [[_format(cell) for cell in row] for row in (self.header, *self.rows)]
+        return [[show_cell(cell) for cell in row] for row in (self.header, *self.rows)]
 
 
 class Displayed:
@@ -75,7 +75,8 @@ def one_line(value: object, width: int | None = None) -> str:
     return f"{text[: width - tail - 1]}…{text[len(text) - tail :]}"
 
 
-def _format(cell: object) -> str:
+def show_cell(cell: object) -> str:
+    """A cell as a table shows it."""
     if cell is None:
         return ""
     if isinstance(cell, bool) or not isinstance(cell, Real):

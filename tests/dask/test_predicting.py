@@ -6,8 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
-from dendrum import Adaline, BaggingRegressor, RandomForestClassifier, RandomForestRegressor
+from dendrum import (
+    Adaline,
+    BaggingRegressor,
+    IsolationForest,
+    RandomForestClassifier,
+    RandomForestRegressor,
+)
 from dendrum.dask import _predicting, predict, predict_proba
 from tests.dask.clusters import cut, kill_workers, make_frame
 
@@ -29,7 +38,7 @@ def test_a_frame_keeps_its_index_and_may_have_empty_partitions(
     rows = cut(X[X.columns[::-1]], [0, 50, 50])
     with client.as_current():
         labels, shares = client.compute([predict(forest, rows), predict_proba(forest, rows)])
-    expected = pd.Series(forest.predict(X), X.index, object, "prediction")
+    expected = pd.Series(forest.predict(X), X.index, "string", "prediction")
     pd.testing.assert_series_equal(labels.result(), expected)
     expected = pd.DataFrame(forest.predict_proba(X), X.index, forest.classes_)
     pd.testing.assert_frame_equal(shares.result(), expected)
@@ -70,6 +79,29 @@ def test_several_outputs_give_a_list_of_probabilities():
         np.testing.assert_array_equal(found.compute(), expected)
 
 
+def test_text_labels_can_be_written_to_parquet(forest, tmp_path):
+    predict(forest, cut(X, [0, 50])).to_frame().to_parquet(tmp_path)
+    assert pd.read_parquet(tmp_path)["prediction"].tolist() == forest.predict(X).tolist()
+
+
+@pytest.mark.parametrize(
+    ("last", "targets"),
+    [
+        (RandomForestRegressor(3), np.nan_to_num(NUMBERS)),
+        (LinearRegression(), np.nan_to_num(NUMBERS)),
+        (RandomForestClassifier(3), np.column_stack([y, y])),
+        (IsolationForest(n_estimators=3), None),
+    ],
+)
+def test_a_pipeline_gives_the_local_type_and_shape(last, targets):
+    rows = np.nan_to_num(NUMBERS)
+    model = make_pipeline(StandardScaler(), last).fit(rows, targets)
+    expected, lazy = model.predict(rows), predict(model, da.from_array(rows, 70))
+    assert (lazy.dtype, lazy.shape) == (expected.dtype, expected.shape)
+    assert lazy.compute().ravel().tolist() == pytest.approx(expected.ravel().tolist())
+    assert predict(model, cut(pd.DataFrame(rows), [0, 50])).compute().shape == expected.shape
+
+
 def test_nothing_is_computed_until_asked_and_a_later_fit_changes_nothing():
     def fail(block):
         raise RuntimeError("computed")
@@ -89,7 +121,7 @@ def test_the_graph_holds_the_model_once():
 
     forest = RandomForestClassifier(100).fit(X, y)
     graph = predict(forest, cut(X, list(range(20, 200, 20)))).optimize().dask
-    assert sum(size(task) > size(forest._record.trees) for task in graph.values()) == 1
+    assert sum(size(task) > size(forest) / 2 for task in graph.values()) == 1
 
 
 def test_wrong_arguments_are_named(forest):

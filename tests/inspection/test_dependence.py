@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array
+from sklearn import inspection
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
@@ -82,3 +83,21 @@ def test_pipelines_weights_and_classes():
     found = partial_dependence(tree, X, "rooms")
     assert found.output_names == ["big", "small"]
     assert found.average[:, 0].tolist() == [0, 0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("form", [np.asarray, csr_array, pd.DataFrame])
+def test_two_columns_equal_scikit_learns_brute_force(form):
+    rows = np.random.default_rng(0).integers(3, size=(100, 3)) * [1.0, 1, 2]
+    rows[rows[:, 0] == 2, 0] = 1
+    labels = (rows[:, 0] * rows[:, 2] + rows[:, 1]) % 3
+    model = dendrum.RandomForestClassifier(5, random_state=0).fit(rows, labels)
+    expected = inspection.partial_dependence(model, rows, [2, 0], method="brute")
+    found = partial_dependence(model, form(rows), (2, 0))
+    assert [grid.tolist() for grid in found.grid] == [[0, 2, 4], [0, 1]]
+    assert_allclose(found.average, expected.average.transpose(1, 2, 0))
+
+
+@pytest.mark.parametrize("features", [[], ["rooms", 0], ["rooms", "town", "grade"]])
+def test_one_or_two_different_columns(features):
+    with pytest.raises(ValueError, match="one column, or two different ones"):
+        partial_dependence(dendrum.DecisionTreeRegressor().fit(X, X["rooms"]), X, features)

@@ -46,7 +46,7 @@ def test_the_wrong_model_is_named(mixed, function):
         with pytest.raises(NotFittedError):
             function(unfitted, *mixed)
     for model, words in [
-        (DecisionTreeRegressor(), "not dendrum's DecisionTreeRegressor"),
+        (DecisionTreeRegressor().fit(*mixed), "not dendrum's DecisionTreeRegressor"),
         (ensemble.RandomForestRegressor(), "not sklearn's RandomForestRegressor"),
         (make_pipeline(RandomForestRegressor()), "its last step"),
     ]:

@@ -63,3 +63,32 @@ def test_new_rows_and_plain_probabilities(forest):
     assert_allclose(ax.lines[0].get_xydata(), [[0.5, 0.75], [0.9, 1]])
     with pytest.raises(ValueError, match="between 0 and 1"):
         plot.calibration([0, 1], [0.5, 2])
+
+
+def test_two_columns_make_a_heat_map(forest):
+    found = inspection.partial_dependence(forest, X, ["x", "$a$"], resolution=4)
+    ax = plot.partial_dependence(found)
+    assert_allclose(ax.images[0].get_array(), found.average[:, :, 1].T)
+    assert ax.get_xticklabels()[-1].get_text() == "missing"
+    assert [label.get_text() for label in ax.get_yticklabels()] == [r"\$b\$", "c"]
+
+
+def test_rows_in_another_order_are_refused(forest):
+    labels, shares = pd.Series(Y), pd.Series(forest.predict_proba(X)[:, 1])
+    shuffled, weights = labels[::-1], shares[::-1]
+    plane = pd.DataFrame({"a": X["x"], "b": shares})
+    for draw in [
+        lambda: plot.confusion(forest, X, shuffled),
+        lambda: plot.confusion(labels, shuffled),
+        lambda: plot.confusion(forest, X, labels, sample_weight=weights),
+        lambda: plot.calibration(forest, X, shuffled),
+        lambda: plot.calibration(shuffled, shares),
+        lambda: plot.importance(forest, X, shuffled),
+        lambda: plot.oob_curve(forest, X, shuffled),
+        lambda: plot.partial_dependence(forest, X, "x", sample_weight=weights),
+        lambda: plot.decision_regions(
+            dendrum.DecisionTreeClassifier().fit(plane, Y), plane, shuffled
+        ),
+    ]:
+        with pytest.raises(ValueError, match=r"\.loc.*to_numpy"):
+            draw()

@@ -1,8 +1,13 @@
+from base64 import b64decode
+from io import BytesIO
+
 import numpy as np
 import pytest
+from matplotlib import pyplot
 from matplotlib.animation import AbstractMovieWriter
 from matplotlib.contour import ContourSet
 from numpy.testing import assert_array_equal
+from PIL import Image
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
@@ -83,3 +88,12 @@ def test_each_frame_shows_the_model_after_that_epoch():
     for epochs, frame in enumerate(frames, 1):
         assert_array_equal(frame, outlines(plot.decision_regions(fitted(epochs), X, resolution=40)))
     assert_array_equal(model[-1].coef_, fitted(3)[-1].coef_)
+
+
+def test_an_animation_plays_in_a_notebook_and_leaves_no_still():
+    animation = plot.training_animation(
+        Adaline(epochs=3, record=True).fit(X, y), X, y, resolution=9
+    )
+    picture = animation._repr_html_().split("data:image/gif;base64,")[1].removesuffix('">')
+    assert Image.open(BytesIO(b64decode(picture))).n_frames == 3
+    assert not pyplot.get_fignums()

@@ -12,8 +12,8 @@ from dendrum.estimators.trees.base import TreeModel
 from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
 from dendrum.evaluation.words import count
 from dendrum.inspection import shap_values
-from dendrum.inspection._rules import show_value
 from dendrum.model.holder import decision_of
+from dendrum.schema.decoding import show_value
 
 # The SHAP values that are held at a time.
 _BLOCK_CELLS = 2**22

@@ -2,7 +2,10 @@
 
 from importlib import import_module
 from types import ModuleType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 __all__ = ["fit", "predict", "predict_proba"]
 
@@ -61,13 +64,14 @@ def fit(
     return forest
 
 
-def predict(model: Any, X: Any) -> Any:
+def predict(model: "BaseEstimator", X: Any) -> Any:
     """Predict lazily, partition by partition. Each worker receives the model once.
 
     Parameters
     ----------
     model : estimator
-        Any fitted model.
+        Any fitted model or pipeline. Another library's is first tried on one row, to learn the
+        type and the shape of its predictions.
     X : Dask DataFrame or Dask Array
         The rows.
 
@@ -88,7 +92,7 @@ def predict(model: Any, X: Any) -> Any:
     return _load("_predicting").predict(model, X)
 
 
-def predict_proba(model: Any, X: Any) -> Any:
+def predict_proba(model: "BaseEstimator", X: Any) -> Any:
     """Predict the probability of each class lazily, as `predict` does the labels.
 
     Parameters

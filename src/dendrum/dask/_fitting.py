@@ -34,7 +34,7 @@ from dendrum.model.trees.forest import Forest
 _MOST_SENDINGS = 4
 
 
-def fit(forest: Any, arguments: tuple[Any, ...], client: Any, memory_budget: Any) -> Summary:
+def fit(forest: BaseForest, arguments: tuple[Any, ...], client: Any, memory_budget: Any) -> Summary:
     """Fit a forest. ``arguments`` are X, y, the weights and the groups."""
     if not isinstance(forest, BaseForest):
         raise TypeError(

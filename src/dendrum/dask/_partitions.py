@@ -163,7 +163,7 @@ def check_collection(X: Any) -> Any:
 def _line_up(arguments: tuple[Any, ...], client: Client) -> Iterator[tuple[Any, ...]]:
     """X, y, the weights and the groups of each partition."""
     X = check_collection(arguments[0])
-    columns: list[list[Any]] = [_blocks(X)]
+    columns: list[list[Any]] = [blocks_of(X)]
     lengths = _known_lengths(X)
     for name, values in zip(_ARGUMENTS, arguments[1:], strict=True):
         if isinstance(values, str):
@@ -171,7 +171,7 @@ def _line_up(arguments: tuple[Any, ...], client: Client) -> Iterator[tuple[Any, 
         if values is None or isinstance(values, Real):
             columns.append([values] * len(columns[0]))
             continue
-        blocks = _blocks(values) if is_dask_collection(values) else []
+        blocks = blocks_of(values) if is_dask_collection(values) else []
         own = _known_lengths(values)
         if len(blocks) != len(columns[0]) or (own and own != lengths):
             lengths = lengths or _count_rows(columns[0], client)
@@ -180,7 +180,8 @@ def _line_up(arguments: tuple[Any, ...], client: Client) -> Iterator[tuple[Any, 
     return zip(*columns, strict=True)
 
 
-def _blocks(collection: Any) -> list[Delayed]:
+def blocks_of(collection: Any) -> list[Delayed]:
+    """The partitions of a collection, each with whole rows."""
     if isinstance(collection, da.Array):
         collection = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
     # Optimised one by one, X and y would each get a read or a shuffle of their own, and then

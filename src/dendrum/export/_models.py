@@ -2,31 +2,32 @@
 
 import json
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import BaseEstimator
 
 from dendrum._arrays import Bools, Floats
-from dendrum._fitted import record_of
-from dendrum.estimators.auto.estimators import AutoForest
-from dendrum.estimators.linear.base import LinearClassifier
-from dendrum.estimators.linear.encoded import EncodedLinear
-from dendrum.estimators.trees.base import TreeModel
-from dendrum.estimators.trees.embedding import RandomTreesEmbedding
-from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
-from dendrum.estimators.tuning.oob_search import OOBSearch
-from dendrum.model.holder import decision_of
+from dendrum.interop.any_model import own_record, winner
+from dendrum.model.base import FittedModel
+from dendrum.model.kinds.auto.blend import FittedAuto
+from dendrum.model.kinds.encoded_linear import FittedEncodedLinear
+from dendrum.model.kinds.linear import FittedLinear
+from dendrum.model.kinds.quantiles import FittedQuantiles
+from dendrum.model.kinds.trees import FittedEmbedding, FittedTrees
 from dendrum.model.trees.forest import UNSEEN
 from dendrum.model.trees.tree import Tree
+
+_TREES = FittedTrees, FittedQuantiles
+_EVERY_KIND = *_TREES, FittedAuto, FittedLinear, FittedEncodedLinear
 
 
 class ExportError(ValueError, TypeError):
     """A model that an export can't express."""
 
 
-def to_matrix(model: Any, X: Any) -> Floats:
+def to_matrix(model: BaseEstimator, X: Any) -> Floats:
     """Turn a table into the numbers that the model's exports take.
 
     Parameters
@@ -50,53 +51,51 @@ def to_matrix(model: Any, X: Any) -> Floats:
     >>> to_matrix(DecisionTreeRegressor().fit(X, [1, 2, 3]), X).tolist()
     [[1.5, 1.0], [2.5, 0.0], [nan, 1.0]]
     """
-    matrix = record_of(exportable(model, "to_matrix", every_kind=True)).schema.encode(X)
+    record = _record_among((*_EVERY_KIND, FittedEmbedding), model, "to_matrix")
+    matrix: Any = record.schema.encode(X)
     return np.array(matrix.toarray() if issparse(matrix) else matrix, np.float64, order="C")
 
 
-def exportable(model: Any, export: str, *, every_kind: bool = False) -> Any:
-    """The fitted model to export, which for a search is its winner.
+def record_to_export(model: BaseEstimator, export: str) -> FittedModel:
+    """The record of a tree, a forest, an AutoForest or a linear model, or of a search's winner."""
+    return _record_among(_EVERY_KIND, model, export)
 
-    Most exports take only trees and forests, and not ``every_kind`` of model.
-    """
-    model = winner(model)
-    if isinstance(model, AutoForest) and not every_kind:
+
+def trees_to_export(model: BaseEstimator, export: str) -> FittedTrees:
+    """The record of a tree or a forest, for an export that can only average trees."""
+    if isinstance(own_record(winner(model)), FittedAuto):
         raise ExportError(
             f"{export} only averages trees, so it can't express an AutoForest's added columns and "
             "blend. Use to_onnx or dendrum.save, and dendrum.inspection.shap_values to explain it."
         )
-    others = (AutoForest, LinearClassifier, EncodedLinear) if every_kind else ()
-    if not isinstance(model, (TreeModel, *others)):
-        takes = "trees, forests and linear models" if every_kind else "trees and forests"
+    return cast(FittedTrees, _record_among(_TREES, model, export))
+
+
+def _record_among(kinds: tuple[type, ...], model: BaseEstimator, export: str) -> FittedModel:
+    model = winner(model)
+    record = own_record(model)
+    # A kind that extends another predicts in a way of its own, so it doesn't pass for that one.
+    if record is None or type(record) not in kinds:
+        takes = "trees and forests" if kinds == _TREES else "trees, forests and linear models"
         raise ExportError(
             f"{export} takes Dendrum's classification and regression {takes}, not a "
             f"{type(model).__name__}."
         )
-    if isinstance(model, RandomTreesEmbedding) and export != "to_matrix":
-        raise ExportError(f"{export} exports predictions, and a RandomTreesEmbedding makes none.")
-    check_is_fitted(model)
-    return model
+    return record
 
 
-def winner(model: Any) -> Any:
-    """The best model of a search, ours or scikit-learn's. Any other model stands for itself."""
-    if isinstance(model, OOBSearch):
-        check_is_fitted(model)
-    return getattr(model, "best_estimator_", model)
-
-
-def refuse_quantiles(model: Any, form: str) -> None:
+def refuse_quantiles(record: FittedModel, form: str) -> None:
     """An average of trees would silently turn a median into a mean."""
-    if isinstance(model, QuantileForestRegressor):
+    if isinstance(record, FittedQuantiles):
         raise ExportError(
             f"{form} averages trees, so it can't express a QuantileForestRegressor's quantiles. "
             "Use dendrum.save, or export a RandomForestRegressor for the mean."
         )
 
 
-def refuse_decision(model: Any, form: str, *, has_labels: bool = False) -> None:
+def refuse_decision(record: FittedTrees, form: str, *, has_labels: bool = False) -> None:
     """An average of trees would silently drop a calibration, and its labels a threshold."""
-    decision = decision_of(model)
+    decision = record.decision
     if decision.scaling is not None or (has_labels and decision.threshold is not None):
         what = "calibrate=True" if decision.scaling is not None else "a threshold"
         raise ExportError(
@@ -114,29 +113,23 @@ def import_extra(name: str) -> Any:
         raise ImportError(message, name=name) from error
 
 
-def describe(model: Any) -> dict[str, Any]:
+def describe(record: FittedModel) -> dict[str, Any]:
     """What the columns of an export's input and output mean, ready for JSON."""
-    schema = record_of(model).schema
+    schema = record.schema
     features = [
         {"name": name, "kind": column.kind}
         | ({"levels": column.levels} if column.kind == "categorical" else {})
         for name, column in zip(schema.display_names, schema.columns, strict=True)
     ]
-    classes = [labels.tolist() for labels in labels_of(model)]
+    classes = [labels.tolist() for labels in record.classes]
     found = {"features": features, "classes": classes[0] if len(classes) == 1 else classes}
     return json.loads(json.dumps(found, default=str))
 
 
-def labels_of(model: Any) -> list[Any]:
-    """The classes of each output. A regression has none."""
-    is_linear = isinstance(model, LinearClassifier | EncodedLinear)
-    return [model.classes_] if is_linear else record_of(model).classes
-
-
-def level_positions(model: TreeModel, index: int) -> dict[int, Floats]:
+def level_positions(record: FittedTrees, index: int) -> dict[int, Floats]:
     """For each category, where one tree puts its levels. NaN goes where missing values go."""
-    forest, found = record_of(model).trees, {}
-    for feature, column in enumerate(record_of(model).schema.columns):
+    forest, found = record.trees, {}
+    for feature, column in enumerate(record.schema.columns):
         if column.kind == "categorical":
             start, stop = forest.level_starts[feature : feature + 2]
             places = (

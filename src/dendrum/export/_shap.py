@@ -3,17 +3,17 @@
 from typing import Any, NoReturn
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from dendrum._fitted import record_of
-from dendrum.estimators.trees.base import TreeModel
 from dendrum.export._models import (
     ExportError,
-    exportable,
     level_positions,
     levels_left,
     refuse_decision,
+    trees_to_export,
 )
 from dendrum.interop.thresholds import find_obstacles
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.forest import LEAF
 from dendrum.model.trees.tree import Tree, unpack_tree
 
@@ -33,7 +33,7 @@ class _TrainingWeights(np.ndarray):
         )
 
 
-def to_shap(model: Any) -> dict[str, Any]:
+def to_shap(model: BaseEstimator) -> dict[str, Any]:
     """Convert a tree or a forest to the dict that ``shap.TreeExplainer`` takes.
 
     The explainer takes the rows of `to_matrix`. It explains a classifier's probabilities, and a
@@ -62,33 +62,32 @@ def to_shap(model: Any) -> dict[str, Any]:
     >>> to_shap(tree)["trees"][0]["values"].tolist()
     [[20.0], [10.0], [30.0]]
     """
-    model = exportable(model, "to_shap")
-    refuse_decision(model, "shap's form")
-    record = record_of(model)
-    trees = [_describe_tree(model, index) for index in range(record.trees.n_trees)]
+    record = trees_to_export(model, "to_shap")
+    refuse_decision(record, "shap's form")
+    trees = [_describe_tree(record, index) for index in range(record.trees.n_trees)]
     if find_obstacles(record.trees, record.schema).blurred:
         for tree in trees:
             tree["node_sample_weight"] = tree["node_sample_weight"].view(_TrainingWeights)
     return {
         "trees": trees,
         "base_offset": 0.0,
-        "tree_output": "probability" if record_of(model).classes else "raw_value",
-        "objective": None if record_of(model).classes else "squared_error",
+        "tree_output": "probability" if record.classes else "raw_value",
+        "objective": None if record.classes else "squared_error",
         "input_dtype": np.float64,
         "internal_dtype": np.float64,
     }
 
 
-def _describe_tree(model: TreeModel, index: int) -> dict[str, Any]:
-    tree = unpack_tree(record_of(model).voter, index)
+def _describe_tree(record: FittedTrees, index: int) -> dict[str, Any]:
+    tree = unpack_tree(record.voter, index)
     _check_paths(tree)
     left, right, thresholds = tree.left.copy(), tree.right.copy(), tree.threshold.copy()
-    for feature, positions in level_positions(model, index).items():
+    for feature, positions in level_positions(record, index).items():
         for node in np.flatnonzero(tree.feature == feature).tolist():
             goes_left = levels_left(tree, node, positions)
             changes = np.flatnonzero(np.diff(goes_left))
             if len(changes) > 1:
-                name = record_of(model).schema.display_names[feature]
+                name = record.schema.display_names[feature]
                 raise ExportError(
                     "shap's form has thresholds only, so it can't express the splits of the "
                     f"category {name!r}. {_ADVICE} Or fit on an "
@@ -103,7 +102,7 @@ def _describe_tree(model: TreeModel, index: int) -> dict[str, Any]:
         "children_default": np.where(tree.missing_left, tree.left, tree.right),
         "features": tree.feature,
         "thresholds": thresholds,
-        "values": tree.values / record_of(model).voter.n_trees,
+        "values": tree.values / record.voter.n_trees,
         "node_sample_weight": tree.weight,
     }
 

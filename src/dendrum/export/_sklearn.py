@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from dendrum._fitted import Estimator, record_of
@@ -13,12 +14,12 @@ from dendrum._parameters import is_integer
 from dendrum.estimators.trees.base import TreeModel
 from dendrum.export._models import (
     ExportError,
-    exportable,
     refuse_decision,
     refuse_quantiles,
-    winner,
+    trees_to_export,
 )
 from dendrum.fitting.parameters import read_directions
+from dendrum.interop.any_model import winner
 from dendrum.interop.private import forget_draws, with_nodes
 from dendrum.interop.registration import own_class
 from dendrum.interop.thresholds import find_obstacles
@@ -38,7 +39,7 @@ _NO_SEED = "unknown, since Dendrum drew this tree's rows"
 _N_PROBES = 16
 
 
-def to_sklearn(model: Any) -> Any:
+def to_sklearn(model: BaseEstimator) -> BaseEstimator:
     """Convert a tree or a forest to scikit-learn's class of the same name.
 
     The result needs no Dendrum. It has the same trees, but rounds its input to float32, so a value
@@ -67,12 +68,13 @@ def to_sklearn(model: Any) -> Any:
     >>> type(theirs).__module__.split(".")[0], theirs.predict([[0.9]]).tolist()
     ('sklearn', [30.0])
     """
-    if isinstance(winner(model), Pipeline):
-        return _convert_pipeline(winner(model))
-    model = exportable(model, "to_sklearn")
-    refuse_quantiles(model, "scikit-learn's forest")
-    refuse_decision(model, "scikit-learn's forest", has_labels=True)
-    kind, record = _their_class(model), record_of(model)
+    model = winner(model)
+    if isinstance(model, Pipeline):
+        return _convert_pipeline(model)
+    record = trees_to_export(model, "to_sklearn")
+    refuse_quantiles(record, "scikit-learn's forest")
+    refuse_decision(record, "scikit-learn's forest", has_labels=True)
+    kind = _their_class(model)
     if reason := find_obstacles(record.trees, record.schema).explain(_ADVICE):
         raise ExportError(reason)
     try:
@@ -101,8 +103,8 @@ def _convert_pipeline(pipeline: Pipeline) -> Pipeline:
     return converted
 
 
-def _their_class(model: Any) -> type:
-    name = getattr(own_class(type(model)), "__name__", "")
+def _their_class(model: TreeModel) -> type:
+    name = (own_class(type(model)) or type(model)).__name__
     module = _MODULES.get(name.removesuffix("Classifier").removesuffix("Regressor"))
     if module is None:
         raise ExportError(f"to_sklearn takes trees, random forests and extra trees, not a {name}.")
@@ -116,10 +118,10 @@ def _unknown_version() -> ExportError:
     )
 
 
-def _convert(model: TreeModel, kind: type) -> Any:
+def _convert(model: TreeModel, kind: type) -> BaseEstimator:
     """Fit scikit-learn's class to one row, which sets its private state, and swap the trees."""
     record, blank = record_of(model), kind()
-    forest, is_forest = record.trees, hasattr(blank, "n_estimators")
+    forest, is_forest = record.trees, record.draw is not None
     blank.set_params(**{"n_estimators": 1} if is_forest else {})
     targets = np.zeros((1, len(forest.n_classes)), np.int64)
     blank.fit(np.zeros((1, forest.n_features)), targets if targets.size > 1 else targets[0])
@@ -143,7 +145,7 @@ def _convert(model: TreeModel, kind: type) -> Any:
     return _set_classes(blank, record.classes)
 
 
-def _shared_parameters(model: Any, theirs: Any) -> dict[str, Any]:
+def _shared_parameters(model: TreeModel, theirs: BaseEstimator) -> dict[str, Any]:
     """The parameters that both classes have, with values that scikit-learn understands."""
     ours = model.get_params()
     shared = {name: ours[name] for name in ours.keys() & theirs.get_params()}
@@ -154,7 +156,7 @@ def _shared_parameters(model: Any, theirs: Any) -> dict[str, Any]:
     return shared
 
 
-def _set_classes(estimator: Any, classes: list[Any]) -> Any:
+def _set_classes(estimator: BaseEstimator, classes: list[Any]) -> BaseEstimator:
     if len(classes) == 1:
         estimator.classes_, estimator.n_classes_ = classes[0].copy(), len(classes[0])
     elif classes:
@@ -163,7 +165,7 @@ def _set_classes(estimator: Any, classes: list[Any]) -> Any:
     return estimator
 
 
-def _agrees(converted: Any, record: FittedTrees) -> bool:
+def _agrees(converted: BaseEstimator, record: FittedTrees) -> bool:
     """Whether both predict alike on a few rows, which shows that the nodes were understood."""
     forest, random = record.voter, np.random.default_rng(0)
     feature, threshold, _ = forest.select(0, 1).routing()

@@ -3,18 +3,19 @@
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from dendrum._arrays import Floats
-from dendrum._fitted import record_of
 from dendrum.export._models import (
     describe,
-    exportable,
     import_extra,
     level_positions,
     levels_left,
     refuse_decision,
     refuse_quantiles,
+    trees_to_export,
 )
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.forest import LEAF
 from dendrum.model.trees.tree import Tree, unpack_tree
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
     import treelite
 
 
-def to_treelite(model: Any) -> "treelite.Model":
+def to_treelite(model: BaseEstimator) -> "treelite.Model":
     """Convert a tree or a forest to a Treelite model, for compiled C or for GPU inference.
 
     It takes the float64 rows of `to_matrix`. A code that is no level's counts as missing.
@@ -46,10 +47,10 @@ def to_treelite(model: Any) -> "treelite.Model":
     >>> treelite.gtil.predict(to_treelite(tree), np.array([[0.9]])).tolist()
     [[[30.0]]]
     """
-    model = exportable(model, "to_treelite")
-    refuse_quantiles(model, "Treelite")
-    refuse_decision(model, "Treelite", has_labels=True)
-    forest, builder = record_of(model).voter, _start_model(model)
+    record = trees_to_export(model, "to_treelite")
+    refuse_quantiles(record, "Treelite")
+    refuse_decision(record, "Treelite", has_labels=True)
+    forest, builder = record.voter, _start_model(record)
     # Treelite gives every output as many classes as the largest has.
     widths = np.maximum(forest.n_classes, 1)
     used = (np.arange(widths.max()) < widths[:, None]).ravel()
@@ -57,15 +58,15 @@ def to_treelite(model: Any) -> "treelite.Model":
         tree = unpack_tree(forest, index)
         values = np.zeros((len(tree.left), len(used)))
         values[:, used] = tree.values
-        _add_tree(builder, tree._replace(values=values), level_positions(model, index))
+        _add_tree(builder, tree._replace(values=values), level_positions(record, index))
     return builder.commit()
 
 
-def _start_model(model: Any) -> Any:
+def _start_model(record: FittedTrees) -> Any:
     import_extra("treelite")
     from treelite import model_builder
 
-    forest = record_of(model).voter
+    forest = record.voter
     widths = [max(n_classes, 1) for n_classes in forest.n_classes]
     has_classes, has_outputs = max(widths) > 1, len(widths) > 1
     return model_builder.ModelBuilder(
@@ -89,7 +90,7 @@ def _start_model(model: Any) -> Any:
             "identity_multiclass" if has_classes else "identity"
         ),
         base_scores=[0.0] * (len(widths) * max(widths)),
-        attributes=describe(model),
+        attributes=describe(record),
     )
 
 

@@ -1,10 +1,11 @@
-"""Partial dependence (Friedman, 2001): the average prediction as one column is varied.
+"""Partial dependence (Friedman, 2001): the average prediction as a column or two are varied.
 
 The model is only asked to predict copies of the user's own table. So any model works, pipelines
 too, and the curve is always that of its real predictions.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 import narwhals as nw
@@ -12,14 +13,22 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import has_record, record_of
 from dendrum._parameters import ParameterError, check_integer, is_integer
-from dendrum.inspection._cells import decode
+from dendrum.inspection._dependence_result import Axis, PartialDependence
+from dendrum.interop.any_model import (
+    feature_names_of,
+    outputs_of,
+    own_record,
+    predict_values,
+    winner,
+)
 from dendrum.model.kinds.bag.voting import FittedBag
+from dendrum.schema.checks import check_alignment
+from dendrum.schema.decoding import decode, show_value
 from dendrum.schema.matrices import as_array, check_shape
 from dendrum.schema.naming import listing, match_columns
 from dendrum.schema.schema import Column, learn_schema
@@ -29,38 +38,13 @@ from dendrum.schema.targets import check_weights
 _TAIL = 0.02
 
 
-@dataclass(frozen=True, eq=False)
-class PartialDependence:
-    """What `partial_dependence` finds.
-
-    Attributes
-    ----------
-    grid : ndarray of shape (n_values,)
-        The values that were tried: numbers, dates or durations in ascending order, or a category's
-        labels. If the column has gaps, the last one is missing: NaN, NaT or None.
-    average : ndarray of shape (n_values,) or (n_values, n_classes)
-        The average prediction at each. The last axis has the probabilities of the classes, or the
-        outputs of a regression, and is left out if a regression has only one.
-    feature_name : str
-        The column's name, or "x0", "x1" and so on.
-    output_names : list
-        What the last axis holds, as in `ShapValues`.
-    """
-
-    grid: NDArray[Any]
-    average: Floats
-    feature_name: str
-    output_names: list[Any]
-    _classify: bool = field(repr=False)
-
-
-def has_classes(found: PartialDependence) -> bool:
-    """Whether the averages are the probabilities of classes."""
-    return found._classify  # noqa: SLF001
-
-
 def partial_dependence(
-    model: Any, X: Any, feature: str | int, *, resolution: int = 20, sample_weight: Any = None
+    model: BaseEstimator,
+    X: Any,
+    feature: str | int | Sequence[str | int],
+    *,
+    resolution: int = 20,
+    sample_weight: Any = None,
 ) -> PartialDependence:
     """Give every row the same value of one column, and average the predictions, value by value.
 
@@ -73,10 +57,10 @@ def partial_dependence(
         gives no probabilities, the share of the rows predicted as each class is found.
     X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
         The rows to average over. Each is predicted once for every value.
-    feature : str or int
-        The column's name, or its position in ``X``.
+    feature : str or int, or a pair of them
+        The column's name, or its position in ``X``. Of two columns, every pair of values is tried.
     resolution : int, default=20
-        The most values to try, not counting "missing". If the column has more, they are its
+        The most values to try of a column, not counting "missing". If it has more, they are its
         quantiles from 2% to 98%, or a category's commonest levels.
     sample_weight : array-like of shape (n_samples,), optional
         How much each row counts in the average.
@@ -94,21 +78,35 @@ def partial_dependence(
     >>> found = partial_dependence(tree, X, "town")
     >>> found.grid.tolist(), found.average.tolist()
     (['Ayr', 'Rye'], [110.0, 210.0])
+    >>> partial_dependence(tree, X, ["town", "rooms"]).average.tolist()
+    [[100.0, 120.0], [200.0, 220.0]]
     """
     check_is_fitted(model)
     resolution = check_integer("resolution", resolution, 2)
-    model, table = getattr(model, "best_estimator_", model), _as_table(X)
-    weights = check_weights(sample_weight, table.shape[0])
-    names = _column_names(model, table)
-    position = _find_feature(feature, names)
-    column, cells = _read_column(model, table, position)
-    rows = _choose_rows(cells, column, resolution)
-    predictions = (_predict(model, _spread(table, position, row)) for row in rows)
-    average = np.array([np.average(values, axis=0, weights=weights) for values in predictions])
-    grid, outputs = decode(cells[rows], column), _output_names(model, average)
+    check_alignment(X, sample_weight=sample_weight)
+    model, table = winner(model), _as_table(X)
+    weights, names = check_weights(sample_weight, table.shape[0]), _column_names(model, table)
+    axes, choices = [], []
+    for position in _find_features(feature, names):
+        column, cells = _read_column(model, table, position)
+        rows = _choose_rows(cells, column, resolution)
+        axes.append(_make_axis(names[position], column, cells[rows]))
+        choices.append([(position, row) for row in rows])
+    averages = np.array(
+        [
+            np.average(predict_values(model, _spread(table, sources)), axis=0, weights=weights)
+            for sources in product(*choices)
+        ]
+    )
+    average = averages.reshape(*map(len, choices), *averages.shape[1:])
+    return PartialDependence(average, tuple(axes), outputs_of(model, averages[0].size))
+
+
+def _make_axis(name: str, column: Column, cells: Floats) -> Axis:
+    values = decode(cells, column)
     if column.cell_format.time == "seconds":
-        grid = np.round(grid * 1e6) * np.timedelta64(1, "us")
-    return PartialDependence(grid, average, names[position], outputs, is_classifier(model))
+        values = np.round(values * 1e6) * np.timedelta64(1, "us")
+    return Axis(name, values, [show_value(cell, column, 4) for cell in cells])
 
 
 def _as_table(X: Any) -> Any:
@@ -126,11 +124,19 @@ def _as_table(X: Any) -> Any:
     return X
 
 
-def _column_names(model: Any, table: Any) -> list[str]:
+def _column_names(model: BaseEstimator, table: Any) -> list[str]:
     if is_pandas_dataframe(table):
         return list(map(str, table.columns))
-    known = getattr(model, "feature_names_in_", ())
-    return list(known) if len(known) == table.shape[1] else [f"x{i}" for i in range(table.shape[1])]
+    known = feature_names_of(model)
+    return known if len(known) == table.shape[1] else [f"x{i}" for i in range(table.shape[1])]
+
+
+def _find_features(feature: Any, names: list[str]) -> list[int]:
+    given = feature if isinstance(feature, list | tuple | np.ndarray) else [feature]
+    positions = [_find_feature(one, names) for one in given]
+    if not 1 <= len(set(positions)) == len(positions) <= 2:
+        raise ParameterError("feature", "one column, or two different ones", feature)
+    return positions
 
 
 def _find_feature(feature: Any, names: list[str]) -> int:
@@ -142,18 +148,17 @@ def _find_feature(feature: Any, names: list[str]) -> int:
     raise ParameterError("feature", expected, feature)
 
 
-def _read_column(model: Any, table: Any, position: int) -> tuple[Column, Floats]:
+def _read_column(model: BaseEstimator, table: Any, position: int) -> tuple[Column, Floats]:
     """One column, encoded as the model does it, or else as a Dendrum model would."""
     is_frame = is_pandas_dataframe(table)
+    record = own_record(model)
     # A bag's members may be of any kind, and read a column in ways that it doesn't know.
-    has_schema = has_record(model) and not isinstance(record_of(model), FittedBag)
-    schema = record_of(model).schema if has_schema else None
-    if schema is None:
+    if record is None or isinstance(record, FittedBag):
         alone = table.iloc[:, [position]] if is_frame else table[:, [position]]
         has_text = not is_frame and alone.dtype.kind in "OUS" and _has_text(alone)
         (schema, matrix), position = learn_schema(alone, [0] if has_text else "from_dtype"), 0
     else:
-        matrix = schema.encode(table)
+        schema, matrix = record.schema, record.schema.encode(table)
         if is_frame and schema.names is not None:
             labels = _column_names(model, table)
             places = match_columns(schema.display_names, labels) or list(range(len(labels)))
@@ -185,8 +190,14 @@ def _choose_rows(cells: Floats, column: Column, resolution: int) -> Longs:
     return np.r_[rows[np.union1d(chosen, spare.astype(np.int64))], gap]
 
 
-def _spread(table: Any, position: int, row: int) -> Any:
-    """A copy of the table in which every row has this row's value in one column."""
+def _spread(table: Any, sources: Sequence[tuple[int, int]]) -> Any:
+    """A copy of the table in which some columns each hold one row's value throughout."""
+    for position, row in sources:
+        table = _spread_column(table, position, row)
+    return table
+
+
+def _spread_column(table: Any, position: int, row: int) -> Any:
     everywhere = np.full(table.shape[0], row)
     if sparse.issparse(table):
         same = table[:, [position]].tocsr()[everywhere]
@@ -198,20 +209,3 @@ def _spread(table: Any, position: int, row: int) -> Any:
         copy = table.copy()
         copy[:, position] = table[everywhere, position]
     return copy
-
-
-def _predict(model: Any, table: Any) -> Floats:
-    if not is_classifier(model):
-        return np.asarray(model.predict(table), np.float64)
-    if not hasattr(model, "predict_proba"):
-        return (model.predict(table)[:, None] == model.classes_).astype(np.float64)
-    shares = model.predict_proba(table)
-    return np.hstack(shares) if isinstance(shares, list) else shares
-
-
-def _output_names(model: Any, average: Floats) -> list[Any]:
-    if not is_classifier(model):
-        return list(range(average[0].size))
-    if not isinstance(model.classes_, list):
-        return model.classes_.tolist()
-    return [(at, label) for at, labels in enumerate(model.classes_) for label in labels.tolist()]

@@ -1,13 +1,13 @@
 """Permutation importance on each member's out-of-bag rows (Breiman, 2001)."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from functools import partial, singledispatch
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator
 
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum._display import MOST_ROWS, Display, Displayed
@@ -100,7 +100,7 @@ class Importance(Displayed):
 
 
 def oob_importance(
-    forest: Any,
+    forest: BaseEstimator,
     X: Any,
     y: Any,
     *,
@@ -141,40 +141,62 @@ def oob_importance(
     [0.5, 0.0]
     """
     model = fitted(forest, "oob_importance", BaseForest, AutoForest, RandomSurvivalForest, Bag)
-    metric = "probability of the true class" if is_classifier(model) else "R²"
-    if isinstance(model, RandomSurvivalForest):
-        (model, y), metric = as_regression(model, y, sample_weight), "R² of the log-rank scores"
-    measure = _falls_of_blend if isinstance(model, AutoForest) else _falls_of_members
-    (falls, std_error, margin), oob = measure(model, random_state, X, y, sample_weight, groups)
-    names = list(getattr(model, "feature_names_in_", (f"x{i}" for i in range(len(falls)))))
-    metric, means = f"balanced {metric}" if has_rare_class(oob) else metric, falls.mean(axis=1)
+    seed = None if random_state is None else draw_seed(random_state)
+    (falls, std_error, margin), metric = _measure(
+        model, _Training(X, y, sample_weight, groups), seed
+    )
+    names, means = list(record_of(model).schema.display_names), falls.mean(axis=1)
     interval = means - margin, means + margin
     return Importance(means, falls.std(axis=1), falls, names, metric, std_error, *interval)
 
 
-def _falls_of_blend(
-    model: AutoForest, random_state: Any, X: Any, *labels: Any
-) -> tuple[Falls, OutOfBag]:
-    record, data = replay_auto(model, X, *labels)
-    seed = record.draw.seed if random_state is None else draw_seed(random_state)
+class _Training(NamedTuple):
+    """The arguments of a model's fit."""
+
+    X: Any
+    y: Any
+    sample_weight: Any
+    groups: Any
+
+
+@singledispatch
+def _measure(forest: BaseForest, training: _Training, seed: int | None) -> tuple[Falls, str]:
+    """The falls in a model's score, and that score in words. No ``seed`` means the model's own."""
+    oob, _, matrix = replay(forest, "oob_importance", *training)
+    seed = oob.draw.seed if seed is None else seed
+    return tree_falls(record_of(forest).voter, oob, matrix, seed, forest.n_jobs), _metric(oob)
+
+
+@_measure.register
+def _(model: RandomSurvivalForest, training: _Training, seed: int | None) -> tuple[Falls, str]:
+    forest, scores = as_regression(model, training.y, training.sample_weight)
+    return _measure(forest, training._replace(y=scores), seed)[0], "R² of the log-rank scores"
+
+
+@_measure.register
+def _(model: AutoForest, training: _Training, seed: int | None) -> tuple[Falls, str]:
+    record, data = replay_auto(model, *training)
+    seed = record.draw.seed if seed is None else seed
     oob = OutOfBag(record.draw, data.targets, data.n_classes, data.weights)
     losses = shuffled_losses(record, by_rows(data.matrix), find_truth(oob), seed, model.n_jobs)
-    return gather_falls(losses, data.matrix.shape[1]), oob
+    return gather_falls(losses, data.matrix.shape[1]), _metric(oob)
 
 
-def _falls_of_members(
-    model: Any, random_state: Any, X: Any, *labels: Any
-) -> tuple[Falls, OutOfBag]:
-    oob, _, table = replay(model, "oob_importance", X, *labels)
-    seed = oob.draw.seed if random_state is None else draw_seed(random_state)
-    if not isinstance(model, Bag):
-        return tree_falls(record_of(model).voter, oob, table, seed, model.n_jobs), oob
-    truth = find_truth(oob)
+@_measure.register
+def _(bag: Bag, training: _Training, seed: int | None) -> tuple[Falls, str]:
+    oob, _, table = replay(bag, "oob_importance", *training)
+    truth, own_seed = find_truth(oob), oob.draw.seed if seed is None else seed
 
     def measure(index: int) -> Losses | None:
-        return member_losses(oob, truth, seed, index, partial(_bag_losses, model, index, table))
+        return member_losses(oob, truth, own_seed, index, partial(_bag_losses, bag, index, table))
 
-    return gather_falls(each_member(model, measure, table), table.shape[1]), oob
+    return gather_falls(each_member(bag, measure, table), table.shape[1]), _metric(oob)
+
+
+def _metric(oob: OutOfBag) -> str:
+    if not any(oob.n_classes):
+        return "R²"
+    return f"{'balanced ' if has_rare_class(oob) else ''}probability of the true class"
 
 
 def _bag_losses(bag: Bag, index: int, table: RawTable, rows: Longs, truth: Truth) -> Losses:
@@ -182,11 +204,10 @@ def _bag_losses(bag: Bag, index: int, table: RawTable, rows: Longs, truth: Truth
     features, method = bag.estimators_features_[index], member_method(bag, "predict")
     own, donors = table.take(rows, features), table.take(np.roll(rows, -1), features)
     truth, used = truth.take(rows), np.unique(features)
+    n_classes = sum(map(len, record_of(bag).classes))
 
     def losses(X: Any) -> Floats:
-        return truth.losses(
-            predict_member(bag[index], method, X, getattr(bag, "n_classes_", 0), {})
-        )
+        return truth.losses(predict_member(bag[index], method, X, n_classes, {}))
 
     before = losses(own)
     rises = [truth.by_block(losses(_mix(own, donors, features == one)) - before) for one in used]

@@ -1,9 +1,7 @@
 """Finding the model to inspect."""
 
-from typing import Any
-
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.bagging.base import Bag
@@ -11,7 +9,7 @@ from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.estimators.trees.base import TreeModel
 from dendrum.estimators.trees.decision_tree import DecisionTree
 from dendrum.estimators.trees.forest import BaseForest
-from dendrum.estimators.tuning.oob_search import OOBSearch
+from dendrum.interop.any_model import winner
 
 _KINDS: dict[type, str] = {
     BaseForest: "forest",
@@ -23,11 +21,9 @@ _KINDS: dict[type, str] = {
 }
 
 
-def fitted(model: Any, purpose: str, *kinds: type) -> Any:
+def fitted(model: BaseEstimator, purpose: str, *kinds: type) -> BaseEstimator:
     """The model itself, or a search's best one, if it is of one of the kinds."""
-    if isinstance(model, OOBSearch):
-        check_is_fitted(model)
-    model = getattr(model, "best_estimator_", model)
+    model = winner(model)
     if not isinstance(model, kinds):
         kind = type(model)
         advice = " Pass its last step, and X as that step sees it." if kind is Pipeline else ""
@@ -35,5 +31,4 @@ def fitted(model: Any, purpose: str, *kinds: type) -> Any:
             f"{purpose} needs a Dendrum {' or '.join(_KINDS[wanted] for wanted in kinds)}, not "
             f"{kind.__module__.partition('.')[0]}'s {kind.__name__}.{advice}"
         )
-    check_is_fitted(model)
     return model

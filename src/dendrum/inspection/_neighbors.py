@@ -41,7 +41,7 @@ class Neighbors(NamedTuple):
     proximities: Floats
 
 
-def neighbors(forest: Any, X_train: Any, X: Any, k: int = 5) -> Neighbors:
+def neighbors(forest: TreeModel, X_train: Any, X: Any, k: int = 5) -> Neighbors:
     """The training rows that share the most leaves with each row.
 
     Each call first sends all of ``X_train`` down the trees, so ask for many rows in one call.

@@ -1,23 +1,22 @@
 """A tree in words: the condition that leads to each node, and what the node predicts."""
 
 import math
-import re
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dendrum._arrays import Floats
+from dendrum._display import one_line
 from dendrum._fitted import record_of
 from dendrum._parameters import ParameterError, check_integer
 from dendrum.estimators.trees.decision_tree import DecisionTree
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
 from dendrum.interop.tree_view import TreeView
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.forest import LEAF
-from dendrum.schema.schema import Column
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+from dendrum.schema.decoding import show_number, show_value
 
 
 class Condition(NamedTuple):
@@ -39,19 +38,64 @@ class Condition(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """One node. ``support`` has the predicted class's share and the rows. ``values`` is raw."""
+    """One node of a tree, as `tree_rules` gives it.
+
+    Attributes
+    ----------
+    depth : int
+        The splits above it.
+    condition : Condition or None
+        What leads to it from its parent. The root has none.
+    prediction, support : str
+        What it predicts, and then the predicted class's share and the training rows.
+    values : ndarray of shape (n_classes,) or (1,)
+        The shares of the classes, or a regression's value, for the first output.
+    cut_off : bool
+        Whether it has children that are left out.
+    """
 
     depth: int
     condition: Condition | None
     prediction: str
     support: str
-    values: Any
-    # Whether it has children that aren't shown.
+    values: Floats
     cut_off: bool
 
 
+def tree_rules(
+    tree: DecisionTree,
+    *,
+    max_depth: int | None = None,
+    feature_names: Sequence[str] | None = None,
+    class_names: Sequence[Any] | None = None,
+    precision: int = 6,
+) -> list[Rule]:
+    """The lines of `tree_text` as values: each node before its children, the left one first.
+
+    Parameters
+    ----------
+    tree, max_depth, feature_names, class_names, precision
+        As in `tree_text`.
+
+    Returns
+    -------
+    list of Rule
+
+    Examples
+    --------
+    >>> from dendrum import DecisionTreeRegressor
+    >>> root, left, right = tree_rules(DecisionTreeRegressor().fit([[0], [1]], [10, 30]))
+    >>> left.condition.name, left.condition.test, left.prediction
+    ('x0', '<= 0.5', '10')
+    """
+    if isinstance(tree, BaseForest):
+        raise TypeError("A forest has many trees. Pass one of them, such as forest[0].")
+    record = record_of(fitted(tree, "Showing a tree", DecisionTree))
+    return list(_Reader(record, feature_names, class_names, precision).down_to(max_depth))
+
+
 def tree_text(
-    tree: Any,
+    tree: DecisionTree,
     *,
     max_depth: int | None = None,
     feature_names: Sequence[str] | None = None,
@@ -85,28 +129,31 @@ def tree_text(
     |-- size > 5 or missing: high (100%, 2 rows)
     """
     lines = []
-    for rule in Rules(tree, feature_names, class_names, precision).down_to(max_depth):
+    for rule in tree_rules(
+        tree,
+        max_depth=max_depth,
+        feature_names=feature_names,
+        class_names=class_names,
+        precision=precision,
+    ):
         start = "all"
         if rule.condition:
             start = f"{'|   ' * (rule.depth - 1)}|-- {rule.condition.name} {rule.condition.words()}"
         line = f"{start}: {rule.prediction} ({rule.support}){' ...' if rule.cut_off else ''}"
-        # A name must not break its line or steer a terminal.
-        lines.append(_CONTROL.sub(" ", line))
+        lines.append(one_line(line))
     return "\n".join(lines)
 
 
-class Rules:
-    """The nodes of a fitted tree, as `tree_text` and the plot show them."""
+class _Reader:
+    """Puts the nodes of a tree into words."""
 
-    def __init__(self, tree: Any, feature_names: Any, class_names: Any, precision: int) -> None:
-        if isinstance(tree, BaseForest):
-            raise TypeError("A forest has many trees. Pass one of them, such as forest[0].")
-        model = fitted(tree, "Showing a tree", DecisionTree)
-        schema = record_of(model).schema
-        self.view, self.columns = TreeView(record_of(model).trees, schema), schema.columns
+    def __init__(
+        self, tree: FittedTrees, feature_names: Any, class_names: Any, precision: int
+    ) -> None:
+        self.view, self.columns = TreeView(tree.trees, tree.schema), tree.schema.columns
         self.precision = check_integer("precision", precision, 1)
-        self.names = _renamed("feature_names", feature_names, record_of(model).schema.display_names)
-        self.classes = [labels.tolist() for labels in record_of(model).labels]
+        self.names = _renamed("feature_names", feature_names, tree.schema.display_names)
+        self.classes = [labels.tolist() for labels in tree.labels]
         if class_names is not None and len(self.classes) != 1:
             raise ValueError("class_names is only for a classifier with one output.")
         self.classes = [_renamed("class_names", class_names, labels) for labels in self.classes]
@@ -121,7 +168,7 @@ class Rules:
             node, depth, condition, known = pending.pop()
             splits = view.children_left[node] != LEAF
             cut_off = bool(splits and depth == deepest)
-            yield Rule(depth, condition, *self._outcome(node), view.value[node], cut_off)
+            yield Rule(depth, condition, *self._outcome(node), view.value[node, 0], cut_off)
             if splits and not cut_off:
                 feature = view.feature[node]
                 left, right = self._conditions(node, known.get(feature))
@@ -132,7 +179,7 @@ class Rules:
         values, n_rows = self.view.value[node], int(self.view.n_node_samples[node])
         rows = f"{n_rows:,} row{'s' * (n_rows != 1)}"
         if not self.classes:
-            return ", ".join(_number(value, self.precision) for value in values[:, 0]), rows
+            return ", ".join(show_number(value, self.precision) for value in values[:, 0]), rows
         winners = zip(self.classes, values.argmax(axis=1), strict=True)
         labels = ", ".join(str(names[winner]) for names, winner in winners)
         return labels, ", ".join([*map(_percent, values.max(axis=1)), rows])
@@ -165,35 +212,6 @@ def _renamed(parameter: str, given: Any, own: list[Any]) -> list[Any]:
     if np.ndim(given) != 1 or len(given) != len(own):
         raise ParameterError(parameter, f"None or a list of {len(own)} names", given)
     return list(given)
-
-
-def show_value(value: float, column: Column, precision: int = 6) -> str:
-    """A cell of an encoded matrix as the user knows it."""
-    if math.isnan(value):
-        return "missing"
-    if column.kind == "categorical":
-        return str(column.levels[int(value)])
-    # Microseconds in 64 bits reach some 290,000 years from 1970.
-    if column.kind == "datetime" and abs(value) < 9e12:
-        moment = np.datetime64(round(float(value) * 1e6), "us")
-        return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
-    if column.cell_format.time == "seconds":
-        return _duration(value, precision)
-    return _number(value, precision)
-
-
-def _duration(seconds: float, precision: int) -> str:
-    """As "48 days", "1 day, 2:30:00" or "13:05:00", which also suits a time of day."""
-    if not 60 <= abs(seconds) < 9e12:
-        return f"{_number(seconds, precision)} s"
-    text = str(timedelta(seconds=float(_number(abs(seconds), precision))))
-    text = text.rstrip("0") if "." in text else text.removesuffix(", 0:00:00")
-    return "-" * bool(seconds < 0) + text
-
-
-def _number(value: float, precision: int) -> str:
-    whole_digits = len(str(int(abs(value)))) if 1 <= abs(value) < 1e15 else 0
-    return f"{value + 0.0:.{max(precision, whole_digits + 2 * bool(whole_digits))}g}"
 
 
 def _percent(share: float) -> str:

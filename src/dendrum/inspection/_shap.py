@@ -1,7 +1,6 @@
 """Each feature's contribution to each prediction."""
 
 import itertools
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,9 @@ from dendrum.estimators.trees.base import TreeModel, n_jobs_of
 from dendrum.inspection._auto_shap import explain_auto
 from dendrum.inspection._calibrated import explain_scaling
 from dendrum.inspection._models import fitted
-from dendrum.inspection._shap_values import ShapValues
+from dendrum.inspection._shap_values import ShapValues, check_row
 from dendrum.inspection._shapley import explain, mean_values
+from dendrum.interop.any_model import Outputs
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.narrow_tree import NarrowTree, by_rows
@@ -29,7 +29,7 @@ _FEW_ROWS = 128
 _MOST_ROWS = 2**11
 
 
-def shap_values(forest: Any, X: Any) -> ShapValues:
+def shap_values(forest: TreeModel | AutoForest, X: Any, *, row: int | None = None) -> ShapValues:
     """Split each prediction among the features, by exact path-dependent TreeSHAP.
 
     A classifier's probabilities are explained, or its shares of the votes if voting is hard. A
@@ -45,6 +45,8 @@ def shap_values(forest: Any, X: Any) -> ShapValues:
         Fitted.
     X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
         The rows to explain.
+    row : int, optional
+        The position of the one row to explain. By default, all are.
 
     Returns
     -------
@@ -59,26 +61,24 @@ def shap_values(forest: Any, X: Any) -> ShapValues:
     ([6.0], [[5.0, -1.0]])
     """
     model = fitted(forest, "shap_values", TreeModel, AutoForest)
-    found = explain_matrix(model, by_rows(record_of(model).schema.encode(X)))
-    return replace(found, _index=X.index) if is_pandas_dataframe(X) else found
-
-
-def explain_matrix(model: TreeModel | AutoForest, matrix: Any) -> ShapValues:
-    """`shap_values` of rows that are already encoded."""
-    record: FittedTrees | FittedAuto
-    if isinstance(model, AutoForest):
-        record = record_of(model)
-        values, base = explain_auto(record, matrix, explain_forest, model.n_jobs)
-    else:
-        record = record_of(model)
-        values, base = explain_forest(record.voter, matrix, n_jobs_of(model))
-        values, base = explain_scaling(record.decision.scaling, values, base)
-    schema, classify = record.schema, bool(record.classes)
-    base_values, outputs = np.tile(base, (len(values), 1)), _output_names(record, len(base))
-    if not classify and len(base) == 1:
+    record = record_of(model)
+    matrix, index = by_rows(record.schema.encode(X)), X.index if is_pandas_dataframe(X) else None
+    if row is not None:
+        rows = [check_row(row, matrix.shape[0])]
+        matrix, index = matrix[rows], None if index is None else index[rows]
+    values, base = _explain(record, matrix, n_jobs_of(model))
+    base_values, outputs = np.tile(base, (len(values), 1)), Outputs.of(record.labels, len(base))
+    if not record.classes and len(base) == 1:
         values, base_values = values[:, :, 0], base_values[:, 0]
-    names = list(schema.display_names)
-    return ShapValues(values, base_values, matrix, names, outputs, schema, classify)
+    return ShapValues(values, base_values, matrix, record.schema, outputs, index)
+
+
+def _explain(
+    record: FittedTrees | FittedAuto, matrix: Any, n_jobs: int | None
+) -> tuple[Floats, Floats]:
+    if isinstance(record, FittedAuto):
+        return explain_auto(record, matrix, explain_forest, n_jobs)
+    return explain_scaling(record.decision.scaling, *explain_forest(record.voter, matrix, n_jobs))
 
 
 def explain_forest(voter: Forest, matrix: Any, n_jobs: int | None) -> tuple[Floats, Floats]:
@@ -110,13 +110,3 @@ def explain_forest(voter: Forest, matrix: Any, n_jobs: int | None) -> tuple[Floa
     if voter.n_classes == (2,):
         values[:, :, 0] -= values[:, :, 1]
     return values, bases.mean(axis=0)
-
-
-def _output_names(record: FittedTrees | FittedAuto, n_columns: int) -> list[Any]:
-    classes = [labels.tolist() for labels in record.labels]
-    if len(classes) == 1:
-        return classes[0]
-    pairs: list[Any] = [
-        (output, label) for output, labels in enumerate(classes) for label in labels
-    ]
-    return pairs if classes else list(range(n_columns))

@@ -1,14 +1,16 @@
 """The result of `shap_values`, and its conversion to a data frame and to shap's own result."""
 
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import issparse
 
 from dendrum._arrays import Floats
-from dendrum._parameters import ParameterError
-from dendrum.inspection._rules import show_value
+from dendrum._display import MOST_ROWS, Display, Displayed, show_cell
+from dendrum._parameters import ParameterError, is_integer
+from dendrum.interop.any_model import Outputs
+from dendrum.schema.decoding import show_value
 from dendrum.schema.schema import Schema
 
 if TYPE_CHECKING:
@@ -16,12 +18,21 @@ if TYPE_CHECKING:
     import shap
 
 
-@dataclass(frozen=True, eq=False)
-class ShapValues:
+class Effect(NamedTuple):
+    """How far one feature's ``value`` moves one row's prediction."""
+
+    feature: str
+    value: str
+    size: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ShapValues(Displayed):
     """What `shap_values` finds: ``base_values + values.sum(axis=1)`` is the prediction.
 
     The last axis has the classes, or the outputs of a regression, and is left out if a regression
-    has only one. The classes of several outputs lie side by side.
+    has only one. The classes of several outputs lie side by side. It shows itself as a table of the
+    features with the largest effects.
 
     Attributes
     ----------
@@ -36,17 +47,49 @@ class ShapValues:
     output_names : list
         What the last axis holds: labels, the positions of a regression's outputs, or pairs of an
         output's position and a label.
+    schema, outputs, index
+        What is needed to show the values: the model's columns, its classes or outputs, and the
+        index of the rows if they came in a pandas data frame.
     """
 
     values: Floats
     base_values: Floats
     data: Any
-    feature_names: list[str]
-    output_names: list[Any]
-    _schema: Schema = field(repr=False)
-    _classify: bool = field(repr=False)
-    # The index of the rows, if they came in a pandas data frame.
-    _index: Any = field(default=None, repr=False)
+    schema: Schema
+    outputs: Outputs
+    index: Any = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        """The column names."""
+        return list(self.schema.display_names)
+
+    @property
+    def output_names(self) -> list[Any]:
+        """What the last axis holds."""
+        return self.outputs.names
+
+    def explain_row(self, row: int, output: Any = None) -> tuple[str, float, list[Effect]]:
+        """What is explained for one row, its average, and the features' effects, largest first.
+
+        Of many classes, the row's likeliest is explained unless ``output`` names another.
+
+        Examples
+        --------
+        >>> from dendrum import DecisionTreeRegressor, inspection
+        >>> tree = DecisionTreeRegressor().fit([[0], [1]], [10, 30])
+        >>> inspection.shap_values(tree, [[1]]).explain_row(0)
+        ('prediction', 20.0, [Effect(feature='x0', value='1', size=10.0)])
+        """
+        row, column = check_row(row, len(self.values)), self.outputs.find(output)
+        values, bases = np.atleast_3d(self.values)[row], np.atleast_1d(self.base_values[row])
+        if column is None:
+            column = int((bases + values.sum(axis=0)).argmax()) if self.outputs.are_classes else 0
+        cells = self.data[[row]].toarray()[0] if issparse(self.data) else self.data[row]
+        shown = map(show_value, cells.astype(np.float64), self.schema.columns)
+        effects = list(map(Effect, self.feature_names, shown, values[:, column].tolist()))
+        effects.sort(key=lambda effect: -abs(effect.size))
+        return self.outputs.subject(column), float(bases[column]), effects
 
     def to_frame(self, output: Any = None) -> "pd.DataFrame":
         """The values as a pandas data frame, with the index and the column names of ``X``.
@@ -54,9 +97,9 @@ class ShapValues:
         Parameters
         ----------
         output : optional
-            The class to explain, or another of `output_names`. By default it is the second of two
-            classes. If there are more, the frame has them all, under two levels of column names,
-            so that ``frame[label]`` is one class.
+            The class to explain, or another of `output_names`. By default it is the positive one
+            of two classes. If there are more, the frame has them all, under two levels of column
+            names, so that ``frame[label]`` is one class.
 
         Returns
         -------
@@ -73,15 +116,13 @@ class ShapValues:
         """
         import pandas as pd
 
-        values, column = np.atleast_3d(self.values), find_output(self.output_names, output)
-        if column is None and len(self.output_names) <= 1 + self._classify:
-            column = -1
+        values, column = np.atleast_3d(self.values), self.outputs.find(output)
         if column is not None:
-            return pd.DataFrame(values[:, :, column], self._index, self.feature_names, copy=True)
+            return pd.DataFrame(values[:, :, column], self.index, self.feature_names, copy=True)
         outputs = pd.Index(self.output_names, tupleize_cols=False)
         names = pd.MultiIndex.from_product([outputs, self.feature_names])
         side_by_side = values.transpose(0, 2, 1).reshape(len(values), -1)
-        return pd.DataFrame(side_by_side, self._index, names, copy=True)
+        return pd.DataFrame(side_by_side, self.index, names, copy=True)
 
     def to_explanation(self) -> "shap.Explanation":
         """The values as the shap package's ``Explanation``, for its plots.
@@ -126,7 +167,7 @@ class ShapValues:
         numbers = np.array(self.data.toarray() if issparse(self.data) else self.data, np.float64)
         coded = {
             place: column
-            for place, column in enumerate(self._schema.columns)
+            for place, column in enumerate(self.schema.columns)
             if column.kind != "numeric" or column.cell_format.time == "seconds"
         }
         if not coded:
@@ -135,22 +176,32 @@ class ShapValues:
         for place, column in coded.items():
             distinct, rows = np.unique(numbers[:, place], return_inverse=True)
             shown[:, place] = np.array([show_value(x, column) for x in distinct], object)[rows]
-        unordered = self._schema.n_levels > 0
+        unordered = self.schema.n_levels > 0
         return np.where(unordered, shown, numbers) if unordered.any() else numbers, shown
 
+    def _display(self) -> Display:
+        n_rows, n_features = self.values.shape[:2]
+        note = f"to_frame() has all {n_features:,} features." if n_features > MOST_ROWS else ""
+        if n_rows == 1:
+            subject, base, effects = self.explain_row(0)
+            end = base + sum(effect.size for effect in effects)
+            title = f"The {subject}: from {show_cell(base)} on average to {show_cell(end)}"
+            return Display(title, ["feature", "value", "effect"], effects[:MOST_ROWS], note)
+        values, column = np.atleast_3d(self.values), self.outputs.find(None)
+        subject = "probabilities" if self.outputs.are_classes else "predictions"
+        if column is not None:
+            values, subject = values[:, :, [column]], self.outputs.subject(column)
+        names, sizes = self.feature_names, abs(values).mean(axis=(0, 2))
+        rows = [
+            [names[at], sizes[at], values[:, at].min(), values[:, at].max()]
+            for at in np.argsort(-sizes, kind="stable")[:MOST_ROWS]
+        ]
+        header = ["feature", "mean size", "lowest", "highest"]
+        return Display(f"Effects on the {subject}, over {n_rows:,} rows", header, rows, note)
 
-def find_output(names: list[Any], output: Any) -> int | None:
-    """The position of the class or output that a user asked for, or None if they named none."""
-    if output is not None and output not in names:
-        raise ParameterError("output", f"None or one of {names[:20]}", output)
-    return None if output is None else names.index(output)
 
-
-def schema_of(found: ShapValues) -> Schema:
-    """The columns of the model that was explained."""
-    return found._schema  # noqa: SLF001
-
-
-def explains_classes(found: ShapValues) -> bool:
-    """Whether the model that was explained is a classifier."""
-    return found._classify  # noqa: SLF001
+def check_row(row: Any, n_rows: int) -> int:
+    """The position of one of so many rows. It may count from the end."""
+    if not is_integer(row) or not -n_rows <= row < n_rows:
+        raise ParameterError("row", f"None or the position of one of the {n_rows} rows", row)
+    return int(row)

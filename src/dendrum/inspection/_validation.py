@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
+from dendrum._display import Display, Displayed
 from dendrum.estimators.bagging.base import Bag
 from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.forest import BaseForest
@@ -18,7 +19,7 @@ from dendrum.oob.sums import OutOfBag
 
 
 def oob_curve(
-    forest: Any, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None
+    forest: BaseForest | Bag, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None
 ) -> Floats:
     """The out-of-bag (OOB) score after each tree, which shows whether more trees would help.
 
@@ -54,8 +55,8 @@ def oob_curve(
     return np.array(scores, np.float64)
 
 
-@dataclass(frozen=True, eq=False)
-class Diagnosis:
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis(Displayed):
     """What `diagnose` finds. Scores are out-of-bag accuracy or R².
 
     Attributes
@@ -79,9 +80,20 @@ class Diagnosis:
     correlation: float
     strength: float | None
 
+    def _display(self) -> Display:
+        rows: list[tuple[str, object]] = [
+            ("score of the ensemble", self.ensemble_score),
+            ("mean score of a member", np.nanmean(self.member_scores)),
+            ("score by chance", self.chance_score),
+            ("correlation of mistakes", self.correlation),
+        ]
+        if self.strength is not None:
+            rows.append(("strength", self.strength))
+        return Display(f"{len(self.member_scores):,} members, out of bag", ["", "value"], rows)
+
 
 def diagnose(
-    ensemble: Any, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None
+    ensemble: BaseForest | Bag, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None
 ) -> Diagnosis:
     """Whether the members beat chance and make different mistakes, as an ensemble needs.
 

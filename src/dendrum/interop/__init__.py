@@ -1,4 +1,4 @@
-"""What lets tools that were written for scikit-learn's trees and forests read ours.
+"""What lets tools that were written for scikit-learn's models read ours, and ours read theirs.
 
 Nothing here takes part in fitting or predicting.
 """

@@ -61,7 +61,7 @@ def with_nodes(template: Any, view: Any) -> Any:
     return estimator
 
 
-def forget_draws(forest: Any) -> None:
+def forget_draws(forest: object) -> None:
     """Make ``estimators_samples_`` fail, where it would give rows that the trees never drew."""
     for name in _DRAW_ATTRIBUTES:
         vars(forest).pop(name, None)
@@ -108,4 +108,4 @@ class PartialDependenceByRecursion:
     def _compute_partial_dependence_recursion(self, grid: Any, target_features: Longs) -> Floats:
         from dendrum.interop.recursion import average_by_recursion
 
-        return average_by_recursion(self, grid, target_features)
+        return average_by_recursion(self, grid, target_features)  # type: ignore[arg-type]

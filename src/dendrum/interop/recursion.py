@@ -11,6 +11,8 @@ import numpy as np
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
 from dendrum._jit import kernel
+from dendrum.model.holder import RecordHolder
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.forest import LEAF, UNSEEN, Forest
 from dendrum.model.trees.tree import Tree, unpack_tree
 from dendrum.schema.schema import Schema
@@ -19,7 +21,7 @@ from dendrum.schema.schema import Schema
 _MANY_CUTS = 20
 
 
-def average_by_recursion(model: Any, grid: Any, positions: Longs) -> Floats:
+def average_by_recursion(model: RecordHolder[FittedTrees], grid: Any, positions: Longs) -> Floats:
     """The mean prediction at each row of the grid, as an array of outputs by rows.
 
     The grid has a column for each of the ``positions``. They count in a table that scikit-learn

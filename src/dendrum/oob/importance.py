@@ -79,7 +79,7 @@ def gather_falls(members: Iterable[Losses | None], n_features: int) -> Falls:
     if not by_member:
         raise ValueError("No member left two rows out of its bag, so there is nothing to shuffle.")
     falls, n_members = np.array(by_member).T, len(by_member)
-    degrees = max(np.count_nonzero(shares) - 1, 1)
+    degrees = max(int(np.count_nonzero(shares)) - 1, 1)
     deviations = (by_block - np.outer(shares, falls.mean(axis=1))) / n_members
     of_scored_rows = np.square(deviations).sum(axis=0) * (degrees + 1) / degrees
     # A row is scored by some members and teaches the others, and its luck counts in both roles.

@@ -7,12 +7,20 @@ from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator
 
 from dendrum._arrays import Bools, Floats
-from dendrum._fitted import has_record, record_of
 from dendrum._parameters import check_integer
-from dendrum.inspection._shap_values import find_output
+from dendrum.interop.any_model import (
+    Outputs,
+    classes_of,
+    gives_probabilities,
+    outputs_of,
+    own_record,
+    winner,
+)
 from dendrum.model.draw import digest_training
-from dendrum.model.kinds.bag.voting import FittedBag
+from dendrum.model.kinds.auto.blend import FittedAuto
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.plot import _style
+from dendrum.plot._arguments import split_data
 from dendrum.schema.targets import check_weights, encode_labels
 
 # This many standard errors either way cover 95%.
@@ -38,8 +46,8 @@ def calibration(
         drawn. Or else ``y_true, probabilities``, with a column for each of the sorted labels, or
         only the second of two.
     output : optional
-        The class to show. By default it is the second of two, or else the one predicted for each
-        row.
+        The class to show. By default it is the positive one of two, or else the one predicted for
+        each row.
     bins : int, default=10
         The number of equal steps that the probabilities from 0 to 1 are sorted into.
     sample_weight : array-like of shape (n_samples,), optional
@@ -59,14 +67,14 @@ def calibration(
     [[0.25, 0.25], [0.75, 1.0]]
     """
     bins = check_integer("bins", bins, 1)
-    has_model = bool(data) and (isinstance(data[0], BaseEstimator) or hasattr(data[0], "predict"))
-    if len(data) != 2 + has_model:
-        raise TypeError("calibration takes either y_true and probabilities, or a model, X and y.")
-    shares, prefix = _ask_model(*data[:2]) if has_model else (np.asarray(data[1], float), "")
+    usage = "calibration takes either y_true and probabilities"
+    model, source, y = split_data(data, sample_weight, usage)
+    shares, prefix = (np.asarray(source, float), "") if model is None else _ask_model(model, source)
     if shares.ndim == 1:
         shares = np.column_stack([1 - shares, shares])
-    found, codes = encode_labels(data[2 if has_model else 0], len(shares))
-    labels = np.asarray(data[0].classes_ if has_model else found[0]).tolist()
+    found, codes = encode_labels(y, len(shares))
+    outputs = Outputs.of(found[:1], 0) if model is None else outputs_of(model, 0)
+    labels = outputs.names
     if len(found) > 1 or shares.shape[1:] != (len(labels),):
         raise ValueError(
             f"y needs one column, and the probabilities a column for each of its {len(labels)} "
@@ -78,13 +86,10 @@ def calibration(
     if (places < 0).all():
         raise ValueError(f"y has none of the model's classes, which are {labels[:20]}.")
 
-    column = find_output(labels, output)
-    column = 1 if column is None and len(labels) == 2 else column
+    column = outputs.find(output)
     called = shares.argmax(axis=1) if column is None else np.full(len(shares), column)
-    stated, weights = (
-        shares[np.arange(len(shares)), called],
-        check_weights(sample_weight, len(codes)),
-    )
+    stated = shares[np.arange(len(shares)), called]
+    weights = check_weights(sample_weight, len(codes))
     weights = np.ones(len(stated)) if weights is None else weights / weights.max()
     # A row that every tree drew has no out-of-bag probability.
     kept = ~np.isnan(stated) & (weights > 0)
@@ -96,31 +101,30 @@ def calibration(
     return ax
 
 
-def _ask_model(model: Any, X: Any) -> tuple[Floats, str]:
+def _ask_model(model: BaseEstimator, X: Any) -> tuple[Floats, str]:
     """A model's probabilities, and "Out-of-bag" if that is what they are."""
-    if not hasattr(model, "predict_proba"):
+    if not gives_probabilities(model):
         raise ValueError(f"Calibration needs probabilities, and {type(model).__name__} gives none.")
-    model = getattr(model, "best_estimator_", model)
-    if getattr(model, "n_outputs_", 1) > 1:
+    model = winner(model)
+    if len(classes_of(model)) > 1:
         raise ValueError("Calibration needs a classifier with one output.")
-    if not _was_fitted_on(model, X):
+    record = own_record(model)
+    if not isinstance(record, FittedTrees | FittedAuto) or not _was_fitted_on(record, X):
         return model.predict_proba(X), ""
-    if not hasattr(model, "oob_decision_function_"):
+    if record.oob is None or record.oob.predictions is None:
         raise ValueError(
             "These are the forest's training rows, on which its probabilities say nothing of new "
             "ones. Pass rows that it hasn't seen, or fit it with oob_score=True."
         )
-    return model.oob_decision_function_, "Out-of-bag"
+    return record.oob.predictions, "Out-of-bag"
 
 
-def _was_fitted_on(model: Any, X: Any) -> bool:
-    record = record_of(model) if has_record(model) else None
-    schema, draw = getattr(record, "schema", None), getattr(record, "draw", None)
-    if schema is None or draw is None or draw.digest is None or isinstance(record, FittedBag):
+def _was_fitted_on(record: FittedTrees | FittedAuto, X: Any) -> bool:
+    if record.draw is None or record.draw.digest is None:
         return False
-    matrix = schema.encode(X)
+    matrix = record.schema.encode(X)
     digest = digest_training(matrix, np.zeros((matrix.shape[0], 1)), None, None)
-    return digest["X"] == draw.digest["X"]
+    return digest["X"] == record.draw.digest["X"]
 
 
 def _draw(stated: Floats, came_true: Bools, weights: Floats, bins: int, ax: Axes | None) -> Axes:

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, is_regressor
 from dendrum._arrays import Floats
 from dendrum._parameters import ParameterError, check_integer
 from dendrum.plot import _style
+from dendrum.plot._arguments import split_data
 from dendrum.schema.targets import check_weights, encode_labels
 
 
@@ -47,12 +48,12 @@ def confusion(
     ['1', '1', '1']
     """
     top = check_integer("top", top, 1)
-    has_model = bool(data) and (isinstance(data[0], BaseEstimator) or hasattr(data[0], "predict"))
-    if len(data) != 2 + has_model:
-        raise TypeError("confusion takes either y_true and y_pred, or a model, X and y.")
-    if isinstance(data[0], BaseEstimator) and is_regressor(data[0]):
-        raise ValueError(f"A confusion matrix needs a classifier, not a {type(data[0]).__name__}.")
-    truth, predicted = (data[2], data[0].predict(data[1])) if has_model else data
+    model, source, truth = split_data(
+        data, sample_weight, "confusion takes either y_true and y_pred"
+    )
+    if isinstance(model, BaseEstimator) and is_regressor(model):
+        raise ValueError(f"A confusion matrix needs a classifier, not a {type(model).__name__}.")
+    predicted = source if model is None else model.predict(source)
     names, counts = _count(truth, predicted, sample_weight, labels, top)
     names = [_style.plain(name, 24) for name in names]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)

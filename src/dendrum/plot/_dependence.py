@@ -1,5 +1,6 @@
-"""The average prediction against one column."""
+"""The average prediction against one column, or two."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,31 +9,32 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 
 from dendrum import inspection
 from dendrum._arrays import Floats
-from dendrum.inspection._dependence import has_classes
-from dendrum.inspection._shap_values import find_output
 from dendrum.plot import _style
-from dendrum.plot._out_of_bag import is_model
+from dendrum.plot._arguments import has_data
 
+_MOST_TICKS = 12
 _UNITS = {"days": "D", "hours": "h", "minutes": "m", "seconds": "s"}
 
 
 def partial_dependence(
-    model: Any,
+    model: BaseEstimator | inspection.PartialDependence,
     X: Any = None,
-    feature: str | int | None = None,
+    feature: str | int | Sequence[str | int] | None = None,
     *,
     output: Any = None,
     resolution: int | None = None,
     sample_weight: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw how the average prediction changes with one column.
+    """Draw how the average prediction changes with one column, or with two.
 
     Numbers and times make a curve, with a dashed line for the rows' average when the value is
-    missing. A category has a row of dots for each level.
+    missing. A category has a row of dots for each level. Two columns make a heat map, with a cell
+    for each pair of values.
 
     Parameters
     ----------
@@ -41,8 +43,8 @@ def partial_dependence(
     X, feature, resolution, sample_weight
         As for that function. A result needs none of them.
     output : optional
-        The class to show, or another of the result's ``output_names``. By default it is the second
-        of two classes, or else the eight at most that change the most.
+        The class to show, or another of the result's ``output_names``. By default it is the
+        positive one of two classes, or else the eight that change the most, or in a heat map one.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -59,27 +61,29 @@ def partial_dependence(
     [1.0, 11.0]
     """
     found = model
-    if is_model(model, X, feature, resolution, sample_weight):
+    if has_data(model, X, feature, resolution, sample_weight):
         options: Any = {} if resolution is None else {"resolution": resolution}
         options |= {"feature": feature, "sample_weight": sample_weight}
         found = inspection.partial_dependence(model, X, **options)
     if not isinstance(found, inspection.PartialDependence):
         kind = type(found).__name__
         raise TypeError(f"Pass a model or partial_dependence's result, not a {kind}.")
-    averages = found.average.reshape(len(found.grid), -1)
-    shown = _choose_outputs(found, averages, output)
-    names, title = [found.output_names[i] for i in shown], _style.plain(found.feature_name)
-    subject = "Average probability" if has_classes(found) else "Average prediction"
-    if len(shown) == 1 and (has_classes(found) or len(found.output_names) > 1):
-        subject += f" of {'' if has_classes(found) else 'output '}{_style.plain(names[0], 30)}"
-    keys = [Line2D([], [], **_look(i)) for i in range(len(shown))] if len(shown) > 1 else []
-    names = names[: len(keys)]
+    shown = found.by_output(output, len(_style.PALETTE) if len(found.axes) == 1 else 1)
+    subject = "Average probability" if found.outputs.are_classes else "Average prediction"
+    if len(shown) == 1:
+        subject = _style.plain(f"Average {found.outputs.subject(next(iter(shown)))}")
+    if len(found.axes) == 2:
+        return _draw_heat_map(found, next(iter(shown.values())), subject, ax)
+
+    averages, title = np.column_stack(list(shown.values())), _style.plain(found.feature_name)
+    names = [found.output_names[at] for at in shown] if len(shown) > 1 else []
+    keys = [Line2D([], [], **_look(i)) for i in range(len(names))]
     if found.grid.dtype == object:
-        ax = _draw_levels(found.grid, averages[:, shown], ax)
+        ax = _draw_levels(found.grid, averages, ax)
         ax.set(xlabel=subject, ylabel=title)
     else:
         grid, unit = _in_units(found.grid) if found.grid.dtype.kind == "m" else (found.grid, "")
-        ax = _draw_curves(grid, averages[:, shown], ax)
+        ax = _draw_curves(grid, averages, ax)
         ax.set(xlabel=f"{title}, in {unit}" if unit else title, ylabel=subject)
         if np.isnan(found.grid[-1]):
             keys.append(Line2D([], [], color=_style.GREY, linestyle="--", linewidth=1))
@@ -89,15 +93,22 @@ def partial_dependence(
     return ax
 
 
-def _choose_outputs(
-    found: inspection.PartialDependence, averages: Floats, output: Any
-) -> list[int]:
-    if (column := find_output(found.output_names, output)) is not None:
-        return [column]
-    if has_classes(found) and len(found.output_names) == 2:
-        return [1]
-    by_change = np.argsort(-np.ptp(averages, axis=0), kind="stable")
-    return sorted(by_change[: len(_style.PALETTE)].tolist())
+def _draw_heat_map(
+    found: inspection.PartialDependence, averages: Floats, subject: str, ax: Axes | None
+) -> Axes:
+    """The first column goes across, and the second up."""
+    ax = _style.axes(ax, (6.8, 4.8))
+    image = ax.imshow(averages.T, cmap="viridis", origin="lower", aspect="auto")
+    for side, (name, values, labels) in zip((ax.xaxis, ax.yaxis), found.axes, strict=True):
+        # Every level needs its name. Other ticks count back from the last, which may be "missing".
+        step = 1 if values.dtype == object else -(-len(labels) // _MOST_TICKS)
+        places = range(len(labels))[::-step][::-1]
+        side.set_ticks(places, [_style.plain(labels[at], 24) for at in places])
+        side.set_label_text(_style.plain(name))
+    for label in ax.get_xticklabels():
+        label.set(rotation=45, horizontalalignment="right", rotation_mode="anchor")
+    ax.figure.colorbar(image, ax=ax, label=subject, aspect=30, pad=0.03)
+    return ax
 
 
 def _in_units(durations: NDArray[Any]) -> tuple[Floats, str]:

@@ -1,7 +1,10 @@
 """How a Perceptron or an Adaline got to its weights."""
 
-from collections.abc import Mapping
-from copy import copy
+from base64 import b64encode
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -10,10 +13,12 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from dendrum._parameters import check_flag, check_number
+from dendrum.interop.any_model import last_step, own_record
+from dendrum.model.kinds.linear import FittedLinear
 from dendrum.plot import _style
 from dendrum.plot._regions import Plane
 
@@ -22,7 +27,28 @@ _EXPLOSION = 100
 _MOST_MARKERS = 50
 
 
-def learning_curve(models: Any, *, ax: Axes | None = None, log: bool | None = None) -> Axes:
+class Animation(FuncAnimation):
+    """An animation that plays when it is the result of a notebook's cell."""
+
+    def _repr_html_(self) -> str:
+        from matplotlib import pyplot
+
+        # A GIF needs no script, so it also plays in an untrusted or an exported notebook.
+        with TemporaryDirectory() as folder:
+            path = Path(folder, "animation.gif")
+            self.save(path, writer="pillow")
+            picture = b64encode(path.read_bytes()).decode()
+        # The notebook would show the open figure too, as a still.
+        pyplot.close(self._fig)  # type: ignore[attr-defined]
+        return f'<img alt="The regions after each epoch" src="data:image/gif;base64,{picture}">'
+
+
+def learning_curve(
+    models: BaseEstimator | Sequence[BaseEstimator] | Mapping[Any, BaseEstimator],
+    *,
+    ax: Axes | None = None,
+    log: bool | None = None,
+) -> Axes:
     """Draw each epoch's updates (Perceptron) or loss (Adaline).
 
     Parameters
@@ -47,16 +73,17 @@ def learning_curve(models: Any, *, ax: Axes | None = None, log: bool | None = No
     ['Adaline(eta=0.01)', 'Adaline(eta=0.1)']
     """
     if isinstance(models, Mapping):
-        names, learners = list(models), [_learner(model) for model in models.values()]
+        names, learners = list(models), [last_step(model) for model in models.values()]
     else:
         several = models if isinstance(models, list | tuple) else [models]
-        learners = [_learner(model) for model in several]
+        learners = [last_step(model) for model in several]
         names = [" ".join(repr(learner).split()) for learner in learners]
     if not learners:
         raise ValueError("A learning curve needs at least one model.")
     measures, curves = zip(*map(_history, learners), strict=True)
     if log is None:
-        log = any(_explodes(learner) for learner in learners)
+        losses = (curve for kind, curve in zip(measures, curves, strict=True) if kind == "Loss")
+        log = any(len(loss) and max(loss) / _EXPLOSION > loss[0] for loss in losses)
 
     ax = _style.axes(ax)
     if check_flag("log", log):
@@ -76,7 +103,7 @@ def learning_curve(models: Any, *, ax: Axes | None = None, log: bool | None = No
 
 
 def training_animation(
-    model: Any,
+    model: BaseEstimator,
     X: Any,
     y: ArrayLike | None = None,
     *,
@@ -98,8 +125,8 @@ def training_animation(
     Returns
     -------
     matplotlib.animation.FuncAnimation
-        Write it to a file with ``save("learning.gif", writer="pillow")``, or play it in a
-        notebook with ``IPython.display.HTML(animation.to_jshtml())``.
+        It plays as the result of a notebook's cell, and ``to_jshtml()`` gives a player with
+        buttons. Write it to a file with ``save("learning.gif", writer="pillow")``.
 
     Examples
     --------
@@ -110,51 +137,39 @@ def training_animation(
     2
     """
     check_number("interval", interval, 0, inclusive=False)
-    learner = _learner(model)
-    if not hasattr(learner, "coef_history_"):
+    learner = own_record(last_step(model))
+    if not isinstance(learner, FittedLinear) or "coef_history" not in learner.progress:
         raise ValueError("An animation needs a Perceptron or an Adaline fitted with record=True.")
     plane = Plane(model, X, y, resolution)
     prepared = isinstance(model, Pipeline) and len(model) > 1
     grid = model[:-1].transform(plane.grid) if prepared else plane.grid
     stage = _style.axes(ax)
     plane.draw_rows(stage)
-    earlier = copy(learner)
+    coefs, intercepts = learner.progress["coef_history"], learner.progress["intercept_history"]
     regions: list[Artist] = []
-    n_epochs = len(earlier.coef_history_)
 
     def draw_epoch(epoch: int) -> list[Artist]:
-        earlier.coef_ = earlier.coef_history_[epoch]
-        earlier.intercept_ = earlier.intercept_history_[epoch]
+        earlier = replace(learner, coef=coefs[epoch], intercept=intercepts[epoch])
         for region in regions:
             region.remove()
         regions[:] = plane.draw_regions(stage, earlier.predict(grid))
-        stage.set_title(f"After epoch {epoch + 1} of {n_epochs}")
+        stage.set_title(f"After epoch {epoch + 1} of {len(coefs)}")
         return regions
 
     figure: Any = stage.figure
-    return FuncAnimation(figure.figure, draw_epoch, frames=n_epochs, interval=interval)
+    return Animation(figure.figure, draw_epoch, frames=len(coefs), interval=interval)
 
 
-def _learner(model: Any) -> Any:
-    learner = model[-1] if isinstance(model, Pipeline) else model
-    check_is_fitted(learner)
-    return learner
-
-
-def _history(learner: Any) -> tuple[str, NDArray[Any]]:
-    if hasattr(learner, "errors_"):
-        return "Updates", learner.errors_
-    if hasattr(learner, "losses_"):
-        return "Loss", learner.losses_
+def _history(learner: BaseEstimator) -> tuple[str, NDArray[Any]]:
+    record = own_record(learner)
+    progress = record.progress if isinstance(record, FittedLinear) else {}
+    for measure, entry in ("Updates", "errors"), ("Loss", "losses"):
+        if entry in progress:
+            return measure, progress[entry]
     raise ValueError(
         f"{type(learner).__name__} has no epochs to draw: pass a Perceptron or an Adaline. "
         "A forest's curve is plot.oob_curve."
     )
-
-
-def _explodes(learner: Any) -> bool:
-    losses = getattr(learner, "losses_", [])
-    return len(losses) > 0 and bool(max(losses) / _EXPLOSION > losses[0])
 
 
 def _use_log_scale(ax: Axes, values: NDArray[Any]) -> None:

@@ -5,16 +5,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, is_classifier
 
 from dendrum import inspection
 from dendrum._parameters import check_integer
+from dendrum.interop.any_model import winner
 from dendrum.oob.scoring import scoring_name
 from dendrum.plot import _style
+from dendrum.plot._arguments import has_data
 
 
 def oob_curve(
-    forest: Any,
+    forest: BaseEstimator | ArrayLike,
     X: Any = None,
     y: Any = None,
     *,
@@ -49,9 +52,10 @@ def oob_curve(
     'Out-of-bag accuracy'
     """
     scores = forest
-    if is_model(forest, X, y, sample_weight, groups):
+    if has_data(forest, X, y, sample_weight, groups):
         scores = inspection.oob_curve(forest, X, y, sample_weight=sample_weight, groups=groups)
-        metric = metric or _metric_name(getattr(forest, "best_estimator_", forest))
+        model = winner(forest)
+        metric = metric or scoring_name(model.oob_score, is_classifier(model))
     scores = np.asarray(scores, np.float64)
     if scores.ndim != 1 or len(scores) == 0:
         raise ValueError(f"A curve needs one score for each tree, not the shape {scores.shape}.")
@@ -73,7 +77,7 @@ def oob_curve(
 
 
 def importance(
-    forest: Any,
+    forest: BaseEstimator | inspection.Importance,
     X: Any = None,
     y: Any = None,
     *,
@@ -109,7 +113,7 @@ def importance(
     'sepal width (cm)'
     """
     top, found = check_integer("top", top, 1), forest
-    if is_model(forest, X, y, sample_weight, groups):
+    if has_data(forest, X, y, sample_weight, groups):
         found = inspection.oob_importance(forest, X, y, sample_weight=sample_weight, groups=groups)
     if not isinstance(found, inspection.Importance):
         raise TypeError(f"Pass a forest or oob_importance's result, not a {type(found).__name__}.")
@@ -124,18 +128,3 @@ def importance(
     if len(shown) < n_features:
         ax.set_title(f"The top {len(shown)} of {n_features:,} features", fontsize="medium")
     return ax
-
-
-def is_model(source: Any, X: Any, *others: Any) -> bool:
-    """Whether a plot was given a model and its data, and not a finished result."""
-    if isinstance(source, BaseEstimator):
-        if X is None:
-            raise ValueError("A model needs its data too. Pass that, or else a finished result.")
-        return True
-    if any(argument is not None for argument in (X, *others)):
-        raise TypeError(f"Data goes with a fitted model, but this is a {type(source).__name__}.")
-    return False
-
-
-def _metric_name(model: Any) -> str:
-    return scoring_name(model.oob_score, is_classifier(model))

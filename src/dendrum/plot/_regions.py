@@ -13,14 +13,21 @@ from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.validation import column_or_1d
 
 from dendrum._parameters import check_integer
+from dendrum.interop.any_model import classes_of, feature_names_of, own_record, winner
 from dendrum.plot import _style
+from dendrum.schema.checks import check_alignment
 
 _MARGIN = 0.08
 _REGION_OPACITY = 0.22
 
 
 def decision_regions(
-    model: Any, X: Any, y: ArrayLike | None = None, *, ax: Axes | None = None, resolution: int = 400
+    model: BaseEstimator,
+    X: Any,
+    y: ArrayLike | None = None,
+    *,
+    ax: Axes | None = None,
+    resolution: int = 400,
 ) -> Axes:
     """Colour the plane of two features by the class that a model predicts there.
 
@@ -63,9 +70,10 @@ def decision_regions(
 class Plane:
     """Two columns of a table, a grid that covers them, and a number for each class."""
 
-    def __init__(self, model: Any, X: Any, y: ArrayLike | None, resolution: int) -> None:
+    def __init__(self, model: BaseEstimator, X: Any, y: ArrayLike | None, resolution: int) -> None:
         check_integer("resolution", resolution, 2)
-        names = list(getattr(model, "feature_names_in_", []))
+        check_alignment(X, y=y)
+        names = feature_names_of(model)
         frame = nw.from_native(X, eager_only=True, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             names = names if names and set(names) <= set(frame.columns) else frame.columns
@@ -79,7 +87,8 @@ class Plane:
             )
         self.names = names or ["x0", "x1"]
         self.columns = [_numbers(*pair) for pair in zip(self.names, columns, strict=False)]
-        if getattr(model, "is_categorical_", None) is not None:
+        record = own_record(winner(model))
+        if record and record.attributes().get("is_categorical_") is not None:
             raise ValueError("A category can't be an axis: there is nothing between its levels.")
         self.ticks = [_cover(column, resolution) for column in self.columns]
 
@@ -91,7 +100,8 @@ class Plane:
             self.grid = nw.from_dict(named, backend=frame.implementation).to_native()
 
         self.numbers: dict[Any, int] = {}
-        self._number(getattr(model, "classes_", []))
+        for labels in classes_of(model)[:1]:
+            self._number(labels)
         self.classes = None if y is None else self._number(y)
         if self.classes is not None and len(self.classes) != len(columns[0]):
             raise ValueError(f"X has {len(columns[0])} rows, but y has {len(self.classes)}.")

@@ -8,20 +8,13 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
 from scipy.sparse import issparse
 from scipy.stats import rankdata
+from sklearn.base import BaseEstimator
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
-from dendrum._parameters import ParameterError, check_integer, is_integer
-from dendrum.estimators.auto.estimators import AutoForest
-from dendrum.estimators.trees.base import TreeModel
-from dendrum.inspection import ShapValues
-from dendrum.inspection._models import fitted
-from dendrum.inspection._rules import show_value
-from dendrum.inspection._shap import explain_matrix
-from dendrum.inspection._shap_values import explains_classes, find_output, schema_of
-from dendrum.model.narrow_tree import by_rows
+from dendrum._parameters import check_integer
+from dendrum.inspection import ShapValues, shap_values
 from dendrum.plot import _style
-from dendrum.plot._out_of_bag import is_model
+from dendrum.plot._arguments import has_data
 
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("value", [_style.BLUE, _style.PINK, _style.ORANGE])
 _MOST_DOTS = 2000
@@ -29,7 +22,7 @@ _SWARM_BINS = 80
 
 
 def shap(
-    forest: Any,
+    forest: BaseEstimator | ShapValues,
     X: Any = None,
     *,
     row: int | None = None,
@@ -52,7 +45,7 @@ def shap(
         The position of the one row to show. By default, all are.
     output : optional
         The class to explain, or another of the result's ``output_names``. By default it is the
-        second of two classes, or the class predicted for one row, or else all of them.
+        positive one of two classes, or the class predicted for one row, or else all of them.
     top : int, default=12
         The most features to show.
     ax : matplotlib.axes.Axes, optional
@@ -71,27 +64,14 @@ def shap(
     ['x0 = 1', 'x1 = 0']
     """
     top, found = check_integer("top", top, 1), forest
-    if is_model(forest, X):
-        model = fitted(forest, "plot.shap", TreeModel, AutoForest)
-        matrix = by_rows(record_of(model).schema.encode(X))
-        if row is not None:
-            matrix, row = matrix[[_check_row(row, matrix.shape[0])]], 0
-        found = explain_matrix(model, matrix)
+    if has_data(forest, X):
+        found, row = shap_values(forest, X, row=row), None
     if not isinstance(found, ShapValues):
         raise TypeError(f"Pass a model or shap_values' result, not a {type(found).__name__}.")
-    column = find_output(found.output_names, output)
     if row is not None or len(found.values) == 1:
-        row = _check_row(0 if row is None else row, len(found.values))
-        return _waterfall(found, row, column, top, ax)
-    if column is None and len(found.output_names) > 1 + explains_classes(found):
-        return _stacked_bars(found, top, ax)
-    return _swarm(found, len(found.output_names) - 1 if column is None else column, top, ax)
-
-
-def _check_row(row: Any, n_rows: int) -> int:
-    if not is_integer(row) or not -n_rows <= row < n_rows:
-        raise ParameterError("row", f"None or the position of one of the {n_rows} rows", row)
-    return int(row)
+        return _waterfall(found, 0 if row is None else row, output, top, ax)
+    column = found.outputs.find(output)
+    return _stacked_bars(found, top, ax) if column is None else _swarm(found, column, top, ax)
 
 
 def _largest(sizes: Floats, top: int) -> Longs:
@@ -101,13 +81,6 @@ def _largest(sizes: Floats, top: int) -> Longs:
 def _cells(found: ShapValues, rows: Any, features: Longs) -> Floats:
     cells = found.data[rows][:, features]
     return np.asarray(cells.toarray() if issparse(cells) else cells, np.float64)
-
-
-def _subject(found: ShapValues, column: int) -> str:
-    name = _style.plain(found.output_names[column], 30)
-    if explains_classes(found):
-        return f"probability of {name}"
-    return "prediction" if len(found.output_names) == 1 else f"prediction of output {name}"
 
 
 def _feature_axes(found: ShapValues, shown: Longs, ax: Axes | None, width: float) -> Axes:
@@ -127,7 +100,7 @@ def _swarm(found: ShapValues, column: int, top: int, ax: Axes | None) -> Axes:
     ranks = rankdata(cells, axis=0, nan_policy="omit")
     low, high = np.fmin.reduce(ranks), np.fmax.reduce(ranks)
     shades = (ranks - (low + high) / 2) / np.fmax(high - low, 1)
-    unordered = np.isnan(cells) | (schema_of(found).n_levels[shown] > 0)
+    unordered = np.isnan(cells) | (found.schema.n_levels[shown] > 0)
 
     ax = _feature_axes(found, shown, ax, 6.0)
     ax.axvline(0, color=_style.GREY, linewidth=0.8, zorder=0)
@@ -141,7 +114,7 @@ def _swarm(found: ShapValues, column: int, top: int, ax: Axes | None) -> Axes:
     bar = ax.figure.colorbar(dots, ax=ax, aspect=30, pad=0.02)
     bar.set_ticks([-0.5, 0.5], labels=["low", "high"])
     bar.set_label(key, labelpad=-12, fontsize="small")
-    ax.set_xlabel(f"Effect on the {_subject(found, column)}")
+    ax.set_xlabel(f"Effect on the {_style.plain(found.outputs.subject(column))}")
     return ax
 
 
@@ -168,25 +141,20 @@ def _stacked_bars(found: ShapValues, top: int, ax: Axes | None) -> Axes:
     keys = [Patch(color=_style.color(i)) for i in range(len(names))]
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "frameon": False}
     _style.legend(ax, keys, names, fontsize="small", **beside)
-    parts = "classes" if explains_classes(found) else "outputs"
+    parts = "classes" if found.outputs.are_classes else "outputs"
     ax.set(xlabel=f"Mean size of the effect, stacked over the {parts}", xlim=(0, None))
     return ax
 
 
-def _waterfall(found: ShapValues, row: int, column: int | None, top: int, ax: Axes | None) -> Axes:
-    values, bases = np.atleast_3d(found.values)[row], np.atleast_1d(found.base_values[row])
-    if column is None:
-        column = int((bases + values.sum(axis=0)).argmax()) if explains_classes(found) else 0
-    values, base = values[:, column], bases[column]
-    shown = _largest(np.abs(values), top)
-    steps, labels = values[shown], []
-    for feature, cell in zip(shown, _cells(found, [row], shown)[0], strict=True):
-        value = show_value(cell, schema_of(found).columns[feature])
-        name = _style.plain(found.feature_names[feature], 30)
-        labels.append(f"{name} {'is' if np.isnan(cell) else '='} {_style.plain(value, 26)}")
-    if n_others := len(values) - len(shown):
-        steps = np.append(steps, np.delete(values, shown).sum())
-        labels.append(f"{n_others:,} other feature{'s' * (n_others > 1)}")
+def _waterfall(found: ShapValues, row: int, output: Any, top: int, ax: Axes | None) -> Axes:
+    subject, base, effects = found.explain_row(row, output)
+    steps, labels = np.array([effect.size for effect in effects[:top]]), []
+    for feature, value, _ in effects[:top]:
+        verb = "is" if value == "missing" else "="
+        labels.append(f"{_style.plain(feature, 30)} {verb} {_style.plain(value, 26)}")
+    if others := effects[top:]:
+        steps = np.append(steps, sum(effect.size for effect in others))
+        labels.append(f"{len(others):,} other feature{'s' * (len(others) > 1)}")
     ends = base + steps.cumsum()
     # Three digits of the largest step, and as many decimals for every other number.
     decimals = max(2 - int(np.floor(np.log10(np.abs(steps).max() or 1))), 0)
@@ -202,6 +170,5 @@ def _waterfall(found: ShapValues, row: int, column: int | None, top: int, ax: Ax
     ax.margins(x=0.15)
     title = f"From {base:z,.{decimals}f} on average to {ends[-1]:z,.{decimals}f} for this row"
     ax.set_title(title, fontsize="medium")
-    subject = _subject(found, column)
-    ax.set_xlabel(subject[0].upper() + subject[1:])
+    ax.set_xlabel(_style.plain(subject[0].upper() + subject[1:]))
     return ax

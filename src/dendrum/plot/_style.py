@@ -10,6 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.legend import Legend
 
+from dendrum._display import one_line
+
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 PALETTE = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442", "#666666")
 BLUE, ORANGE, GREEN, PINK, SKY, RED, YELLOW, GREY = PALETTE
@@ -47,12 +49,7 @@ def marker(index: int) -> str:
 
 def plain(value: object, width: int = 60) -> str:
     """A user's name or label as one line that Matplotlib shows as it is, never as a formula."""
-    text = "".join(" " if unicodedata.category(c) == "Cc" else c for c in str(value))
-    if len(text) > width:
-        # Long names that differ often do so at the end, so the middle gives way.
-        tail = width // 3
-        text = f"{text[: width - tail - 1]}…{text[len(text) - tail :]}"
-    return text.replace("$", r"\$")
+    return one_line(value, width).replace("$", r"\$")
 
 
 def legend(ax: Axes, handles: Sequence[Artist], labels: Iterable[object], **options: Any) -> Legend:

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 
 from dendrum._arrays import Floats
-from dendrum.inspection._rules import Rule, Rules
+from dendrum.estimators.trees.decision_tree import DecisionTree
+from dendrum.inspection import Rule, tree_rules
 from dendrum.plot import _style
 
 _FONT_SIZE = 9
@@ -20,7 +21,7 @@ _MOST_LEAVES = 256
 
 
 def tree(
-    tree: Any,
+    tree: DecisionTree,
     *,
     max_depth: int | None = 3,
     feature_names: Sequence[str] | None = None,
@@ -56,8 +57,13 @@ def tree(
     >>> ax.texts[-1].get_text().splitlines()
     ['x0 > 5.5', 'b (100%, 1 row)']
     """
-    source = Rules(tree, feature_names, class_names, precision)
-    rules = list(source.down_to(max_depth))
+    rules = tree_rules(
+        tree,
+        max_depth=max_depth,
+        feature_names=feature_names,
+        class_names=class_names,
+        precision=precision,
+    )
     if len(rules) >= 2 * _MOST_LEAVES:
         raise ValueError(
             f"A picture has room for {_MOST_LEAVES} leaves, not {(len(rules) + 1) // 2:,}. Lower "
@@ -73,7 +79,7 @@ def tree(
     given, ax = ax, _style.axes(ax, (edges[-1] + 0.1, height + 0.1))
     room = np.divide(ax.get_window_extent().size, ax.figure.dpi)
     scale = 1 if given is None else min(1, *(room / (edges[-1], height)))
-    for rule, box, y, color in zip(rules, boxes, heights, _colors(rules, source), strict=True):
+    for rule, box, y, color in zip(rules, boxes, heights, _colors(rules), strict=True):
         frame = {"boxstyle": "round", "facecolor": color, "edgecolor": _style.GREY, "lw": 0.6}
         size = _FONT_SIZE * scale
         ax.text(edges[rule.depth], y, "\n".join(box), va="center", fontsize=size, bbox=frame)
@@ -124,12 +130,12 @@ def _arrange(rules: list[Rule], n_lines: list[int]) -> tuple[Floats, dict[int, l
     return heights, children, len(leaves) * step
 
 
-def _colors(rules: list[Rule], source: Rules) -> Floats:
+def _colors(rules: list[Rule]) -> Floats:
     """The tint of each box, by the first output."""
-    values = np.array([rule.values[0] for rule in rules])
-    if source.classes:
-        chance = 1 / len(source.classes[0])
-        strengths = (values.max(axis=1, keepdims=True) - chance) / (1 - chance or 1)
+    values = np.array([rule.values for rule in rules])
+    if (n_classes := values.shape[1]) > 1:
+        chance = 1 / n_classes
+        strengths = (values.max(axis=1, keepdims=True) - chance) / (1 - chance)
     else:
         strengths = (values - values.min()) / (np.ptp(values) or 1)
     hues = np.array([to_rgb(_style.color(likeliest)) for likeliest in values.argmax(axis=1)])

@@ -71,7 +71,7 @@ def make_members(template: DecisionTree, forest: FittedTrees, refusal: str) -> M
         )
         random_state = ReplayedDraw(seed, partial(_drawn, forest.draw, index, refusal))
         member = install(type(template)(**vars(template) | {"random_state": random_state}), record)
-        vars(member)["_refusal"] = refusal
+        member._refusal = refusal  # noqa: SLF001
         members.append(member)
     return Members(members)
 

@@ -12,10 +12,11 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum._fitted import Estimator, install, record_of
+from dendrum._fitted import install, record_of
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.estimators.trees.specs import read_forest_data, spec_of, table_spec_of, tree_spec_of
+from dendrum.estimators.tuning.leaderboard import Leaderboard
 from dendrum.estimators.tuning.successive_halving import Candidate, rank_candidates
 from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.forest import finish_forest, join_alike, prepare_forest
@@ -53,7 +54,7 @@ def _delegate(name: str) -> Any:
     return available_if(lambda self: hasattr(self.forest, name))(method)
 
 
-class OOBSearch(MetaEstimatorMixin, Estimator[FittedSearch]):
+class OOBSearch(MetaEstimatorMixin, Leaderboard):
     """Tune a forest on its out-of-bag (OOB) score, with no cross-validation.
 
     All candidates grow a few trees on the same draws of the same binned columns. Only the
