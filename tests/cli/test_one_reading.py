@@ -155,7 +155,9 @@ def test_labels_with_points_leave_the_decimal_mark_alone(run):
 
 @pytest.mark.parametrize("codes", [["1.1", "1.10"], ["020", "20"], [f"{10**18}", f"{10**18 + 1}"]])
 def test_a_number_that_may_be_either_of_two_codes_gets_a_warning(codes):
-    tree = dendrum.DecisionTreeClassifier().fit(pd.DataFrame({"a": codes}), [0, 1])
+    tree = dendrum.DecisionTreeClassifier().fit(
+        pd.DataFrame({"a": codes}, dtype="category"), [0, 1]
+    )
     with pytest.warns(dendrum.DataWarning, match="unseen"):
         tree.predict({"a": float(codes[1])})
 

@@ -34,19 +34,12 @@ def fit(X, y=Y, groups=None, **parameters):
 @pytest.mark.parametrize(
     ("name", "values", "message"),
     [
-        ("v", X["x"].astype(str), "numbers as text.*to_numeric"),
-        ("v", [" " if i % 9 == 0 else f"{i % 40}" for i in ROWS], "numbers as text"),
-        ("v", pd.Series(ROWS % 50, dtype=object), "numbers as text or objects"),
-        ("v", [f"2024-{i % 12 + 1:02}-{i % 7 + 10}" for i in ROWS], "dates as text.*to_datetime"),
-        ("v", [f"{i % 24}:{i % 5}0" for i in ROWS], "times as text.*to_timedelta"),
-        ("v", [f"row {i} says" for i in ROWS], "different value in almost every row.*drop"),
-        ("v", [f"k{i}" if i % 3 == 0 else None for i in ROWS], "different value"),
+        ("id", ROWS * 2 // 5, "120 values repeat.*groups"),
         ("id", ROWS // 5, "60 values repeat.*groups"),
         ("PatientID", [f"P{i % 100}" for i in ROWS], "groups"),
         ("subject", ROWS % 30, "groups"),
         ("patient_nbr", ROWS % 30, "groups"),
         ("SUBJID", ROWS % 30, "groups"),
-        ("v", [f"{i % 50 + 100} sq ft" for i in ROWS], "numbers as text"),
     ],
 )
 def test_a_misleading_column_is_named(name, values, message):
@@ -62,7 +55,7 @@ def test_a_misleading_column_is_named(name, values, message):
         ("code", pd.Categorical((ROWS % 40).astype(str))),
         ("rooms", (ROWS % 12).astype(str)),
         ("level", [f"L{i % 100}" for i in ROWS]),
-        ("id", ROWS),
+        ("dose", ROWS),
         ("store_id", ROWS % 3),
         ("paid", ROWS % 30),
         ("patient_age", ROWS % 30),
@@ -72,16 +65,15 @@ def test_an_ordinary_column_gets_no_warning(name, values):
     assert not fit(X.assign(**{name: values}))
 
 
-def test_columns_with_the_same_mistake_share_a_warning():
-    text = pd.DataFrame(RANDOM.random((N, 30)).astype(str)).add_prefix("c")
-    assert re.fullmatch(r"Column 'c0' [^|]*'c1', 'c2'[^|]* and 9 more\.[^|]*", fit(text))
-
-
 def test_saying_what_is_meant_ends_the_warning():
-    codes = X.assign(v=(ROWS % 40).astype(str))
-    assert fit(pl.from_pandas(codes))
-    assert not fit(codes, categorical_features=["town", "v"])
+    names = X.assign(v=[f"k{i}" for i in ROWS])
+    assert "left out" in fit(pl.from_pandas(names))
+    assert not fit(names, categorical_features=["town", "v"])
     assert not fit(X.assign(id=ROWS // 5), groups=ROWS // 5)
+
+
+def test_an_identifier_that_is_left_out_may_still_tie_rows_together():
+    assert "200 values repeat" in fit(X.assign(patient_id=ROWS % 200))
 
 
 @pytest.mark.parametrize("index", [ROWS, [f"r{i}" for i in ROWS]])
@@ -124,9 +116,16 @@ def test_a_category_that_pandas_read_as_gaps():
     features = X.assign(town=np.where(Y, "NA", X["town"]))
     tree = dendrum.DecisionTreeClassifier().fit(features, Y)
     again = pd.read_csv(io.StringIO(features.to_csv(index=False)))
+    assert not warnings_of(tree.predict, again)
+    assert tree.predict(again).tolist() == Y.tolist()
+
+
+def test_a_category_that_pandas_may_have_read_as_gaps():
+    features = X.assign(town=np.where(Y, "NA", X["town"].where(ROWS % 9 > 0)))
+    tree = dendrum.DecisionTreeClassifier().fit(features, Y)
+    again = pd.read_csv(io.StringIO(features.to_csv(index=False)))
     assert re.search("'NA'.*'town'.*keep_default_na", warnings_of(tree.predict, again))
     assert not warnings_of(tree.predict, pd.concat([again, features]))
-    assert not warnings_of(tree.predict, again.dropna())
 
 
 def test_dates_that_pandas_read_as_numbers():

@@ -177,7 +177,7 @@ def test_levels_are_plain_scalars():
             "bins": pd.cut([1, 9, 9], [0, 5, 10]),
             "mixed": ["x", np.int8(3), 2.5],
             "day": pd.Categorical(pd.to_datetime(["2020-01-02"] * 3)),
-            "identifier": pd.Series([7, 5, 7], dtype=object),
+            "identifier": pd.Categorical([7, 5, 7]),
         }
     )
     schema, matrix = learn_schema(frame)
@@ -196,7 +196,7 @@ def test_a_wide_frame_of_mixed_types():
 
 
 def test_many_levels():
-    _, matrix = learn_schema(pd.DataFrame({"a": [f"{i:05}" for i in range(70_000)]}))
+    _, matrix = learn_schema(pd.DataFrame({"a": [f"{i:05}" for i in range(70_000)]}), [0])
     assert_array_equal(matrix[:, 0], np.arange(70_000))
 
 
@@ -307,7 +307,7 @@ def test_bad_cells_name_their_column(cells, error, message):
 
 def test_bad_training_columns():
     with pytest.raises(ValueError, match=r"column 1 .*'x'.*categorical_features"):
-        learn_schema([[1, "x"]])
+        learn_schema([[1, "x"]], None)
     with pytest.raises(TypeError, match=r"'a'.*'list'"):
         learn_schema(pl.DataFrame({"a": [[1], [2]]}))
     with pytest.raises(TypeError, match="collect"):

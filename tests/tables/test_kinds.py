@@ -59,7 +59,7 @@ def test_the_decimal_mark(read, save):
         read(cells)
     assert read(cells, decimal=".").frame["v"].tolist() == [1234, 5678, 12]
     assert read(cells, separator=";").frame["v"].tolist() == [1.234, 5.678, 12]
-    assert read(["1.234", "12"], separator=";").frame["v"].tolist() == [1.234, 12]
+    assert read(["1.234", "12"]).frame["v"].tolist() == [1.234, 12]
     assert read_table(save("a;b\n1.234;0,5\n2.000;1\n"))["a"].tolist() == [1234, 2000]
 
 
@@ -125,7 +125,7 @@ def test_a_stray_word_is_reported_and_the_flags_settle_it(read, cells, stray):
     ("cells", "kind", "notice"),
     [
         ([0, 1] * 5, "numeric", None),
-        (["020", "120"] * 5, "numeric", "--categorical"),
+        (["020", "120"] * 5, "categorical", None),
         (["5%", "7%"] * 5, "numeric", "'%'"),
         ([-200, 3, 9] * 3, "numeric", "--missing -200"),
         (["1", "2", "3+"] * 5, "categorical", "'3+' on line 4"),
@@ -167,7 +167,8 @@ def test_na_is_a_category_where_gaps_are_empty(save):
         ("", [4, 2, 2], "saved row index"),
         ("Unnamed: 0", [4, 2, 9], "saved row index"),
         ("index", [4, 2, 9], "identifier"),
-        ("n", range(1, 21), "saved row index"),
+        ("No.", range(1, 21), "saved row index"),
+        ("dose_mg", range(1, 61), None),
         ("ID", [*range(100, 900, 7), "15A"], "identifier"),
         ("subject", [*range(100, 140), "207a"] * 3, None),
         ("PassengerId", [17, 4, 9], "identifier"),

@@ -176,7 +176,7 @@ def test_parquet_keeps_its_types(tmp_path):
             "when": pd.to_datetime(["2024-01-01 12:00+02:00", None, "2024-02-01 00:00+02:00"]),
             "big": [2**62 + 1, 1, 1],
             "land": ["NA", None, "DE"],
-            "code": ["1", "2", "1"],
+            "code": ["01", "02", "01"],
             "tags": [[1], [], None],
         },
         index=[7, 3, 5],

@@ -11,8 +11,8 @@ import pytest
 
 from dendrum.cli.files import reading_options
 from dendrum.cli.flags import parse
+from dendrum.schema.conventions import guess_last_year
 from dendrum.tables import opening
-from dendrum.tables.conventions import guess_last_year
 from dendrum.tables.options import Options, without_keywords
 from dendrum.tables.training import read_training
 
@@ -111,12 +111,19 @@ def test_a_guessed_century_gets_a_notice_and_has_a_flag(save):
     assert not later.notices
 
 
-@pytest.mark.parametrize("mark", ".,")
-def test_thousands_or_fractions(save, mark):
-    path = save(column(["850", f"1{mark}200", f"15{mark}300"], ";"))
-    table = read_training(path)
-    assert table.frame["v"].tolist() == [850, 1.2, 15.3]
-    assert follow(path, table.notices[0], "--decimal").frame["v"].tolist() == [850, 1200, 15300]
+@pytest.mark.parametrize(("mark", "separator"), [".;", ",;", ".,", ".\t"])
+def test_thousands_or_fractions(save, mark, separator):
+    path = save(column(["850", f"1{mark}200", f"15{mark}300"], separator))
+    assert re.search("200' on line 3.*--decimal", refusal(path))
+    assert read_training(path, Options(decimal=mark)).frame["v"].tolist() == [850, 1.2, 15.3]
+    other = Options(decimal="," if mark == "." else ".")
+    assert read_training(path, other).frame["v"].tolist() == [850, 1200, 15300]
+
+
+def test_thousands_and_millions_as_letters(save):
+    table = read_training(save(column(["8.5M", "902.5K", "1.2B", "40"] * 3)))
+    assert table.frame["v"].tolist()[:4] == [8_500_000, 902_500, 1_200_000_000, 40]
+    assert read_training(save(column(["12B", "14C", "3A"] * 3))).features["v"] == "categorical"
 
 
 def test_fractions_that_the_file_proves_get_no_notice(save):
@@ -141,7 +148,7 @@ def test_a_unit_may_be_any_words(save, form):
     assert read_training(save(column(map(form.format, numbers)))).frame["v"].tolist() == [*numbers]
 
 
-@pytest.mark.parametrize("form", ["{}k", "kr {}", "'{}", "approx. {}"])
+@pytest.mark.parametrize("form", ["kr {}", "'{}", "approx. {}"])
 def test_other_text_beside_every_number_is_removed_on_request(save, form):
     path = save(column(map(form.format, range(500, 3500, 50))))
     table = follow(path, read_training(path).notices[0], "--numeric")
@@ -220,7 +227,7 @@ def test_rarer_forms_of_dates(save, cell, date):
 
 def test_short_dates_with_the_year_first(save):
     path = save(column(["19-01-31", "19-02-03", "20-11-15"]))
-    table = follow(path, read_training(path).notices[0], "--date-order")
+    table = follow(path, refusal(path), "--date-order")
     assert table.frame["v"].dt.day.tolist() == [31, 3, 15]
     path = save(column(["98/01/31", "99/02/03"]))
     assert follow(path, refusal(path), "--date-order").frame["v"].dt.year.tolist() == [1998, 1999]
@@ -251,9 +258,10 @@ def test_swiss_thousands_and_months_with_a_slash(save):
     assert months.astype(str).tolist() == ["2020-01-01", "2021-12-01"]
 
 
-def test_codes_that_floats_would_merge_get_a_notice(save):
-    path = save(column([10**18 + i % 3 for i in range(30)]))
-    assert follow(path, read_training(path).notices[0], "--categorical").frame["v"].nunique() == 3
+def test_digits_that_floats_would_merge_are_codes(save):
+    assert (
+        read_training(save(column([10**18 + i % 3 for i in range(30)]))).frame["v"].nunique() == 3
+    )
 
 
 def test_a_row_of_nines_may_mean_missing(save):

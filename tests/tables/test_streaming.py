@@ -67,7 +67,9 @@ def test_gaps_and_unseen_levels(stream):
     with pytest.warns(UserWarning, match="1 row"):
         matrix = schema.encode(batch.features)
     assert schema.columns[0].levels[int(matrix[0, 0])] == "NA"
-    assert np.isnan(matrix).sum() == 8
+    # Training had "NA" and no gaps, so a gap is what became of that level.
+    assert matrix[1, 0] == matrix[0, 0]
+    assert np.isnan(matrix).sum() == 7
 
 
 @pytest.mark.parametrize(

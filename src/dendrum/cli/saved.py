@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pandas as pd
@@ -50,19 +50,15 @@ class SavedModel:
             filled, n_rows = filled + frame.count().to_numpy(), n_rows + len(frame)
             for column, name in zip(columns, names, strict=True):
                 if column.levels:
-                    unseen[name] += _forget_unseen(frame, name, set(column.levels))
+                    unseen[name] += _count_unseen(frame[name], column.levels)
             if columns[0].name is None:
                 frame.columns = pd.RangeIndex(len(columns))
             yield batch
         if places := [f"{count(rows, 'row')} of {quote(name)}" for name, rows in (+unseen).items()]:
-            notify(f"Categories unseen in training count as missing: {listing(places, 10)}.")
+            notify(f"Categories unseen in training count as typical ones: {listing(places, 10)}.")
         if n_rows > 1 and (empty := [quote(name) for name in names[filled == 0]]):
             notify(f"All {count(n_rows, 'row')} lack a value of {listing(empty, 10)}.")
 
 
-def _forget_unseen(frame: pd.DataFrame, name: str, levels: set[Any]) -> int:
-    """Empty the cells that the model would warn of in every batch, and count them."""
-    cells = frame[name]
-    if new := [level for level in cells.cat.categories if level not in levels]:
-        frame[name] = cells.cat.remove_categories(new)
-    return int(frame[name].isna().sum() - cells.isna().sum())
+def _count_unseen(cells: pd.Series, levels: Sequence[Any]) -> int:
+    return int((cells.notna() & ~cells.isin(levels)).sum())

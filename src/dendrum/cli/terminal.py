@@ -126,7 +126,7 @@ def _noticing_closed_pipe(stream: TextIO) -> Iterator[None]:
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     # What the checks before a fit find is among the cautions, with flags for remedies.
     notice = getattr(message, "notice", None)
-    if notice is None or notice.kind not in ("related_rows", "a_different_value_in_every_row"):
+    if notice is None or notice.kind not in ("related_rows", "unseen_categories"):
         notify(str(message), "Warning")
 
 

@@ -28,7 +28,6 @@ def read_features(
     if known is not None:
         return known, known.encode(X)
     schema, matrix = learn_schema(X, model.categorical_features)
-    typed = not isinstance(model.categorical_features, str)
-    for finding in check_features(X, schema, matrix, typed_by_user=typed, has_groups=has_groups):
+    for finding in check_features(X, schema, matrix, has_groups=has_groups):
         finding.warn()
     return schema, matrix

@@ -52,7 +52,7 @@ def read_data(
     if not isinstance(spec, TableSpec):
         spec = TableSpec(is_classifier(spec), spec.categorical_features)
     if known is None:
-        schema, matrix = learn_schema(X, spec.categorical_features)
+        schema, matrix = learn_schema(X, spec.categorical_features, by_type=not is_whole)
     else:
         schema, matrix = known[0], known[0].encode(X)
     n_rows = matrix.shape[0]
@@ -65,13 +65,14 @@ def read_data(
     else:
         targets = encode_values(y, n_rows)
     weights = check_weights(sample_weight, n_rows)
+    if known is None and is_whole:
+        schema = schema.with_typical_levels(matrix, targets)
     data = Data(schema, classes, matrix, targets, weights, encode_groups(groups, n_rows))
     check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)
     findings: list[Notice] = []
     if known is None and is_whole:
-        typed = not isinstance(spec.categorical_features, str)
         has_groups = groups is not None
-        findings += check_features(X, schema, matrix, typed_by_user=typed, has_groups=has_groups)
+        findings += check_features(X, schema, matrix, has_groups=has_groups)
         findings += check_classes(classes, n_rows) if classes else check_scales(y, targets)
     for finding in findings:
         finding.warn()

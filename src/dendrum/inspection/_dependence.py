@@ -156,7 +156,8 @@ def _read_column(model: BaseEstimator, table: Any, position: int) -> tuple[Colum
     if record is None or isinstance(record, FittedBag):
         alone = table.iloc[:, [position]] if is_frame else table[:, [position]]
         has_text = not is_frame and alone.dtype.kind in "OUS" and _has_text(alone)
-        (schema, matrix), position = learn_schema(alone, [0] if has_text else "from_dtype"), 0
+        schema, matrix = learn_schema(alone, [0] if has_text else "from_dtype", by_type=True)
+        position = 0
     else:
         schema, matrix = record.schema, record.schema.encode(table)
         if is_frame and schema.names is not None:

@@ -1,6 +1,6 @@
-"""Spellings as plain data, for model files and for data frames.
+"""Cell formats as plain data, for model files and for data frames.
 
-A frame from `read_table` carries its file's spellings to the model that is fitted on it. They
+A frame from `read_table` carries its file's cell formats to the model that is fitted on it. They
 travel in the frame's ``attrs`` as one JSON string, because pandas copies ``attrs`` deeply in every
 operation and writes them as JSON into Parquet files.
 """
@@ -26,7 +26,7 @@ _CHOICES = {
 
 
 def describe_cell_format(cell_format: CellFormat) -> dict[str, Any]:
-    """The fields of a spelling that differ from the defaults, as plain data."""
+    """The fields of a cell format that differ from the defaults, as plain data."""
     fields = zip(CellFormat._fields, cell_format, PLAIN, strict=True)
     return {
         _STORED_NAMES.get(name, name): list(value) if isinstance(value, tuple) else value
@@ -36,12 +36,12 @@ def describe_cell_format(cell_format: CellFormat) -> dict[str, Any]:
 
 
 def restore_cell_format(fields: object) -> CellFormat:
-    """The spelling that `describe_spelling` described. Anything else raises a ValueError."""
+    """The cell format that `describe_cell_format` described. Anything else raises a ValueError."""
     if isinstance(fields, dict):
         names = {stored: name for name, stored in _STORED_NAMES.items()}
         fields = {names.get(key, key): value for key, value in fields.items()}
     if not isinstance(fields, dict) or not all(map(_is_valid, fields, fields.values())):
-        raise ValueError("a column's spelling is garbled")
+        raise ValueError("a column's cell format is garbled")
     return CellFormat(**fields)._replace(missing=tuple(fields.get("missing", ())))
 
 
@@ -63,7 +63,7 @@ def cell_format_of_release_1(layout: Mapping[str, Any], name: str) -> CellFormat
 
 
 def write_cell_formats(attrs: dict[Hashable, Any], cell_formats: Mapping[str, CellFormat]) -> None:
-    """Put the spellings of some columns in a frame's ``attrs``."""
+    """Put the cell formats of some columns in a frame's ``attrs``."""
     described = {
         name: describe_cell_format(one) for name, one in cell_formats.items() if one != PLAIN
     }
@@ -72,7 +72,7 @@ def write_cell_formats(attrs: dict[Hashable, Any], cell_formats: Mapping[str, Ce
 
 
 def read_cell_formats(attrs: Mapping[Hashable, Any]) -> Mapping[str, CellFormat]:
-    """The spellings in a frame's ``attrs``, by the name of the column."""
+    """The cell formats in a frame's ``attrs``, by the name of the column."""
     text = attrs.get(_KEY)
     return _parse(text) if isinstance(text, str) else {}
 

@@ -4,9 +4,9 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,13 @@ DASHES = frozenset({"-", "--", "---", ".", "..", "\N{EN DASH}", "\N{EM DASH}"})
 NO_LABEL = MISSING | DASHES
 # Missing among numbers or dates, in any letter case.
 NO_VALUE = DASHES | {word.lower() for word in MISSING} | {"none", "nil", "nat", "missing"}
+# Real labels that pandas.read_csv turns into gaps.
+GAPS_TO_PANDAS = frozenset({"NA", "None", "N/A", "n/a", "NULL", "null"})
+# The power of ten that a letter after a number stands for. A lone "m" is more often metres.
+MAGNITUDES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9}
+_MAGNITUDE = "|".join(MAGNITUDES)
+SAMPLE_SIZE = 100
+Item = TypeVar("Item")
 # What may group thousands whichever the decimal mark is.
 GROUP_MARKS = " '\N{RIGHT SINGLE QUOTATION MARK}"
 
@@ -46,11 +53,11 @@ _DIGITS = rf"[.,]?\d(?:[\d.,]|[{GROUP_MARKS}]\d)*(?:[eE][-+]?\d+)?"
 # Typesetters write the sign of a negative number with these.
 MINUS = "\N{MINUS SIGN}\N{EN DASH}"
 _AMOUNT = re.compile(
-    rf"[-+({MINUS}]?({_SYMBOL}|{_CURRENCY}|) ?[-+(]?({_DIGITS})[-)]?"
+    rf"[-+({MINUS}]?({_SYMBOL}|{_CURRENCY}|) ?[-+(]?({_DIGITS})(?:{_MAGNITUDE})??[-)]?"
     rf"( ?{_SYMBOL}| ?°[CF]?| [^\W\d][^\s\d]{{0,7}}|{_MEASURE})?\)?"
 )
 _LONGEST_AFFIX = 20
-# A unit is the column's if this share of its numbers have it. Cells in another unit are strays.
+# A unit is the column's if this share of its numbers have it. Cells in another unit are invalid.
 _MOST_CELLS = 0.8
 _WITH_AFFIX = re.compile(rf"(\D*?)[-+]?{_DIGITS}(.*)")
 
@@ -64,6 +71,8 @@ _DATE = re.compile(
     r"(?:(?:T|,? )\d\d?:.*)?",
     re.IGNORECASE,
 )
+# Either end of such a date could be its year.
+SHORT_DATE = re.compile(r"\d\d[-/.]\d\d[-/.]\d\d\b")
 _WHOLE_MONTH = re.compile(
     rf"(19|20)\d\d-(0[1-9]|1[0-2])|(0?[1-9]|1[0-2])/(19|20)\d\d|{MONTH}[- ]\d{{4}}", re.IGNORECASE
 )
@@ -99,6 +108,10 @@ class CellFormat(NamedTuple):
     drop_invalid: bool = False
     # Whether a cell must equal a level exactly, as in models of format 1 fitted in Python.
     exact_levels: bool = False
+    # Whether the numbers may end in one of the `MAGNITUDES`, as 8.5M does.
+    magnitudes: bool = False
+    # Whether training wrote every number with a %, so that a bare 0.5 could mean 50%.
+    needs_percent: bool = False
 
     @property
     def holds_times(self) -> bool:
@@ -137,6 +150,19 @@ class CellFormat(NamedTuple):
             return to_hours(seconds)
         return seconds / (seconds_in(self.unit) or 1)
 
+    def for_kind(self, kind: str) -> "CellFormat":
+        """These rules, less those that don't apply to a kind of column."""
+        if kind == "numeric":
+            return self._replace(date_order=None, clock=self.clock if self.holds_times else None)
+        if kind != "datetime":
+            return CellFormat(missing=self.missing)
+        return CellFormat(
+            date_order=self.date_order,
+            last_year=self.last_year,
+            missing=self.missing,
+            drop_invalid=self.drop_invalid,
+        )
+
     def for_new_data(
         self, decimal: str | None = None, date_order: str | None = None, clock: str | None = None
     ) -> "CellFormat":
@@ -155,6 +181,16 @@ class CellFormat(NamedTuple):
 PLAIN = CellFormat()
 
 
+def sample_places(size: int) -> np.ndarray:
+    """Up to `SAMPLE_SIZE` positions, evenly spaced from the first to the last."""
+    return np.linspace(0, size - 1, min(size, SAMPLE_SIZE)).astype(np.intp)
+
+
+def sample_of(items: Sequence[Item]) -> list[Item]:
+    """The items at the `sample_places`."""
+    return [items[place] for place in sample_places(len(items)).tolist()]
+
+
 def tidy(text: str) -> str:
     """Remove the differences that a reader can't see: kinds of space and of accent."""
     return unicodedata.normalize("NFC", " ".join(text.split()))
@@ -166,7 +202,7 @@ def fold(text: str) -> str:
 
 
 def is_amount(text: str) -> bool:
-    """Whether text is a number in any country's spelling, perhaps with a unit."""
+    """Whether text is a number in any country's format, perhaps with a unit."""
     match = _AMOUNT.fullmatch(text)
     return bool(match and (_NUMBER["."].fullmatch(match[2]) or _NUMBER[","].fullmatch(match[2])))
 
@@ -194,7 +230,8 @@ def needs_date_order(text: str) -> bool:
 def is_value(text: str) -> bool:
     """Whether text is a number or a date, as opposed to a word."""
     # 100m is as likely to head a column as to stand in one.
-    return (is_amount(text) and not re.search(rf"\d({_MEASURE})$", text)) or is_date(text)
+    is_measure = re.search(rf"\d({_MEASURE}|{_MAGNITUDE})$", text)
+    return (is_amount(text) and not is_measure) or is_date(text)
 
 
 def find_decimal(sample: list[str]) -> str | None:
@@ -204,6 +241,30 @@ def find_decimal(sample: list[str]) -> str | None:
         return None
     points, commas = (sum(bool(_NUMBER[mark].fullmatch(n)) for n in numbers) for mark in ".,")
     return None if points == commas else "." if points > commas else ","
+
+
+def may_group_thousands(sample: list[str], separator: str | None = None) -> str | None:
+    """A number such as 1.200 that may well be a whole one, in a column that proves no mark.
+
+    Where a program wrote the fractions, 1.125 is common beside 2. So it takes whole numbers in the
+    hundreds, a zero at the end that a fraction would not need, or the semicolons of the countries
+    that group thousands with a point.
+    """
+    numbers = [match[2] for match in map(_AMOUNT.fullmatch, sample) if match]
+    grouped = [cell for cell in numbers if re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", cell)]
+    whole = [cell for cell in numbers if cell.isdigit() and cell != "0"]
+    if not grouped or any(len(cell) > 3 for cell in whole) or find_decimal(sample):
+        return None
+    in_hundreds = 2 * sum(len(cell) == 3 for cell in whole) > len(whole)
+    has_spare_zero = bool(whole) and any(cell[-1] == "0" for cell in grouped)
+    is_foreign = separator == ";" and "." in grouped[0]
+    return grouped[0] if in_hundreds or has_spare_zero or is_foreign else None
+
+
+def has_magnitudes(sample: list[str]) -> bool:
+    """Whether a column writes thousands or millions with a letter. 12B alone is a seat."""
+    amounts = list(filter(is_amount, sample))
+    return 2 * len(amounts) > len(sample) and any(re.search(r"\d([kKM]|bn)\b", a) for a in amounts)
 
 
 def find_unit(sample: list[str]) -> str:
@@ -250,17 +311,33 @@ def _is_plural(unit: str) -> bool:
 
 def find_date_order(values: Iterable[str]) -> str | None:
     """Return the order of day and month that a column proves: 31/01 does, and 02/01 doesn't."""
-    for match in map(_match_date, values):
-        if match and match[1] and int(match[1]) and int(match[3]):
-            if int(match[3]) > 12:
-                return "mdy"
-            if int(match[1]) > 12 or "." in match[2]:  # Nobody puts the month first with dots.
-                return "dmy"
-    return None
+    dates = (match for match in map(_match_date, values) if match and match[1])
+    short: list[re.Match[str]] = []
+    order = None
+    for match in dates:
+        if int(match[1]) and int(match[3]) and not order:
+            # Nobody puts the month first with dots.
+            is_day_first = int(match[1]) > 12 or "." in match[2]
+            order = "mdy" if int(match[3]) > 12 else "dmy" if is_day_first else None
+        if SHORT_DATE.match(match[0]) and "." not in match[2] and order != "mdy":
+            short.append(match)
+        elif order:
+            return order
+    return None if order and _may_start_with_year([match[0] for match in short]) else order
+
+
+def _may_start_with_year(cells: list[str]) -> bool:
+    """Whether dates such as 19-01-31 could have the year first, as their first parts suggest.
+
+    Days fill the month and vary more than years do.
+    """
+    firsts, lasts = ([int(cell[at : at + 2]) for cell in cells] for at in (0, 6))
+    are_days = max(firsts) >= 28 and np.ptp(firsts) >= np.ptp(lasts)
+    return not are_days and 1 <= min(lasts) <= max(lasts) <= 31
 
 
 def last_year_for(earliest: int, latest: int) -> int:
-    """The `Spelling.last_year` for a column of these years, with room on both sides of them.
+    """The `CellFormat.last_year` for a column of these years, with room on both sides of them.
 
     Births from 1962 to 1991 give 2026, so that new data may run from 1927 to 2026.
     """

@@ -1,33 +1,43 @@
 """One feature of a model, and how a column of any table becomes that feature's numbers."""
 
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dendrum.schema.cell_formats import (
+    GAPS_TO_PANDAS,
     NO_LABEL,
+    NO_VALUE,
     PLAIN,
     CellFormat,
+    find_date_order,
     find_decimal,
-    needs_date_order,
+    may_group_thousands,
+    sample_of,
+    tidy,
 )
 from dendrum.schema.cells import DURATIONS, Level, to_instant, to_number, to_seconds
 from dendrum.schema.levels import UNSEEN, LevelFinder
 from dendrum.schema.notices import DataWarning, warn
+from dendrum.schema.parsing import find_ambiguity, move_century, parse_dates, parse_numbers
 from dendrum.schema.times import find_clock
 from dendrum.schema.vectors import Factor, Kind, Vector, to_factor, without_markers
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64})
-_GAPS_TO_PANDAS = ("NA", "None", "N/A", "n/a", "NULL", "null")
+# So many of the commonest classes decide which level is typical.
+_MOST_CLASSES = 20
 
 
 @dataclass(frozen=True)
 class Column:
     """One feature. A category's code is the position of its level, and dates are seconds.
 
-    ``spelling`` has the rules by which the training table wrote the column's values.
+    ``cell_format`` has the rules by which the training table wrote the column's values. An
+    "ignored" column has a ``reason``. In a category, a gap or an unseen level is NaN, unless it has
+    a code here: ``gap_code`` is that of a level such as "None" in a column that had no gaps, which
+    pandas reads as one, and ``unseen_code`` is that of a typical level.
     """
 
     name: str | None
@@ -35,32 +45,82 @@ class Column:
     levels: tuple[Level, ...] = ()
     ordered: bool = False
     cell_format: CellFormat = PLAIN
+    reason: str = ""
+    gap_code: int | None = None
+    unseen_code: int | None = None
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return Column, tuple(getattr(self, one.name) for one in fields(self))
+
+    @property
+    def is_used(self) -> bool:
+        """Whether the column has numbers in the matrix, and not just zeros."""
+        return self.kind not in ("ignored", "text")
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any number stands for itself."""
+        style = self.cell_format
+        return self.kind == "numeric" and not (style.missing or style.needs_percent)
+
+    @cached_property
+    def finder(self) -> LevelFinder:
+        """The codes of this category's levels."""
+        return self.level_finder()
 
     def level_finder(self) -> LevelFinder:
-        """The codes of this category's levels."""
-        missing = NO_LABEL | set(self.cell_format.missing)
-        return LevelFinder(self.levels, missing, exact=self.cell_format.exact_levels)
+        """A new `finder`."""
+        return LevelFinder(
+            self.levels,
+            NO_LABEL | set(self.cell_format.missing),
+            exact=self.cell_format.exact_levels,
+            gap=self.gap_code,
+            unseen=self.unseen_code,
+        )
 
 
 class Encoded(NamedTuple):
-    """A column's numbers, and how many rows became NaN as unseen levels or as stray cells."""
+    """A column's numbers, and how many rows had unseen levels or invalid cells."""
 
     values: np.ndarray
     n_lost: int = 0
 
 
 def to_codes(vector: Vector, finder: LevelFinder) -> Encoded:
-    """Each row's code, or NaN if its level is missing or unseen."""
+    """Each row's code, or what the finder has for a level that is missing or unseen."""
     factor = to_factor(vector)
     codes = np.array([finder.find(cell) for cell in factor.present()], np.intp)
     unseen = codes == UNSEEN
     n_unseen = int(factor.counts()[unseen].sum()) if unseen.any() else 0
-    return Encoded(factor.spread(np.where(codes < 0, np.nan, codes), np.float32), n_unseen)
+    numbers = np.where(unseen, finder.unseen, np.where(codes < 0, finder.gap, codes))
+    return Encoded(factor.spread(numbers, np.float32, finder.gap), n_unseen)
+
+
+def find_typical_level(codes: np.ndarray, targets: np.ndarray) -> int | None:
+    """The level whose mean target is expected to lie nearest to that of all rows with a level.
+
+    That takes both a mean near the middle and many rows. ``targets`` has a column for each output,
+    of values or of the integer codes of classes.
+    """
+    present = ~np.isnan(codes)
+    if not present.any():
+        return None
+    levels, target = codes[present].astype(np.intp), targets[present, 0]
+    counts = np.bincount(levels)
+    outputs = [target]
+    if target.dtype.kind == "i":
+        outputs = [target == code for code in np.argsort(-np.bincount(target))[:_MOST_CLASSES]]
+    errors = np.where(counts > 0, 0, np.inf)
+    for output in outputs:
+        centred = output - output.mean()
+        sizes = np.maximum(counts, 1)
+        errors += (np.bincount(levels, centred) / sizes) ** 2 + centred.var() / sizes
+    return int(np.lexsort((-counts, errors))[0])
 
 
 def lost_level(vector: Vector, encoded: Encoded, finder: LevelFinder) -> Level | None:
     """A level such as "NA" that pandas.read_csv seems to have turned into this column's gaps."""
-    suspects = [word for word in _GAPS_TO_PANDAS if word in finder.codes]
+    suspects = sorted(GAPS_TO_PANDAS.intersection(finder.codes))
     if not suspects or (isinstance(vector, Factor) and vector.declared):
         return None
     codes, n_unseen = encoded
@@ -106,6 +166,7 @@ def count_ticks(vector: Vector, column: str) -> Vector:
         f"This model counts the durations of {column} in the unit of its training file, which it "
         "did not record. Store them in that unit, or fit the model again.",
         DataWarning,
+        kind="durations_in_ticks",
     )
     return np.ma.masked_array(vector.astype(np.int64), np.isnat(vector))
 
@@ -128,7 +189,7 @@ def _array_numbers(array: np.ndarray, cell_format: CellFormat, dates: bool) -> n
 def _cell_numbers(
     cells: list[object], cell_format: CellFormat, dates: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of Python values of any types, and a mask of the stray ones."""
+    """The numbers of Python values of any types, and a mask of the invalid ones."""
     convert = to_instant if dates else to_number
     if dates:
         cells = [f"{cell:.0f}" if _is_compact_date(cell) else cell for cell in cells]
@@ -151,30 +212,53 @@ def _is_compact_date(cell: Any) -> bool:
 def _text_numbers(
     cells: list[str], cell_format: CellFormat, dates: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    from dendrum.schema.text import TextColumn
-
-    column = TextColumn(cells, cell_format, known=True)
+    """The numbers or seconds of some text, and a mask of the cells that hold neither."""
+    tidied = list(map(tidy, cells))
+    missing = cell_format.missing
+    filled = [None if cell.lower() in NO_VALUE or cell in missing else cell for cell in tidied]
+    present = [cell for cell in filled if cell]
     if dates:
-        column.cell_format = cell_format.for_new_data(date_order=column.find_date_order())
-    else:
-        sample = column.sample
-        column.cell_format = cell_format.for_new_data(
-            find_decimal(sample), clock=find_clock(sample)
+        style = cell_format.for_new_data(
+            date_order=cell_format.date_order or find_date_order(present)
         )
-    values, invalid = column.dates if dates else column.numbers
-    if invalid.any():
-        _refuse_invalid(column.text.filter(invalid).unique().to_pylist(), column.cell_format, dates)
-    return to_seconds(values) if dates else values, invalid
-
-
-def _refuse_invalid(cells: list[str], cell_format: CellFormat, dates: bool) -> None:
-    """Raise an error for the first cell that the spelling doesn't allow to count as missing."""
-    from dendrum.schema.parsing import find_ambiguity
-
-    for cell in cells:
-        if ambiguity := find_ambiguity(cell_format.without_unit(cell), dates=dates):
-            remedy = "pandas.to_datetime" if needs_date_order(cell) else "dendrum.read_table"
-            raise ValueError(f"The {ambiguity} of {cell!r} is in doubt. Convert it with {remedy}")
-        if not cell_format.drop_invalid:
+        days, is_short = parse_dates(filled, style.date_order, known=True)
+        values = to_seconds(np.where(is_short, move_century(days, style.last_year), days))
+    else:
+        sample = sample_of(present)
+        style = cell_format.for_new_data(find_decimal(sample), clock=find_clock(sample))
+        if not style.decimal and (cell := may_group_thousands(sample)):
+            raise _ambiguous(cell, "decimal mark")
+        values = parse_numbers(filled, style, known=True)
+    invalid = ~np.isfinite(values) & np.array([cell is not None for cell in filled])
+    for cell in (tidied[place] for place in np.flatnonzero(invalid)):
+        if rule := find_ambiguity(style.without_unit(cell), dates=dates):
+            raise _ambiguous(cell, rule)
+        if not style.drop_invalid:
             expected = "dates" if dates else "numbers"
             raise ValueError(f"Expected {expected}, but could not convert string {cell!r}")
+    return np.where(invalid, np.nan, values), invalid
+
+
+def _ambiguous(cell: str, rule: str) -> ValueError:
+    remedy = "pandas.to_numeric" if rule == "decimal mark" else "pandas.to_datetime"
+    return ValueError(f"The {rule} of {cell!r} is in doubt. Convert the column with {remedy}")
+
+
+def find_share(numbers: np.ndarray) -> int | None:
+    """The row of a number such as 0.5, if percentages without their % all lie between -1 and 1."""
+    sizes = np.nan_to_num(np.abs(numbers))
+    return int(sizes.argmax()) if len(sizes) and 0 < sizes.max() <= 1 else None
+
+
+def refuse_shares(vector: Vector, numbers: np.ndarray) -> None:
+    """Refuse 0.5 for a column that had 50% in training, since it may mean 0.5% or 50%."""
+    if not isinstance(vector, np.ndarray):
+        factor = to_factor(vector)
+        has_sign = np.array([isinstance(cell, str) and "%" in cell for cell in factor.values])
+        numbers = np.where(factor.spread(has_sign, np.float32) == 1, np.nan, numbers)
+    if (row := find_share(numbers)) is not None:
+        share = numbers[row]
+        raise ValueError(
+            f"It had percentages in training, so {share:g} may mean {share:g}% or "
+            f"{100 * share:g}%. Pass it as text with a % sign"
+        )

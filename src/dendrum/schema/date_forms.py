@@ -1,8 +1,4 @@
-"""Rarer ways to write a date, each with the usual form that it is rewritten to.
-
-The patterns are run by Python on single cells and by Arrow on whole columns, so they use only what
-both understand.
-"""
+"""Rarer ways to write a date, each with the usual form that it is rewritten to."""
 
 import re
 
@@ -18,7 +14,7 @@ _ZONES = {
 }
 
 # Each applies to the result of those above it, in any letter case.
-REWRITES = (
+_REWRITES = (
     *((rf"(:\d\d(?: ?[AP]M)?) {zone}\b", rf"\1 {hours:+03}00") for zone, hours in _ZONES.items()),
     # Tue Jan 1 03:10:05 +0000 2019
     (rf"^(?:{WEEKDAY})?({MONTH} +\d\d?) ({_CLOCK}(?: \S+)?) {_YEAR}$", r"\1 \3 \2"),
@@ -38,14 +34,13 @@ REWRITES = (
     # 2019Q1 and Q1 2019 are the quarter's first month.
     *((rf"^{_YEAR}[- ]?Q{n}$|^Q{n}[- ]{_YEAR}$", rf"\1\2-{3 * n - 2:02}") for n in range(1, 5)),
 )
-NEEDS_REWRITING = "|".join(pattern for pattern, _ in REWRITES)
-_NEEDS_REWRITING = re.compile(NEEDS_REWRITING, re.IGNORECASE)
+_NEEDS_REWRITING = re.compile("|".join(pattern for pattern, _ in _REWRITES), re.IGNORECASE)
 _LONGEST_DATE = 60
 
 
 def usual_form(cell: str) -> str:
     """A date in one of the usual forms. Any other text is unchanged."""
     if len(cell) <= _LONGEST_DATE and _NEEDS_REWRITING.search(cell):
-        for pattern, replacement in REWRITES:
+        for pattern, replacement in _REWRITES:
             cell = re.sub(pattern, replacement, cell, flags=re.IGNORECASE)
     return cell

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -11,6 +12,7 @@ from functools import cached_property
 from dendrum.schema.cell_formats import NO_LABEL, fold, tidy
 from dendrum.schema.cells import Level, to_level
 from dendrum.schema.times import parse_time
+from dendrum.schema.vectors import Factor, find_levels
 
 # What `LevelFinder.find` returns in the place of a code.
 NO_LEVEL, UNSEEN = -1, -2
@@ -24,7 +26,8 @@ class LevelFinder:
 
     A cell that is not exactly a level is missing if it is one of the ``missing`` words. Otherwise
     it stands for the only level with the same `level_key`, so that the integer 20 finds "020".
-    With ``exact``, every cell that is not exactly a level is unseen.
+    With ``exact``, every cell that is not exactly a level is unseen. ``gap`` and ``unseen`` are
+    the numbers that those two kinds of cell are encoded as.
     """
 
     def __init__(
@@ -33,7 +36,11 @@ class LevelFinder:
         missing: Collection[str] = NO_LABEL,
         *,
         exact: bool = False,
+        gap: int | None = None,
+        unseen: int | None = None,
     ) -> None:
+        self.gap = math.nan if gap is None else gap
+        self.unseen = math.nan if unseen is None else unseen
         self.codes = {level: code for code, level in enumerate(levels)}
         self._missing, self._exact = missing, exact
 
@@ -88,3 +95,32 @@ def level_key(level: Level) -> Hashable:
         return level_key(seconds)
     text = text.removesuffix(".")
     return {"true": True, "false": False}.get(text, text)
+
+
+def without_case_variants(factor: Factor) -> tuple[Level, ...]:
+    """A category's levels, with only the commonest of words such as "Yes", "yes" and "YES"."""
+    levels = find_levels(factor)
+    words = [level for level in levels if isinstance(level, str)]
+    # Nearly every category is settled by this, which takes far less time than `level_key`.
+    if len({" ".join(word.casefold().split()).removesuffix(".") for word in words}) == len(words):
+        return levels
+    counts = Counter[Level | None]()
+    for cell, count in zip(factor.values, factor.counts().tolist(), strict=True):
+        counts[to_level(cell)] += count
+    alike = defaultdict(list)
+    for word in sorted(words, key=lambda word: -counts[word]):
+        alike[level_key(word)].append(word)
+    variants = {word for group in alike.values() if _are_one_word(group) for word in group[1:]}
+    return tuple(level for level in levels if level not in variants)
+
+
+def _are_one_word(variants: list[str]) -> bool:
+    """Whether case can't be what tells them apart, as it does in Aa and aa, or in AaBb and aabb."""
+    if len(set(map(tidy, variants))) == 1:
+        return True
+    word = fold(variants[0]).removesuffix(".")
+    letters = set(filter(str.isalpha, word))
+    is_code = len(letters) < 3 or re.fullmatch(r"(?:([a-z])\1)+", word)
+    are_usual = all(one.islower() or one.isupper() or one.istitle() for one in variants)
+    is_name = len(word) > 4 and (" " in word or not re.search(r"\d", word))
+    return word in ("no", "ok", "off") or (not is_code and (are_usual or is_name))

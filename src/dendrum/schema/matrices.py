@@ -1,15 +1,16 @@
 """Checks of whole arrays, dense or sparse, which copy nothing that is already fit for use."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
-from scipy import sparse
 
 from dendrum.schema.cells import COMPLEX_MESSAGE
 from dendrum.schema.limits import MAX_FEATURES, MAX_ROWS, check_limit
 
-Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csc_array
+# A NumPy array, or a CSR or CSC array of SciPy, which has no types to check.
+Matrix: TypeAlias = np.ndarray | Any
 
 # The types that kernels read, in this machine's byte order.
 READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
@@ -71,6 +72,8 @@ def readable(array: np.ndarray) -> np.ndarray:
 
 def canonical(X: Any) -> Matrix:
     """Any sparse matrix as CSR or CSC of floats, with valid, sorted and distinct indices."""
+    from scipy import sparse
+
     if X.dtype.kind == "c":
         raise ValueError(f"{COMPLEX_MESSAGE} in X.")
     layout = sparse.csc_array if X.format == "csc" else sparse.csr_array
@@ -89,6 +92,29 @@ def canonical(X: Any) -> Matrix:
         matrix.sum_duplicates()
     matrix.data = matrix.data.astype(float_type(matrix.dtype), copy=False)
     return matrix
+
+
+def stack_columns(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Arrays of numbers side by side."""
+    return np.array(columns, float_type(*{column.dtype for column in columns})).T
+
+
+def mark_missing(matrix: Any, markers: Mapping[int, tuple[float, ...]]) -> Matrix:
+    """A sparse matrix with NaN for the numbers that mean "missing" in each column."""
+    if not any(markers.values()):
+        return matrix
+    from scipy import sparse
+
+    by_column = sparse.csc_array(matrix, copy=True)
+    for at, numbers in markers.items():
+        cells = by_column.data[by_column.indptr[at] : by_column.indptr[at + 1]]
+        cells[np.isin(cells, numbers)] = np.nan
+    # A marker may be zero, and then the cells that aren't stored are missing too.
+    if with_zero := [at for at, numbers in markers.items() if 0 in numbers]:
+        rows, places = np.nonzero(by_column[:, with_zero].toarray() == 0)
+        gaps = np.full(len(rows), np.nan, by_column.dtype), (rows, np.take(with_zero, places))
+        by_column = by_column + sparse.csc_array(gaps, shape=by_column.shape)
+    return canonical(by_column.asformat(matrix.format))
 
 
 def infinite_column(matrix: Matrix) -> int | None:

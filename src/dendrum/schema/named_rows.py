@@ -4,13 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import is_pandas_series
-from scipy.sparse import issparse
 
 from dendrum.schema.attributes import read_cell_formats
 from dendrum.schema.cell_formats import CellFormat
+from dendrum.schema.libraries import is_pandas_series, is_sparse, loaded
 from dendrum.schema.naming import are_positions, listing
-from dendrum.schema.pandas_cells import array_cells, index_cells
 from dendrum.schema.sources import Source, open_source
 from dendrum.schema.vectors import Vector
 
@@ -25,7 +23,7 @@ class NamedRows(Source):
         self.shape = len(columns[0]), len(columns)
 
     def cell_formats(self) -> Mapping[str, CellFormat]:
-        """The spellings that a Series has from its frame."""
+        """The cell formats that a Series has from its frame."""
         return read_cell_formats(self._attrs)
 
     def matrix(self) -> None:
@@ -48,10 +46,19 @@ class NamedRows(Source):
 
 def as_dict(series: Any) -> dict[Any, Any]:
     """A pandas Series that holds one row, keyed by its index."""
-    row = dict(zip(index_cells(series.index), array_cells(series.array), strict=True))
+    row = dict(zip(series.index.tolist(), series.tolist(), strict=True))
     if len(row) < len(series):
         raise ValueError("X is a Series whose index repeats a name, so it can't be one row.")
     return row
+
+
+def only_row(frame: Any) -> dict[Any, Any] | None:
+    """The cells of a pandas frame by name, if it has exactly one row and no name twice."""
+    if len(frame.index) != 1:
+        return None
+    cells = frame.to_numpy(object)[0].tolist()
+    row = dict(zip(frame.columns.tolist(), cells, strict=True))
+    return row if len(row) == len(cells) else None
 
 
 def is_named_row(X: Any, names: list[str] | None) -> bool:
@@ -60,7 +67,7 @@ def is_named_row(X: Any, names: list[str] | None) -> bool:
         return False
     # A long Series is a column, whose labels need not all be looked at.
     index = X.index if len(X) <= _LONG else X.index[: _LONG + len(names)]
-    return not set(names).isdisjoint(map(str, index_cells(index)))
+    return not set(names).isdisjoint(map(str, index.tolist()))
 
 
 def open_named_rows(X: Any, names: list[str] | None) -> NamedRows | None:
@@ -75,7 +82,7 @@ def open_named_rows(X: Any, names: list[str] | None) -> NamedRows | None:
         X = [row._asdict() if hasattr(row, "_asdict") else row for row in X]
     is_list = is_list and isinstance(X[0], Mapping)
     # One of SciPy's sparse formats is a dict.
-    if not (is_list or isinstance(X, Mapping)) or issparse(X):
+    if not (is_list or isinstance(X, Mapping)) or is_sparse(X):
         return None
     if names is None:
         raise ValueError(
@@ -87,11 +94,32 @@ def open_named_rows(X: Any, names: list[str] | None) -> NamedRows | None:
     if is_list:
         rows = [_pick(row, names, f"Row {at} of X") for at, row in enumerate(X)]
         return NamedRows(names, [list(column) for column in zip(*rows, strict=True)], attrs)
-    values = _pick(X, names, "X")
+    values = _pick(align_series(X), names, "X")
     lengths = {len(value) if _is_column(value) else None for value in values}
     if len(lengths) > 1:
         raise ValueError("X is a dict, so its values must be single cells, or lists of one length.")
     return NamedRows(names, [_cells(value) for value in values], attrs)
+
+
+def open_table(X: Any) -> Source:
+    """All the columns of a training table, which may also be a dict, or a list of dicts."""
+    if isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        names = list(dict.fromkeys(key for row in X for key in row))
+        X = {name: [row.get(name) for row in X] for name in names}
+    if not isinstance(X, Mapping) or is_sparse(X) or not X:
+        return open_source(X, "X")
+    if any(map(is_pandas_series, X.values())):
+        X = loaded("pandas").DataFrame(X)  # It knows the declared categories.
+        return open_source(X, "X")
+    return open_named_rows(X, list(map(str, X))) or open_source(X, "X")
+
+
+def align_series(columns: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    """A dict whose pandas Series are paired by their labels, as ``DataFrame(dict)`` pairs them."""
+    indexes = [column.index for column in columns.values() if is_pandas_series(column)]
+    if all(index.equals(indexes[0]) for index in indexes[1:]):
+        return columns
+    return dict(loaded("pandas").DataFrame(columns).items())
 
 
 def _pick(row: Any, names: list[str], subject: str) -> list[Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dendrum._parameters import ParameterError, is_integer
+from dendrum.schema.notices import InputError
 
 _MOST_LISTED = 20
 _ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$")
@@ -16,14 +17,16 @@ SUBJECTS = "patient|subject|participant|respondent|person|customer|client|user|s
 _SUBJECT_NAME = re.compile(rf"({SUBJECTS}) ?(id|no|nb?r|num|number|code|key|#)?|[pu]id")
 
 
-def categorical_mask(chosen: Any, labels: list[str] | None, width: int) -> list[bool] | None:
-    """Which columns ``categorical_features`` picks, or None if it leaves that to their types."""
+def choose_columns(
+    parameter: str, chosen: Any, automatic: str, labels: list[str] | None, width: int
+) -> list[bool] | None:
+    """A mask of the columns that a parameter picks, or None if it is the word ``automatic``."""
 
     def refuse(expected: str) -> ParameterError:
-        return ParameterError("categorical_features", expected, chosen)
+        return ParameterError(parameter, expected, chosen)
 
-    forms = "an array-like of bool, int or str, or else 'from_dtype' or None"
-    if isinstance(chosen, str) and chosen == "from_dtype":
+    forms = f"an array-like of bool, int or str, or else {automatic!r} or None"
+    if isinstance(chosen, str) and chosen == automatic:
         return None
     if chosen is None:
         return [False] * width
@@ -49,27 +52,32 @@ def categorical_mask(chosen: Any, labels: list[str] | None, width: int) -> list[
     return [label in picked for label in labels]
 
 
-def match_columns(names: list[str], labels: list[str]) -> list[int] | None:
-    """Where each name stands among the labels, or None if the columns go by position."""
+def match_columns(
+    names: list[str], labels: list[str], needed: list[str] | None = None
+) -> list[int] | None:
+    """Where each name stands among the labels, or None if the columns go by position.
+
+    If only some names are ``needed``, the others get the place -1.
+    """
     if names == labels:
         return None
     if (are_positions(names) or are_positions(labels)) and set(names).isdisjoint(labels):
         return None
-    wanted, offered = _positions(names), _positions(labels)
+    wanted, offered = _positions(names if needed is None else needed), _positions(labels)
     if absent := [name for name in wanted if name not in offered]:
         raise ValueError(
             f"X is missing {len(absent)} column(s) that the model was fitted on: "
             f"{listing(map(repr, absent))}. Its feature names are {listing(map(repr, labels))}."
         )
     for name, places in wanted.items():
-        if len(offered[name]) != len(places):
+        if len(offered[name]) != (len(places) if needed is None else names.count(name)):
             raise ValueError(
                 f"X has {len(offered[name])} column(s) named {name!r}, "
                 f"but the model was fitted on {len(places)}."
             )
     # Columns that share a name are taken in their order.
     queues = {name: iter(offered[name]) for name in wanted}
-    return [next(queues[name]) for name in names]
+    return [next(queues[name]) if name in queues else -1 for name in names]
 
 
 def are_positions(labels: Sequence[str]) -> bool:
@@ -109,11 +117,13 @@ def naming_errors(name: str | None, position: int, advice: str = "") -> Iterator
     """Say which column an error comes from."""
     try:
         yield
+    except InputError:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         reason = str(error).rstrip(".")
         raise kind(
-            f"Cannot use {describe_column(name, position)} of X. {reason}.{advice}"
+            f"Cannot use {describe_column(name, position)} of X. {reason}. {advice}".strip()
         ) from None
 
 

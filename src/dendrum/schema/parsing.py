@@ -1,108 +1,153 @@
-"""Turning text into numbers and dates, once its spelling is known."""
+"""Turning cells of text into numbers and dates, once their format is known."""
 
+import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dendrum.schema.cell_formats import (
     DATE_ORDERS,
     GROUP_MARKS,
+    MAGNITUDES,
     MINUS,
     NUMBER,
     CellFormat,
     is_date,
     needs_date_order,
 )
-from dendrum.schema.cells import to_instant
-from dendrum.schema.date_forms import MONTH, NEEDS_REWRITING, REWRITES, WEEKDAY, usual_form
+from dendrum.schema.date_forms import MONTH, WEEKDAY, usual_form
 from dendrum.schema.times import parse_time
 
-# Replacements that leave a date as `_date_formats` has it: no frills, and single spaces.
-_PLAIN_DATE = (
-    (f"(?i)^{WEEKDAY}| (?:UTC|GMT)$|Z$", ""),
-    (r"(?i)(\d)(?:st|nd|rd|th)\b", r"\1"),
-    (r"(\d)([A-Za-z])", r"\1 \2"),
-    (r"([A-Za-z])(\d)", r"\1 \2"),
-    (r"(:\d\d|[AP]M) ?-(\d\d:?\d\d)$", r"\1~\2"),  # Keeps the sign of a zone from the next step.
-    (r"(?i)(?:[-/., ]|\bT\b)+", " "),
-    ("~", "-"),
-    (r" \+", "+"),
-    (r"(?i)\bsept\b", "sep"),
+# Accountants write -7 as (7) or 7-.
+_NEGATIVE = re.compile(rf"\((.+)\)|(.+)-|[{MINUS}](.+)")
+_MAGNITUDE = re.compile(rf"([^eE]*\d)({'|'.join(MAGNITUDES)})")
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {"sept": 9} | {
+    name: number for number, month in enumerate(_MONTHS.split(), 1) for name in (month, month[:3])
+}
+_PART = rf"(\d{{1,4}}|{MONTH})(?:st|nd|rd|th)?"
+_BREAK = r"(?:[-/., ]+|(?<=\d)(?=[a-z])|(?<=[a-z])(?=\d))"
+_DATE_PARTS = re.compile(
+    rf"(?:{WEEKDAY})?{_PART}{_BREAK}{_PART}(?:{_BREAK}(\d{{1,4}})(?:[-t, ]+"
+    r"(\d\d?):(\d\d?)(?::(\d\d?)(?:[.,](\d+))?)?(?: ?([ap])m)?)?)?"
+    r"(?: ?(?:z|utc|gmt)|(?<=[\dm]) ?([-+])(\d\d):?(\d\d)?)?",
+    re.ASCII,
 )
-_DATE_PARTS = rf"(?i)^(\d+ \w+ \d|\d\d? \d{{4}}$|{MONTH} \d)"
-# After this many cells that look like dates and aren't, the search for more formats stops.
-_MOST_FAILURES = 200
+_ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]|$)")
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1), timedelta(microseconds=1)
+_NOT_A_TIME = np.iinfo(np.int64).min
 
 
-def parse_numbers(text: pa.Array, style: CellFormat, *, known: bool) -> np.ndarray:
-    """Return each cell's number, or NaN. `TextColumn` explains ``known``."""
-    if style.time == "hours" and not known:
-        numbers = np.full(len(text), np.nan)
-    else:
-        numbers = _parse_amounts(text, style, booleans=known)
+def parse_numbers(cells: Sequence[str | None], style: CellFormat, *, known: bool) -> np.ndarray:
+    """Each cell's number, or NaN.
+
+    A column that is ``known`` to hold numbers also takes true and false for 1 and 0, and plain
+    numbers among times.
+    """
+    numbers = np.full(len(cells), np.nan)
+    if known or style.time != "hours":
+        parse = _amount_parser(style, _BOOLEANS if known else {})
+        numbers[:] = [parse(cell) if cell else math.nan for cell in cells]
     if style.holds_times:
-        left = np.flatnonzero(np.isnan(numbers) & np.asarray(text.is_valid()))
-        seconds = [parse_time(cell, style.clock) for cell in text.take(left).to_pylist()]
-        numbers = numbers.copy()
+        left = np.flatnonzero(np.isnan(numbers))
+        seconds = [parse_time(cells[place] or "", style.clock) for place in left]
         numbers[left] = style.from_seconds(np.array(seconds, np.float64))
     return numbers
 
 
-def _parse_amounts(text: pa.Array, style: CellFormat, *, booleans: bool) -> np.ndarray:
-    if style.decimal != ",":
-        with suppress(pa.ArrowInvalid):
-            return np.asarray(text.cast(pa.float64()))
-    for word, digit in (("true", "1"), ("false", "0")) if booleans else ():
-        text = pc.replace_substring_regex(text, f"(?i)^{word}$", digit)
-    if style.unit:
-        text = pc.replace_substring_regex(text, style.unit_pattern, r"\1\2")
-    # Accountants write -7 as (7) or 7-.
-    text = pc.replace_substring_regex(text, rf"^\((.+)\)$|^(.+)-$|^[{MINUS}](.+)$", r"-\1\2\3")
-    text = pc.if_else(pc.match_substring_regex(text, f"^{NUMBER[style.decimal]}$"), text, None)
+def _amount_parser(style: CellFormat, words: dict[str, float]) -> Callable[[str], float]:
+    is_number = re.compile(NUMBER[style.decimal]).fullmatch
+    is_plain = re.compile(rf"-?[0-9]+(?:[{style.decimal or '.'}][0-9]+)?").fullmatch
+    unit = re.compile(style.unit_pattern)
     thousands = "." if style.decimal == "," else ","
-    text = pc.replace_substring_regex(text, f"[+{thousands}{GROUP_MARKS}]", "")
-    return np.asarray(pc.replace_substring(text, ",", ".").cast(pa.float64()))
+    marks = str.maketrans({",": "."} | dict.fromkeys(thousands + GROUP_MARKS))
+
+    def parse(cell: str) -> float:
+        if is_plain(cell):
+            return float(cell.replace(",", "."))
+        if style.unit:
+            cell = "".join(filter(None, unit.split(cell)))
+        if negative := _NEGATIVE.fullmatch(cell):
+            cell = "-" + "".join(negative.groups(""))
+        if style.magnitudes and (large := _MAGNITUDE.fullmatch(cell)):
+            cell = f"{large[1]}e{MAGNITUDES[large[2]]}"
+        return (
+            float(cell.translate(marks)) if is_number(cell) else words.get(cell.lower(), math.nan)
+        )
+
+    return parse
 
 
-def parse_dates(text: pa.Array, order: str | None, *, known: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return each cell's date or NaT, and a mask of the cells whose year has two digits.
+def parse_dates(
+    cells: Sequence[str | None], order: str | None, *, known: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's date or NaT, and a mask of the cells whose year has two digits.
 
-    A column that is ``known`` to hold dates also takes ISO 8601's compact forms, as 20240131.
+    Such years come back as 2000 to 2099. A column that is ``known`` to hold dates also takes
+    ISO 8601's compact forms, as 20240131.
     """
+    parsed = [(cell and _parse_date(cell, order, known)) or (_NOT_A_TIME, False) for cell in cells]
+    instants, is_short = np.array(parsed, np.int64).reshape(-1, 2).T
+    return instants.astype("M8[us]"), is_short.astype(bool)
 
-    def parse(cells: pa.Array, form: str) -> np.ndarray:
-        dates = pd.to_datetime(np.asarray(cells), format=form, errors="coerce", utc=True)
-        return dates.tz_localize(None).to_numpy("datetime64[us]", copy=True)
 
-    if pc.any(pc.match_substring_regex(text, NEEDS_REWRITING, ignore_case=True)).as_py():
-        text = _rewrite(text, [(f"(?i){pattern}", usual) for pattern, usual in REWRITES])
-    is_iso = pc.match_substring_regex(text, r"^\d{4}-(\d\d?-\d|\d\d$)")
-    dates = parse(pc.if_else(is_iso, text, None), "ISO8601")
-    left = np.flatnonzero(np.isnat(dates) & np.asarray(text.is_valid()))
-    plain = _rewrite(text.take(left), _PLAIN_DATE)
-    # Only cells that start with the parts of a date are tried, so strays can't end the search.
-    unread = np.array(pc.match_substring_regex(plain, _DATE_PARTS))
-    # A column may mix formats, so each turn reads all cells that are like the first unread one.
-    is_short, failures = np.zeros(len(text), bool), 0
-    while unread.any() and failures < _MOST_FAILURES:
-        first = int(unread.argmax())
-        if form := _find_format(plain[first].as_py(), order):
-            dates[left[unread]] = parse(plain.filter(unread), form)
-            is_short[left[unread]] = "%y" in form
-        failures += bool(np.isnat(dates[left[first]]))
-        unread &= np.isnat(dates[left])
-        unread[first] = False
-    for place in left[np.isnat(dates[left])] if known else ():
-        with suppress(ValueError):
-            seconds = to_instant(datetime.fromisoformat(text[place].as_py()))
-            dates[place], is_short[place] = np.datetime64(round(seconds * 1e6), "us"), False
-    return dates, is_short & ~np.isnat(dates)
+def _parse_date(cell: str, order: str | None, known: bool) -> tuple[int, bool] | None:
+    """The microseconds since 1970 in UTC, and whether the year has two digits."""
+    with suppress(ValueError):
+        if _ISO_DAY.match(cell):
+            return _microseconds(datetime.fromisoformat(cell)), False
+    with suppress(ValueError, KeyError):
+        return _read_parts(cell, order)
+    with suppress(ValueError, KeyError):
+        return _read_parts(usual_form(cell), order)
+    with suppress(ValueError):
+        return (_microseconds(datetime.fromisoformat(cell)), False) if known else None
+    return None
+
+
+def _read_parts(cell: str, order: str | None) -> tuple[int, bool]:
+    if not (match := _DATE_PARTS.fullmatch(cell.lower())):
+        raise ValueError(cell)
+    *parts, hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = match.groups("")
+    year, month, day = _year_month_day(*parts, order)
+    if len(year) not in (2, 4) or len(day) > 2 or (sign and not hour):
+        raise ValueError(cell)
+    if half and not 1 <= int(hour) <= 12:
+        raise ValueError(cell)
+    instant = datetime(
+        int(year) + 2000 * (len(year) == 2),
+        int(month) if month.isdigit() and len(month) <= 2 else _MONTH_NUMBERS[month],
+        int(day),
+        int(hour) % 12 + 12 * (half == "p") if half else int(hour or 0),
+        int(minute or 0),
+        int(second or 0),
+        int(fraction[:6].ljust(6, "0")),
+    )
+    minutes_ahead = int(sign + "1") * (60 * int(zone_hours or 0) + int(zone_minutes or 0))
+    return _microseconds(instant) - minutes_ahead * 60 * 10**6, len(year) == 2
+
+
+def _year_month_day(first: str, second: str, third: str, order: str | None) -> tuple[str, str, str]:
+    """A date's parts in a fixed order. It raises a KeyError if only ``order`` could tell them."""
+    starts_with_year = len(first) == 4 and first.isdigit()
+    if not third:  # A month is its first day.
+        year, month = (first, second) if starts_with_year else (second, first)
+        return year if len(year) == 4 else "", month, "1"
+    if starts_with_year:
+        order = "ymd"
+    elif not (first.isdigit() and second.isdigit()):
+        order = "dmy" if first.isdigit() else "mdy"
+    parts = dict(zip(order or "", (first, second, third), strict=False))
+    return parts["y"], parts["m"], parts["d"]
+
+
+def _microseconds(instant: datetime) -> int:
+    return (instant - (_EPOCH.replace(tzinfo=UTC) if instant.tzinfo else _EPOCH)) // _MICROSECOND
 
 
 def move_century(dates: np.ndarray, last_year: int) -> np.ndarray:
@@ -113,42 +158,15 @@ def move_century(dates: np.ndarray, last_year: int) -> np.ndarray:
     return months + shift + (dates - months)
 
 
+def date_orders(cell: str) -> list[str]:
+    """The orders of day, month and year in which a cell is a real date, whatever its time."""
+    day = re.sub(r"(T|,? )\d\d?:.*", "", usual_form(cell))
+    return [order for order in DATE_ORDERS if is_date(cell) and _parse_date(day, order, False)]
+
+
 def find_ambiguity(cell: str, *, dates: bool) -> str | None:
     """Name the rule under which an unread cell would have a value, if there is such a rule."""
     if dates:
-        is_real = needs_date_order(cell) and is_date_in_some_order(cell)
-        return "order of day and month" if is_real else None
+        return "order of day and month" if needs_date_order(cell) and date_orders(cell) else None
     is_number = re.fullmatch(f"{NUMBER['.']}|{NUMBER[',']}", cell) and re.search("[.,]", cell)
     return "decimal mark" if is_number else None
-
-
-def _rewrite(text: pa.Array, replacements: Iterable[tuple[str, str]]) -> pa.Array:
-    for pattern, replacement in replacements:
-        text = pc.replace_substring_regex(text, pattern, replacement)
-    return text
-
-
-def _find_format(plain: str, order: str | None) -> str | None:
-    for form in _date_formats(order):
-        with suppress(ValueError):
-            datetime.strptime(plain, form)
-            return form
-    return None
-
-
-def is_date_in_some_order(cell: str) -> bool:
-    """Whether a cell is a real date in any order of day, month and year."""
-    day = re.sub(r"(T|,? )\d\d?:.*", "", usual_form(cell))
-    plain = _rewrite(pa.array([day]), _PLAIN_DATE)[0].as_py()
-    return is_date(cell) and any(_find_format(plain, order) for order in DATE_ORDERS)
-
-
-def _date_formats(order: str | None) -> list[str]:
-    """List the formats of dates whose parts are set apart by single spaces."""
-    days = ["%d %b", "%d %B", "%b %d", "%B %d"]
-    days += {"dmy": ["%d %m"], "mdy": ["%m %d"]}.get(order or "", [])
-    dates = [f"{day} {year}" for day in days for year in ("%Y", "%y")] + ["%Y %m %d"]
-    dates += ["%y %m %d"] * (order == "ymd")
-    clocks = [" %H:%M", " %H:%M:%S", " %H:%M:%S %f", " %I:%M %p", " %I:%M:%S %p"]
-    times = ["", *clocks, *(f"{clock}%z" for clock in clocks)]
-    return [date + time for time in times for date in dates] + ["%b %Y", "%B %Y", "%m %Y"]

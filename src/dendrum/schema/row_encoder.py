@@ -40,13 +40,13 @@ class RowEncoder:
     built-in functions, so that the usual row runs no Python code for its cells.
     """
 
-    def __init__(self, columns: Sequence[Column], finders: Sequence[LevelFinder | None]) -> None:
-        self._all_plain = all(c.kind == "numeric" and not c.cell_format.missing for c in columns)
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self._all_plain = all(column.is_plain for column in columns)
         # A wide table's columns are mostly alike.
         readers = cache(_readers_by_type)
         self._readers = [
-            readers(column.kind, column.cell_format, finder)
-            for column, finder in zip(columns, finders, strict=True)
+            readers(c.kind, c.cell_format, c.finder if c.kind == "categorical" else None)
+            for c in columns
         ]
 
     def encode(self, cells: Sequence[Any]) -> Row:
@@ -72,7 +72,7 @@ class _Codes(dict[Any, float | None]):
     """The codes of a category's levels. Any other cell is read by the ``finder``."""
 
     def __init__(self, finder: LevelFinder) -> None:
-        super().__init__({np.nan: math.nan, **finder.codes})
+        super().__init__({np.nan: finder.gap, **finder.codes})
         self._finder = finder
 
     def __missing__(self, cell: Any) -> float | None:
@@ -86,12 +86,13 @@ def _readers_by_type(
     quick: dict[type, Reader] = {NoneType: {None: math.nan}.get}
     if finder is not None:
         general = partial(_read_level, finder)
+        quick[NoneType] = {None: finder.gap}.get
         quick |= dict.fromkeys((str, np.str_, *_NUMBER_TYPES), _Codes(finder).__getitem__)
     elif kind == "datetime":
         general = partial(_read_date, marker_instants(cell_format))
     else:
         general = partial(_read_number, cell_format, cell_format.marker_numbers)
-        if not cell_format.missing:
+        if not (cell_format.missing or cell_format.needs_percent):
             # An int stays as it is, since it may be too large for a float.
             quick |= dict.fromkeys(_NUMBER_TYPES, float)
             quick[int] = pos
@@ -103,8 +104,8 @@ def _read_level(finder: LevelFinder, cell: Any) -> float | None:
     if held is str or held is int or held is bool or (held is float and math.isfinite(cell)):
         code = finder.find(cell)
         # An unseen level has to be counted, for the warning.
-        return code if code >= 0 else math.nan if code == NO_LEVEL else None
-    return math.nan if is_missing(cell) else None
+        return code if code >= 0 else finder.gap if code == NO_LEVEL else None
+    return finder.gap if is_missing(cell) else None
 
 
 def _read_number(cell_format: CellFormat, markers: tuple[float, ...], cell: Any) -> float | None:
@@ -113,6 +114,8 @@ def _read_number(cell_format: CellFormat, markers: tuple[float, ...], cell: Any)
     elif isinstance(cell, timedelta) and cell_format.time == "seconds":
         cell = to_number(cell)
     if type(cell) in _NUMBER_TYPES:
+        if cell_format.needs_percent and 0 < abs(cell) <= 1:
+            return None
         return math.nan if cell in markers else cell
     return math.nan if is_missing(cell) else None
 

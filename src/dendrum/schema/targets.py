@@ -5,11 +5,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from dendrum._parameters import ParameterError, check_number
 from dendrum.schema.cells import COMPLEX_MESSAGE, is_missing
 from dendrum.schema.columns import to_numbers
+from dendrum.schema.libraries import is_sparse
 from dendrum.schema.limits import MAX_CLASSES, MAX_TARGET, check_limit
 from dendrum.schema.naming import listing
 from dendrum.schema.sources import open_source, text_factor
@@ -100,7 +100,7 @@ def encode_groups(groups: Any, n_rows: int) -> np.ndarray | None:
 def _read_outputs(y: Any, n_rows: int) -> list[np.ndarray]:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    if sparse.issparse(y):
+    if is_sparse(y):
         # scikit-learn's trees raise a TypeError here, and its forests a ValueError.
         expected = "dense (y.toarray()): a sparse multilabel-indicator for y is not supported"
         raise ParameterError("y", expected, y)
@@ -125,7 +125,7 @@ def _read_outputs(y: Any, n_rows: int) -> list[np.ndarray]:
 
 def _read_single(values: Any, name: str, n_rows: int) -> np.ndarray:
     source = open_source(values, name)
-    if len(source.shape) != 1 or sparse.issparse(values):
+    if len(source.shape) != 1 or is_sparse(values):
         raise ValueError(f"{name} must be a dense 1D array, but has shape {source.shape}.")
     _check_length(source.shape[0], name, n_rows)
     return source.table

@@ -8,7 +8,8 @@ import numpy as np
 
 from dendrum.schema.cells import COMPLEX_MESSAGE, DATES, DURATIONS, Level, is_missing, to_level
 
-Kind = Literal["numeric", "categorical", "datetime"]
+# Only a model that asks for free text has columns of "text". An "ignored" one is left out.
+Kind = Literal["numeric", "categorical", "datetime", "text", "ignored"]
 
 
 class Factor(NamedTuple):
@@ -33,10 +34,10 @@ class Factor(NamedTuple):
         pairs = zip(self.values, self.counts().tolist(), strict=True)
         return [cell if count else None for cell, count in pairs]
 
-    def spread(self, numbers: np.ndarray, dtype: type) -> np.ndarray:
+    def spread(self, numbers: np.ndarray, dtype: type, gap: float = np.nan) -> np.ndarray:
         """Turn a number for each value into a number for each row."""
-        # The code -1 picks the NaN at the end.
-        return np.append(numbers, np.nan).astype(dtype).take(self.codes)
+        # The code -1 picks the gap at the end.
+        return np.append(numbers, gap).astype(dtype).take(self.codes)
 
 
 # An array, which may be masked, holds numbers or times. A list holds any Python values.
@@ -50,21 +51,26 @@ def from_array(values: np.ndarray) -> Vector:
     return values if values.dtype.kind in "biufmM" else values.tolist()
 
 
-def infer_kind(vector: Vector) -> Kind:
-    """What a data frame's column is, going by its type or else by the objects it holds."""
+def kind_of_type(vector: Vector) -> Kind | None:
+    """What a column is, going by its type or by the objects it holds. For text that is None."""
     if isinstance(vector, np.ndarray):
         return "datetime" if vector.dtype.kind == "M" else "numeric"
-    if isinstance(vector, Factor) or str in map(type, vector):
-        return "categorical"
-    types = {type(cell) for cell in vector if not is_missing(cell)}
+    if isinstance(vector, Factor):
+        is_text = not vector.declared and all(isinstance(cell, str) for cell in vector.values[:1])
+        return None if is_text else "categorical"
+    if any(issubclass(held, str) for held in set(map(type, vector))):
+        return None
+    cells = [cell for cell in vector if not is_missing(cell)]
+    types = set(map(type, cells))
     if types and all(issubclass(held, DATES) for held in types):
         return "datetime"
-    # pandas keeps decimals, and booleans with gaps, as objects. Integers there are identifiers.
-    measured = (float, np.floating, Decimal, bool, np.bool_, *DURATIONS)
-    numeric = all(issubclass(held, (Real, *measured)) for held in types)
-    if numeric and any(issubclass(held, measured) for held in types):
-        return "numeric"
-    return "categorical"
+    if not types or not all(
+        issubclass(held, (Real, Decimal, np.bool_, *DURATIONS)) for held in types
+    ):
+        return "categorical"
+    # Integers that a float would round may be codes, as they may be in text.
+    are_long = types == {int} and max(max(cells), -min(cells)) > 2**53
+    return None if are_long else "numeric"
 
 
 def holds(vector: Vector, *, dates: bool) -> bool:

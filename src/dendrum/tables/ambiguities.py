@@ -3,18 +3,17 @@
 import re
 from collections.abc import Hashable, Iterator
 from datetime import date
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dendrum.schema.cell_formats import USUAL_LAST_YEAR, find_affix, find_decimal, is_amount
+from dendrum.schema.cell_formats import USUAL_LAST_YEAR, find_affix, is_amount
+from dendrum.schema.kinds import starts_with_number
 from dendrum.schema.levels import level_key
 from dendrum.schema.naming import name_words
 from dendrum.schema.times import is_short_clock
-from dendrum.tables.file_column import SHORT_DATE, FileColumn
-from dendrum.tables.kinds import starts_with_number, zero_padded
+from dendrum.tables.file_column import FileColumn
 from dendrum.tables.options import Options, flag, kind_flag, quote
 
 _DATE_NAME = re.compile(r"\b(date|day|time|timestamp|when|at)\b")
@@ -29,8 +28,6 @@ def reading_doubts(column: FileColumn, kind: str, options: Options) -> Iterator[
             column.name, kind, int(invalid.sum()), column.show(int(invalid.argmax()))
         )
     if kind == "datetime":
-        if options.date_order is None:
-            yield from _year_first_doubts(column)
         if options.last_year is None and not column.stores_dates:
             yield from _century_doubts(column)
     elif cell_format.time == "hours":
@@ -68,15 +65,9 @@ def describe_invalid(name: str, kind: str, count: int, first: str) -> str:
 def kind_doubts(column: FileColumn, values: pd.Series, kind: str) -> Iterator[str]:
     """Say where a column whose kind was guessed might be of another kind."""
     name = f"Column {quote(column.name)}"
-    if kind == "numeric" and not (column.cell_format.unit or column.cell_format.time):
-        if code := zero_padded(column):
-            as_categories = kind_flag(column.name, "categorical")
-            yield f"{name} is read as numbers. If {code} is a code, pass {as_categories}."
-        elif digits := _long_code(column):
-            as_categories = kind_flag(column.name, "categorical")
-            yield f"{name} is rounded to 16 digits. If {digits} is a code, pass {as_categories}."
-        elif _may_be_serial_dates(column.name, values):
-            yield f"{name} is read as numbers, though they may be a spreadsheet's dates."
+    is_bare = kind == "numeric" and not (column.cell_format.unit or column.cell_format.time)
+    if is_bare and _may_be_serial_dates(column.name, values):
+        yield f"{name} is read as numbers, though they may be a spreadsheet's dates."
     if kind != "categorical" or pa.types.is_dictionary(column.array.type):
         return
     if column.cell_format.time or 2 * sum(map(is_amount, column.sample)) >= len(column.sample) > 0:
@@ -99,25 +90,6 @@ def ignoring_doubts(column: FileColumn) -> Iterator[str]:
         )
     elif 2 * sum(map(starts_with_number, column.sample)) >= len(column.sample) > 0:
         yield from _numbers_among_words(column, "ignored")
-
-
-def decimal_doubts(columns: list[FileColumn], separator: str | None) -> Iterator[str]:
-    """Point out numbers such as 1.200 in a file that nowhere shows its decimal mark."""
-    if separator is None or any(find_decimal(column.sample) for column in columns):
-        return
-    for column in columns:
-        grouped = [match for match in map(_GROUPED.search, column.sample) if match]
-        mark = column.cell_format.decimal or "."
-        # Between commas, three decimals are common. They look like thousands only beside whole
-        # numbers, and with a zero at the end that a fraction would not need.
-        is_odd = len(grouped) < len(column.sample) and any(m[0][-1] == "0" for m in grouped)
-        if grouped and grouped[0][1] == mark and (separator != "," or is_odd):
-            cell, other = grouped[0][0], "," if mark == "." else "."
-            yield (
-                f"Column {quote(column.name)} has {cell}, which is read as a fraction. Pass "
-                f"{flag('decimal', other)} if it means {cell.replace(mark, '')}."
-            )
-            return
 
 
 def suspect_marker(frame: pd.DataFrame) -> Iterator[str]:
@@ -155,19 +127,6 @@ def _numbers_among_words(column: FileColumn, fate: str) -> Iterator[str]:
     )
 
 
-def _year_first_doubts(column: FileColumn) -> Iterator[str]:
-    """Point out dates such as 19-01-31, whose first part varies less than days do."""
-    matches = list(filter(None, map(SHORT_DATE.match, column.sample)))
-    if column.cell_format.date_order != "dmy" or len(matches) < max(len(column.sample), 2):
-        return
-    firsts, lasts = ([int(match[part]) for match in matches] for part in (1, 2))
-    if 1 <= min(lasts) <= max(lasts) <= 31 and np.ptp(firsts) < np.ptp(lasts):
-        yield (
-            f"Column {quote(column.name)} has {matches[0][0]}, which is read with the day first. "
-            f"If the year is first, pass {flag('date_order', 'ymd')}."
-        )
-
-
 def _century_doubts(column: FileColumn) -> Iterator[str]:
     last_year = column.cell_format.last_year
     years = last_year - (last_year - column.short_years) % 100
@@ -177,12 +136,6 @@ def _century_doubts(column: FileColumn) -> Iterator[str]:
             f"{years.min()} to {years.max()}. If that is wrong, name the latest possible year, "
             f"as in {flag('last_year', date.today().year)}."
         )
-
-
-def _long_code(column: FileColumn) -> str | None:
-    """A whole number that the column has, and that a float can't tell from another of its cells."""
-    long = sorted({cell for cell in column.sample if len(cell) > 15 and cell.isdecimal()})
-    return next((one for one, other in pairwise(long) if float(one) == float(other)), None)
 
 
 def _may_be_serial_dates(name: str, values: pd.Series) -> bool:

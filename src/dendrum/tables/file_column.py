@@ -10,12 +10,18 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from dendrum.schema.cell_formats import DATE_ORDERS, PLAIN, find_unit, tidy
+from dendrum.schema.cell_formats import (
+    DATE_ORDERS,
+    SHORT_DATE,
+    find_unit,
+    may_group_thousands,
+    tidy,
+)
 from dendrum.schema.cells import Level, to_level, to_seconds
 from dendrum.schema.columns import count_ticks, marker_instants, to_numbers
 from dendrum.schema.levels import NO_LEVEL, UNSEEN, LevelFinder
+from dendrum.schema.other_frames import from_arrow
 from dendrum.schema.parsing import find_ambiguity
-from dendrum.schema.sources import from_arrow
 from dendrum.schema.text import TextColumn
 from dendrum.schema.vectors import Factor, Vector, to_factor
 from dendrum.tables.opening import Block, OpenFile
@@ -23,8 +29,6 @@ from dendrum.tables.options import flag, kind_flag, quote
 
 # A refusal offers --missing or --skip-lines only for this many strays, since each must be named.
 _MOST_MARKERS = 5
-# Any part of such a date could be its year.
-SHORT_DATE = re.compile(r"(\d\d)[-/.]\d\d[-/.](\d\d)\b")
 _SERIAL_DATE = re.compile(r"[1-6]\d{4}([.,]\d+)?")
 
 
@@ -35,8 +39,8 @@ class FileColumn(TextColumn):
     """
 
     def __init__(self, name: str, array: pa.Array, lines: np.ndarray, noun: str) -> None:
-        super().__init__(array, PLAIN, known=False)
-        self.name, self.lines, self.noun = name, lines, noun
+        super().__init__(name, array)
+        self.lines, self.noun = lines, noun
         stored = array.type
         self.stores_durations = pa.types.is_duration(stored)
         self.stores_numbers = self.stores_durations or any(
@@ -73,7 +77,7 @@ class FileColumn(TextColumn):
     @cached_property
     def markers(self) -> set[str]:
         """The cells that would mean "missing" among numbers."""
-        return set() if self.stores_numbers else set(self.distinct.filter(self._blank).to_pylist())
+        return set() if self.stores_numbers else super().markers
 
     @cached_property
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
@@ -130,20 +134,19 @@ class FileColumn(TextColumn):
             problem += " A spreadsheet saves a date so unless its cell is formatted as one."
         raise self._refusal(row, problem, remedies, may_retype)
 
-    def with_decimal(self, mark: str) -> "FileColumn":
-        """The same cells, to be read with this decimal mark."""
-        other = FileColumn(self.name, self.array, self.lines, self.noun)
-        other.cell_format = self.cell_format._replace(decimal=mark)
-        return other
+    def refuse_thousands(self, separator: str | None) -> None:
+        """Refuse 1.200 beside 850, unless the decimal mark is known."""
+        if self.cell_format.decimal is None and (
+            number := may_group_thousands(self.sample, separator)
+        ):
+            row = int(self.spread(self.cells_like(re.escape(number))).argmax())
+            remedies = [" or ".join(flag("decimal", mark) for mark in ".,")]
+            raise self._refusal(row, "whose decimal mark is in doubt.", remedies, may_retype=False)
 
     def new_unit(self) -> str:
         """The unit that new data has beside its numbers, in a column that had none in training."""
         had_unit = self.cell_format.unit or self.cell_format.time in ("hours", "seconds")
         return find_unit(self.sample) if self.known and not had_unit else ""
-
-    def invalid(self, kind: str) -> np.ndarray:
-        """A mask of the rows that hold something other than a number, or other than a date."""
-        return (self.numbers if kind == "numeric" else self.dates)[1]
 
     def cell(self, row: int) -> str:
         """Return the text of one row."""

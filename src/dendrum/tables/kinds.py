@@ -1,103 +1,26 @@
-"""What a column is: its kind, whether it is worth learning from, and the task it sets."""
+"""A file's columns as typed values. `dendrum.schema.kinds` has the rules for those of text."""
 
-import re
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from dendrum.schema.cell_formats import DASHES, MISSING, is_amount, is_date, is_month
-from dendrum.schema.naming import is_id_name, name_words, names_subjects
-from dendrum.schema.parsing import is_date_in_some_order
-from dendrum.schema.text import SAMPLE_SIZE
+from dendrum.schema import kinds
+from dendrum.schema.cell_formats import DASHES, MISSING
 from dendrum.tables.file_column import FileColumn
 
-ROW_INDEX = "saved row index"
 MOST_CLASSES = 20
 
-_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
-_COUNTER_NAME = re.compile(r"index|idx|level 0|row ?(names?|num|number)?")
-# These also name measurements ("price index"), so they count only if no value repeats.
-_SERIAL_NAME = re.compile(
-    r"^(index|idx|level 0|row ?(names?|num)?|order|serial|#|\.+1)$"
-    r"|\b(no|nr|number|key|code|phone)\.?$|^(p|u|user|customer|cust|order|row|record|item)id$"
-)
-_NOTE_NAME = re.compile(r"\b(comment|note|remark|description|text|message|review)s?$")
-_LEADING_NUMBER = re.compile(r"[-+<>~\u2264\u2265$€£(]? ?\.?\d")
 
-
-def find_kind(cells: FileColumn, stores_types: bool) -> str:
-    """Decide between numbers, dates and categories. A few stray cells don't change the answer."""
+def find_kind(cells: FileColumn) -> str:
+    """The kind that Parquet's type gives a column, or else the one that its text shows."""
     if cells.stores_numbers or cells.stores_dates:
         return "numeric" if cells.stores_numbers else "datetime"
     if pa.types.is_dictionary(cells.array.type):
         return "categorical"
-    if pa.types.is_nested(cells.array.type):
-        return "text"
-    sample = cells.sample
-    if not sample:
-        return (
-            "numeric" if cells.markers <= MISSING | {*cells.cell_format.missing} else "categorical"
-        )
-    # All of them, since seasons such as 2010-11 and 2012-13 are no months.
-    if all(map(is_month, sample)) and not cells.dates[1].any():
-        return "datetime"
-    if 2 * sum(map(is_date, sample)) >= len(sample):
-        shaped = [cell for cell in sample if is_date(cell)][:9]
-        if 2 * sum(map(is_date_in_some_order, shaped)) >= len(shaped):
-            return "datetime"
-    # Where numbers have a type of their own, a few numbers stored as text are codes.
-    has_numbers = cells.cell_format.unit or cells.cell_format.time or any(map(is_amount, sample))
-    is_stored_text = stores_types and not pa.types.is_time(cells.array.type)
-    if not has_numbers or (is_stored_text and len(sample) < SAMPLE_SIZE / 2):
-        return "categorical"
-    if cells.cell_format.decimal is None and any("," in cell for cell in sample):
-        # 1,234 is a number with either mark. Reading the column will ask which it is.
-        cells = cells.with_decimal(".")
-    numbers, invalid = cells.numbers
-    if not invalid.any():
-        return "numeric"
-    strays = cells.text.filter(invalid).unique()
-    if _are_labels(cells, strays):
-        return "categorical"
-    readable = numbers[~np.isnan(numbers)]
-    are_rare = invalid.sum() <= max(1, 0.05 * len(readable)) < len(readable)
-    are_markers = len(pd.unique(readable)) > 15 * len(strays)
-    return "numeric" if are_rare or are_markers or _are_measurements(cells) else "categorical"
-
-
-def _are_labels(cells: FileColumn, strays: pa.Array) -> bool:
-    """Whether strays such as "15A" among IDs, or "10+ years" on a short scale, are labels too."""
-    is_scale = len(cells.distinct) <= MOST_CLASSES and cells.cell_format.unit.isalpha()
-    have_digits = pc.all(pc.match_substring_regex(strays, r"\d")).as_py()
-    return have_digits and (is_scale or names_subjects(cells.name))
-
-
-def _are_measurements(cells: FileColumn) -> bool:
-    """Whether cells that are too varied for categories are amounts, some with a note or a range.
-
-    As categories they would be ignored, as if they were identifiers.
-    """
-    numbers, invalid = cells.numbers
-    n_numbers, n_invalid = int(np.sum(~np.isnan(numbers))), int(invalid.sum())
-    is_varied = len(cells.distinct) >= 10 and 2 * len(cells.distinct) > n_numbers + n_invalid
-    if not is_varied or is_named_as_id(cells.name) or n_invalid > n_numbers:
-        return False
-    strays = cells.text.filter(invalid).unique()[:SAMPLE_SIZE].to_pylist()
-    return 4 * n_invalid <= n_numbers or all(starts_with_number(cell.strip()) for cell in strays)
-
-
-def is_named_as_id(name: str) -> bool:
-    """Whether a name is like "customer_id" or "invoice no"."""
-    return is_id_name(name) or bool(_SERIAL_NAME.search(name_words(name)))
-
-
-def starts_with_number(cell: str) -> bool:
-    """Whether a cell is like "123456 p", "2100 - 2850" or "<5"."""
-    return bool(_LEADING_NUMBER.match(cell))
+    return "text" if pa.types.is_nested(cells.array.type) else kinds.find_kind(cells)
 
 
 def missing_words(valued: list[FileColumn]) -> frozenset[str]:
@@ -141,43 +64,19 @@ def read_values(cells: FileColumn, kind: str, missing: Collection[str]) -> pd.Se
     return pd.Series(values, name=cells.name)
 
 
-def zero_padded(cells: FileColumn) -> str | None:
-    """Return a cell like 007, if the column has one."""
-    return next((cell for cell in cells.sample if re.fullmatch(r"0\d\d+", cell)), None)
-
-
-def is_row_index(name: str, position: int) -> bool:
-    """Whether a name is what pandas, R or a spreadsheet leaves above a saved row index."""
-    return bool(_INDEX_NAME.fullmatch(name)) or (position == 0 and name.startswith("Unnamed: "))
-
-
-def reason_to_ignore(values: pd.Series, kind: str) -> str | None:
+def reason_to_leave_out(values: pd.Series, kind: str, position: int) -> str | None:
     """Say why a model should not learn from a column, if it shouldn't."""
-    present = values.dropna()
-    if present.empty:
+    name = str(values.name)
+    if kinds.is_row_index(name, position):
+        return kinds.ROW_INDEX
+    if values.isna().all():
         return "empty"
-    name = name_words(str(values.name))
-    is_id, is_serial = is_id_name(str(values.name)), _SERIAL_NAME.search(name)
-    if values.dtype.kind in "mM" or (kind == "numeric" and np.any(present.to_numpy() % 1)):
+    if kind == "categorical":
+        codes = values.cat.codes.where(values.notna()).to_numpy(np.float64)
+        return kinds.reason_to_leave_out(name, position, codes, values.cat.categories)
+    if values.dtype.kind in "mM":
         return None
-    if kind == "numeric":
-        numbers = present.to_numpy()
-        # Tables that were stacked count afresh now and then, so the name has to vouch for it.
-        share = 0.8 if _COUNTER_NAME.fullmatch(name) else 1
-        if len(numbers) >= 10 and numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) >= share:
-            return "identifier" if is_id else ROW_INDEX
-        if not (is_id or is_serial):
-            return None
-    n_distinct = present.nunique()
-    mostly_distinct, all_distinct = 2 * n_distinct > len(present), n_distinct == len(present)
-    if n_distinct > 2 and ((is_id and mostly_distinct) or (is_serial and all_distinct)):
-        return "identifier"
-    if kind == "numeric":
-        return None
-    words = np.mean([len(str(level).split()) for level in values.cat.categories[:1000]])
-    if (mostly_distinct and n_distinct >= 30) or (all_distinct and n_distinct >= 10):
-        return "free text" if words >= 2 else "identifier"
-    return "free text" if words >= 4 and _NOTE_NAME.search(name) else None
+    return kinds.reason_to_leave_out(name, position, values.to_numpy())
 
 
 def find_task(values: pd.Series, kind: str) -> tuple[str, str]:

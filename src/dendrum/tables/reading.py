@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
+from dendrum.schema.kinds import is_row_index
 from dendrum.schema.notices import DataWarning
-from dendrum.tables.kinds import is_row_index
 from dendrum.tables.options import Options
 from dendrum.tables.training import read_training
 

@@ -19,6 +19,7 @@ from dendrum.tables.body import Notify
 from dendrum.tables.conventions import settle_new_data
 from dendrum.tables.file_column import FileColumn, file_columns
 from dendrum.tables.header import Expected
+from dendrum.tables.kinds import read_values
 from dendrum.tables.opening import open_file
 from dendrum.tables.options import Options, find_column, flag, fold_name, quote, quote_some
 
@@ -82,20 +83,21 @@ def read_batches(
     """
     layout, options = layout or {}, options or Options()
     wanted = [feature.name or f"x{index}" for index, feature in enumerate(features)]
+    needed = [name for name, one in zip(wanted, features, strict=True) if one.kind != "ignored"]
     had_header = layout.get("header", features[0].name is not None)
     markers = tuple(
         dict.fromkeys(cell for feature in features for cell in feature.cell_format.missing)
     )
     strays: dict[str, _InvalidCells] = {}
-    with open_file(path, options, notify, Expected(wanted, had_header, markers)) as source:
+    with open_file(path, options, notify, Expected(needed, had_header, markers)) as source:
         # The first block settles all that is open, so that later ones can't be read otherwise.
         first = next(source.blocks)
-        if not (source.header and (had_header or set(wanted) <= set(source.names))):
+        if not (source.header and (had_header or set(needed) <= set(source.names))):
             if source.header:
                 notify("The model's columns have no names, so they are matched by position.")
             names = _name_by_position(file_columns(source, first), wanted, layout)
             source = source._replace(names=names)
-        source = source._replace(names=_respell(source.names, wanted))
+        source = source._replace(names=_respell(source.names, needed))
         settled = file_columns(source, first)
         by_name = dict(zip(wanted, features, strict=True))
         learnt = _learnt_formats(source.names, by_name, markers, layout, options)
@@ -110,7 +112,8 @@ def read_batches(
             columns = {cells.name: cells for cells in file_columns(source, block)}
             for cells, cell_format in zip(columns.values(), cell_formats, strict=True):
                 cells.cell_format, cells.known = cell_format, True
-            typed = {name: _read_feature(columns[name], by_name[name], strays) for name in wanted}
+            typed = {name: np.zeros(len(block.lines)) for name in wanted}
+            typed |= {name: _read_feature(columns[name], by_name[name], strays) for name in needed}
             yield Batch(
                 pd.DataFrame(typed, copy=False), block.lines, list(columns.values()), strays
             )
@@ -193,6 +196,8 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
 
 
 def _read_feature(cells: FileColumn, feature: Column, strays: dict[str, _InvalidCells]) -> Any:
+    if feature.kind == "text":
+        return read_values(cells, "text", ())
     if feature.kind == "categorical":
         return cells.categories(NO_LABEL, feature.levels)
     return _read_values(cells, feature.kind, strays)

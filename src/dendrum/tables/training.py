@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from dendrum.schema.attributes import describe_cell_format, write_cell_formats
 from dendrum.schema.cell_formats import CellFormat
+from dendrum.schema.conventions import settle_century, settle_formats
+from dendrum.schema.kinds import ON_REQUEST, ROW_INDEX, find_code, is_named_as_id, is_row_index
 from dendrum.tables import ambiguities, kinds
-from dendrum.tables.conventions import settle_century, settle_training
 from dendrum.tables.file_column import FileColumn, file_columns
 from dendrum.tables.kinds import read_values
 from dendrum.tables.opening import Block, OpenFile, open_file
@@ -70,11 +71,14 @@ def read_training(
     names = [cells.name for cells in columns]
     forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
     target_name = None if target is None else find_target(names, target, source.header)
-    settle_training(columns, source.separator, options, forced)
-    found = {
-        cells.name: forced.get(cells.name) or kinds.find_kind(cells, source.stores_types)
-        for cells in columns
-    }
+    given = CellFormat(
+        options.decimal,
+        clock=options.clock,
+        date_order=options.date_order,
+        missing=tuple(options.missing),
+    )
+    settle_formats(columns, source.separator, given, [n for n in forced if forced[n] == "numeric"])
+    found = {cells.name: forced.get(cells.name) or kinds.find_kind(cells) for cells in columns}
     if groups is not None:
         column = columns[find_column(names, groups)]
         if found[column.name] == "numeric" and not _are_plain_integers(column):
@@ -82,10 +86,10 @@ def read_training(
     valued = [cells for cells in columns if found[cells.name] in ("numeric", "datetime")]
     for cells in valued:
         _finish_format(cells, found[cells.name], cells.name in forced, options)
+        if found[cells.name] == "numeric":
+            cells.refuse_thousands(source.separator)
     missing = {""} if source.stores_types else kinds.missing_words(valued)
-    cell_formats = {
-        cells.name: _worth_keeping(cells.cell_format, found[cells.name]) for cells in columns
-    }
+    cell_formats = {cells.name: cells.cell_format.for_kind(found[cells.name]) for cells in columns}
     layout = {
         "separator": source.separator,
         "columns": names,
@@ -113,9 +117,6 @@ def read_training(
     table.frame = pd.DataFrame(typed, copy=False)
     write_cell_formats(table.frame.attrs, cell_formats)
     _keep_lone_counter(table)
-    if options.decimal is None:
-        numeric = [cells for cells in valued if found[cells.name] == "numeric"]
-        notices.extend(ambiguities.decimal_doubts(numeric, source.separator))
     notices.extend(ambiguities.suspect_marker(table.frame))
     if options.skipping.guess and not source.stores_types:
         notices.extend(summary_doubts(columns, table.frame, table.ignored))
@@ -125,7 +126,7 @@ def read_training(
 def _are_plain_integers(cells: FileColumn) -> bool:
     """Whether a column's cells are whole numbers that lose nothing as floats."""
     numbers, invalid = cells.numbers
-    is_exact = kinds.is_whole(numbers[~np.isnan(numbers)]) and not kinds.zero_padded(cells)
+    is_exact = kinds.is_whole(numbers[~np.isnan(numbers)]) and not find_code(cells)
     return is_exact and not invalid.any()
 
 
@@ -133,7 +134,9 @@ def _finish_format(cells: FileColumn, kind: str, is_forced: bool, options: Optio
     """Settle the rules that depend on a column's kind."""
     if kind == "datetime":
         cells.known = is_forced
-        settle_century(cells, options)
+        settle_century(cells, options.last_year)
+    if cells.stores_durations:
+        cells.cell_format = cells.cell_format._replace(time="seconds")
     # Whoever names the kind of a column accepts that cells of another kind are missing.
     cells.cell_format = cells.cell_format._replace(drop_invalid=is_forced)
     if is_forced and cells.invalid(kind).any():
@@ -144,16 +147,6 @@ def _finish_format(cells: FileColumn, kind: str, is_forced: bool, options: Optio
                 f"at all, only cells such as {cells.show(int(cells.invalid(kind).argmax()))}. Pass "
                 f"{kind_flag(cells.name, 'categorical')} or {kind_flag(cells.name, 'text')}."
             )
-
-
-def _worth_keeping(cell_format: CellFormat, kind: str) -> CellFormat:
-    """A spelling less the rules that don't apply to a kind of column."""
-    if kind == "numeric":
-        clock = cell_format.clock if cell_format.holds_times else None
-        return cell_format._replace(date_order=None, clock=clock)
-    if kind == "datetime":
-        return cell_format._replace(decimal=None, unit="", time="", clock=None)
-    return CellFormat(missing=cell_format.missing)
 
 
 def _read_columns(source: OpenFile, notices: list[str]) -> list[FileColumn]:
@@ -182,31 +175,27 @@ def _read_feature(
     values = read_values(cells, kind, missing)
     reason: str | None
     if kind == "text":
-        reason = (
-            "lists or records" if pa.types.is_nested(cells.array.type) else "dropped on request"
-        )
-    elif kinds.is_row_index(cells.name, position):
-        reason = kinds.ROW_INDEX
+        reason = "lists or records" if pa.types.is_nested(cells.array.type) else ON_REQUEST
     else:
-        reason = kinds.reason_to_ignore(values, kind)
+        reason = kinds.reason_to_leave_out(values, kind, position)
     if reason is None:
         table.features[cells.name] = kind
         table.notices.extend(ambiguities.kind_doubts(cells, values, kind))
         return values
     table.ignored[cells.name] = reason
     if kind == "categorical":
-        if reason != kinds.ROW_INDEX and not kinds.is_named_as_id(cells.name):
+        if reason != ROW_INDEX and not is_named_as_id(cells.name):
             table.notices.extend(ambiguities.ignoring_doubts(cells))
         return values.astype(values.cat.categories.dtype if values.notna().all() else object)
     # As numbers, identifiers would lose their leading zeros or their last digits.
     is_long = any(len(cell) > 15 and cell.isdigit() for cell in cells.sample)
-    return read_values(cells, "text", ()) if is_long or kinds.zero_padded(cells) else values
+    return read_values(cells, "text", ()) if is_long else values
 
 
 def _keep_lone_counter(table: TrainingTable) -> None:
     """Use a column that counts 1, 2, 3 if no other is left, as in a plain series of values."""
     for position, name in enumerate(table.frame.columns):
-        is_counter = table.ignored.get(name) == kinds.ROW_INDEX
-        if is_counter and not table.features and not kinds.is_row_index(name, position):
+        is_counter = table.ignored.get(name) == ROW_INDEX
+        if is_counter and not table.features and not is_row_index(name, position):
             del table.ignored[name]
             table.features[name] = "numeric"

@@ -18,8 +18,8 @@ from dendrum.evaluation.report.charts import (
     snug_axis,
 )
 from dendrum.schema.columns import Column
+from dendrum.schema.kinds import is_named_as_id
 from dendrum.schema.naming import names_subjects
-from dendrum.tables.kinds import is_named_as_id
 
 _SHUFFLED_ROWS = 4000
 _MOST_SHUFFLES = 10

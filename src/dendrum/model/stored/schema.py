@@ -20,6 +20,11 @@ def describe_schema(schema: Schema) -> list[State]:
         entries.append({"name": column.name, "kind": column.kind})
         if column.kind == "categorical":
             entries[-1].update(levels=list(column.levels), ordered=column.ordered)
+        if column.reason:
+            entries[-1]["reason"] = column.reason
+        for key, code in (("gap_code", column.gap_code), ("unseen_code", column.unseen_code)):
+            if code is not None:
+                entries[-1][key] = code
         if column.kind == "categorical" or column.cell_format != PLAIN:
             entries[-1]["spelling"] = describe_cell_format(column.cell_format)
     return entries
@@ -35,6 +40,10 @@ def restore_schema(state: Fields) -> Schema:
             levels = tuple(fields.list("levels", Level))
             require(len(set(levels)) == len(levels), "a category repeats a level")
             column = replace(column, levels=levels, ordered=fields.get("ordered", bool))
+            gap, unseen = (_code(fields, key, len(levels)) for key in ("gap_code", "unseen_code"))
+            column = replace(column, gap_code=gap, unseen_code=unseen)
+        if column.kind == "ignored":
+            column = replace(column, reason=fields.get("reason", str))
         if fields.has("spelling"):
             column = replace(column, cell_format=restore_cell_format(fields.get("spelling", dict)))
         elif column.kind == "categorical":
@@ -42,6 +51,12 @@ def restore_schema(state: Fields) -> Schema:
         columns.append(column)
     require(len({column.name is None for column in columns}) == 1, "some columns are missing")
     return Schema(tuple(columns))
+
+
+def _code(fields: Fields, key: str, n_levels: int) -> int | None:
+    code = fields.get(key, int) if fields.has(key) else None
+    require(code is None or 0 <= code < n_levels, "a category's stand-in is not a level")
+    return code
 
 
 def checked_labels(labels: NDArray[Any]) -> NDArray[Any]:
