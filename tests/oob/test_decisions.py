@@ -130,7 +130,7 @@ def test_assigned_trees_keep_a_fixed_threshold_and_refuse_a_learnt_one():
         (RandomForestRegressor(oob_score="accuracy"), 2, "a score for classification"),
         (RandomForestRegressor(oob_score="neg_mean_gamma_deviance"), 2, "oob_score can't be"),
         (OOBSearch(forest(), scoring="nonsense"), 2, "scoring can't be 'nonsense'"),
-        (OOBSearch(forest(), scoring=metrics.f1_score), 2, "make_scorer"),
+        (OOBSearch(forest(), scoring=3), 2, "None, a scorer"),
     ],
 )
 def test_wrong_wishes_are_named(model, n_classes, message):

@@ -1,7 +1,9 @@
+import warnings
 from functools import partial
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn import metrics
 from sklearn.datasets import load_diabetes, load_iris, make_classification
 
@@ -39,12 +41,6 @@ def test_a_scorer_gets_what_it_needs(scoring, expected):
     assert model.oob_score_ == pytest.approx(expected(CODES, chances, sample_weight=WEIGHTS))
 
 
-def test_the_label_1_is_positive_as_in_scikit_learn():
-    model = forest("f1").fit(X, CODES + 1)
-    predicted = model.oob_decision_function_.argmax(axis=1) + 1
-    assert model.oob_score_ == metrics.f1_score(CODES + 1, predicted)
-
-
 def test_bags_regressions_and_several_outputs_take_scorers():
     bag = BaggingClassifier(n_estimators=30, oob_score="roc_auc", random_state=0).fit(X, Y)
     assert bag.oob_score_ == metrics.roc_auc_score(Y, bag.oob_decision_function_[:, 1])
@@ -67,11 +63,55 @@ def test_a_class_without_scored_rows_does_not_stop_the_log_loss():
     assert model.oob_score_ == pytest.approx(-expected)
 
 
-@pytest.mark.parametrize("metric", [metrics.roc_auc_score, partial(metrics.roc_auc_score)])
-def test_a_metric_of_probabilities_still_gets_labels_and_warns(metric):
-    with pytest.warns(UserWarning, match="oob_score='roc_auc'"):
-        model = forest(metric).fit(X, Y)
-    assert model.oob_score_ == metric(CODES, model.oob_decision_function_.argmax(axis=1))
+@pytest.mark.parametrize(
+    "metric",
+    [metrics.roc_auc_score, partial(metrics.average_precision_score), metrics.log_loss],
+)
+def test_a_metric_of_probabilities_gets_them(metric):
+    model = forest(metric).fit(X, Y)
+    assert model.oob_score_ == metric(CODES, model.oob_decision_function_[:, 1])
+
+
+@pytest.mark.parametrize("loss", [metrics.mean_squared_error, lambda y, p: abs(y - p).mean()])
+def test_a_search_minimises_a_loss(loss):
+    model = RandomForestRegressor(30, oob_score=loss, random_state=0)
+    search = OOBSearch(model, {"max_depth": [1, 2, None]}).fit(X, X[:, 0])
+    assert search.best_params_ == {"max_depth": None}
+    assert search.best_score_ == loss(X[:, 0], search.best_estimator_.oob_prediction_)
+
+
+def test_a_threshold_minimises_a_loss():
+    def cost(truth, predicted):
+        return np.mean(9 * (truth > predicted) + (truth < predicted))
+
+    assert forest(threshold=cost).fit(X, Y).threshold_ < 0.3
+
+
+def test_scorers_are_called_as_in_cross_validation():
+    def optional_y(estimator, X, y=None):
+        return estimator.score(X, y)
+
+    def keywords(estimator, X, y, **options):
+        return estimator.score(X, y, **options)
+
+    model = forest(optional_y).fit(X, Y, WEIGHTS)
+    right = model.oob_decision_function_.argmax(axis=1) == CODES
+    assert model.oob_score_ == pytest.approx(right.mean())
+    weighted = pytest.approx(np.average(right, weights=WEIGHTS), abs=1e-12)
+    assert forest(keywords).fit(X, Y, WEIGHTS).oob_score_ == weighted
+    with sklearn.config_context(enable_metadata_routing=True):
+        for wanted, expected in ((False, right.mean()), (True, weighted)):
+            scorer = metrics.get_scorer("accuracy").set_score_request(sample_weight=wanted)
+            assert forest(scorer).fit(X, Y, WEIGHTS).oob_score_ == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_tuning_a_threshold_neither_warns_nor_touches_the_filters(monkeypatch):
+    forest(threshold="f1").fit(X, Y)
+    with monkeypatch.context() as patch:
+        patch.setattr(warnings, "catch_warnings", None)
+        tuned = partial(metrics.fbeta_score, beta=0.5)
+        assert forest(threshold=tuned, max_depth=1).fit(X, X[:, 0] > 2).threshold_ < 0.5
 
 
 def test_a_search_maximises_its_scoring():

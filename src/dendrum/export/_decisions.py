@@ -17,5 +17,7 @@ def add_choice(graph: Graph, probabilities: str, decision: Decision) -> str:
     """The operators of `Decision.choose`, whose result here is a column."""
     if decision.threshold is None:
         return graph.add("ArgMax", probabilities, axis=1)
-    second = graph.add("Gather", probabilities, [1], axis=1)
-    return graph.whole_numbers(graph.add("GreaterOrEqual", second, decision.threshold))
+    chances = graph.add("Gather", probabilities, [decision.threshold_class], axis=1)
+    # The result is whether the class is the second.
+    comparison = "GreaterOrEqual" if decision.threshold_class else "Less"
+    return graph.whole_numbers(graph.add(comparison, chances, decision.threshold))

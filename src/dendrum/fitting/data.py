@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
 
 from dendrum._arrays import Floats, Ints
 from dendrum.fitting.spec import TableSpec
@@ -49,8 +48,6 @@ def read_data(
 
     Likely mistakes get a warning, unless the rows are only one part of the table.
     """
-    if not isinstance(spec, TableSpec):
-        spec = TableSpec(is_classifier(spec), spec.categorical_features)
     if known is None:
         schema, matrix = learn_schema(X, spec.categorical_features, by_type=not is_whole)
     else:

@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from dendrum._parameters import ParameterError, check_choice, check_flag, is_integer
-from dendrum.fitting.spec import Seed, check_verbose
+from dendrum._parameters import ParameterError, is_integer
+from dendrum.fitting.spec import Seed
 from dendrum.model.draw import Digest, Draw, DrawRule, Labelled
 from dendrum.model.trees.forest import Forest
-from dendrum.oob.scoring import check_scoring
-from dendrum.oob.sums import require_rows_left_out
 from dendrum.schema.notices import warn
 
 _FEW_ROWS = 5
@@ -26,23 +24,6 @@ def draw_seed(random_state: Any) -> int:
         return int(check_random_state(random_state).randint(2**63 - 1, dtype=np.int64))
     expected = "None, an int in the range [0, 2**63), a RandomState or a Generator"
     raise ParameterError("random_state", expected, random_state)
-
-
-def read_draw_rule(bag: Any) -> DrawRule:
-    """Check a bag's parameters, and copy those that decide its draw."""
-    check_choice("voting", getattr(bag, "voting", "soft"), ("soft", "hard"))
-    check_verbose(bag.verbose)
-    replace = check_flag("bootstrap", bag.bootstrap)
-    return DrawRule(replace, bag.max_samples, getattr(bag, "sampling", "uniform"))
-
-
-def plan_draw(bag: Any, rule: DrawRule, data: Labelled, digest: Digest, previous: Any) -> Draw:
-    """The draw of a bag."""
-    check_scoring("oob_score", bag.oob_score, data.targets, data.classes)
-    draw = start_draw(rule, data, digest, bag.random_state, previous)
-    if bag.oob_score:
-        require_rows_left_out(draw.sampling, "oob_score")
-    return draw
 
 
 def start_draw(

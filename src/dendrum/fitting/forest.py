@@ -26,7 +26,6 @@ from dendrum.model.trees.builder import join
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.conformal import calibrate
 from dendrum.oob.decisions import check_decision, decide
-from dendrum.oob.scoring import check_scoring
 from dendrum.oob.sums import OutOfBag, require_rows_left_out
 from dendrum.schema.notices import DataWarning, warn
 
@@ -43,8 +42,7 @@ def prepare_forest(spec: ForestSpec, data: Data, binned: BinnedData | None = Non
     An earlier job's ``binned`` columns can be reused if it had the same split search and the same
     rows of weight zero.
     """
-    check_decision(spec.decision.calibrate, spec.decision.threshold, data.targets, data.classes)
-    check_scoring("oob_score", spec.oob_score, data.targets, data.classes)
+    check_decision(spec.decision, spec.oob_score, data.targets, data.classes)
     previous = spec.previous
     digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
     past = (previous.draw, previous.trees) if previous else (None, None)
@@ -52,6 +50,9 @@ def prepare_forest(spec: ForestSpec, data: Data, binned: BinnedData | None = Non
     assert draw.rule is not None
     weights = draw.rule.row_weights(data)
     params = replace(resolve_params(spec.tree, data, weights), scatter_rare_levels=True)
+    if params.monotonic and spec.decision.positive(data.classes) == 0:
+        # The engine constrains the second class.
+        params = replace(params, monotonic=tuple(-sign for sign in params.monotonic))
     _check_plan(spec, draw, params)
     _warn_of_idle_class_weight(draw, params)
     n_threads = thread_count(spec.n_jobs)
@@ -129,7 +130,7 @@ def grow_trees(
 
 def finish_forest(spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag | None) -> FittedTrees:
     """The record of a grown forest. ``oob`` has the sums of all its trees, for ``oob_score``."""
-    results, decision = None, decide(spec.decision, oob)
+    results, decision = None, decide(spec.decision, job.data.classes, oob)
     if spec.oob_score and oob is not None:
         oob.warn_if_incomplete()
         score = oob.score(spec.oob_score, decision)

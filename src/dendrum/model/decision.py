@@ -28,13 +28,20 @@ class Scaling(NamedTuple):
 
 
 class Decision(NamedTuple):
-    """What ``calibrate`` and ``threshold`` add to a classifier. ``Decision()`` adds nothing.
+    """What ``calibrate``, ``threshold`` and ``pos_label`` add. ``Decision()`` adds nothing.
 
-    With a ``threshold``, the second of two classes is chosen if its probability is at least that.
+    ``positive`` is the position of the positive class, if that was given or evident. With a
+    ``threshold``, that class is chosen if its probability is at least the threshold.
     """
 
     scaling: Scaling | None = None
     threshold: float | None = None
+    positive: int | None = None
+
+    @property
+    def threshold_class(self) -> int:
+        """The class that the threshold is for. Before format 3, it was always the second."""
+        return 1 if self.positive is None else self.positive
 
     @property
     def is_plain(self) -> bool:
@@ -49,7 +56,8 @@ class Decision(NamedTuple):
         """Each row's class, as a position in ``classes_``."""
         if self.threshold is None:
             return probabilities.argmax(axis=1)
-        return (probabilities[:, 1] >= self.threshold).astype(np.int64)
+        positive = self.threshold_class
+        return np.where(probabilities[:, positive] >= self.threshold, positive, 1 - positive)
 
     def attributes(self) -> dict[str, float]:
         """The public attributes that follow from it."""
@@ -60,19 +68,21 @@ PLAIN = Decision()
 
 
 def describe_decision(decision: Decision) -> State:
-    """The entries "scaling" and "threshold", each only if there is one."""
+    """The entries "scaling", "threshold" and "positive", each only if there is one."""
     state: State = {}
     if decision.scaling is not None:
         slope, offset, biases = decision.scaling
         state["scaling"] = {"slope": slope, "offset": offset, "biases": biases}
     if decision.threshold is not None:
         state["threshold"] = decision.threshold
+    if decision.positive is not None:
+        state["positive"] = decision.positive
     return state
 
 
 def restore_decision(state: Fields, n_classes: tuple[int, ...]) -> Decision:
     """The reverse of `describe_decision`, for a model with these classes in each output."""
-    scaling = threshold = None
+    scaling = threshold = positive = None
     if state.has("scaling"):
         require(len(n_classes) == 1 and n_classes[0], "only one output's classes can be calibrated")
         fields = state.part("scaling")
@@ -82,4 +92,7 @@ def restore_decision(state: Fields, n_classes: tuple[int, ...]) -> Decision:
     if state.has("threshold"):
         threshold = state.get("threshold", float)
         require(n_classes == (2,) and 0 <= threshold <= 1, "a threshold doesn't suit the model")
-    return Decision(scaling, threshold)
+    if state.has("positive"):
+        positive = state.get("positive", int)
+        require(n_classes == (2,) and positive in (0, 1), "the positive class isn't one of two")
+    return Decision(scaling, threshold, positive)

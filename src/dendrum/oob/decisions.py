@@ -1,6 +1,5 @@
-"""``calibrate`` and ``threshold``: learning a classifier's `Decision` from out-of-bag votes."""
+"""``calibrate``, ``threshold`` and ``pos_label``: learning a `Decision` from held-out votes."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +7,14 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Ints
 from dendrum._parameters import ParameterError, check_flag, is_fraction, is_integer
-from dendrum.model.decision import PLAIN, Decision, Scaling
+from dendrum.model.decision import Decision, Scaling
 from dendrum.oob.blas import one_blas_thread
+from dendrum.oob.positive import ask_for_positive, find_positive
+from dendrum.oob.scorers import Labels
 from dendrum.oob.scoring import (
-    Labels,
     Scoring,
     check_scoring,
+    direction,
     needs_probabilities,
     score_predictions,
     scoring_name,
@@ -34,22 +35,24 @@ class DecisionSpec(NamedTuple):
     """A classifier's parameters of these names."""
 
     calibrate: bool = False
-    threshold: float | Scoring | None = None
+    threshold: Any = None
+    pos_label: Any = None
 
     @property
     def is_learnt(self) -> bool:
         """Whether a calibration or a threshold is to be learnt from held-out predictions."""
         return bool(self.calibrate) or is_tuned(self.threshold)
 
+    def positive(self, classes: Labels) -> int | None:
+        """The position of the positive class, if it is given or evident."""
+        if self.pos_label is not None and len(classes) != 1:
+            raise ValueError(f"pos_label needs a target with one output, but y has {len(classes)}.")
+        return find_positive(classes[0], self.pos_label) if len(classes) == 1 else None
 
-def decide(spec: DecisionSpec, oob: OutOfBag | None) -> Decision:
-    """The calibration and the threshold of a forest. Only a learnt one needs ``oob``."""
-    threshold: Any = spec.threshold
-    if not spec.is_learnt:
-        return PLAIN if threshold is None else Decision(threshold=float(threshold))
-    assert oob is not None
-    held_out = oob.means(), oob.targets[:, 0], oob.classes[0], oob.weights
-    return fit_decision(*held_out, calibrate=spec.calibrate, threshold=threshold)
+    def fixed(self, classes: Labels) -> Decision:
+        """The part of the decision that takes no learning."""
+        is_number = self.threshold is not None and not is_tuned(self.threshold)
+        return Decision(None, float(self.threshold) if is_number else None, self.positive(classes))
 
 
 def is_tuned(threshold: object) -> bool:
@@ -57,12 +60,20 @@ def is_tuned(threshold: object) -> bool:
     return isinstance(threshold, str) or callable(threshold)
 
 
-def check_decision(calibrate: Any, threshold: Any, targets: NDArray[Any], classes: Labels) -> None:
-    """Check both parameters against the targets, which have a column for each output."""
-    if check_flag("calibrate", calibrate) and len(classes) != 1:
+def check_decision(
+    spec: DecisionSpec, oob_score: Scoring, targets: NDArray[Any], classes: Labels
+) -> None:
+    """Check the specification and the score against the targets, which have a column each."""
+    if check_flag("calibrate", spec.calibrate) and len(classes) != 1:
         raise ValueError(f"calibrate needs a target with one output, but y has {len(classes)}.")
-    if threshold is None:
-        return
+    if spec.threshold is not None:
+        _check_threshold(spec.threshold, targets, classes)
+        if spec.positive(classes) is None:
+            raise ask_for_positive("A threshold", classes[0])
+    check_scoring("oob_score", oob_score, targets, classes, spec.positive(classes))
+
+
+def _check_threshold(threshold: Any, targets: NDArray[Any], classes: Labels) -> None:
     is_number = is_fraction(threshold) or (is_integer(threshold) and type(threshold) is not bool)
     if not (is_tuned(threshold) or (is_number and 0 <= threshold <= 1)):
         expected = "None, a probability from 0 to 1, or a scorer's name such as 'f1'"
@@ -84,35 +95,43 @@ def check_decision(calibrate: Any, threshold: Any, targets: NDArray[Any], classe
             )
 
 
+def decide(spec: DecisionSpec, classes: Labels, oob: OutOfBag | None) -> Decision:
+    """The decision of a forest. Only a learnt one needs ``oob``."""
+    if not spec.is_learnt:
+        return spec.fixed(classes)
+    assert oob is not None
+    return fit_decision(spec, oob.means(), oob.targets[:, 0], classes[0], oob.weights)
+
+
 def fit_decision(
+    spec: DecisionSpec,
     votes: Floats,
     codes: Ints,
     labels: NDArray[Any],
     weights: Floats | None = None,
-    *,
-    calibrate: bool = False,
-    threshold: Any = None,
 ) -> Decision:
-    """Learn what the checked parameters ask for. Rows with NaN votes or no weight don't count.
+    """Learn what a checked specification asks for. Rows with NaN votes or no weight don't count.
 
     ``votes`` are held-out probabilities, as rows by classes, and ``codes`` are the positions of
     the true classes among the ``labels``.
     """
-    scaling = None
-    if calibrate or is_tuned(threshold):
-        rows = ~np.isnan(votes[:, 0]) & (True if weights is None else weights > 0)
-        if not rows.any():
-            raise ValueError(
-                "No row is out of bag, so there is nothing to learn a calibration or a threshold "
-                "from. Use more trees or a smaller max_samples."
-            )
-        votes, codes, weights = votes[rows], codes[rows], None if weights is None else weights[rows]
-    if calibrate:
-        scaling = fit_scaling(votes, codes, weights)
-        votes = scaling.apply(votes)
-    if is_tuned(threshold):
-        threshold = tune_threshold(threshold, votes, codes, labels, weights)
-    return Decision(scaling, None if threshold is None else float(threshold))
+    decision = spec.fixed([labels])
+    if not spec.is_learnt:
+        return decision
+    rows = ~np.isnan(votes[:, 0]) & (True if weights is None else weights > 0)
+    if not rows.any():
+        raise ValueError(
+            "No row is out of bag, so there is nothing to learn a calibration or a threshold "
+            "from. Use more trees or a smaller max_samples, and cap any huge weights."
+        )
+    votes, codes, weights = votes[rows], codes[rows], None if weights is None else weights[rows]
+    if spec.calibrate:
+        decision = decision._replace(scaling=fit_scaling(votes, codes, weights))
+    if not is_tuned(spec.threshold):
+        return decision
+    held_out = decision.probabilities(votes), codes, labels, weights
+    threshold = tune_threshold(spec.threshold, *held_out, positive=decision.threshold_class)
+    return decision._replace(threshold=threshold)
 
 
 def fit_scaling(votes: Floats, codes: Ints, weights: Floats | None = None) -> Scaling:
@@ -164,27 +183,31 @@ def tune_threshold(
     codes: Ints,
     labels: NDArray[Any],
     weights: Floats | None = None,
+    *,
+    positive: int = 1,
 ) -> float:
     """The threshold with the best score. Of equally good ones, it is the nearest to a half."""
-    chances = probabilities[:, 1]
+    chances = probabilities[:, positive]
     distinct, levels = np.unique(chances), np.linspace(0, 1, _STEPS + 1)
     marks = [np.quantile(chances[codes == code], levels) for code in np.unique(codes)]
     # Each candidate lies halfway between two rows, so that rounding can't move a row across it.
     middles = (distinct[:-1] + distinct[1:]) / 2
     places = np.searchsorted(middles, np.concatenate(marks))
     places = np.unique(np.r_[places - 1, places] if len(middles) <= 4 * _STEPS else places)
-    candidates = np.r_[0.5, middles[places[(places >= 0) & (places < len(middles))]]]
+    candidates = middles[places[(places >= 0) & (places < len(middles))]]
+    if len(candidates) == 0:
+        return 0.5
+    # A threshold past every row would leave a score such as precision undefined.
+    if distinct[0] < 0.5 <= distinct[-1]:
+        candidates = np.r_[0.5, candidates]
     candidates = candidates[np.argsort(abs(candidates - 0.5), kind="stable")]
+    targets, sign = codes[:, None], direction(scoring, codes[:, None], [labels])
 
     def score(threshold: float) -> float:
-        decision = Decision(threshold=threshold)
-        return score_predictions(
-            scoring, codes[:, None], probabilities, [labels], weights, decision
-        )
+        decision = Decision(threshold=threshold, positive=positive)
+        return score_predictions(scoring, targets, probabilities, [labels], weights, decision)
 
-    # A threshold past every row leaves a score such as precision undefined, which is no fault.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        scores = np.nan_to_num([score(threshold) for threshold in candidates], nan=-np.inf)
+    scores = np.nan_to_num([sign * score(threshold) for threshold in candidates], nan=-np.inf)
     if scoring in ("recall", "precision"):
         warn(
             f"{scoring!r} alone is best at an extreme threshold, which gives nearly every row the "

@@ -12,7 +12,8 @@ from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Draw
 from dendrum.model.predict.traversal import accumulate
 from dendrum.model.trees.forest import Forest
-from dendrum.oob.scoring import Labels, Scoring, score_predictions, split_outputs
+from dendrum.oob.scorers import Labels, split_outputs
+from dendrum.oob.scoring import Scoring, score_predictions
 from dendrum.schema.notices import warn
 
 # The (tree, row) pairs marked in-bag at a time, which bounds the memory on tall tables.

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
@@ -18,10 +18,10 @@ from dendrum.estimators.auto.fitting import fit_auto
 from dendrum.fitting.data import read_data
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.progress import progress_bar
+from dendrum.fitting.spec import TableSpec
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.trees.tree import feature_importances
-from dendrum.oob.decisions import check_decision
-from dendrum.oob.scoring import check_scoring
+from dendrum.oob.decisions import DecisionSpec, check_decision
 from dendrum.schema.notices import warn
 
 
@@ -38,6 +38,7 @@ class AutoForest(Estimator[FittedAuto]):
     random_state: Any
     verbose: int
     threshold: Any = None
+    pos_label: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Grow, blend and calibrate the forests. If that fails, the model stays as it was.
@@ -64,7 +65,9 @@ class AutoForest(Estimator[FittedAuto]):
             expected = "True, a function, a scorer or a scorer's name, as AutoForest always has one"
             raise ParameterError("oob_score", expected, self.oob_score)
         seed, n_threads = draw_seed(self.random_state), thread_count(self.n_jobs)
-        data = read_data(self, X, y, sample_weight, groups)
+        data = read_data(
+            TableSpec(is_classifier(self), self.categorical_features), X, y, sample_weight, groups
+        )
         if data.targets.shape[1] > 1:
             raise ValueError(
                 f"{type(self).__name__} predicts one output, but y has {data.targets.shape[1]}. "
@@ -74,11 +77,11 @@ class AutoForest(Estimator[FittedAuto]):
             warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning
             )
-        check_scoring("oob_score", self.oob_score, data.targets, data.classes)
-        check_decision(False, self.threshold, data.targets, data.classes)
+        decision = DecisionSpec(bool(data.classes), self.threshold, self.pos_label)
+        check_decision(decision, self.oob_score, data.targets, data.classes)
         plans = self._recipes[self.effort]
         with progress_bar(self.verbose, sum(plan.n_trees for plan in plans)) as advance:
-            record = fit_auto(data, plans, seed, n_threads, self.oob_score, self.threshold, advance)
+            record = fit_auto(data, plans, seed, n_threads, self.oob_score, decision, advance)
         return install(self, record)
 
     @property
@@ -115,8 +118,10 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
     effort : {1, 2}, default=1
         2 grows more forests, which takes about twice as long and is a little more accurate.
     threshold : float, str or callable, default=None
-        With two classes, predict the second if its probability is at least this. A scorer or its
-        name, such as "f1", chooses the threshold with the best OOB score.
+        With two classes, predict the positive one if its probability is at least this. A scorer or
+        its name, such as "f1", chooses the threshold with the best OOB score.
+    pos_label : label, default=None
+        The positive class, as for `RandomForestClassifier`.
     oob_score : True, str or callable, default=True
         What ``oob_score_`` measures: accuracy, or any scikit-learn scorer, such as "roc_auc".
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
@@ -162,6 +167,7 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
         *,
         effort: int = 1,
         threshold: float | str | Callable[..., float] | None = None,
+        pos_label: Any = None,
         oob_score: bool | str | Callable[..., float] = True,
         categorical_features: Any = "from_dtype",
         n_jobs: int | None = None,

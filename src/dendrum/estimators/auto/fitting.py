@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,11 @@ from dendrum.estimators.auto.recipe import Plan
 from dendrum.fitting.data import Data
 from dendrum.fitting.progress import Progress
 from dendrum.model.calibration import OobResults
-from dendrum.model.decision import Decision
 from dendrum.model.draw import Draw, DrawRule, digest_training
 from dendrum.model.kinds.auto.added_columns import AddedColumns, widen
 from dendrum.model.kinds.auto.blend import FittedAuto, Line, Member
 from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
-from dendrum.oob.decisions import fit_decision, is_tuned
+from dendrum.oob.decisions import DecisionSpec, fit_decision, is_tuned
 from dendrum.oob.scoring import Scoring, score_predictions
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.notices import warn
@@ -171,7 +170,7 @@ def fit_auto(
     seed: int,
     n_threads: int,
     scoring: Scoring,
-    threshold: Any,
+    spec: DecisionSpec,
     progress: Progress,
 ) -> FittedAuto:
     """Fit an AutoForest to checked data with one output."""
@@ -188,11 +187,16 @@ def fit_auto(
         line = Line(float(fit.mean[0]), slope, float(seen.min()), float(seen.max()))
         record = replace(record, line=line)
     blend = record.blend([fit.grown[index].oob.means() for index in used], fit.tested_columns)
-    return _calibrate(record, data, blend, fit.grown[0].oob, scoring, threshold)
+    return _calibrate(record, data, blend, fit.grown[0].oob, scoring, spec)
 
 
 def _calibrate(
-    record: FittedAuto, data: Data, blend: Floats, first: OutOfBag, scoring: Scoring, threshold: Any
+    record: FittedAuto,
+    data: Data,
+    blend: Floats,
+    first: OutOfBag,
+    scoring: Scoring,
+    spec: DecisionSpec,
 ) -> FittedAuto:
     """Add all that is learnt from the blend of the out-of-bag predictions."""
     truth, weights = data.targets[:, 0], data.weights
@@ -203,10 +207,11 @@ def _calibrate(
             "calibrated, and its oob_score_ is NaN."
         )
     if data.classes:
-        decision = Decision(threshold=None if threshold is None else 0.5)
-        if scored.any() or not is_tuned(threshold):
-            held_out = blend, truth, data.classes[0], weights
-            decision = fit_decision(*held_out, calibrate=bool(scored.any()), threshold=threshold)
+        if not scored.any():
+            spec = DecisionSpec(
+                False, 0.5 if is_tuned(spec.threshold) else spec.threshold, spec.pos_label
+            )
+        decision = fit_decision(spec, blend, truth, data.classes[0], weights)
         record = replace(record, decision=decision)
         values = record.finish(blend)
         predictions, calibration = values, calibrate_sets(values, truth, weights)

@@ -10,6 +10,7 @@ from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
 from dendrum.estimators.auto.added import deal_folds
 from dendrum.fitting.data import Data, read_data
+from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import check_same_training, digest_training
 from dendrum.model.kinds.auto.added_columns import widen
 from dendrum.model.kinds.auto.blend import FittedAuto
@@ -24,7 +25,14 @@ def replay_auto(model: Any, X: Any, *labels: Any) -> tuple[FittedAuto, Data]:
     ``X`` and the ``labels`` (y, weights and groups) must be those of the fit.
     """
     record, (y, sample_weight, groups) = record_of(model), labels
-    data = read_data(model, X, y, sample_weight, groups, (record.schema, record.classes))
+    data = read_data(
+        TableSpec(bool(record.classes)),
+        X,
+        y,
+        sample_weight,
+        groups,
+        (record.schema, record.classes),
+    )
     assert record.draw.digest is not None
     digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
     check_same_training(record.draw.digest, digest)

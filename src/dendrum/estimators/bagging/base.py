@@ -15,7 +15,7 @@ from dendrum._arrays import Longs
 from dendrum._fitted import Estimator, atomic_fit, install, record_of
 from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
 from dendrum._threads import thread_count
-from dendrum.estimators.bagging.inputs import BagData, align, read_bag_data
+from dendrum.estimators.bagging.inputs import BagData, align, check_bag_scoring, read_bag_data
 from dendrum.estimators.bagging.members import (
     fit_on_rows,
     member_method,
@@ -24,13 +24,14 @@ from dendrum.estimators.bagging.members import (
     takes,
     template_of,
 )
-from dendrum.fitting.draws import plan_draw, read_draw_rule
+from dendrum.fitting.draws import start_draw
 from dendrum.fitting.progress import progress_bar
+from dendrum.fitting.spec import check_verbose
 from dendrum.model.calibration import OobResults
-from dendrum.model.draw import Draw
+from dendrum.model.draw import Draw, DrawRule
 from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.model.kinds.bag.voting import FittedBag
-from dendrum.oob.sums import OutOfBag
+from dendrum.oob.sums import OutOfBag, require_rows_left_out
 from dendrum.schema.notices import warn
 
 # Estimators from these packages release the GIL. Others are fitted in processes.
@@ -155,11 +156,19 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
                 install(self, replace(record_of(self), oob=self._score_out_of_bag(data, draw)))
         return self
 
+    def _draw_rule(self) -> DrawRule:
+        return DrawRule(check_flag("bootstrap", self.bootstrap), self.max_samples)
+
     def _plan_draw(self, data: BagData, previous: FittedBag | None) -> Draw:
-        rule = read_draw_rule(self)
+        check_verbose(self.verbose)
+        check_bag_scoring(self.oob_score, data)
+        rule = self._draw_rule()
         if not (rule.replace or data.weights is None or takes(template_of(self), "sample_weight")):
             rule = rule._replace(weighting="chances")
-        draw = plan_draw(self, rule, data, data.digest(), previous.draw if previous else None)
+        past = previous.draw if previous else None
+        draw = start_draw(rule, data, data.digest(), self.random_state, past)
+        if self.oob_score:
+            require_rows_left_out(draw.sampling, "oob_score")
         if draw.sampling and draw.sampling.chances is not None and not rule.replace:
             warn(
                 f"When fitting {type(self).__name__} with sample_weight it is recommended to use "

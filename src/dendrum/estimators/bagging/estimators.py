@@ -9,8 +9,10 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from dendrum._arrays import Floats
+from dendrum._parameters import check_choice
 from dendrum.estimators.bagging.base import Bag
 from dendrum.estimators.bagging.members import any_member, template_of
+from dendrum.model.draw import DrawRule
 
 
 class BaggingClassifier(ClassifierMixin, Bag):
@@ -30,9 +32,9 @@ class BaggingClassifier(ClassifierMixin, Bag):
         Whether rows are drawn with replacement. False, with ``max_samples``, is pasting.
     bootstrap_features : bool, default=False
         Whether features are drawn with replacement.
-    oob_score : bool or callable, default=False
-        Whether to score each row with the members that never drew it: by accuracy, or by
-        ``oob_score(y_true, y_pred)``.
+    oob_score : bool, str or callable, default=False
+        Whether to score each row with the members that never drew it: by accuracy, or by a metric,
+        a scorer or a scorer's name.
     warm_start : bool, default=False
         Whether the next fit keeps the members and adds more, up to ``n_estimators``.
     n_jobs : int, default=None
@@ -106,6 +108,10 @@ class BaggingClassifier(ClassifierMixin, Bag):
         )
         self.voting = voting
         self.sampling = sampling
+
+    def _draw_rule(self) -> DrawRule:
+        check_choice("voting", self.voting, ("soft", "hard"))
+        return super()._draw_rule()._replace(scheme=self.sampling)
 
     def predict(self, X: Any, **params: Any) -> NDArray[Any]:
         """The most likely class of each row. ``params`` is metadata to route to the members."""

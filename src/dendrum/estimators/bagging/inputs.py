@@ -11,6 +11,8 @@ from dendrum._arrays import Floats, Ints
 from dendrum._fitted import record_of
 from dendrum.model.draw import Classes, Digest, digest_training
 from dendrum.model.kinds.bag.raw_table import RawTable
+from dendrum.oob.positive import find_positive
+from dendrum.oob.scoring import Scoring, check_scoring, is_one_sided, scoring_name
 from dendrum.schema.checks import check_alignment
 from dendrum.schema.notices import warn
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
@@ -56,3 +58,15 @@ def read_bag_data(bag: Any, table: RawTable, y: Any, sample_weight: Any, groups:
     weights = check_weights(sample_weight, n_rows)
     check_alignment(table.data, y=y, sample_weight=sample_weight, groups=groups)
     return BagData(table, classes, targets, weights, encode_groups(groups, n_rows))
+
+
+def check_bag_scoring(scoring: Scoring, data: BagData) -> None:
+    """Check ``oob_score``. A bag has no ``pos_label``, so a one-sided scorer must bring its own."""
+    check_scoring("oob_score", scoring, data.targets, data.classes)
+    is_unclear = bool(data.classes) and find_positive(data.classes[0]) is None
+    if is_unclear and is_one_sided(scoring, data.targets, data.classes):
+        first, second = data.classes[0].tolist()
+        raise ValueError(
+            f"The score {scoring_name(scoring, True)!r} is about one class, and that could be "
+            f"{first!r} or {second!r}. Name it, as in make_scorer(f1_score, pos_label={first!r})."
+        )

@@ -1,15 +1,17 @@
-"""What single trees and forests share: prediction from a fitted record."""
+"""What single trees and forests share: the specification of a tree, and prediction."""
 
-from abc import ABCMeta
+from abc import ABCMeta, abstractmethod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, MultiOutputMixin
+from sklearn.base import ClassifierMixin, MultiOutputMixin, is_classifier
 from sklearn.utils import Tags
 
 from dendrum._arrays import Floats
 from dendrum._fitted import Estimator, record_of
+from dendrum._parameters import check_choice
+from dendrum.fitting.spec import TableSpec, TreeSpec
 from dendrum.interop.private import PartialDependenceByRecursion
 from dendrum.interop.registration import register_when_imported
 from dendrum.model.base import logarithms
@@ -30,6 +32,28 @@ class TreeModel(
 
     _caches = ("_view", "_members", "_refusal")
 
+    @abstractmethod
+    def _search(self) -> str:
+        """How a node finds its cut, as `TreeSpec` names it."""
+
+    def _table_spec(self) -> TableSpec:
+        return TableSpec(is_classifier(self), self.categorical_features)
+
+    def _tree_spec(self) -> TreeSpec:
+        return TreeSpec(
+            criterion=self.criterion,
+            search=self._search(),
+            max_features=self.max_features,
+            max_depth=self.max_depth,
+            min_samples_split=self.min_samples_split,
+            min_samples_leaf=self.min_samples_leaf,
+            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
+            min_impurity_decrease=self.min_impurity_decrease,
+            max_leaf_nodes=self.max_leaf_nodes,
+            ccp_alpha=self.ccp_alpha,
+            monotonic_cst=self.monotonic_cst,
+        )
+
     def _encode(self, X: Any) -> Any:
         """New rows as a matrix that the fitted trees can read."""
         return record_of(self).encode(X)
@@ -37,7 +61,7 @@ class TreeModel(
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row's most likely class, or its value in a regression.
 
-        A forest with a ``threshold`` predicts its second class wherever that is likely enough.
+        A forest with a ``threshold`` predicts its positive class wherever that is likely enough.
 
         Parameters
         ----------
@@ -64,6 +88,11 @@ class TreeModel(
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
+
+
+def check_search(split_search: Any) -> str:
+    """Return a valid ``split_search``."""
+    return check_choice("split_search", split_search, ("histogram", "exact"))
 
 
 def n_jobs_of(model: TreeModel) -> int | None:

@@ -11,12 +11,13 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from dendrum._arrays import Longs
 from dendrum._fitted import install, record_of
+from dendrum._parameters import check_choice
 from dendrum.engine.grow.pruning import pruning_path
-from dendrum.estimators.trees.base import TreeClassifier, TreeModel
+from dendrum.estimators.trees.base import TreeClassifier, TreeModel, check_search
 from dendrum.fitting.data import read_data
-from dendrum.fitting.steps import prepare_tree
 from dendrum.interop.paths import trace_paths
 from dendrum.interop.tree_view import TreeView
+from dendrum.fitting.jobs import Job, prepare_tree
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.stored.fields import require
@@ -56,7 +57,7 @@ class DecisionTree(TreeModel):
         -------
         self
         """
-        job = prepare_tree(self, read_data(self, X, y, sample_weight))
+        job = self._prepare(X, y, sample_weight)
         data, tree = job.data, job.grow(range(1))
         return install(
             self, FittedTrees(job.schema_for(tree), data.classes, tree, job.params.max_features)
@@ -65,6 +66,15 @@ class DecisionTree(TreeModel):
     def _adopt(self, record: FittedTrees) -> FittedTrees:
         require(record.draw is None, "a single tree has a forest's draw")
         return super()._adopt(record)
+
+    def _search(self) -> str:
+        search = check_search(self.split_search)
+        splitter = check_choice("splitter", self.splitter, ("best", "random"))
+        return search if splitter == "best" else "random"
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any) -> Job:
+        data = read_data(self._table_spec(), X, y, sample_weight)
+        return prepare_tree(self._tree_spec(), data, self.class_weight, self.random_state)
 
     def predict(self, X: Any, check_input: bool = True) -> NDArray[Any]:
         """Predict each row's most likely class, or its value in a regression."""
@@ -89,7 +99,7 @@ class DecisionTree(TreeModel):
             ``ccp_alphas``, the values of ``ccp_alpha`` at which the tree loses a branch, and
             ``impurities``, the total impurity of its leaves at each.
         """
-        job = prepare_tree(self, read_data(self, X, y, sample_weight))
+        job = self._prepare(X, y, sample_weight)
         tree = job._replace(params=replace(job.params, ccp_alpha=0.0)).grow(range(1))
         alphas, impurities = pruning_path(unpack_tree(tree, 0))
         return Bunch(ccp_alphas=alphas, impurities=impurities)

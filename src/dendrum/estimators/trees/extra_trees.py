@@ -47,6 +47,7 @@ class ExtraTreesClassifier(ForestClassifier):
         sampling: str = "uniform",
         calibrate: bool = False,
         threshold: float | str | Callable[..., float] | None = None,
+        pos_label: Any = None,
     ) -> None:
         self._keep(locals())
 

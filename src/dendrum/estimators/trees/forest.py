@@ -1,6 +1,7 @@
-"""What every kind of forest does. The steps of its fit are in `fitting/steps.py`."""
+"""What every kind of forest does. The steps of its fit are in `fitting/forest.py`."""
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -10,8 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._fitted import has_record, install, record_of
-from dendrum._parameters import is_integer
-from dendrum.engine.params import TreeParams
+from dendrum._parameters import check_choice, check_flag, is_integer
 from dendrum.estimators.trees.base import TreeClassifier, TreeModel
 from dendrum.estimators.trees.decision_tree import (
     DecisionTree,
@@ -20,13 +20,15 @@ from dendrum.estimators.trees.decision_tree import (
 )
 from dendrum.estimators.trees.extra_tree import ExtraTreeClassifier, ExtraTreeRegressor
 from dendrum.estimators.trees.members import find_refusal, join_members, make_members
-from dendrum.fitting import steps
+from dendrum.fitting.data import Data, read_data
+from dendrum.fitting.forest import fit_forest
+from dendrum.fitting.spec import LIKELIEST, ForestSpec
 from dendrum.interop.paths import trace_paths
-from dendrum.model.draw import Draw
+from dendrum.model.draw import Draw, DrawRule
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.stored.fields import require
-from dendrum.oob.decisions import check_decision
+from dendrum.oob.decisions import DecisionSpec, check_decision
 from dendrum.schema.notices import warn
 
 
@@ -60,20 +62,42 @@ class BaseForest(TreeModel):
         -------
         self
         """
-        if is_integer(self.n_estimators) and 0 < steps.count_kept(self) == self.n_estimators:
+        spec = self._spec()
+        if spec.previous and spec.n_kept == spec.n_estimators:
             warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
-            asks = steps.decision_parameters(self) != (False, None)
-            if not (self.oob_score or asks) and self._record.decision.is_plain:
+            same = spec.previous.decision.is_plain and spec.decision == LIKELIEST
+            if same and not spec.oob_score:
                 return self
-        job = steps.prepare_forest(self, steps.read_forest_data(self, X, y, sample_weight, groups))
-        return install(self, steps.finish_forest(self, job, *steps.grow_trees(self, job)))
+        return install(self, fit_forest(spec, self._read(X, y, sample_weight, groups)))
 
-    def _check_params(self, params: TreeParams) -> None:
-        """Refuse what this kind of forest can't do. Every way to fit calls this."""
+    def _search(self) -> str:
+        return "random"
 
-    def _complete(self, record: FittedTrees, job: steps.Job) -> FittedTrees:
-        """Add what this kind of forest keeps beside its trees. Every way to fit calls this."""
-        return record
+    def _spec(self) -> ForestSpec:
+        return ForestSpec(
+            self._tree_spec(),
+            self.n_estimators,
+            DrawRule(check_flag("bootstrap", self.bootstrap), self.max_samples),
+            oob_score=self.oob_score,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            previous=self._previous(),
+        )
+
+    def _previous(self) -> FittedTrees | None:
+        resumes = check_flag("warm_start", self.warm_start) and has_record(self)
+        return record_of(self) if resumes else None
+
+    def _read(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Data:
+        # A warm start keeps the schema and the classes that it has.
+        previous = self._previous()
+        known = (previous.schema, previous.classes) if previous else None
+        return read_data(self._table_spec(), X, y, sample_weight, groups, known)
+
+    def _voting(self) -> tuple[bool, DecisionSpec]:
+        """Whether votes are hard, and how they become labels."""
+        return False, LIKELIEST
 
     def _adopt(self, record: FittedTrees) -> FittedTrees:
         require(record.draw, "a forest has no seed")
@@ -109,7 +133,7 @@ class BaseForest(TreeModel):
         # To a tree, its own draw is all the rows there are.
         if isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample":
             parameters["class_weight"] = "balanced"
-        if hasattr(self, "split_search"):
+        if "split_search" in parameters:
             return self._tree_class(**parameters)
         return (ExtraTreeClassifier if is_classifier(self) else ExtraTreeRegressor)(**parameters)
 
@@ -131,17 +155,18 @@ class BaseForest(TreeModel):
     @estimators_.setter
     def estimators_(self, trees: Sequence[DecisionTree]) -> None:
         record = join_members(list(trees), self._tree_class)
-        if steps.learns_decision(self):
+        hard_voting, decision = self._voting()
+        if decision.is_learnt:
             raise ValueError(
                 "A calibration or a tuned threshold is learnt from out-of-bag rows, which assigned "
                 "trees don't have. First set calibrate=False, and threshold to a number or None."
             )
-        check_decision(*steps.decision_parameters(self), np.empty((0, 1)), record.classes)
-        record = replace(record, decision=steps.decide(self, None))
+        check_decision(decision, False, np.empty((0, 1)), record.classes)
+        record = replace(record, decision=decision.fixed(record.classes))
         # The seed stays for a warm start, but these trees no longer come from one draw.
         draw = self._record.draw if has_record(self) else None
         draw = Draw(draw.seed, rule=draw.rule) if draw else Draw(0)
-        install(self, replace(record, hard_voting=steps.votes_hard(self), draw=draw))
+        install(self, replace(record, hard_voting=hard_voting, draw=draw))
         # Tools take n_estimators for the number of trees. To a warm start it is the number wanted.
         if is_integer(self.n_estimators) and not self.warm_start:
             self.n_estimators = len(trees)
@@ -175,6 +200,15 @@ class ForestClassifier(BaseForest, TreeClassifier):
     """A forest of classification trees."""
 
     _tree_class = DecisionTreeClassifier
+
+    def _spec(self) -> ForestSpec:
+        spec, (hard_voting, decision) = super()._spec(), self._voting()
+        draw = spec.draw._replace(scheme=self.sampling, class_weight=deepcopy(self.class_weight))
+        return replace(spec, draw=draw, hard_voting=hard_voting, decision=decision)
+
+    def _voting(self) -> tuple[bool, DecisionSpec]:
+        is_hard = check_choice("voting", self.voting, ("soft", "hard")) == "hard"
+        return is_hard, DecisionSpec(self.calibrate, self.threshold, self.pos_label)
 
     def predict_set(self, X: Any, coverage: float = 0.9, *, by_class: bool = False) -> Bools:
         """The classes to allow for each row, so that the true one is usually among them.

@@ -11,7 +11,7 @@ from dendrum._arrays import Longs
 from dendrum._fitted import has_record, install, record_of
 from dendrum._parameters import is_integer
 from dendrum.estimators.trees.decision_tree import DecisionTree
-from dendrum.fitting.steps import join_alike
+from dendrum.fitting.forest import join_alike
 from dendrum.interop.private import ReplayedDraw
 from dendrum.model.draw import Draw
 from dendrum.model.kinds.quantiles import FittedQuantiles

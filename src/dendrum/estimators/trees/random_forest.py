@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from dendrum.estimators.trees.base import check_search
 from dendrum.estimators.trees.forest import ForestClassifier, ForestRegressor
 
 
@@ -32,13 +33,17 @@ class RandomForestClassifier(ForestClassifier):
     oob_score : bool, str or callable, default=False
         Whether to predict each training row with the trees that never drew it, and score that by
         accuracy. A scikit-learn scorer or its name, such as "roc_auc", gives that score instead,
-        and gets probabilities if it needs them. A function ``metric(y_true, y_pred)`` gets labels.
+        and so does a metric such as ``roc_auc_score``. Each gets probabilities if it needs them.
     calibrate : bool, default=False
         Whether to correct the probabilities on the OOB rows, so that about 30% of the rows that
         get 0.3 have the class. Labels follow the corrected probabilities.
     threshold : float, str or callable, default=None
-        With two classes, predict ``classes_[1]`` where its probability is at least this. A scorer
+        With two classes, predict the positive one where its probability is at least this. A scorer
         or its name, such as "f1", picks the threshold that scores best on the OOB rows.
+    pos_label : label, default=None
+        The positive class of two, which ``threshold``, ``monotonic_cst`` and scores such as "f1"
+        are about. A threshold or such a score needs it, unless the labels make it evident, as 0
+        and 1 or "no" and "yes" do.
     n_jobs : int, default=None
         The threads to use: -1 for all cores, None for one unless joblib is set otherwise. The
         results have the same bits for any number.
@@ -101,8 +106,12 @@ class RandomForestClassifier(ForestClassifier):
         sampling: str = "uniform",
         calibrate: bool = False,
         threshold: float | str | Callable[..., float] | None = None,
+        pos_label: Any = None,
     ) -> None:
         self._keep(locals())
+
+    def _search(self) -> str:
+        return check_search(self.split_search)
 
 
 class RandomForestRegressor(ForestRegressor):
@@ -151,3 +160,6 @@ class RandomForestRegressor(ForestRegressor):
         split_search: str = "histogram",
     ) -> None:
         self._keep(locals())
+
+    def _search(self) -> str:
+        return check_search(self.split_search)

@@ -1,69 +1,31 @@
-"""From an estimator's parameters to the specification of its fit."""
+"""What the next fit of a tree or a forest is to do, for code that runs that fit itself."""
 
-from copy import deepcopy
-from dataclasses import fields
+# ruff: noqa: SLF001
 from typing import Any
 
-from sklearn.base import is_classifier
-
-from dendrum._fitted import has_record, record_of
-from dendrum._parameters import check_choice, check_flag
-from dendrum.fitting.data import Data, read_data
+from dendrum.estimators.trees.base import TreeModel
+from dendrum.estimators.trees.forest import BaseForest
+from dendrum.fitting.data import Data
 from dendrum.fitting.spec import ForestSpec, TableSpec, TreeSpec
-from dendrum.model.draw import DrawRule
-from dendrum.oob.decisions import DecisionSpec
 
 
-def table_spec_of(model: Any) -> TableSpec:
+def table_spec_of(model: TreeModel) -> TableSpec:
     """How a model reads the arguments of its ``fit``."""
-    return TableSpec(is_classifier(model), model.categorical_features)
+    return model._table_spec()
 
 
-def tree_spec_of(model: Any) -> TreeSpec:
+def tree_spec_of(model: TreeModel) -> TreeSpec:
     """How a tree or a forest grows each tree."""
-    search = "random"
-    if hasattr(model, "split_search"):
-        search = check_choice("split_search", model.split_search, ("histogram", "exact"))
-        splitter = check_choice("splitter", getattr(model, "splitter", "best"), ("best", "random"))
-        search = search if splitter == "best" else "random"
-    names = [field.name for field in fields(TreeSpec) if field.name != "search"]
-    return TreeSpec(search=search, **{name: getattr(model, name) for name in names})
+    return model._tree_spec()
 
 
-def draw_rule_of(ensemble: Any) -> DrawRule:
-    """How a forest or a bag draws its rows."""
-    return DrawRule(
-        check_flag("bootstrap", ensemble.bootstrap),
-        ensemble.max_samples,
-        getattr(ensemble, "sampling", "uniform"),
-        deepcopy(getattr(ensemble, "class_weight", None)),
-    )
-
-
-def spec_of(forest: Any) -> ForestSpec:
+def spec_of(forest: BaseForest) -> ForestSpec:
     """What a forest's next fit is to do."""
-    resumes = check_flag("warm_start", forest.warm_start) and has_record(forest)
-    voting = check_choice("voting", getattr(forest, "voting", "soft"), ("soft", "hard"))
-    calibrate, threshold = getattr(forest, "calibrate", False), getattr(forest, "threshold", None)
-    return ForestSpec(
-        tree_spec_of(forest),
-        forest.n_estimators,
-        draw_rule_of(forest),
-        hard_voting=voting == "hard",
-        oob_score=forest.oob_score,
-        decision=DecisionSpec(calibrate, threshold),
-        keeps_leaf_rows=any(k.__name__ == "QuantileForestRegressor" for k in type(forest).__mro__),
-        random_state=forest.random_state,
-        n_jobs=forest.n_jobs,
-        verbose=forest.verbose,
-        previous=record_of(forest) if resumes else None,
-    )
+    return forest._spec()
 
 
 def read_forest_data(
-    forest: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
+    forest: BaseForest, X: Any, y: Any, sample_weight: Any = None, groups: Any = None
 ) -> Data:
-    """Read the arguments of ``fit``. A warm start keeps the schema and classes that it has."""
-    previous = spec_of(forest).previous
-    known = (previous.schema, previous.classes) if previous else None
-    return read_data(table_spec_of(forest), X, y, sample_weight, groups, known)
+    """Read the arguments of ``fit`` as the forest would."""
+    return forest._read(X, y, sample_weight, groups)

@@ -27,11 +27,9 @@ from dendrum.model.predict.traversal import predict
 from dendrum.oob.scoring import (
     Scoring,
     check_scoring,
-    is_scorer,
     needs_probabilities,
     score_predictions,
 )
-from dendrum.schema.notices import warn
 
 # Candidates that differ in these can't share their binned columns.
 _BINNING_PARAMETERS = {"categorical_features", "class_weight", "split_search"}
@@ -71,9 +69,9 @@ class OOBSearch(MetaEstimatorMixin, Leaderboard):
         1,000 rows and 100 trees or more, it also tries pasting in place of a plain bootstrap.
         A score of probabilities adds larger leaves, which often win there.
     scoring : str or callable, default=None
-        The scikit-learn scorer to maximise, or its name, such as "roc_auc" or "neg_log_loss". By
-        default it is the forest's ``oob_score``, if that is a scorer or a function, and otherwise
-        accuracy or R².
+        A scikit-learn scorer, its name, such as "roc_auc", or a metric. A loss such as
+        ``mean_squared_error`` is minimised, and a one-sided score such as "f1" is about the
+        forest's ``pos_label``. By default it is the forest's ``oob_score``.
 
     Attributes
     ----------
@@ -154,20 +152,13 @@ class OOBSearch(MetaEstimatorMixin, Leaderboard):
         return model.set_params(oob_score=self.scoring or model.oob_score or True)
 
     def _check_scoring(self, data: Data) -> Scoring:
-        """The score to maximise."""
-        if self.scoring is not None and not is_scorer(self.scoring):
-            expected = "None, a scorer's name, or a scorer such as make_scorer returns"
-            raise ParameterError("scoring", expected, self.scoring)
-        scoring = self.forest.oob_score if self.scoring is None else self.scoring
-        if is_scorer(scoring):
-            name = "oob_score" if self.scoring is None else "scoring"
-            check_scoring(name, scoring, data.targets, data.classes)
-        elif (title := getattr(scoring, "__name__", "")).endswith(("_error", "_loss", "_deviance")):
-            warn(
-                f"The search maximises oob_score, but a lower {title} is better. Pass a scorer "
-                "such as scoring='neg_mean_absolute_error' or 'neg_log_loss' instead."
-            )
-        return scoring
+        """The score to go by."""
+        if self.scoring is None:
+            return self.forest.oob_score
+        if not (isinstance(self.scoring, str) or callable(self.scoring)):
+            raise ParameterError("scoring", "None, a scorer, its name or a metric", self.scoring)
+        check_scoring("scoring", self.scoring, data.targets, data.classes)
+        return self.scoring
 
     predict = _delegate("predict")
     predict_proba = _delegate("predict_proba")

@@ -20,7 +20,7 @@ from dendrum.fitting.spec import ForestSpec
 from dendrum.model.decision import Scaling
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.decisions import decide
-from dendrum.oob.scoring import needs_probabilities
+from dendrum.oob.scoring import direction, needs_probabilities
 
 # The trees that every candidate has after each round, and the share of them that then goes on.
 # The first round only gives each line its first point. The last ends with "auto"'s first batch.
@@ -43,6 +43,8 @@ class Candidate:
         self.final_size: Any = math.inf if spec.sizes_itself else spec.n_estimators
         self._scores: dict[float, float] = {}
         self._steady_score, self._is_finished, data = np.nan, False, job.data
+        # Candidates are compared by their score times this, so that a loss is minimised.
+        self.sign = direction(spec.oob_score, data.targets, data.classes)
         self.judges_probabilities = len(data.classes) == 1 and needs_probabilities(
             spec.oob_score, data.targets, data.classes
         )
@@ -73,14 +75,14 @@ class Candidate:
         del self.trees, self.oob, self.job
 
     def score_at(self, noise: float) -> float:
-        """The score to expect with less noise. A candidate without a score gets the lowest."""
+        """The signed score to expect with less noise, or the lowest if there is no score."""
         points = np.array(list(self._scores.items())[-_POINTS:])
         slope = 0.0
         if len(points) > 1:
             noises, scores = (points - points.mean(axis=0)).T
             slope = noises @ scores / (noises @ noises)
         start = self.score if self._is_finished else self._steady_score
-        expected = start + slope * (noise - self.noise)
+        expected = self.sign * (start + slope * (noise - self.noise))
         return -math.inf if math.isnan(expected) else expected
 
     def share_left_out(self) -> float:
@@ -93,7 +95,7 @@ class Candidate:
         if len(counts) == 0:
             return
         # A candidate is judged as it would predict, with its calibration and threshold.
-        decision = decide(self.spec.decision, oob)
+        decision = decide(self.spec.decision, oob.classes, oob)
         self.score = self._steady_score = oob.score(scoring, decision)
         if self.judges_probabilities and decision.scaling is None:
             # Among a few trees, a row's class often gets no vote at all. The log loss of such rows
@@ -141,5 +143,5 @@ def _losers(running: list[Candidate], share: float) -> list[Candidate]:
         staying.update(rivals[: max(math.ceil(len(rivals) * share), fewest)])
     if running[0].judges_probabilities:
         # The lines of these scores are less sure, so the best score as it stands goes on too.
-        staying.add(max(running, key=lambda one: np.nan_to_num(one.score, nan=-np.inf)))
+        staying.add(max(running, key=lambda one: np.nan_to_num(one.sign * one.score, nan=-np.inf)))
     return [one for one in ranking if one not in staying]
