@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from dendrum.engine.sampling import plan_sampling
+from dendrum.engine.strata import plan_sampling
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.forest import UNSEEN
 from dendrum.model.trees.tree import unpack_tree

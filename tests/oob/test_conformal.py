@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dendrum import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from dendrum.engine.sampling import plan_sampling
+from dendrum.engine.strata import plan_sampling
 from dendrum.model import leaf_index
 from dendrum.model.conformal import highest_score
 from dendrum.model.draw import Draw

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
 
 from dendrum import RandomForestClassifier, RandomForestRegressor
-from dendrum.engine.sampling import plan_sampling
+from dendrum.engine.strata import plan_sampling
 from dendrum.model.draw import Draw
 from dendrum.oob import sums
 from dendrum.oob.scoring import score_predictions

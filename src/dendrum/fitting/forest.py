@@ -4,8 +4,11 @@
 forest whose leaves say something else stops before the last.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+
+import numpy as np
 
 from dendrum._threads import thread_count
 from dendrum.engine.binning.codes import BinnedData
@@ -27,7 +30,9 @@ from dendrum.model.trees.forest import Forest
 from dendrum.oob.conformal import calibrate
 from dendrum.oob.decisions import check_decision, decide
 from dendrum.oob.sums import OutOfBag, require_rows_left_out
-from dendrum.schema.notices import DataWarning, warn
+
+# Whole weights up to this are taken for the number of times that a row occurred.
+_FEW_REPEATS = 5
 
 
 def fit_forest(spec: ForestSpec, data: Data) -> FittedTrees:
@@ -46,15 +51,14 @@ def prepare_forest(spec: ForestSpec, data: Data, binned: BinnedData | None = Non
     previous = spec.previous
     digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
     past = (previous.draw, previous.trees) if previous else (None, None)
-    draw = start_draw(spec.draw, data, digest, spec.random_state, *past)
-    assert draw.rule is not None
-    weights = draw.rule.row_weights(data)
+    weights = spec.draw.row_weights(data)
     params = replace(resolve_params(spec.tree, data, weights), scatter_rare_levels=True)
+    thins = _weights_need_a_draw(spec, data, params)
+    draw = start_draw(spec.draw, data, digest, spec.random_state, *past, thins=thins)
     if params.monotonic and spec.decision.positive(data.classes) == 0:
         # The engine constrains the second class.
         params = replace(params, monotonic=tuple(-sign for sign in params.monotonic))
     _check_plan(spec, draw, params)
-    _warn_of_idle_class_weight(draw, params)
     n_threads = thread_count(spec.n_jobs)
     if binned is None:
         binned = bin_data(data, weights, params, n_threads)
@@ -86,19 +90,27 @@ def _check_plan(spec: ForestSpec, draw: Draw, params: TreeParams) -> None:
         )
 
 
-def _warn_of_idle_class_weight(draw: Draw, params: TreeParams) -> None:
-    assert draw.rule is not None
-    assert draw.sampling is not None
-    limits = (params.max_depth, params.max_leaves, params.ccp_alpha, params.min_impurity_decrease)
-    may_mix = params.min_rows_leaf > 1 or params.min_rows_split > 2 or any(limits)
-    may_mix = may_mix or params.min_weight_fraction_leaf > 0
-    if draw.rule.class_weight is not None and not (may_mix or draw.sampling.leaves_rows_out):
-        warn(
-            "class_weight has next to no effect here: every tree gets all the rows, and a leaf of "
-            "one class predicts it whatever its rows weigh. Set bootstrap=True, or a "
-            "min_samples_leaf such as 5.",
-            DataWarning,
-        )
+def _weights_need_a_draw(spec: ForestSpec, data: Data, params: TreeParams) -> bool:
+    """Whether weights that only multiply would do next to nothing.
+
+    A leaf of one class, or of one row, predicts the same whatever it weighs. Whole weights still
+    count as repeated rows in an exact search, as do small ones that don't favour a class.
+    """
+    weights = data.weights
+    if weights is None and spec.draw.class_weight is None:
+        return False
+    limits = params.max_leaves, params.ccp_alpha, params.min_impurity_decrease
+    is_shallow = params.max_depth is not None and params.max_depth < math.log2(len(data.targets))
+    has_large_leaves = params.min_rows_leaf > 1 or params.min_weight_fraction_leaf > 0
+    if any(limits) or is_shallow or has_large_leaves or params.min_rows_split > 2:
+        return False
+    if weights is None or spec.draw.class_weight is not None or (weights % 1).any():
+        return True
+    if params.search == "exact":
+        return False
+    kinds = np.unique(np.c_[data.targets, weights][weights > 0], axis=0) if data.classes else None
+    is_by_class = kinds is not None and len(kinds) <= max(data.n_classes)
+    return is_by_class or bool(weights.max() > _FEW_REPEATS)
 
 
 def grow_trees(

@@ -6,7 +6,7 @@ from dendrum._arrays import Floats
 from dendrum.engine.binning.codes import BinnedData, bin_columns
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
-from dendrum.engine.sampling import plan_sampling
+from dendrum.engine.strata import plan_sampling
 from dendrum.fitting.data import Data
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.parameters import resolve_params

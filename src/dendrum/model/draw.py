@@ -6,15 +6,18 @@ the draw, and that plan follows from a few parameters and the training data.
 
 import zlib
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
-from dendrum.engine.sampling import Sampling, plan_sampling
+from dendrum.engine.sampling import Sampling
+from dendrum.engine.strata import plan_sampling
+from dendrum.model.heavy_rows import count_individuals, find_heavy_rows
 from dendrum.model.stored.fields import Fields, NewerFileError, PerRow, State
+from dendrum.model.ties import Ties, find_ties
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.targets import class_weights
 
@@ -22,7 +25,7 @@ Classes = list[NDArray[Any]]
 # A checksum for each argument of ``fit``.
 Digest = dict[str, int]
 
-WEIGHTINGS = ("resample", "multiply", "chances")
+WEIGHTINGS = ("proportional", "resample", "multiply", "chances")
 # A larger table is digested by evenly spaced rows and columns, which keeps the cost low.
 _DIGEST_CELLS, _BLOCK_CELLS = 2**20, 2**15
 _CHECKED_TREES = 5
@@ -31,6 +34,8 @@ _CHECKED_TREES = 5
 class Labelled(Protocol):
     """All of the training data that a draw depends on."""
 
+    @property
+    def matrix(self) -> Any: ...  # noqa: D102
     @property
     def classes(self) -> Classes: ...  # noqa: D102
     @property
@@ -44,13 +49,16 @@ class Labelled(Protocol):
 class DrawRule(NamedTuple):
     """The parameters of a draw, as they were at the fit.
 
-    ``weighting`` says how weights act:
+    `dendrum.fitting.draws.start_draw` settles ``ties`` and ``weighting``, which says how weights
+    act:
 
+    "proportional"
+        They act on the draw, as `dendrum.engine.sampling` describes.
     "resample"
-        They act on the draw, as `dendrum.engine.sampling` describes, and members get plain
-        counts. If every member gets all the rows, there is no draw, and they multiply instead.
+        Likewise, but no row is certain, and a stratified draw may lose a class. If every member
+        gets all the rows, they multiply instead. Models of format 2 were fitted this way.
     "multiply"
-        They multiply the counts of an even draw. Models of format 1 were fitted this way.
+        They multiply the counts of an even draw, as in every model of format 1.
     "chances"
         Each draw takes a row with a probability in proportion to its weight. This is for pasting
         an estimator that takes no weights, where no row may repeat.
@@ -60,7 +68,8 @@ class DrawRule(NamedTuple):
     max_samples: float | None = None
     scheme: str = "uniform"
     class_weight: Any = None
-    weighting: str = "resample"
+    weighting: str = "proportional"
+    ties: Ties = "apart"
 
     @property
     def balances_each_tree(self) -> bool:
@@ -79,7 +88,7 @@ class DrawRule(NamedTuple):
             replace=self.replace,
             max_samples=self.max_samples,
             kept=None if weights is None else weights > 0,
-            groups=data.groups,
+            groups=self.groups(data),
             labels=data.targets,
             scheme=self.scheme,
             chances=weights if self.weighting == "chances" else None,
@@ -87,11 +96,47 @@ class DrawRule(NamedTuple):
         if not self.resamples(sampling):
             return sampling
         labels = data.targets if data.classes else None
-        return sampling.weighted(weights, labels, self.balances_each_tree)
+        if self.weighting == "resample" or data.weights is None:
+            sampling = sampling.weighted(weights, labels, self.balances_each_tree)
+        elif self.ties == "counts":
+            individuals = count_individuals(data.weights)
+            per_weight = individuals.max() / data.weights.max()
+            return sampling.counting(individuals, self._overall_weights(data) * per_weight)
+        elif (certain := self._certain_rows(data, data.weights, sampling)).any():
+            sampling = sampling.weighted_around(certain, self._overall_weights(data), labels)
+        else:
+            sampling = sampling.weighted(weights, labels, self.balances_each_tree)
+        if self.weighting == "resample" or self.scheme == "uniform" or sampling.weights is None:
+            return sampling
+        return replace(sampling, kept_classes=data.targets[:, 0])
+
+    def groups(self, data: Labelled) -> Ints | None:
+        """The groups of rows that are drawn whole: the user's, or else copies."""
+        if self.ties != "together":
+            return data.groups
+        ties = find_ties(data.matrix, None if data.weights is None else data.weights > 0)
+        # Classes can't be balanced by groups that mix them.
+        return find_ties(np.c_[ties, data.targets]) if self.scheme == "balanced" else ties
 
     def resamples(self, sampling: Sampling) -> bool:
-        """Whether the draw takes care of the weights, so that members need only its counts."""
-        return self.weighting == "resample" and sampling.leaves_rows_out
+        """Whether the draw takes care of the weights."""
+        if self.weighting == "resample":
+            return sampling.leaves_rows_out
+        return self.weighting == "proportional"
+
+    def _overall_weights(self, data: Labelled) -> Floats:
+        """`row_weights`, with any balancing of classes done once for all members."""
+        weights = weigh_rows(data, "balanced" if self.balances_each_tree else self.class_weight)
+        return np.ones(len(data.targets)) if weights is None else weights
+
+    def _certain_rows(self, data: Labelled, weights: Floats, sampling: Sampling) -> Bools:
+        """The heavy rows with the rest of their groups, provided that this leaves some to draw."""
+        kept = self._overall_weights(data) > 0
+        cells = find_ties(data.matrix, kept) if self.ties == "cells" else None
+        heavy = find_heavy_rows(weights * kept, data.targets[:, 0] if data.classes else None, cells)
+        if sampling.units is not None and heavy.any():
+            heavy = np.isin(sampling.units, sampling.units[heavy])
+        return heavy & (kept & ~heavy).any()
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,12 +177,17 @@ class Draw:
         assert self.sampling is not None
         return self.sampling.left_out(self.seed, index)
 
+    def batch_left_out(self, members: range) -> Bools:
+        """What several members have `left_out`, as members by rows."""
+        assert self.sampling is not None
+        return self.sampling.batch_left_out(self.seed, members)
+
     def member_weights(self, data: Labelled) -> Floats | None:
         """The weights that multiply the `counts`, or None if the draw has taken care of them."""
         assert self.rule is not None
         assert self.sampling is not None
         if self.rule.resamples(self.sampling):
-            return None
+            return self.sampling.factors
         return weigh_rows(
             data, "balanced" if self.rule.balances_each_tree else self.rule.class_weight
         )
@@ -227,6 +277,8 @@ def restore_draw(state: Fields) -> Draw:
         rule = DrawRule(**{name: entries.get(name, object) for name in names})
         if entries.get("weighting", str) not in WEIGHTINGS:
             raise NewerFileError(f"its rows were drawn in the unknown way {rule.weighting!r}")
+        if rule.ties not in get_args(Ties):
+            raise NewerFileError(f"its tied rows were drawn in the unknown way {rule.ties!r}")
     sampling = state.per_row("sampling")
     return Draw(state.integer("seed"), sampling and Sampling(**sampling), rule, digest)
 

@@ -24,9 +24,11 @@ from dendrum.schema.notices import warn
 
 # The ranges of the slope and of the offset, which are fitted as logarithms.
 _SLOPES, _OFFSETS = (0.01, 100.0), (1e-4, 1.0)
-# Gaussian priors keep a small table from bending its probabilities far. These are their
-# precisions, for the logarithms above and for the biases, and the values at their centres.
+# Priors keep a small table from bending its probabilities far. These are their precisions, for
+# the logarithms above and for the biases, and the values at their centres.
 _PULL, _BIAS_PULL, _CENTRE = 0.5, 4.0, np.log([1.0, 0.01])
+# Their tails are heavy, so past this distance they let go: balanced draws need a large bias.
+_REACH = 0.7
 # Thresholds are tried at this many quantiles of each class's probabilities.
 _STEPS = 40
 
@@ -100,7 +102,8 @@ def decide(spec: DecisionSpec, classes: Labels, oob: OutOfBag | None) -> Decisio
     if not spec.is_learnt:
         return spec.fixed(classes)
     assert oob is not None
-    return fit_decision(spec, oob.means(), oob.targets[:, 0], classes[0], oob.weights)
+    votes = np.where(oob.scored()[:, None], oob.means(), np.nan)
+    return fit_decision(spec, votes, oob.targets[:, 0], classes[0], oob.weights, oob.n_individuals)
 
 
 def fit_decision(
@@ -109,11 +112,12 @@ def fit_decision(
     codes: Ints,
     labels: NDArray[Any],
     weights: Floats | None = None,
+    n_individuals: float | None = None,
 ) -> Decision:
     """Learn what a checked specification asks for. Rows with NaN votes or no weight don't count.
 
     ``votes`` are held-out probabilities, as rows by classes, and ``codes`` are the positions of
-    the true classes among the ``labels``.
+    the true classes among the ``labels``. A table of counts passes its ``n_individuals``.
     """
     decision = spec.fixed([labels])
     if not spec.is_learnt:
@@ -126,7 +130,7 @@ def fit_decision(
         )
     votes, codes, weights = votes[rows], codes[rows], None if weights is None else weights[rows]
     if spec.calibrate:
-        decision = decision._replace(scaling=fit_scaling(votes, codes, weights))
+        decision = decision._replace(scaling=fit_scaling(votes, codes, weights, n_individuals))
     if not is_tuned(spec.threshold):
         return decision
     held_out = decision.probabilities(votes), codes, labels, weights
@@ -134,7 +138,9 @@ def fit_decision(
     return decision._replace(threshold=threshold)
 
 
-def fit_scaling(votes: Floats, codes: Ints, weights: Floats | None = None) -> Scaling:
+def fit_scaling(
+    votes: Floats, codes: Ints, weights: Floats | None = None, n_individuals: float | None = None
+) -> Scaling:
     """The scaling with the least log loss on these rows."""
     from scipy.optimize import minimize
 
@@ -142,7 +148,7 @@ def fit_scaling(votes: Floats, codes: Ints, weights: Floats | None = None) -> Sc
     shares = np.ones(n_rows) if weights is None else weights / weights.max()
     shares = shares / shares.sum()
     # Uneven weights tell as much as this many rows of equal weight would.
-    n_effective = 1 / np.square(shares).sum()
+    n_effective = n_individuals or 1 / np.square(shares).sum()
     # As in Platt's method, the targets hold back a little, as if one more row had been wrong.
     # Otherwise, classes that the forest tells apart without fail would get certainty.
     doubt = 1 / (n_effective + 2)
@@ -166,8 +172,11 @@ def fit_scaling(votes: Floats, codes: Ints, weights: Floats | None = None) -> Sc
         errors = odds * (shares / totals) - wanted
         by_slope, by_offset = (errors * logs).sum(), offset * (errors / raised).sum()
         gradient = np.r_[slope * by_slope, slope * by_offset, errors.sum(axis=1)]
-        strain = pulls * (point - centre)
-        return loss + (strain * (point - centre)).sum() / 2, gradient + strain
+        moves = point - centre
+        slack = 1 + np.square(moves / _REACH)
+        return loss + (
+            pulls * np.log(slack)
+        ).sum() * _REACH**2 / 2, gradient + pulls * moves / slack
 
     bounds = [np.log(_SLOPES), np.log(_OFFSETS), *[(None, None)] * n_classes]
     options = {"maxiter": 60, "ftol": 1e-7, "gtol": 1e-6}

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from dendrum._arrays import Floats, Longs
 from dendrum.model.decision import Decision
+from dendrum.oob.blas import taking_turns
 
 Labels = Sequence[NDArray[Any]]
 
@@ -124,6 +125,8 @@ def _sees_labels(scoring: Any, classes: Labels) -> bool:
     return is_scorer(scoring) and not leaves_it_open
 
 
+# scikit-learn's metrics change the warning filters while they check their input.
+@taking_turns()
 def _ask(
     scoring: Any, model: _Regressor | _Classifier, truth: NDArray[Any], weights: Floats | None
 ) -> float:

@@ -10,6 +10,7 @@ from dendrum._arrays import Bools, Floats, Longs
 from dendrum.engine.sampling import Sampling
 from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Draw
+from dendrum.model.heavy_rows import count_individuals
 from dendrum.model.predict.traversal import accumulate
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.scorers import Labels, split_outputs
@@ -17,7 +18,7 @@ from dendrum.oob.scoring import Scoring, score_predictions
 from dendrum.schema.notices import warn
 
 # The (tree, row) pairs marked in-bag at a time, which bounds the memory on tall tables.
-_BATCH_CELLS = 2**25
+_BATCH_CELLS = 2**24
 
 
 class OutOfBag:
@@ -65,15 +66,13 @@ class OutOfBag:
         batch_size = max(_BATCH_CELLS // len(self.counts), 1)
         for start in range(0, forest.n_trees, batch_size):
             batch = forest.select(start, min(start + batch_size, forest.n_trees))
-            in_bag = np.empty((batch.n_trees, len(self.counts)), bool)
-            for drawn in in_bag:
-                left_out = self.draw.left_out(self.n_members)
-                np.logical_not(left_out, out=drawn)
-                self.counts += left_out
-                self.n_members += 1
+            members = range(self.n_members, self.n_members + batch.n_trees)
+            left_out = self.draw.batch_left_out(members)
+            self.counts += left_out.sum(axis=0, dtype=np.int32)
+            self.n_members = members.stop
             if self._has_spread:
                 batch = batch.predicting(self._with_squares(batch.statistics.values))
-            accumulate(batch, matrix, self._sums, n_jobs, skip=in_bag)
+            accumulate(batch, matrix, self._sums, n_jobs, skip=~left_out)
 
     def add_member(self, rows: Longs, values: Floats) -> None:
         """Add the next member by its OOB rows and what it predicts for them, in columns."""
@@ -86,8 +85,27 @@ class OutOfBag:
         return np.column_stack([values, ((values - self._low) / self._span) ** 2])
 
     def scored(self) -> Bools:
-        """The rows that count in a score: those with a prediction and some weight."""
-        return self.counts > 0 if self.weights is None else (self.counts > 0) & (self.weights > 0)
+        """The rows that count in a score: those with a prediction and some weight.
+
+        There are none if rows that every member must have hold most of the weight, since the rest
+        say little about the whole.
+        """
+        if self.weights is None:
+            return self.counts > 0
+        return (self.counts > 0) & (self.weights > 0) & (self._certain_share() <= 1 / 2)
+
+    def _certain_share(self) -> float:
+        sampling = self.draw.sampling
+        if self.weights is None or sampling is None or sampling.certain is None:
+            return 0.0
+        return float(np.average(sampling.certain, weights=self.weights / self.weights.max()))
+
+    @property
+    def n_individuals(self) -> float | None:
+        """The number of observations in a table of counts. None for any other table."""
+        if self.weights is None or self.draw.rule is None or self.draw.rule.ties != "counts":
+            return None
+        return float(count_individuals(self.weights).sum())
 
     def means(self, decision: Decision = PLAIN) -> Floats:
         """The OOB predictions as rows by columns, NaN for a row that was never out of bag."""
@@ -125,7 +143,14 @@ class OutOfBag:
 
     def warn_if_incomplete(self) -> None:
         """Tell the user about rows that have no OOB prediction."""
-        if missed := np.count_nonzero(self.counts == 0):
+        if share := self._certain_share():
+            result = "so the score is NaN" if share > 1 / 2 else "and are left out of the score"
+            warn(
+                f"A few rows hold {share:.0%} of the sample weight, so every member has them. They "
+                f"have no OOB prediction, {result}. Cap the weights if that isn't what you mean.",
+                kind="rows_never_out_of_bag",
+            )
+        elif missed := np.count_nonzero(self.counts == 0):
             warn(
                 f"Some inputs do not have OOB scores: {missed} of {len(self.counts)} rows were "
                 "drawn by every member. They are NaN and left out of the score. Use more "

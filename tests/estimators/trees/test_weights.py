@@ -14,7 +14,7 @@ from dendrum import (
     load,
     save,
 )
-from dendrum.engine.sampling import plan_sampling
+from dendrum.engine.strata import plan_sampling
 from dendrum.inspection import oob_curve
 
 RANDOM = np.random.default_rng(0)

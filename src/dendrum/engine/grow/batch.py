@@ -115,7 +115,7 @@ def _record_codes(binned: BinnedData, params: TreeParams) -> FloatCodes | None:
 def _split_weights(training: TrainingSet) -> tuple[Ints, Floats, float]:
     """The ``repeats``, the ``factors`` and the ``weight_unit`` of `Shared`."""
     weights = np.ones(1) if training.weights is None else training.weights
-    heaviest, n_draws = float(weights.max()), int(training.sampling.draws.sum())
+    heaviest, n_draws = float(weights.max()), training.sampling.most_draws
     no_repeats, no_factors = np.empty(0, np.int32), np.empty(0)
     # Equal weights grow the very tree that no weights do.
     if weights[weights > 0].min() == heaviest and n_draws < 2**WEIGHT_BITS:
@@ -191,9 +191,7 @@ class Grower:
     def grow(self, trees: range, output: Output) -> Forest:
         """Grow a batch of trees. The result lies in ``output``, and lasts until that is reused."""
         training, work = self._shared.training, self._work
-        draws = [training.sampling.counts(training.seed, index) for index in trees]
-        # A long table goes one tree at a time, and can't spare the memory for a copy.
-        counts = np.stack(draws) if len(draws) > 1 else draws[0][None]
+        counts = training.sampling.batch_counts(training.seed, trees)
         if len(self._shared.repeats):
             counts *= self._shared.repeats
         positions = np.tile(self._positions, (len(trees), 1))

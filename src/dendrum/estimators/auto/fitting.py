@@ -14,6 +14,7 @@ from dendrum.estimators.auto.added import deal_folds, learn_added_columns
 from dendrum.estimators.auto.blending import fit_weights, limit_weight
 from dendrum.estimators.auto.recipe import Plan
 from dendrum.fitting.data import Data
+from dendrum.fitting.draws import settle_rule
 from dendrum.fitting.progress import Progress
 from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Draw, DrawRule, digest_training
@@ -62,7 +63,7 @@ class _Fit:
         digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
         seeds = np.random.SeedSequence(seed).generate_state(len(self.plans), np.uint64) >> 1
         for plan, own_seed in zip(self.plans, seeds.tolist(), strict=True):
-            rule = DrawRule(plan.max_samples is None, plan.max_samples)
+            rule = settle_rule(DrawRule(plan.max_samples is None, plan.max_samples), data)
             draws.append(Draw(own_seed, rule.plan(data), rule, digest))
         self.folds = deal_folds(draws[0])
         return draws

@@ -36,6 +36,8 @@ from dendrum.schema.notices import warn
 
 # Estimators from these packages release the GIL. Others are fitted in processes.
 _THREADED = ("dendrum.", "sklearn.tree.")
+# A member that takes no weights gets at most this many times the rows, unless they are few.
+_MOST_REPEATS, _FEW_ROWS = 10, 10_000
 
 
 class _Recipe(NamedTuple):
@@ -60,9 +62,19 @@ class _Recipe(NamedTuple):
             counts = self.draw.counts(index) * (1.0 if weights is None else weights)
             member.fit(table.take(features=features), y, sample_weight=counts, **self.params)
         else:
-            rows = self.draw.rows(index)
+            rows = self._repeated_rows(index, random)
             fit_on_rows(member, table, y, rows, features, self.params)
         return member, features
+
+    def _repeated_rows(self, index: int, random: np.random.Generator) -> Longs:
+        """A member's rows, with repeats in the place of any weights that the draw leaves over."""
+        assert self.draw.sampling is not None
+        if (factors := self.draw.sampling.factors) is None:
+            return self.draw.rows(index)
+        weights = self.draw.counts(index) * factors
+        n_rows = min(weights.sum(), max(_MOST_REPEATS * len(weights), _FEW_ROWS))
+        repeats = weights / weights.sum() * n_rows + random.random(len(weights))
+        return np.repeat(np.arange(len(weights)), repeats.astype(np.intp))
 
 
 class Bag(MetaEstimatorMixin, Estimator[FittedBag]):

@@ -33,6 +33,11 @@ class BagData(NamedTuple):
     groups: Ints | None
 
     @property
+    def matrix(self) -> Any:
+        """Numbers that show which rows tie."""
+        return self.table.as_numbers()
+
+    @property
     def n_classes(self) -> tuple[int, ...]:
         """The classes of each output, or 0 for each output of a regression."""
         return tuple(map(len, self.classes)) or (0,) * self.targets.shape[1]

@@ -13,7 +13,8 @@ import numpy as np
 from dendrum._arrays import Ints, Longs
 from dendrum._threads import ordered_map
 from dendrum.engine.params import TreeParams
-from dendrum.engine.sampling import Sampling, plan_sampling
+from dendrum.engine.sampling import Sampling
+from dendrum.engine.strata import plan_sampling
 from dendrum.fitting.data import Data
 from dendrum.fitting.jobs import Job, bin_data
 from dendrum.fitting.progress import Progress

@@ -7,6 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
+from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from dendrum._arrays import Longs
@@ -68,9 +69,20 @@ class RawTable:
         n_rows, n_features = self.shape
         step = -(-n_rows * n_features // _FINGERPRINT_CELLS)
         cells = np.asarray(self.take(np.arange(0, n_rows, step)))
-        if cells.dtype.kind in "biuf":
-            return cells
-        return np.vectorize(lambda cell: zlib.crc32(ascii(cell).encode()), [np.int64])(cells)
+        return _as_numbers(cells)
+
+    def as_numbers(self) -> Any:
+        """A matrix whose rows are equal where the table's are."""
+        if self.labels is None:
+            return self.data if issparse(self.data) else _as_numbers(self.data)
+        columns = (self.take(features=np.array([feature])) for feature in range(self.shape[1]))
+        return np.hstack([_as_numbers(np.asarray(column)) for column in columns])
+
+
+def _as_numbers(cells: NDArray[Any]) -> NDArray[Any]:
+    if cells.dtype.kind in "biuf":
+        return cells
+    return np.vectorize(lambda cell: zlib.crc32(ascii(cell).encode()), [np.int64])(cells)
 
 
 def _told_apart(names: list[str]) -> list[str]:
