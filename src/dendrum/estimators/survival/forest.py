@@ -18,12 +18,11 @@ from dendrum.estimators.survival.outcomes import Outcomes, log_rank_scores, read
 from dendrum.estimators.trees.random_forest import RandomForestRegressor
 from dendrum.fitting import steps
 from dendrum.fitting.data import Data
-from dendrum.fitting.draws import require_rows_left_out
 from dendrum.model.calibration import OobResults
 from dendrum.model.kinds.survival import FittedSurvival, leaf_risks
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.trees.tree import feature_importances
-from dendrum.oob.sums import OutOfBag
+from dendrum.oob.sums import OutOfBag, require_rows_left_out
 from dendrum.schema.checks import check_alignment
 from dendrum.schema.notices import warn
 from dendrum.schema.schema import Schema
