@@ -21,6 +21,7 @@ PEERS = [
 WRONG = {
     "calibrate": ["sigmoid", None],
     "threshold": [1.5, -0.1, [0.5]],
+    "pos_label": ["maybe"],
     "n_estimators": [0, 2.0, "many", None, 2**40],
     "criterion": ["squared_error", None],
     "splitter": ["worst"],

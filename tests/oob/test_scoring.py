@@ -1,4 +1,9 @@
+import multiprocessing
+import os
+import sys
+import threading
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -8,6 +13,7 @@ from sklearn import metrics
 from sklearn.datasets import load_diabetes, load_iris, make_classification
 
 from dendrum import BaggingClassifier, OOBSearch, RandomForestClassifier, RandomForestRegressor
+from dendrum.oob.blas import taking_turns
 
 X, CODES = make_classification(300, 6, flip_y=0.2, weights=[0.7], random_state=0)
 Y = np.array(["no", "yes"])[CODES]
@@ -106,12 +112,39 @@ def test_scorers_are_called_as_in_cross_validation():
 
 
 @pytest.mark.filterwarnings("error")
-def test_tuning_a_threshold_neither_warns_nor_touches_the_filters(monkeypatch):
-    forest(threshold="f1").fit(X, Y)
-    with monkeypatch.context() as patch:
-        patch.setattr(warnings, "catch_warnings", None)
-        tuned = partial(metrics.fbeta_score, beta=0.5)
-        assert forest(threshold=tuned, max_depth=1).fit(X, X[:, 0] > 2).threshold_ < 0.5
+def test_tuning_thresholds_on_threads_neither_warns_nor_touches_the_filters():
+    def fit(scoring):
+        return forest(threshold=scoring, max_depth=1).fit(X, X[:, 0] > 2).threshold_
+
+    fit("f1")  # Importing scikit-learn's metrics may add filters.
+    before, interval = list(warnings.filters), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(fit, ["f1", partial(metrics.fbeta_score, beta=0.5)] * 2))
+    finally:
+        sys.setswitchinterval(interval)
+    assert warnings.filters == before
+    assert found[:2] == found[2:]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="There is no fork here.")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_fits_while_another_thread_has_its_turn():
+    model, held, done = forest(calibrate=True).fit(X, Y), threading.Event(), threading.Event()
+
+    def hold():
+        with taking_turns():
+            held.set()
+            done.wait(60)
+
+    threading.Thread(target=hold).start()
+    held.wait(60)
+    child = multiprocessing.get_context("fork").Process(target=model.fit, args=(X, Y), daemon=True)
+    child.start()
+    done.set()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 def test_a_search_maximises_its_scoring():

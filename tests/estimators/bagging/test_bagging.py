@@ -130,6 +130,7 @@ def test_groups_keep_the_oob_score_honest():
     random = np.random.default_rng(0)
     groups = np.repeat(np.arange(100), 5)
     rows, labels = random.random((100, 3))[groups], random.integers(2, size=100)[groups]
+    rows += random.normal(scale=0.001, size=rows.shape)
     bag = BaggingClassifier(KNeighborsClassifier(1), oob_score=True, random_state=0)
     assert bag.fit(rows, labels).oob_score_ > 0.95
     assert bag.fit(rows, labels, groups=groups).oob_score_ < 0.65

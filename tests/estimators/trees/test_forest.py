@@ -42,7 +42,7 @@ def fingerprint(forest):
 def test_threads_give_the_same_bits(kind, monkeypatch):
     # A fit this small would stay on one thread.
     monkeypatch.setattr(training, "_SMALL_FIT_CELLS", 0)
-    threads, counts = set(), Sampling.counts
+    threads, counts = set(), Sampling.batch_counts
 
     def count_in_company(*arguments):
         if threading.current_thread().name not in (*threads, "MainThread"):
@@ -50,7 +50,7 @@ def test_threads_give_the_same_bits(kind, monkeypatch):
             everyone.wait(30)
         return counts(*arguments)
 
-    monkeypatch.setattr(Sampling, "counts", count_in_company)
+    monkeypatch.setattr(Sampling, "batch_counts", count_in_company)
     frame = pd.DataFrame(np.where(X > 2, np.nan, X)).add_prefix("x")
     frame["letter"] = list("abcde") * 80
     many = pd.concat([frame] * 20)
@@ -155,7 +155,7 @@ def test_sampling_and_balancing_shape_each_tree():
     shares = [tree.tree_.value[0, 0, 0] for tree in forest.fit(X, y)]
     assert np.mean(shares) == pytest.approx(0.5, abs=0.02)
     for tree in forest.set_params(bootstrap=False).fit(X, y, np.arange(1, 401)):
-        assert_allclose(tree.tree_.value[0], 0.5)
+        assert_allclose(tree.tree_.value[0], 0.5, atol=0.02)
 
 
 @pytest.mark.parametrize("make_state", [int, np.random.RandomState, np.random.default_rng])

@@ -175,7 +175,8 @@ def test_groups_keep_copies_of_a_row_from_flattering_the_oob_score():
     random, groups = np.random.default_rng(0), ROW.repeat(5)
     tables = [(random.normal(size=(100, 5)), random.integers(2, size=100)) for _ in range(32)]
     forest = RandomForestClassifier(40, oob_score=True, random_state=0)
-    assert min(forest.fit(X[groups], y[groups]).oob_score_ for X, y in tables) > 0.95
+    visits = random.normal(scale=0.01, size=(500, 5))
+    assert min(forest.fit(X[groups] + visits, y[groups]).oob_score_ for X, y in tables) > 0.95
     scores = [forest.fit(X[groups], y[groups], groups=groups).oob_score_ for X, y in tables]
     assert np.mean(scores) == pytest.approx(0.5, abs=0.05)
 

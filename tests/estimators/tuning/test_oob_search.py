@@ -100,11 +100,10 @@ def test_a_verbose_forest_gives_the_search_one_progress_bar(capsys):
     assert capsys.readouterr().err.count("Growing trees") == 1
 
 
-def test_a_callable_oob_score_is_maximised():
+def test_a_loss_is_minimised():
     forest = RandomForestRegressor(30, oob_score=mean_squared_error, random_state=0)
-    with pytest.warns(UserWarning, match="lower mean_squared_error is better"):
-        search = OOBSearch(forest, {"min_samples_leaf": [10, 30, 400]}).fit(X, X[:, 0])
-    assert search.best_params_ == {"min_samples_leaf": 400}
+    search = OOBSearch(forest, {"min_samples_leaf": [10, 30, 400]}).fit(X, X[:, 0])
+    assert search.best_params_ == {"min_samples_leaf": 10}
 
 
 @pytest.mark.parametrize(

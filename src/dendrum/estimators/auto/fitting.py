@@ -201,7 +201,7 @@ def _calibrate(
 ) -> FittedAuto:
     """Add all that is learnt from the blend of the out-of-bag predictions."""
     truth, weights = data.targets[:, 0], data.weights
-    scored = ~np.isnan(blend[:, 0]) & (True if weights is None else weights > 0)
+    scored = ~np.isnan(blend[:, 0]) & first.scored()
     if not scored.any():
         warn(
             "With a single row or group, none can be left out of bag. So this model is not "
@@ -212,7 +212,7 @@ def _calibrate(
             spec = DecisionSpec(
                 False, 0.5 if is_tuned(spec.threshold) else spec.threshold, spec.pos_label
             )
-        decision = fit_decision(spec, blend, truth, data.classes[0], weights)
+        decision = fit_decision(spec, blend, truth, data.classes[0], weights, first.n_individuals)
         record = replace(record, decision=decision)
         values = record.finish(blend)
         predictions, calibration = values, calibrate_sets(values, truth, weights)

@@ -13,8 +13,8 @@ from dendrum._arrays import Bools, Floats, Longs
 from dendrum.estimators.trees.random_forest import RandomForestClassifier, RandomForestRegressor
 from dendrum.fitting import steps
 from dendrum.fitting.data import Data
-from dendrum.fitting.draws import require_rows_left_out
 from dendrum.model.kinds.imputer.filling import ColumnForest, Donors, sweep
+from dendrum.oob.sums import require_rows_left_out
 from dendrum.schema.schema import Schema
 from dendrum.schema.targets import encode_values
 

@@ -14,9 +14,9 @@ from dendrum.estimators.survival.forest import (
     read_survival_data,
 )
 from dendrum.fitting import steps
-from dendrum.fitting.draws import require_rows_left_out
 from dendrum.fitting.parameters import read_directions
 from dendrum.oob.importance import tree_falls
+from dendrum.oob.sums import require_rows_left_out
 from dendrum.schema.schema import Schema
 
 _SHADOWS_DROPPED = 0.75

@@ -15,9 +15,9 @@ from dendrum._parameters import check_choice
 from dendrum.engine.grow.pruning import pruning_path
 from dendrum.estimators.trees.base import TreeClassifier, TreeModel, check_search
 from dendrum.fitting.data import read_data
+from dendrum.fitting.jobs import Job, prepare_tree
 from dendrum.interop.paths import trace_paths
 from dendrum.interop.tree_view import TreeView
-from dendrum.fitting.jobs import Job, prepare_tree
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.stored.fields import require
