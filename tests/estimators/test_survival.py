@@ -86,6 +86,7 @@ def test_out_of_bag_results_are_honest():
 def test_groups_keep_twins_from_flattering_the_score():
     X, y = make_patients(150)
     X, y = pd.concat([X[["noise"]]] * 4), pd.concat([y] * 4)
+    X += np.linspace(0, 1e-6, len(X))[:, None]  # Exact copies would be held out together anyway.
     forest = RandomSurvivalForest(40, oob_score=True, random_state=0)
     assert forest.fit(X, y).oob_score_ > 0.7 > 0.6 > forest.fit(X, y, groups=X.index).oob_score_
 

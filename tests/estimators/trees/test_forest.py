@@ -154,8 +154,8 @@ def test_sampling_and_balancing_shape_each_tree():
     forest = RandomForestClassifier(30, class_weight="balanced_subsample", random_state=0)
     shares = [tree.tree_.value[0, 0, 0] for tree in forest.fit(X, y)]
     assert np.mean(shares) == pytest.approx(0.5, abs=0.02)
-    for tree in forest.set_params(bootstrap=False).fit(X, y, np.arange(1, 401)):
-        assert_allclose(tree.tree_.value[0], 0.5, atol=0.02)
+    for tree in forest.set_params(bootstrap=False, max_depth=3).fit(X, y, np.arange(1, 401)):
+        assert_allclose(tree.tree_.value[0], 0.5)
 
 
 @pytest.mark.parametrize("make_state", [int, np.random.RandomState, np.random.default_rng])
