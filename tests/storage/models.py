@@ -128,7 +128,10 @@ def answers(model, table):
 
 
 # A file leaves out what has an entry for each training row.
-BY_ROW = {"sampling", "samplings", "predictions", "oob_prediction_", "oob_decision_function_"}
+BY_ROW = {
+    *("sampling", "samplings", "folds", "predictions"),
+    *("oob_prediction_", "oob_decision_function_"),
+}
 CACHES = {"_view", "_members", "voter", "_falls", "_savings_by_leaf"}
 
 

@@ -11,7 +11,7 @@ from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.trees.base import TreeModel
 from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
 from dendrum.evaluation.words import count
-from dendrum.inspection import shap_values
+from dendrum.inspection import ShapValues, shap_values
 from dendrum.model.holder import decision_of
 from dendrum.schema.decoding import show_value
 
@@ -44,22 +44,30 @@ def find_reasons(model: Any, X: pd.DataFrame, wanted: int) -> list[list[str]]:
     for start in range(0, len(X), step):
         rows = X.iloc[start : start + step]
         found = shap_values(model, rows)
-        pushes = found.values
-        if pushes.ndim == 3:
-            chosen = decision_of(model).choose(model.predict_proba(rows))
-            pushes = pushes[np.arange(len(rows)), :, chosen]
+        columns = np.zeros(len(rows), int)
+        if found.values.ndim == 3:
+            columns = decision_of(model).choose(model.predict_proba(rows))
+        pushes = np.atleast_3d(found.values)[np.arange(len(rows)), :, columns]
         ranked = np.argsort(-abs(pushes), axis=1, kind="stable")[:, :wanted]
-        for row, push, features in zip(found.data, pushes, ranked.tolist(), strict=True):
+        for row, (push, features) in enumerate(zip(pushes, ranked.tolist(), strict=True)):
+            least = _LEAST_PUSH * abs(push[features[0]])
             cells.append(
                 [
-                    f"{schema.display_names[at]} = {show_value(row[at], schema.columns[at], 7)} "
-                    f"({_signed(push[at])})"
-                    if abs(push[at]) > _LEAST_PUSH * abs(push[features[0]])
+                    f"{_cause(found, row, at, columns[row])} ({_signed(push[at])})"
+                    if abs(push[at]) > least
                     else ""
                     for at in features
                 ]
             )
     return cells
+
+
+def _cause(found: ShapValues, row: int, feature: int, column: int) -> str:
+    """A cell's name and value, or the words of a text that mattered."""
+    name = found.schema.display_names[feature]
+    if words := found.show_words(row, feature, column):
+        return f"{name} has {words}"
+    return f"{name} = {show_value(found.data[row, feature], found.schema.columns[feature], 7)}"
 
 
 def _signed(push: float) -> str:

@@ -67,7 +67,7 @@ def write_report(
     if not data.truth.is_learnable:
         raise ValueError("y has only one value, so there is nothing to report.")
     data = replace(data, truth=data.truth.going_by(metric))
-    fitted = recover_draws(fitted, X, y, sample_weight, groups)
+    fitted = recover_draws(fitted, X, y, sample_weight, groups, exposure=exposure)
     seed = fitted.get_params(deep=False).get("random_state")
     found = evaluate_training(fitted, data, Plan(seed=int(seed) if is_integer(seed) else 0))
     report = render_report(replace(found, tuned=tuned))

@@ -85,11 +85,11 @@ def _try(predictions: Predictions, ends: Floats, promised: float) -> Coverage:
 
 def _oob_spreads(evaluation: Evaluation) -> Floats:
     record, data = record_of(evaluation.model), evaluation.data
-    matrix, n_jobs = record.schema.encode(data.X), evaluation.model.n_jobs
+    n_jobs = evaluation.model.n_jobs
     if isinstance(record, FittedAuto):
-        return oob_spreads(record, matrix, data.truth.targets, n_jobs)
+        return oob_spreads(record, data.X, data.truth.targets, n_jobs)
     oob = OutOfBag(record.draw, data.truth.targets[:, None], (0,), data.weights)
-    oob.add_trees(record.voter, matrix, n_jobs)
+    oob.add_trees(record.voter, record.encode(data.X), n_jobs)
     return oob.spreads()
 
 

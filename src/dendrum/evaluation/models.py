@@ -89,17 +89,21 @@ def amount_values(model: Model, X: pd.DataFrame) -> Floats:
 def out_of_bag_predictor(model: Model) -> Predictor | None:
     """The predictions of the trees that left a row out. None if the model has no such trees."""
     record = record_of(model)
-    predictor: Any = auto_held_out.oob_predictor
-    if not isinstance(record, FittedAuto):
-        # A quantile forest's median isn't the mean of its trees.
-        if not isinstance(record, FittedTrees) or isinstance(record, FittedQuantiles):
-            return None
-        if not (record.draw and record.draw.sampling and record.draw.sampling.leaves_rows_out):
-            return None
-        predictor = oob_predictor
+    if isinstance(record, FittedAuto):
+
+        def blend_for(rows: Longs) -> Callable[[pd.DataFrame], Floats]:
+            predict = auto_held_out.oob_predictor(record, rows, model.n_jobs)
+            return lambda X: predict(record.encode(X, rows))
+
+        return blend_for
+    # A quantile forest's median isn't the mean of its trees.
+    if not isinstance(record, FittedTrees) or isinstance(record, FittedQuantiles):
+        return None
+    if not (record.draw and record.draw.sampling and record.draw.sampling.leaves_rows_out):
+        return None
 
     def for_rows(rows: Longs) -> Callable[[pd.DataFrame], Floats]:
-        predict = predictor(record, rows, model.n_jobs)
+        predict = oob_predictor(record, rows, model.n_jobs)
         return lambda X: predict(record.schema.encode(X))
 
     return for_rows
@@ -154,11 +158,11 @@ def positive_of(model: Model, pos_label: Any) -> int | None:
     return 1 if len(classes_of(model)) == 2 else None
 
 
-def recover_draws(model: Model, X: Any, *labels: Any) -> Model:
+def recover_draws(model: Model, X: Any, *labels: Any, exposure: Any = None) -> Model:
     """A copy of a model that can tell each tree's out-of-bag rows, which a file doesn't keep."""
     record = record_of(model)
     if isinstance(record, FittedAuto):
-        return install(copy(model), auto_held_out.replay_auto(model, X, *labels)[0])
+        return install(copy(model), auto_held_out.replay_auto(record, X, *labels, exposure)[0])
     if isinstance(model, BaseForest) and (model.bootstrap or model.max_samples is not None):
         draw = replay(model, "write_report", X, *labels).oob.draw
         return install(copy(model), replace(record, draw=draw))

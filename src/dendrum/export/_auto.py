@@ -12,12 +12,13 @@ def add_blend(graph: Graph, record: FittedAuto) -> str:
     """The operators of `FittedAuto.blend`, in its order, and of a regression's clipping."""
     added = _add_columns(graph, record) if record.added.n_columns else None
     wide = "X" if added is None else graph.add("Concat", "X", added, axis=1)
-    total = ""
+    total, is_log = "", record.line is not None and record.line.is_log
     for member in record.members:
         source = wide if member.trees.n_features > len(record.schema.columns) else "X"
         sums = sum_trees(graph, member.trees, record.schema, source)
         means = graph.add("Div", sums, float(member.trees.n_trees))
-        part = graph.add("Mul", graph.add("Sub", means, member.center), member.weight)
+        part = graph.add("Sub", means, member.center)
+        part = graph.add("Mul", graph.add("Log", part) if is_log else part, member.weight)
         total = graph.add("Add", total, part) if total else part
     if record.line is None:
         return total
@@ -25,6 +26,7 @@ def add_blend(graph: Graph, record: FittedAuto) -> str:
         ridge = graph.add("Gather", added, [0], axis=1)
         total = graph.add("Add", total, graph.add("Mul", ridge, record.line.slope))
     total = graph.add("Add", total, record.line.intercept)
+    total = graph.add("Exp", total) if is_log else total
     return graph.add("Min", graph.add("Max", total, record.line.low), record.line.high)
 
 

@@ -18,6 +18,7 @@ from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedEmbedding, FittedTrees
 from dendrum.model.trees.forest import UNSEEN
 from dendrum.model.trees.tree import Tree
+from dendrum.schema.naming import listing
 
 _TREES = FittedTrees, FittedQuantiles
 _EVERY_KIND = *_TREES, FittedAuto, FittedLinear, FittedEncodedLinear
@@ -63,12 +64,22 @@ def record_to_export(model: BaseEstimator, export: str) -> FittedModel:
 
 def trees_to_export(model: BaseEstimator, export: str) -> FittedTrees:
     """The record of a tree or a forest, for an export that can only average trees."""
-    if isinstance(own_record(winner(model)), FittedAuto):
+    if isinstance(record := own_record(winner(model)), FittedAuto):
+        _refuse_text(record, export)
         raise ExportError(
             f"{export} only averages trees, so it can't express an AutoForest's added columns and "
             "blend. Use to_onnx or dendrum.save, and dendrum.inspection.shap_values to explain it."
         )
     return cast(FittedTrees, _record_among(_TREES, model, export))
+
+
+def _refuse_text(record: FittedModel, export: str) -> None:
+    if isinstance(record, FittedAuto) and record.texts:
+        names = listing(repr(record.schema.display_names[ridge.feature]) for ridge in record.texts)
+        raise ExportError(
+            f"{export} can't carry free text, and this model reads the words of {names}. Serve it "
+            "with dendrum.save and dendrum.load_predictor, or fit it with text_features=None."
+        )
 
 
 def _record_among(kinds: tuple[type, ...], model: BaseEstimator, export: str) -> FittedModel:
@@ -81,6 +92,7 @@ def _record_among(kinds: tuple[type, ...], model: BaseEstimator, export: str) ->
             f"{export} takes Dendrum's classification and regression {takes}, not a "
             f"{type(model).__name__}."
         )
+    _refuse_text(record, export)
     return record
 
 

@@ -49,7 +49,9 @@ def read_data(
     Likely mistakes get a warning, unless the rows are only one part of the table.
     """
     if known is None:
-        schema, matrix = learn_schema(X, spec.categorical_features, by_type=not is_whole)
+        schema, matrix = learn_schema(
+            X, spec.categorical_features, text_features=spec.text_features, by_type=not is_whole
+        )
     else:
         schema, matrix = known[0], known[0].encode(X)
     n_rows = matrix.shape[0]

@@ -44,7 +44,7 @@ def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) ->
         min_impurity_decrease=check_number("min_impurity_decrease", spec.min_impurity_decrease, 0),
         max_leaves=_limit("max_leaf_nodes", spec.max_leaf_nodes, 2, n_rows),
         ccp_alpha=check_number("ccp_alpha", spec.ccp_alpha, 0),
-        monotonic=_directions(spec.monotonic_cst, schema, n_classes),
+        monotonic=check_directions(spec.monotonic_cst, schema, n_classes),
     )
     if check_targets := CRITERIA[params.criterion].check_targets:
         check_targets(targets)
@@ -104,7 +104,10 @@ def read_directions(value: Any, schema: Schema) -> list[int]:
     return list(map(int, signs))
 
 
-def _directions(value: Any, schema: Schema, n_classes: tuple[int, ...]) -> tuple[int, ...] | None:
+def check_directions(
+    value: Any, schema: Schema, n_classes: tuple[int, ...]
+) -> tuple[int, ...] | None:
+    """`read_directions`, checked against the task and the columns. None if nothing is bound."""
     if value is None:
         return None
     signs = read_directions(value, schema)

@@ -29,6 +29,7 @@ class TableSpec:
 
     classify: bool
     categorical_features: Any = "from_dtype"
+    text_features: Any = None
 
 
 @dataclass(frozen=True)

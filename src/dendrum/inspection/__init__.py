@@ -12,6 +12,7 @@ from dendrum.inspection._rules import Condition, Rule, tree_rules, tree_text
 from dendrum.inspection._shap import shap_values
 from dendrum.inspection._shap_values import ShapValues
 from dendrum.inspection._validation import Diagnosis, diagnose, oob_curve
+from dendrum.inspection._words import top_words
 
 __all__ = [
     "Condition",
@@ -27,6 +28,7 @@ __all__ = [
     "oob_importance",
     "partial_dependence",
     "shap_values",
+    "top_words",
     "tree_rules",
     "tree_text",
 ]

@@ -19,8 +19,11 @@ _LEAST_ROWS, _MOST_ROWS, _CELLS = 100, 2000, 2**17
 def shuffled_losses(
     record: FittedAuto, matrix: Matrix, truth: Truth, seed: int, n_jobs: int | None
 ) -> list[Losses]:
-    """The losses of each shuffle. The added columns are computed anew after each."""
-    random, n_features = np.random.default_rng(seed), matrix.shape[1]
+    """The losses of each shuffle. The added columns are computed anew after each.
+
+    ``matrix`` holds the training rows, as `oob_predictor` takes them.
+    """
+    random, n_features = np.random.default_rng(seed), record.n_features
     usable = np.flatnonzero(truth.weights > 0)
     size = min(max(_CELLS // n_features, _LEAST_ROWS), _MOST_ROWS)
     rows = np.concatenate([random.permutation(usable)[:size] for _ in range(_N_SHUFFLES)])
@@ -30,25 +33,26 @@ def shuffled_losses(
     before = truth.losses(predict(sample))
     if np.isnan(before).any():
         return []
-    features = _used_features(record, n_features)
+    features, owners = _used_features(record), record.owners
     parts = [truth.take(part) for part in np.split(np.arange(len(rows)), _N_SHUFFLES)]
     rises = np.zeros((_N_SHUFFLES, N_BLOCKS, len(features)))
     for place, feature in enumerate(features):
-        by_row = truth.losses(predict(_shuffled(sample, feature, donors))) - before
+        shuffled = _shuffled(sample, np.flatnonzero(owners == feature), donors)
+        by_row = truth.losses(predict(shuffled)) - before
         rises[:, :, place] = list(map(Truth.by_block, parts, np.split(by_row, _N_SHUFFLES)))
     return [Losses(features, rises[at], part.block_weights()) for at, part in enumerate(parts)]
 
 
-def _used_features(record: FittedAuto, n_features: int) -> Longs:
+def _used_features(record: FittedAuto) -> Longs:
     split = [member.trees.routing().feature for member in record.members]
     used = np.unique(np.concatenate([*split, record.added.terms.features]))
-    return used[(used != LEAF) & (used < n_features)]
+    return np.unique(record.owners[used[(used != LEAF) & (used < len(record.owners))]])
 
 
-def _shuffled(table: Matrix, feature: int, donors: Longs) -> Matrix:
+def _shuffled(table: Matrix, columns: Longs, donors: Longs) -> Matrix:
     if isinstance(table, np.ndarray):
         table = table.copy()
-        table[:, feature] = table[donors, feature]
+        table[:, columns] = table[np.ix_(donors, columns)]
         return table
-    column = table[:, [feature]][donors]
-    return sparse.hstack([table[:, :feature], column, table[:, feature + 1 :]], "csr")
+    (at,) = columns
+    return sparse.hstack([table[:, :at], table[:, [at]][donors], table[:, at + 1 :]], "csr")

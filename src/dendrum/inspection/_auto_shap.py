@@ -6,13 +6,14 @@ What remains of the added column's value is shared in proportion to the squares 
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from dendrum._arrays import Floats
 from dendrum.inspection._calibrated import explain_scaling
 from dendrum.model.kinds.auto.added_columns import widen
-from dendrum.model.kinds.auto.blend import FittedAuto, Line
+from dendrum.model.kinds.auto.blend import FittedAuto, Member
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.matrices import Matrix
@@ -27,16 +28,17 @@ def explain_auto(
     record: FittedAuto, matrix: Matrix, explain: Explainer, n_jobs: int | None
 ) -> tuple[Floats, Floats]:
     """Contributions as rows by the user's features by columns, and the base that they add to."""
-    (n_rows, n_features), added = matrix.shape, record.added
-    values = np.zeros((n_rows, n_features, record.n_columns))
+    n_rows, added = matrix.shape[0], record.added
+    values = np.zeros((n_rows, record.n_features, record.n_columns))
     width = max(values[0].size, len(added.terms.features) * added.n_columns // 4)
     size = max(_BLOCK_CELLS // width, 128)
     for start in range(0, n_rows, size):
         rows = slice(start, start + size)
-        values[rows], base = _explain_blend(record, matrix[rows], explain, n_jobs)
+        found, base = _explain_blend(record, matrix[rows], explain, n_jobs)
+        np.add.at(values[rows], (slice(None), record.owners), found)
     if record.line is None:
         return explain_scaling(record.decision.scaling, values, base)
-    return _explain_clipping(record.line, values, base)
+    return _rescale(record.finish, values, base)
 
 
 def _explain_blend(
@@ -47,7 +49,7 @@ def _explain_blend(
     values = np.zeros((*wide.shape, record.n_columns))
     for member in record.members:
         own, base = explain(member.trees, member.read(matrix, wide), n_jobs)
-        values[:, : own.shape[1]] += member.weight * own
+        values[:, : own.shape[1]] += _weigh(record, member, own, base)
         bases.append(base[None])
     base = record.blend(bases, np.zeros((1, added.shape[1])))[0]
     values, to_share = values[:, :n_features], values[:, n_features:]
@@ -80,16 +82,24 @@ def _slopes(
             moved[:, column] += sign * steps[:, column]
             wide = widen(matrix, moved)
             for member in members:
-                found = predict(member.trees, wide, n_jobs) - member.center
-                slopes[:, column] += sign * member.weight * found
+                found = record.contribution(member, predict(member.trees, wide, n_jobs))
+                slopes[:, column] += sign * found
     return slopes / (2 * np.where(steps, steps, np.inf))[:, :, None]
 
 
-def _explain_clipping(line: Line, values: Floats, base: Floats) -> tuple[Floats, Floats]:
-    """Shrink the contributions of a row whose blend is cut off at the end of the targets' range."""
+def _weigh(record: FittedAuto, member: Member, values: Floats, base: Floats) -> Floats:
+    """A member's contributions in the units of the blend."""
+    if record.line is not None and record.line.is_log:
+        return _rescale(partial(record.contribution, member), values, base)[0]
+    return member.weight * values
+
+
+def _rescale(
+    function: Callable[[Floats], Floats], values: Floats, base: Floats
+) -> tuple[Floats, Floats]:
+    """Carry a regression's contributions through a rising function, so that they still add up."""
     rises = values.sum(axis=1)
-    kept_base = np.clip(base, line.low, line.high)
-    kept = np.clip(base + rises, line.low, line.high)
-    is_cut = ((kept != base + rises) | (kept_base != base)) & (rises != 0)
-    factors = np.where(is_cut, (kept - kept_base) / np.where(is_cut, rises, 1), 1)
-    return values * factors[:, None], kept_base
+    before, after = function(base), function(base + rises)
+    is_bent = ((after != base + rises) | (before != base)) & (rises != 0)
+    factors = np.where(is_bent, (after - before) / np.where(is_bent, rises, 1), 1)
+    return values * factors[:, None], before

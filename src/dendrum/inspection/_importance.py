@@ -106,6 +106,7 @@ def oob_importance(
     *,
     sample_weight: Any = None,
     groups: Any = None,
+    exposure: Any = None,
     random_state: Any = None,
 ) -> Importance:
     """How far a tree's score on its out-of-bag rows falls when each feature is shuffled.
@@ -121,7 +122,7 @@ def oob_importance(
     ----------
     forest : forest, AutoForest, survival forest or bagging model
         Fitted, with or without ``oob_score``.
-    X, y, sample_weight, groups
+    X, y, sample_weight, groups, exposure
         What it was fitted with. Anything else is refused.
     random_state : int, RandomState or Generator, optional
         The source of the shuffles. By default they follow from the forest's own seed.
@@ -142,8 +143,10 @@ def oob_importance(
     """
     model = fitted(forest, "oob_importance", BaseForest, AutoForest, RandomSurvivalForest, Bag)
     seed = None if random_state is None else draw_seed(random_state)
+    if exposure is not None and not isinstance(model, AutoForest):
+        raise ValueError(f"A {type(model).__name__} is never fitted with an exposure.")
     (falls, std_error, margin), metric = _measure(
-        model, _Training(X, y, sample_weight, groups), seed
+        model, _Training(X, y, sample_weight, groups, exposure), seed
     )
     names, means = list(record_of(model).schema.display_names), falls.mean(axis=1)
     interval = means - margin, means + margin
@@ -157,12 +160,13 @@ class _Training(NamedTuple):
     y: Any
     sample_weight: Any
     groups: Any
+    exposure: Any
 
 
 @singledispatch
 def _measure(forest: BaseForest, training: _Training, seed: int | None) -> tuple[Falls, str]:
     """The falls in a model's score, and that score in words. No ``seed`` means the model's own."""
-    oob, _, matrix = replay(forest, "oob_importance", *training)
+    oob, _, matrix = replay(forest, "oob_importance", *training[:4])
     seed = oob.draw.seed if seed is None else seed
     return tree_falls(record_of(forest).voter, oob, matrix, seed, forest.n_jobs), _metric(oob)
 
@@ -175,16 +179,17 @@ def _(model: RandomSurvivalForest, training: _Training, seed: int | None) -> tup
 
 @_measure.register
 def _(model: AutoForest, training: _Training, seed: int | None) -> tuple[Falls, str]:
-    record, data = replay_auto(model, *training)
+    record, data = replay_auto(record_of(model), *training)
     seed = record.draw.seed if seed is None else seed
     oob = OutOfBag(record.draw, data.targets, data.n_classes, data.weights)
-    losses = shuffled_losses(record, by_rows(data.matrix), find_truth(oob), seed, model.n_jobs)
-    return gather_falls(losses, data.matrix.shape[1]), _metric(oob)
+    matrix = by_rows(record.encode(training.X, np.arange(len(data.targets))))
+    losses = shuffled_losses(record, matrix, find_truth(oob), seed, model.n_jobs)
+    return gather_falls(losses, record.n_features), _metric(oob)
 
 
 @_measure.register
 def _(bag: Bag, training: _Training, seed: int | None) -> tuple[Falls, str]:
-    oob, _, table = replay(bag, "oob_importance", *training)
+    oob, _, table = replay(bag, "oob_importance", *training[:4])
     truth, own_seed = find_truth(oob), oob.draw.seed if seed is None else seed
 
     def measure(index: int) -> Losses | None:

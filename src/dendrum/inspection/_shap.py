@@ -62,15 +62,20 @@ def shap_values(forest: TreeModel | AutoForest, X: Any, *, row: int | None = Non
     """
     model = fitted(forest, "shap_values", TreeModel, AutoForest)
     record = record_of(model)
-    matrix, index = by_rows(record.schema.encode(X)), X.index if is_pandas_dataframe(X) else None
+    matrix, index = by_rows(record.encode(X)), X.index if is_pandas_dataframe(X) else None
+    texts = record.schema.texts(X)
     if row is not None:
         rows = [check_row(row, matrix.shape[0])]
         matrix, index = matrix[rows], None if index is None else index[rows]
+        texts = {feature: [cells[rows[0]]] for feature, cells in texts.items()}
     values, base = _explain(record, matrix, n_jobs_of(model))
     base_values, outputs = np.tile(base, (len(values), 1)), Outputs.of(record.labels, len(base))
     if not record.classes and len(base) == 1:
         values, base_values = values[:, :, 0], base_values[:, 0]
-    return ShapValues(values, base_values, matrix, record.schema, outputs, index)
+    ridges = record.texts if isinstance(record, FittedAuto) else ()
+    words = {ridge.feature: (ridge, texts[ridge.feature]) for ridge in ridges}
+    cells = matrix[:, : record.n_features] if words else matrix
+    return ShapValues(values, base_values, cells, record.schema, outputs, index, words)
 
 
 def _explain(

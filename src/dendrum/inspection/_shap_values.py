@@ -1,6 +1,7 @@
 """The result of `shap_values`, and its conversion to a data frame and to shap's own result."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,16 @@ from dendrum._arrays import Floats
 from dendrum._display import MOST_ROWS, Display, Displayed, show_cell
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.interop.any_model import Outputs
+from dendrum.model.kinds.auto.text import TextRidge
+from dendrum.model.kinds.auto.vocabulary import Texts
 from dendrum.schema.decoding import show_value
 from dendrum.schema.schema import Schema
 
 if TYPE_CHECKING:
     import pandas as pd
     import shap
+
+_WORDS_SHOWN = 3
 
 
 class Effect(NamedTuple):
@@ -41,15 +46,15 @@ class ShapValues(Displayed):
     base_values : ndarray of shape (n_samples,) or (n_samples, n_classes)
         What the trees predict on average over their training rows. It is the same in every row.
     data : ndarray or sparse matrix of shape (n_samples, n_features)
-        The rows as numbers, with codes for categories and seconds for dates.
+        The rows as numbers, with codes for categories, seconds for dates and lengths for texts.
     feature_names : list of str
         The column names, or "x0", "x1" and so on.
     output_names : list
         What the last axis holds: labels, the positions of a regression's outputs, or pairs of an
         output's position and a label.
-    schema, outputs, index
-        What is needed to show the values: the model's columns, its classes or outputs, and the
-        index of the rows if they came in a pandas data frame.
+    schema, outputs, index, texts
+        What is needed to show the values: the model's columns, its classes or outputs, the
+        index of the rows if they came in a pandas data frame, and any columns of free text.
     """
 
     values: Floats
@@ -58,6 +63,7 @@ class ShapValues(Displayed):
     schema: Schema
     outputs: Outputs
     index: Any = None
+    texts: Mapping[int, tuple[TextRidge, Texts]] = field(default_factory=dict)
 
     @property
     def feature_names(self) -> list[str]:
@@ -86,10 +92,19 @@ class ShapValues(Displayed):
         if column is None:
             column = int((bases + values.sum(axis=0)).argmax()) if self.outputs.are_classes else 0
         cells = self.data[[row]].toarray()[0] if issparse(self.data) else self.data[row]
-        shown = map(show_value, cells.astype(np.float64), self.schema.columns)
+        shown = list(map(show_value, cells.astype(np.float64), self.schema.columns))
+        for feature in self.texts:
+            shown[feature] = self.show_words(row, feature, column) or shown[feature]
         effects = list(map(Effect, self.feature_names, shown, values[:, column].tolist()))
         effects.sort(key=lambda effect: -abs(effect.size))
         return self.outputs.subject(column), float(bases[column]), effects
+
+    def show_words(self, row: int, feature: int, column: int) -> str:
+        """The words that do most for a text's effect on one of the outputs. Empty if none do."""
+        if feature not in self.texts:
+            return ""
+        (ridge, texts), push = self.texts[feature], np.atleast_3d(self.values)[row, feature, column]
+        return ", ".join(ridge.words_behind(texts[row], column, push, _WORDS_SHOWN))
 
     def to_frame(self, output: Any = None) -> "pd.DataFrame":
         """The values as a pandas data frame, with the index and the column names of ``X``.

@@ -18,6 +18,7 @@ from dendrum.interop.any_model import (
 )
 from dendrum.model.draw import digest_training
 from dendrum.model.kinds.auto.blend import FittedAuto
+from dendrum.model.kinds.auto.text import with_checksums
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.plot import _style
 from dendrum.plot._arguments import split_data
@@ -122,7 +123,7 @@ def _ask_model(model: BaseEstimator, X: Any) -> tuple[Floats, str]:
 def _was_fitted_on(record: FittedTrees | FittedAuto, X: Any) -> bool:
     if record.draw is None or record.draw.digest is None:
         return False
-    matrix = record.schema.encode(X)
+    matrix = with_checksums(record.schema.encode(X), record.schema.texts(X))
     digest = digest_training(matrix, np.zeros((matrix.shape[0], 1)), None, None)
     return digest["X"] == record.draw.digest["X"]
 

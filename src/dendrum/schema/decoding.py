@@ -29,6 +29,8 @@ def show_value(value: float, column: Column, precision: int = 6) -> str:
         return "missing"
     if column.kind == "categorical":
         return str(column.levels[int(value)])
+    if column.kind == "text":
+        return f"{value:.0f} characters"
     # Microseconds in 64 bits reach some 290,000 years from 1970.
     if column.kind == "datetime" and abs(value) < 9e12:
         moment = np.datetime64(round(float(value) * 1e6), "us")

@@ -65,6 +65,30 @@ def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     return weights
 
 
+def read_exposure(
+    exposure: Any, counts: np.ndarray, weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Counts as rates, and their weights times their exposure. One number is every row's."""
+    if isinstance(exposure, Real):
+        exposure = np.full(len(counts), exposure)
+    exposure = _numbers(_read_single(exposure, "exposure", len(counts)), "exposure")
+    weights = np.ones(len(counts)) if weights is None else weights
+    for fault, rows in {
+        "An exposure can't be negative": exposure < 0,
+        "With an exposure the target holds counts, which can't be negative": counts < 0,
+        "Nothing can be counted without exposure": (exposure == 0) & (counts > 0) & (weights > 0),
+    }.items():
+        if rows.any():
+            row = rows.argmax()
+            found = f"a count of {counts[row]:g} and an exposure of {exposure[row]:g}"
+            raise ValueError(f"{fault}, but row {row} has {found}.")
+    weights = weights * exposure
+    if not weights.any():
+        raise ValueError("Every exposure is zero: at least one must be positive.")
+    _check_total(weights, "exposure")
+    return np.divide(counts, exposure, out=np.zeros(len(counts)), where=weights > 0), weights
+
+
 def class_weights(
     class_weight: Any,
     classes: list[np.ndarray],

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import dendrum
 from dendrum import AutoForestClassifier, AutoForestRegressor, export, inspection
 from dendrum._fitted import record_of
+from dendrum.estimators.auto import recipe
 from dendrum.estimators.auto.blending import limit_weight
 from dendrum.estimators.auto.held_out import oob_predictor
 
@@ -260,8 +261,8 @@ def test_bad_input_is_named(model, y, message):
 @pytest.mark.filterwarnings("ignore")
 def test_check_estimator(model, monkeypatch):
     # The checks fit a few hundred times, so the forests are cut down.
-    plans = tuple(plan._replace(n_trees=12) for plan in model._recipes[1])
-    monkeypatch.setitem(model._recipes, 1, plans)
+    for recipes in recipe.CLASSIFIER, recipe.REGRESSOR, recipe.RATES:
+        monkeypatch.setitem(recipes, 1, tuple(plan._replace(n_trees=12) for plan in recipes[1]))
     reason = "A repeated row is drawn more often, as in scikit-learn's own forests."
     expected = {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
     results = check_estimator(model, expected_failed_checks=expected, on_fail=None)

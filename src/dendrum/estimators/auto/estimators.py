@@ -1,28 +1,24 @@
 """The AutoForest estimators. The steps of their fit are in `fitting.py`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 
 from dendrum._arrays import Bools, Floats
 from dendrum._fitted import Estimator, install, record_of
-from dendrum._parameters import ParameterError, is_integer
-from dendrum._threads import thread_count
-from dendrum.estimators.auto import recipe
+from dendrum.estimators.auto.deviance import deviance_explained
 from dendrum.estimators.auto.fitting import fit_auto
-from dendrum.fitting.data import read_data
-from dendrum.fitting.draws import draw_seed
-from dendrum.fitting.progress import progress_bar
-from dendrum.fitting.spec import TableSpec
+from dendrum.estimators.auto.training import AutoSpec, read_training
+from dendrum.fitting.spec import Seed, TableSpec
 from dendrum.model.kinds.auto.blend import FittedAuto
-from dendrum.model.trees.tree import feature_importances
-from dendrum.oob.decisions import DecisionSpec, check_decision
-from dendrum.schema.notices import warn
+from dendrum.oob.decisions import DecisionSpec
+from dendrum.schema.checks import check_alignment
+from dendrum.schema.targets import check_weights, encode_values, read_exposure
+
+Directions = Sequence[int] | Mapping[Any, int] | None
 
 
 class AutoForest(Estimator[FittedAuto]):
@@ -31,58 +27,29 @@ class AutoForest(Estimator[FittedAuto]):
     # As for the forests, code that routes groups to a splitter must still run.
     __metadata_request__fit: ClassVar = {"groups": False}
 
-    _recipes: ClassVar[dict[int, tuple[recipe.Plan, ...]]]
     effort: int
     oob_score: bool | str | Callable[..., float]
+    categorical_features: Any
+    text_features: Any
+    monotonic_cst: Directions
     n_jobs: int | None
-    random_state: Any
+    random_state: Seed
     verbose: int
-    threshold: Any = None
-    pos_label: Any = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Grow, blend and calibrate the forests. If that fails, the model stays as it was.
-
-        Parameters
-        ----------
-        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
-            The training rows, with any missing values, categories and dates as they are.
-        y : array-like of shape (n_samples,)
-            Their labels or values.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts. Rows of weight zero have no effect.
-        groups : array-like of shape (n_samples,), default=None
-            Each row's group, such as its patient. Whole groups are then left out of bag, so that
-            a row's relatives can't mislead the blend, the calibration or the score.
-
-        Returns
-        -------
-        self
-        """
-        if not is_integer(self.effort) or self.effort not in self._recipes:
-            raise ParameterError("effort", "1 or 2", self.effort)
-        if isinstance(self.oob_score, bool | np.bool_) and not self.oob_score:
-            expected = "True, a function, a scorer or a scorer's name, as AutoForest always has one"
-            raise ParameterError("oob_score", expected, self.oob_score)
-        seed, n_threads = draw_seed(self.random_state), thread_count(self.n_jobs)
-        data = read_data(
-            TableSpec(is_classifier(self), self.categorical_features), X, y, sample_weight, groups
+    def _fit(self, decision: DecisionSpec, *arguments: Any) -> Self:
+        spec = AutoSpec(
+            effort=self.effort,
+            monotonic_cst=self.monotonic_cst,
+            oob_score=self.oob_score,
+            decision=decision,
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
         )
-        if data.targets.shape[1] > 1:
-            raise ValueError(
-                f"{type(self).__name__} predicts one output, but y has {data.targets.shape[1]}. "
-                "Fit a model for each, or use a random forest, which takes several."
-            )
-        if np.asarray(y).ndim == 2:
-            warn(
-                "A column-vector y was passed when a 1d array was expected.", DataConversionWarning
-            )
-        decision = DecisionSpec(bool(data.classes), self.threshold, self.pos_label)
-        check_decision(decision, self.oob_score, data.targets, data.classes)
-        plans = self._recipes[self.effort]
-        with progress_bar(self.verbose, sum(plan.n_trees for plan in plans)) as advance:
-            record = fit_auto(data, plans, seed, n_threads, self.oob_score, decision, advance)
-        return install(self, record)
+        table = TableSpec(
+            is_classifier(self), self.categorical_features, text_features=self.text_features
+        )
+        return install(self, fit_auto(spec, read_training(table, *arguments)))
 
     @property
     def feature_importances_(self) -> Floats:
@@ -90,15 +57,7 @@ class AutoForest(Estimator[FittedAuto]):
 
         An added column's share goes to the features that it is made of, by their coefficients.
         """
-        record = record_of(self)
-        n_features = len(record.schema.columns)
-        wide = np.zeros(n_features + record.added.n_columns)
-        for member in record.members:
-            wide[: member.trees.n_features] += member.weight * feature_importances(member.trees)
-        features, shares = record.added.sources()
-        found = wide[:n_features]
-        found[features] += (shares * wide[n_features:]).sum(axis=1)
-        return found / (found.sum() or 1.0)
+        return record_of(self).importances()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -126,6 +85,12 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
         What ``oob_score_`` measures: accuracy, or any scikit-learn scorer, such as "roc_auc".
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         Which columns are categories, as for `DecisionTreeClassifier`.
+    text_features : "auto", array-like or None, default="auto"
+        Which columns are free text, to be learnt by their words: names, positions or a mask.
+        "auto" finds them, and None leaves them out.
+    monotonic_cst : array-like or dict, default=None
+        1 for a feature with which the prediction may only rise, -1 to only fall, and 0 for any
+        other. A dict names the columns. With two classes, it binds the positive one's probability.
     n_jobs : int, default=None
         The threads to use: -1 for all cores, None for one unless joblib is set otherwise. The
         results have the same bits for any number.
@@ -159,8 +124,9 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
     (True, [0, 0])
     """
 
-    _recipes = recipe.CLASSIFIER
     classes_: NDArray[Any]
+    threshold: float | str | Callable[..., float] | None
+    pos_label: Any
 
     def __init__(
         self,
@@ -170,11 +136,35 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
         pos_label: Any = None,
         oob_score: bool | str | Callable[..., float] = True,
         categorical_features: Any = "from_dtype",
+        text_features: Any = "auto",
+        monotonic_cst: Directions = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self._keep(locals())
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Grow, blend and calibrate the forests. If that fails, the model stays as it was.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The training rows, with any missing values, categories, dates and text as they are.
+        y : array-like of shape (n_samples,)
+            Their labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. Rows of weight zero have no effect.
+        groups : array-like of shape (n_samples,), default=None
+            Each row's group, such as its patient. Whole groups are then left out of bag, so that
+            a row's relatives can't mislead the blend, the calibration or the score.
+
+        Returns
+        -------
+        self
+        """
+        decision = DecisionSpec(True, self.threshold, self.pos_label)
+        return self._fit(decision, X, y, sample_weight, groups)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Predict each row's most likely class, or the one that ``threshold`` chooses."""
@@ -203,7 +193,8 @@ class AutoForestRegressor(RegressorMixin, AutoForest):
     Attributes
     ----------
     oob_score_ : float
-        The out-of-bag R² of the whole model, unless ``oob_score`` names another score.
+        The out-of-bag R² of the whole model, unless ``oob_score`` names another score. With an
+        exposure it is D², the share of the Poisson deviance that the model explains.
     oob_prediction_ : ndarray of shape (n_samples,)
         The out-of-bag predictions. A model file doesn't keep them.
 
@@ -217,23 +208,61 @@ class AutoForestRegressor(RegressorMixin, AutoForest):
     [2.0]
     """
 
-    _recipes = recipe.REGRESSOR
-
     def __init__(
         self,
         *,
         effort: int = 1,
         oob_score: bool | str | Callable[..., float] = True,
         categorical_features: Any = "from_dtype",
+        text_features: Any = "auto",
+        monotonic_cst: Directions = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
     ) -> None:
         self._keep(locals())
 
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, exposure: Any = None
+    ) -> Self:
+        """Grow, blend and calibrate the forests. If that fails, the model stays as it was.
+
+        Parameters
+        ----------
+        X, y, sample_weight, groups
+            As in `AutoForestClassifier.fit`, with values for labels.
+        exposure : array-like of shape (n_samples,), default=None
+            How long, or how widely, each row was watched, such as a policy's years. ``y`` then
+            holds counts, and the model predicts their rate for one unit of exposure.
+
+        Returns
+        -------
+        self
+        """
+        return self._fit(DecisionSpec(), X, y, sample_weight, groups, exposure)
+
     def predict(self, X: Any) -> Floats:
-        """Predict each row's value."""
+        """Predict each row's value, or its rate if the fit had an exposure."""
         return record_of(self).predict(X, n_jobs=self.n_jobs)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, exposure: Any = None) -> float:
+        """R², or D² of the Poisson deviance for a model of rates.
+
+        The latter takes counts with their ``exposure``, or else rates.
+        """
+        check_alignment(X, y=y, sample_weight=sample_weight, exposure=exposure)
+        if exposure is None and not record_of(self).has_exposure:
+            return float(super().score(X, y, sample_weight))
+        predicted = self.predict(X)
+        n_rows = len(predicted)
+        targets, weights = encode_values(y, n_rows)[:, 0], check_weights(sample_weight, n_rows)
+        if exposure is None and not (targets % 1).any():
+            raise ValueError(
+                "This model predicts rates, and y looks like counts. Pass their exposure to score, "
+                "or exposure=1 if they are rates already."
+            )
+        rates, weights = read_exposure(1 if exposure is None else exposure, targets, weights)
+        return deviance_explained(rates, predicted, weights)
 
     def predict_interval(self, X: Any, coverage: float = 0.9, *, method: str = "spread") -> Floats:
         """An interval for each row's target, as in `RandomForestRegressor.predict_interval`."""

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
-from dendrum.estimators.auto.added import deal_folds
-from dendrum.fitting.data import Data, read_data
+from dendrum.estimators.auto.text_ridges import learn_texts
+from dendrum.estimators.auto.training import read_training
+from dendrum.fitting.data import Data
 from dendrum.fitting.spec import TableSpec
-from dendrum.model.draw import check_same_training, digest_training
+from dendrum.model.draw import check_same_training
 from dendrum.model.kinds.auto.added_columns import widen
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.predict.traversal import accumulate
@@ -19,30 +19,44 @@ from dendrum.oob.sums import OutOfBag
 from dendrum.schema.matrices import Matrix
 
 
-def replay_auto(model: Any, X: Any, *labels: Any) -> tuple[FittedAuto, Data]:
-    """A model's record with the plans of its draws, which a file lacks, and its training data.
+def replay_auto(
+    record: FittedAuto,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    groups: Any = None,
+    exposure: Any = None,
+) -> tuple[FittedAuto, Data]:
+    """A record with all that a file lacks about its training rows, and those rows.
 
-    ``X`` and the ``labels`` (y, weights and groups) must be those of the fit.
+    The arguments must be those of the fit.
     """
-    record, (y, sample_weight, groups) = record_of(model), labels
-    data = read_data(
-        TableSpec(bool(record.classes)),
-        X,
-        y,
-        sample_weight,
-        groups,
-        (record.schema, record.classes),
-    )
+    if record.has_exposure != (exposure is not None):
+        fitted, remedy = ("with", "Pass it") if record.has_exposure else ("without", "Pass none")
+        raise ValueError(f"The model was fitted {fitted} an exposure. {remedy} here too.")
+    spec, known = TableSpec(bool(record.classes)), (record.schema, record.classes)
+    training = read_training(spec, X, y, sample_weight, groups, exposure, known)
+    data = training.data
     assert record.draw.digest is not None
-    digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
-    check_same_training(record.draw.digest, digest)
-    members = [member._replace(draw=member.draw.recover(data)) for member in record.members]
-    return replace(record, members=tuple(members)), data
+    check_same_training(record.draw.digest, training.digest)
+    if record.folds is not None:
+        return record, data
+    members = tuple(one._replace(draw=one.draw.recover(training.drawn)) for one in record.members)
+    folds = training.deal_folds(members[0].draw)
+    texts = tuple(
+        saved._replace(fold_coefficients=again.fold_coefficients)
+        for saved, again in zip(record.texts, learn_texts(training, folds, 1), strict=True)
+    )
+    return replace(record, members=members, texts=texts, folds=folds), data
 
 
 def oob_predictor(record: FittedAuto, rows: Longs, n_jobs: int | None) -> Callable[..., Floats]:
-    """A function that predicts copies of some training rows as their OOB predictions were made."""
-    folds = deal_folds(record.draw)[rows]
+    """A function that predicts copies of some training rows as their OOB predictions were made.
+
+    It takes the table that ``record.encode(X, rows)`` gives.
+    """
+    assert record.folds is not None
+    folds = record.folds[rows]
     masks = [
         np.array([~member.draw.left_out(tree)[rows] for tree in range(member.trees.n_trees)])
         for member in record.members
@@ -62,10 +76,10 @@ def oob_predictor(record: FittedAuto, rows: Longs, n_jobs: int | None) -> Callab
     return predict
 
 
-def oob_spreads(record: FittedAuto, matrix: Matrix, targets: Floats, n_jobs: int | None) -> Floats:
+def oob_spreads(record: FittedAuto, X: Any, targets: Floats, n_jobs: int | None) -> Floats:
     """In a regression, the spread that the interval of each training row follows."""
-    first = record.members[0]
-    wide = widen(matrix, record.added.values(matrix, deal_folds(first.draw)))
+    first, matrix = record.members[0], record.encode(X, np.arange(len(targets)))
+    wide = widen(matrix, record.added.values(matrix, record.folds))
     oob = OutOfBag(first.draw, targets[:, None], (0,))
     oob.add_trees(first.trees, first.read(matrix, wide), n_jobs)
     return oob.spreads()

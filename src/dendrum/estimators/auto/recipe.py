@@ -3,6 +3,10 @@
 import math
 from typing import NamedTuple
 
+# From this many rows on, a regression at effort 1 grows `LONG_REGRESSOR`.
+LONG_TABLE = 6000
+_MOST_SPLIT = 48
+
 
 class Plan(NamedTuple):
     """How to grow one member.
@@ -22,6 +26,8 @@ class Plan(NamedTuple):
         the smaller the leaves, since clean targets need no smoothing.
     prior
         Its weight in the blend, until the out-of-bag rows say otherwise.
+    noisy_split
+        Likewise, the fewest rows in a node that is split, as a share of the table.
     learns
         "targets", or the residuals of the "ridge", or those of the earlier members' "blend".
         A member that corrects the blend comes last. Its weight is at most ``prior`` times the share
@@ -37,6 +43,7 @@ class Plan(NamedTuple):
     n_trees: int
     prior: float
     learns: str = "targets"
+    noisy_split: float = 0.0
 
     def max_features(self, n_features: int) -> int:
         """The number of columns that a node tries."""
@@ -49,6 +56,10 @@ class Plan(NamedTuple):
             # However small the residuals are, most of them is noise.
             return self.noisy_leaf
         return max(round(self.noisy_leaf * unexplained), 1)
+
+    def min_rows_split(self, unexplained: float, n_rows: int) -> int:
+        """The fewest rows in a node that is split."""
+        return max(round(min(self.noisy_split * n_rows, _MOST_SPLIT) * math.sqrt(unexplained)), 2)
 
 
 # A classifier's extra trees draw smooth boundaries. Its random forests find sharp thresholds, and
@@ -81,4 +92,24 @@ REGRESSOR: dict[int, tuple[Plan, ...]] = {
         Plan("histogram", False, 0.4, 4, None, 8, 150, 0.3, "ridge"),
         Plan("histogram", True, 0.33, 4, None, 5, 150, 0.8, "blend"),
     ),
+}
+# Trees that part every row of a long table are large, and most of their nodes hold noise. Fewer and
+# smaller ones, with one step of boosting, are as accurate.
+LONG_REGRESSOR = (
+    Plan("histogram", False, 1, 8, None, 1, 40, 0.35, noisy_split=1 / 400),
+    Plan("random", True, 0.33, 4, 0.7, 2, 40, 0.3, "ridge", 1 / 400),
+    Plan("histogram", False, 0.4, 4, None, 8, 40, 0.35, "ridge", 1 / 400),
+    Plan("histogram", True, 0.33, 4, None, 8, 40, 0.8, "blend", 1 / 400),
+)
+# For rates, the size of a leaf counts the rows that have an event, and the residuals of the ridge
+# are the ratios of the rates to its own.
+RATES: dict[int, tuple[Plan, ...]] = {
+    effort: (
+        Plan("histogram", False, 1, 8, None, 0, 60 * effort, 0.05),
+        Plan("histogram", False, 0.7, 6, None, 3, 60 * effort, 0.15),
+        Plan("random", True, 0.33, 4, 0.7, 4, 60 * effort, 0.2),
+        Plan("random", True, 0.33, 4, 0.7, 2, 60 * effort, 0.2, "ridge"),
+        Plan("histogram", False, 0.4, 4, None, 12, 60 * effort, 0.4, "ridge"),
+    )
+    for effort in (1, 2)
 }

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
+from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import with_column
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.models import column_use, schema_of
@@ -17,6 +18,7 @@ from dendrum.evaluation.report.charts import (
     share_axis,
     snug_axis,
 )
+from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.schema.columns import Column
 from dendrum.schema.kinds import is_named_as_id
 from dendrum.schema.naming import names_subjects
@@ -29,6 +31,7 @@ _MOST_EFFECTS = 6
 _MOST_POINTS = 15
 _MOST_LEVELS = 8
 _MOST_LINES = 4
+_MOST_WORDS = 12
 _N_COLORS = 7
 
 
@@ -87,6 +90,12 @@ def importance(evaluation: Evaluation, random: np.random.Generator) -> Importanc
     total = sum(max(column.share, 0) for column in found) or 1.0
     shares = [column._replace(share=max(column.share, 0) / total) for column in found]
     return Importance(shares, len(used), len(sample), sampled.score)
+
+
+def top_words(evaluation: Evaluation) -> dict[str, dict[Any, dict[str, float]]]:
+    """For each column of free text, the words that point to each class or direction."""
+    record = record_of(evaluation.model)
+    return record.top_words(_MOST_WORDS) if isinstance(record, FittedAuto) else {}
 
 
 def leading(evaluation: Evaluation, found: Importance) -> list[Reliance]:

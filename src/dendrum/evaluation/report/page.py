@@ -115,6 +115,7 @@ def _findings(evaluation: Evaluation, cautions: list[Caution]) -> dict[str, Any]
         "curve": growth_curve(evaluation, random),
         "importance": importance,
         "effects": columns.effects(evaluation, leading, random),
+        "words": columns.top_words(evaluation),
         "effect_rows": min(len(predictions), columns.EFFECT_ROWS),
         "misses": worst_misses(evaluation, [column.position for column in leading[:3]]),
     }
