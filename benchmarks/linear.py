@@ -56,7 +56,7 @@ class NumPyAdaline(ClassifierMixin, BaseEstimator):
 
 def perceptrons(table: Table, epochs: int):
     peer = linear_model.Perceptron(eta0=0.01, max_iter=epochs, tol=None, shuffle=False)
-    return Perceptron(0.01, epochs), peer
+    return Perceptron(0.01, epochs, keep="last"), peer
 
 
 def row_by_row(table: Table, epochs: int):
@@ -67,9 +67,8 @@ def row_by_row(table: Table, epochs: int):
 
 
 def full_batch(table: Table, epochs: int):
-    # Dendrum's time includes finding the rate, which the peer is given.
-    eta = Adaline(epochs=1).fit(table.X, table.y).eta_
-    return Adaline("auto", epochs), NumPyAdaline(eta, epochs)
+    eta = 1 / (table.X.shape[1] + 1)  # Stable for standardised columns.
+    return Adaline(eta, epochs), NumPyAdaline(eta, epochs)
 
 
 CONTESTS = {

@@ -160,8 +160,9 @@ animation.save(pictures / "learning.gif", writer="pillow", dpi=80)
 # %% [markdown]
 # ### Without the guesswork
 #
-# By default `eta="auto"` works out a stable rate. With `batch_size`, Adaline updates after every
-# few flowers, so it gets further in each epoch; a batch of 1 is Widrow and Hoff's own rule.
+# By default `eta="auto"` standardises the columns itself, and finds the rate for each step. With
+# `batch_size`, Adaline updates after every few flowers, and so never quite comes to rest; a batch
+# of 1 is Widrow and Hoff's own rule.
 # Shuffle then, since this table is sorted by species. And `solver="exact"` skips the descent,
 # and solves for the bottom of the bowl.
 

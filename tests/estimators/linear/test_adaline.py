@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import SGDRegressor
 from sklearn.preprocessing import scale
@@ -93,7 +94,7 @@ def test_tol_stops_at_the_first_small_change():
     assert_array_equal(model.losses_, losses[: model.n_iter_])
     assert len(model.coef_history_) == model.n_iter_
     assert model.converged_ is True
-    with pytest.warns(ConvergenceWarning, match="raise epochs or tol"):
+    with pytest.warns(ConvergenceWarning, match="Raise epochs or tol"):
         assert not Adaline(epochs=3, tol=1e-5).fit(X, y).converged_
 
 
@@ -129,7 +130,8 @@ class TestStability:
     @pytest.mark.parametrize("shape", [(120, 4), (300, 150), (3, 400)])
     def test_the_automatic_rate_is_half_the_limit(self, shape, form):
         X, y = noisy(*shape)
-        assert Adaline(epochs=1).fit(form(X), y).eta_ == pytest.approx(1 / curvature(X), rel=0.02)
+        model = Adaline().partial_fit(form(scale(X)), y, [0, 1, 2])
+        assert model.eta_ == pytest.approx(1 / curvature(scale(X)), rel=0.02)
 
     @given(st.integers(0, 10**6), st.none() | st.integers(1, 70), st.booleans(), st.booleans())
     def test_the_automatic_rate_is_stable(self, seed, batch_size, shuffle, weighted):
@@ -138,8 +140,7 @@ class TestStability:
         X, y = X[np.argsort(np.abs(X).sum(axis=1))], random.integers(0, 2, 61)
         weights = random.lognormal(2, 2, 61) if weighted else None
         model = Adaline(epochs=30, batch_size=batch_size, shuffle=shuffle).fit(X, y, weights)
-        # The starting weights have a norm of about 0.02. Divergence would multiply it.
-        assert np.linalg.norm(units_of(model)) < 30
+        assert np.abs(model.net_input(X)).max() < 30
         assert model.losses_[-1] <= max(model.losses_[:5].max(), 0.5)
 
     @pytest.mark.parametrize("shuffle", [False, True])
@@ -152,8 +153,45 @@ class TestStability:
     def test_partial_fit_lowers_the_automatic_rate_and_never_raises_it(self):
         X, y = noisy()
         model = Adaline()
-        rates = [model.partial_fit(size * X, y, [0, 1, 2]).eta_ for size in (1, 100, 1)]
-        assert rates == pytest.approx([1 / curvature(size * X) for size in (1, 100, 100)])
+        alike = scale(X[:, [0, 0, 0, 0]])
+        rates = [model.partial_fit(rows, y, [0, 1, 2]).eta_ for rows in (scale(X), alike, scale(X))]
+        assert rates == pytest.approx([1 / curvature(scale(X)), 1 / 4, 1 / 4])
+
+
+class TestAnyScale:
+    @pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+    @pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+    def test_the_default_reaches_the_least_squares_fit(self, load, form):
+        X, y = load(return_X_y=True)
+        expected = np.c_[X, np.ones(len(X))] @ least_squares(X, y).T
+        units = 10.0 ** np.random.default_rng(0).integers(-9, 9, X.shape[1])
+        for rows in (X, X * units, (X + 1e4) * units, np.c_[X, X[:, :2], np.full(len(X), 7.3)]):
+            model = Adaline().fit(form(rows), y)
+            assert model.converged_
+            assert_allclose(model.net_input(rows), expected.squeeze(), atol=1e-6)
+            assert (np.diff(model.losses_) <= 0).all()
+
+    @pytest.mark.parametrize("size", [1, 16])
+    def test_small_batches_and_streams_learn_raw_columns(self, size):
+        X, y = load_wine(return_X_y=True)
+        assert Adaline(batch_size=size, shuffle=True).fit(X, y).score(X, y) > 0.97
+        stream, order = Adaline(), np.random.default_rng(0).integers(len(X), size=(300, size))
+        for rows in order:
+            stream.partial_fit(X[rows], y[rows], [0, 1, 2])
+        assert stream.score(X, y) > 0.9
+
+    @pytest.mark.parametrize("epochs", [50, 2000])
+    def test_a_flat_curve_far_from_the_bottom_has_not_converged(self, epochs):
+        X, y = load_wine(return_X_y=True)
+        assert not Adaline(1 / curvature(X), epochs).fit(X, y).converged_
+        with pytest.warns(ConvergenceWarning, match="stopped short.*eta='auto'"):
+            assert not Adaline(1 / curvature(X), epochs, tol=1e-4).fit(X, y).converged_
+
+    def test_partial_fit_converges_in_the_end(self):
+        X, y = noisy()
+        model = Adaline()
+        verdicts = [model.partial_fit(X, y, [0, 1, 2]).converged_ for _ in range(60)]
+        assert (verdicts[:2], verdicts[-1]) == ([False, False], True)
 
 
 class TestExactSolver:

@@ -15,12 +15,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 from dendrum import Adaline, Perceptron
+from dendrum.estimators.linear.lesson import Lesson
 from tests.reference.linear import iris, noisy, units_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
 ROW_BY_ROW = [
-    Perceptron(epochs=3),
+    Perceptron(epochs=3, keep="last"),
     Perceptron(epochs=3, keep="average"),
     Adaline(0.01, 3, batch_size=1),
 ]
@@ -141,7 +142,7 @@ def test_partial_fit_matches_fit_however_the_rows_are_split(template):
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_partial_fit_goes_on_from_fit(learner, shuffle):
     X, y = noisy()
-    options = {"shuffle": shuffle, "record": True}
+    options = {"eta": 0.01, "shuffle": shuffle, "record": True}
     model = learner(epochs=2, **options).fit(X, y).partial_fit(X, y)
     longer = learner(epochs=3, **options).fit(X, y)
     assert_array_equal(model.coef_history_, longer.coef_history_)
@@ -243,13 +244,13 @@ def test_bad_parameters_are_named(name, value):
 def test_ctrl_c_leaves_the_model_as_it_was(learner, method, monkeypatch):
     X, y = iris()
     model = learner(epochs=2, record=True).fit(X, y)
-    before, run_epoch = pickle.dumps(model), learner._run_epoch
+    before, blocks = pickle.dumps(model), Lesson.blocks
 
     def interrupted(*arguments):
-        run_epoch(*arguments)
+        yield from blocks(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(learner, "_run_epoch", interrupted)
+    monkeypatch.setattr(Lesson, "blocks", interrupted)
     with pytest.raises(KeyboardInterrupt):
         getattr(model, method)(X, y[::-1])
     assert pickle.dumps(model) == before

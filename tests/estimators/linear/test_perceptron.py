@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
+from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 
 from dendrum import Perceptron
@@ -61,7 +62,7 @@ def test_the_pocket_holds_the_best_epoch(n_classes):
     X, y = noisy(n_features=2, n_classes=n_classes, seed=3)
     weights = np.linspace(0.1, 3, len(X))
     scores = [
-        Perceptron(epochs=epochs, shuffle=True).fit(X, y, weights).score(X, y, weights)
+        Perceptron(0.01, epochs, keep="last", shuffle=True).fit(X, y, weights).score(X, y, weights)
         for epochs in range(1, 13)
     ]
     best = Perceptron(epochs=12, shuffle=True, keep="best").fit(X, y, weights)
@@ -71,6 +72,15 @@ def test_the_pocket_holds_the_best_epoch(n_classes):
     for _ in range(12):
         stepwise.partial_fit(X, y, np.unique(y), weights)
     assert_array_equal(units_of(stepwise), units_of(best))
+
+
+@pytest.mark.parametrize("relabel", [[0, 1, 2], [0, 0, 1], [1, 1, 0]])
+def test_the_default_never_loses_to_the_commonest_class(relabel):
+    X, y = load_wine(return_X_y=True)
+    y = np.take(relabel, y)
+    best, last = Perceptron().fit(X, y), Perceptron(keep="last").fit(X, y)
+    assert best.score(X, y) >= np.bincount(y).max() / len(y) > last.score(X, y)
+    assert_array_equal(best.errors_, last.errors_)
 
 
 def test_a_net_input_of_zero_fires():

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin, clone
 
+from dendrum._arrays import Floats
 from dendrum._fitted import Estimator, atomic_fit, install, record_of
-from dendrum.estimators.linear.rows import Floats
 from dendrum.model.kinds.encoded_linear import Coding, FittedEncodedLinear
 from dendrum.schema.schema import learn_schema
 from dendrum.schema.targets import check_weights

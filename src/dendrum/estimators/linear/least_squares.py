@@ -5,8 +5,8 @@ from scipy.linalg import lapack
 from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, lsmr
 
+from dendrum._arrays import Floats
 from dendrum.estimators.linear.lesson import Lesson, net_inputs, weighted_sums
-from dendrum.estimators.linear.rows import Floats
 
 # Past this width, a sparse matrix's dense triangle takes too much memory and time.
 _WIDE = 1000

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from dendrum.estimators.linear.rows import Floats
+from dendrum._arrays import Floats
+from dendrum.estimators.linear.standards import Standards
 from dendrum.model.kinds.linear import block_rows
 
 
@@ -33,7 +34,7 @@ class Lesson:
     """A matrix with its labels and weights, and the order in which its rows are visited.
 
     A row's label is the number of the unit that should fire for it, or -1 if none should.
-    ``order`` leaves out the rows of weight zero.
+    ``order`` leaves out the rows of weight zero. Blocks are put on any ``standards``.
     """
 
     matrix: Any
@@ -41,6 +42,7 @@ class Lesson:
     weights: Floats | None
     n_units: int
     order: range | NDArray[np.intp]
+    standards: Standards | None = None
 
     @property
     def n_rows(self) -> int:
@@ -64,6 +66,11 @@ class Lesson:
         """The number of rows in a block."""
         return block_rows(self.matrix, self.n_units)
 
+    def class_shares(self) -> Floats:
+        """The share of the weight for which each unit should fire."""
+        totals = np.bincount(self.labels + 1, self.weights, self.n_units + 1)
+        return totals[1:] / totals.sum()
+
     def shuffled(self, seed: int, epoch: int) -> Self:
         """The same rows, in an order that depends only on the seed and the epoch's number."""
         order = np.random.default_rng([seed, epoch]).permutation(self.n_rows)
@@ -81,7 +88,8 @@ class Lesson:
             rows = _index(self.order[start : start + size])
             labels = self.labels[rows]
             weights = np.ones(len(labels)) if self.weights is None else self.weights[rows].copy()
-            yield Block(_floats(self.matrix, rows), labels, weights)
+            X = _floats(self.matrix, rows)
+            yield Block(self.standards.apply(X) if self.standards else X, labels, weights)
 
 
 def net_inputs(units: Floats, X: Any) -> Floats:

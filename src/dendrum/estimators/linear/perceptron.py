@@ -1,17 +1,21 @@
 """The Perceptron (Rosenblatt, 1958): change the weights only after a mistake."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import ConvergenceWarning
 
+from dendrum._arrays import Floats
 from dendrum._jit import kernel
 from dendrum._parameters import check_choice, check_number
 from dendrum.estimators.linear.base import LinearClassifier
+from dendrum.estimators.linear.epochs import Schedule, publish
 from dendrum.estimators.linear.lesson import Lesson, net_inputs
-from dendrum.estimators.linear.rows import Floats, Rows, add_row, as_rows, net_input
-from dendrum.model.kinds.linear import winners
+from dendrum.estimators.linear.rows import Rows, add_row, as_rows, net_input
+from dendrum.fitting.spec import Seed
+from dendrum.model.kinds.linear import FittedLinear, winners
 from dendrum.schema.notices import warn
 
 
@@ -37,6 +41,113 @@ def _learn_rows(
     return updates
 
 
+def _run_epoch(lesson: Lesson, eta: float, units: Floats, lags: Floats, n_seen: int) -> int:
+    """Update the units with each row, and return the number of updates."""
+    updates = 0
+    for X, labels, weights in lesson.blocks():
+        updates += _learn_rows(as_rows(X), labels, float(eta) * weights, units, lags, n_seen)
+        n_seen += len(labels)
+    if not np.isfinite(units).all():
+        raise ValueError(f"The weights overflow at eta={eta:g}. Lower it, or scale X.")
+    return updates
+
+
+@dataclass(frozen=True)
+class PerceptronSpec:
+    """The parameters of a `Perceptron` fit."""
+
+    schedule: Schedule
+    eta: float
+    keep: str
+
+    def __post_init__(self) -> None:
+        check_number("eta", self.eta, 0, inclusive=False)
+        check_choice("keep", self.keep, ("last", "average", "best"))
+
+    def learn(self, past: FittedLinear, lesson: Lesson) -> FittedLinear:
+        """Go on from a record."""
+        units, lags, n_seen = past.units.copy(), np.zeros((0, 0)), 0
+        if self.keep == "average":
+            lags = past.lags.copy() if len(past.lags) else np.zeros_like(units)
+            n_seen = past.n_seen if len(past.lags) else 0
+        kept, fewest = units, np.inf
+        if self.keep == "best" and len(past.coef):
+            kept = np.column_stack([past.coef, past.intercept])
+            fewest = _mistakes(lesson, kept)
+
+        errors, history, n_run = np.zeros(self.schedule.n_epochs, np.int64), [], 0
+        for epoch in range(len(errors)):
+            # After an epoch with no mistake, the others only count towards the average.
+            if epoch == 0 or errors[epoch - 1]:
+                rows, n_run = self.schedule.order(lesson, past, epoch), n_run + 1
+                errors[epoch] = _run_epoch(rows, self.eta, units, lags, n_seen)
+                if self.keep == "best" and (mistakes := _mistakes(lesson, units)) <= fewest:
+                    kept, fewest = units.copy(), mistakes
+            n_seen += lesson.n_rows
+            if self.keep == "average":
+                kept = units - lags / n_seen
+            if self.schedule.record:
+                history.append(kept.copy())
+
+        if errors[-1] and not self.schedule.partial:
+            self._warn_of_mistakes()
+            # Where the rows are sorted, every epoch may end with a bias for the last class.
+            if self.keep == "best" and fewest > _mistakes_of_a_guess(lesson) * (1 + 1e-9):
+                kept = _with_best_biases(lesson, kept)
+        return publish(
+            replace(past, units=units, lags=lags, n_seen=n_seen),
+            kept,
+            history and [*history[:-1], kept],
+            threshold=0.0,
+            n_iter=past.progress["n_iter"] + n_run,
+            converged=bool(errors[-1] == 0),
+            errors=errors,
+        )
+
+    def _warn_of_mistakes(self) -> None:
+        advice = "Standardise the features, set shuffle=True or raise epochs"
+        if self.keep == "last":
+            advice += "; if the classes overlap, keep='average' or keep='best' will predict better"
+        warn(
+            f"The Perceptron still made mistakes in epoch {self.schedule.epochs}, its last: the "
+            f"classes may not be linearly separable. {advice}.",
+            ConvergenceWarning,
+        )
+
+
+def _mistakes(lesson: Lesson, units: Floats) -> float:
+    """The summed weight of the rows that get the wrong class."""
+    return sum(
+        float(weights @ (winners(net_inputs(units, X).T) != labels))
+        for X, labels, weights in lesson.blocks()
+    )
+
+
+def _mistakes_of_a_guess(lesson: Lesson) -> float:
+    """The same for a guess of the commonest class."""
+    totals = np.bincount(lesson.labels + 1, lesson.weights)
+    return float(totals.sum() - totals.max())
+
+
+def _with_best_biases(lesson: Lesson, units: Floats) -> Floats:
+    """Move each unit's bias in turn to where it makes the fewest mistakes."""
+    units, labels = units.copy(), lesson.labels[lesson.order]
+    weights = np.concatenate([block.weights for block in lesson.blocks()])
+    net = np.hstack([net_inputs(units, block.X) for block in lesson.blocks()])
+    # With the commonest class first, one choice is to name it for every row.
+    for unit in np.argsort(-lesson.class_shares()):
+        rivals = np.where(np.arange(len(net))[:, None] == unit, -np.inf, net)
+        bar, rival = (rivals.max(axis=0), rivals.argmax(axis=0)) if len(net) > 1 else (0, -1)
+        needs, places = np.unique(bar - net[unit], return_inverse=True)
+        gains = np.bincount(places, weights * (labels == unit) - weights * (labels == rival))
+        beyond = 1 + 2 * np.abs(needs).max()
+        shifts = np.r_[-beyond, (needs[:-1] + needs[1:]) / 2, beyond]
+        shift = shifts[np.r_[0, gains.cumsum()].argmax()]
+        net[unit] += shift
+        units[unit, -1] += shift
+    return units
+
+
 class Perceptron(LinearClassifier):
     """A linear classifier that learns from its mistakes, one row at a time.
 
@@ -50,11 +161,12 @@ class Perceptron(LinearClassifier):
         The learning rate.
     epochs : int, default=50
         The most passes over the rows. Work stops after a pass with no mistake.
-    keep : {"last", "average", "best"}, default="last"
-        Which weights predict. Where no line separates the classes the last ones never settle,
-        and either of the others does better: their mean over every row of every epoch, or those
-        that classified most training rows correctly at the end of an epoch (the pocket
-        algorithm). `partial_fit` judges the pocket on the rows of each call.
+    keep : {"best", "average", "last"}, default="best"
+        Which weights predict, since the last never settle where no line separates the classes.
+        The best are those that classified most training rows correctly at the end of an epoch
+        (the pocket algorithm). If they lose to a guess of the commonest class, `fit` moves their
+        biases to the best place. `partial_fit` judges the pocket on the rows of each call. The
+        average is over every row of every epoch.
     shuffle : bool, default=False
         Whether each epoch visits the rows in a new random order.
     random_state : int, Generator, RandomState or None, default=42
@@ -89,114 +201,24 @@ class Perceptron(LinearClassifier):
     [0, 1]
     """
 
+    eta: float
+    keep: str
+
     def __init__(
         self,
         eta: float = 0.01,
         epochs: int = 50,
         *,
-        keep: str = "last",
+        keep: str = "best",
         shuffle: bool = False,
-        random_state: Any = 42,
+        random_state: Seed = 42,
         record: bool = False,
     ) -> None:
-        self.eta = eta
-        self.epochs = epochs
-        self.keep = keep
-        self.shuffle = shuffle
-        self.random_state = random_state
-        self.record = record
+        self._keep(locals())
 
     def activation(self, z: ArrayLike) -> NDArray[np.int_]:
         """The output for a net input: 1 from 0 upwards, else 0."""
         return np.where(np.asarray(z) >= 0, 1, 0)
 
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        check_number("eta", self.eta, 0, inclusive=False)
-        check_choice("keep", self.keep, ("last", "average", "best"))
-
-    def _start(self) -> None:
-        self.errors_ = np.zeros(0, dtype=np.int64)
-
-    def _learn(self, lesson: Lesson, *, partial: bool) -> None:
-        if self.keep != "average":
-            self._record.lags, self._record.n_seen = np.zeros((0, 0)), 0
-        elif len(self._record.lags):
-            self._record.lags = self._record.lags.copy()
-        else:
-            self._record.lags, self._record.n_seen = np.zeros_like(self._record.units), 0
-
-        errors = self._run(lesson, 1 if partial else self.epochs)
-        self.errors_ = np.append(self.errors_, errors)
-        self.converged_ = bool(errors[-1] == 0)
-        if not (self.converged_ or partial):
-            self._warn_of_mistakes()
-
-    def _run(self, lesson: Lesson, epochs: int) -> NDArray[np.int64]:
-        """Run the epochs and publish the weights to keep. Returns the updates in each epoch."""
-        errors, history = np.zeros(epochs, dtype=np.int64), []
-        kept, fewest = self._record.units, np.inf
-        if self.keep == "best" and self.__sklearn_is_fitted__():
-            kept = np.column_stack([self.coef_, self.intercept_])
-            fewest = _mistakes(kept, lesson)
-
-        for epoch in range(epochs):
-            errors[epoch] = self._run_epoch(self._next_epoch(lesson))
-            if (
-                self.keep == "best"
-                and (mistakes := _mistakes(self._record.units, lesson)) <= fewest
-            ):
-                kept, fewest = self._record.units.copy(), mistakes
-            if self.record:
-                history.append(self._averaged(kept))
-            if errors[epoch] == 0:
-                break
-
-        # The epochs that are left would change no weight, but they count towards the average.
-        idle = epochs - epoch - 1
-        if self.record:
-            history += [self._averaged(kept, (1 + more) * lesson.n_rows) for more in range(idle)]
-        self._record.n_seen += idle * lesson.n_rows
-        self._publish(self._averaged(kept), history)
-        return errors
-
-    def _run_epoch(self, lesson: Lesson) -> int:
-        updates = 0
-        for X, labels, weights in lesson.blocks():
-            rates = float(self.eta) * weights
-            updates += _learn_rows(
-                as_rows(X),
-                labels,
-                rates,
-                self._record.units,
-                self._record.lags,
-                self._record.n_seen,
-            )
-            self._record.n_seen += len(labels)
-        if not np.isfinite(self._record.units).all():
-            raise ValueError(f"The weights overflow at eta={self.eta:g}. Lower it, or scale X.")
-        return updates
-
-    def _averaged(self, units: Floats, idle_rows: int = 0) -> Floats:
-        """A copy of the weights or, if averaging, their mean once ``idle_rows`` more are seen."""
-        if self.keep != "average":
-            return units.copy()
-        return units - self._record.lags / (self._record.n_seen + idle_rows)
-
-    def _warn_of_mistakes(self) -> None:
-        advice = "Raise epochs or standardise the features"
-        if self.keep == "last":
-            advice += "; if the classes overlap, keep='average' or keep='best' will predict better"
-        warn(
-            f"The Perceptron still made mistakes in epoch {self.epochs}, its last: the classes "
-            f"may not be linearly separable. {advice}.",
-            ConvergenceWarning,
-        )
-
-
-def _mistakes(units: Floats, lesson: Lesson) -> float:
-    """The summed weight of the rows that get the wrong class."""
-    return sum(
-        float(weights @ (winners(net_inputs(units, X).T) != labels))
-        for X, labels, weights in lesson.blocks()
-    )
+    def _spec(self, schedule: Schedule) -> PerceptronSpec:
+        return PerceptronSpec(schedule, self.eta, self.keep)

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
+from dendrum._arrays import Floats
 from dendrum._jit import by_type, inline
 from dendrum.simd import lanes
-
-Floats = NDArray[np.float64]
 
 
 class DenseRows(NamedTuple):

@@ -13,8 +13,9 @@ from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.utils.extmath import row_norms
 
-from dendrum.estimators.linear.lesson import Lesson, net_inputs, weighted_sums
-from dendrum.estimators.linear.rows import Floats
+from dendrum._arrays import Floats
+from dendrum.estimators.linear.conjugate import times_curvature
+from dendrum.estimators.linear.lesson import Lesson, weighted_sums
 
 # Up to this width, forming H in one pass costs less than the passes that Lanczos needs.
 _NARROW = 100
@@ -72,9 +73,7 @@ def _curvature(lesson: Lesson) -> float:
         return float(np.linalg.eigvalsh(_hessian(lesson) / total)[-1])
 
     def times_hessian(direction: Floats) -> Floats:
-        unit = direction.reshape(1, width)
-        sums = (weighted_sums(net_inputs(unit, X) * w, X)[0] for X, _, w in lesson.blocks())
-        return np.asarray(sum(sums)) / total
+        return times_curvature(lesson, direction.reshape(1, width))[0]
 
     hessian = LinearOperator((width, width), times_hessian, dtype=np.float64)
     start = np.random.default_rng(0).normal(size=width)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +22,18 @@ _LARGEST = 1e140
 PROGRESS = ("n_iter", "converged", "errors", "losses", "eta", "coef_history", "intercept_history")
 
 
-@dataclass(eq=False)
+class Moments(NamedTuple):
+    """By column: the weight of all rows and of those that aren't 0, the mean and the variance."""
+
+    weight: Floats
+    filled: Floats
+    mean: Floats
+    variance: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class FittedLinear(FittedModel):
-    """A linear classifier. Unlike other records it changes as it learns, so each fit has a copy.
+    """A linear classifier, and what it needs to go on learning.
 
     Attributes
     ----------
@@ -36,6 +45,8 @@ class FittedLinear(FittedModel):
         The weights that predict, which may be an average of the units, or an earlier state.
     progress
         Those of `PROGRESS` that this model has.
+    moments
+        Those of all the rows so far, by which Adaline's automatic rate standardises the next.
     """
 
     kind = "linear"
@@ -49,6 +60,7 @@ class FittedLinear(FittedModel):
     coef: Floats = field(default_factory=lambda: np.zeros((0, 0)))
     intercept: Floats = field(default_factory=lambda: np.zeros(0))
     progress: dict[str, Any] = field(default_factory=dict)
+    moments: Moments | None = None
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -56,8 +68,8 @@ class FittedLinear(FittedModel):
         return "predict", "decision_function"
 
     def attributes(self) -> dict[str, Any]:
-        """The public attributes. There are no weights to show before the first epoch."""
-        weights = {"coef_": self.coef, "intercept_": self.intercept} if len(self.coef) else {}
+        """The public attributes."""
+        weights = {"coef_": self.coef, "intercept_": self.intercept}
         progress = {f"{name}_": value for name, value in self.progress.items()}
         return super().attributes() | weights | progress
 
@@ -96,6 +108,7 @@ class FittedLinear(FittedModel):
             "n_seen": int(self.n_seen),
             "coef": np.asarray(self.coef, float),
             "intercept": np.asarray(self.intercept, float),
+            "moments": self.moments and np.array(self.moments),
             **self.progress,
         }
 
@@ -118,6 +131,7 @@ class FittedLinear(FittedModel):
             state.finite("coef", n_units, width),
             state.finite("intercept", n_units),
             _restore_progress(state, n_units, width),
+            Moments(*state.finite("moments", 4, width)) if state.has("moments") else None,
         )
 
 
