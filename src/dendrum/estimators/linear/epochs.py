@@ -44,7 +44,7 @@ def start_randomly(
 ) -> FittedLinear:
     """A model that has learnt nothing yet, with the textbook's small random weights."""
     random = _generator(random_state)
-    w = random.normal(0, 0.01, (n_units, len(schema.columns)))
+    w = random.normal(0, 0.01, (n_units, len(schema.columns))) * schema.used
     b = random.normal(0, 0.01, n_units)
     seed = int(random.integers(2**63))
     return FittedLinear(schema, [classes], seed, np.column_stack([w, b]), progress={"n_iter": 0})
