@@ -17,6 +17,7 @@ from dendrum._version import __version__ as __version__
 if TYPE_CHECKING:
     from dendrum.estimators.auto.estimators import AutoForestClassifier, AutoForestRegressor
     from dendrum.estimators.bagging import BaggingClassifier, BaggingRegressor
+    from dendrum.estimators.causal.forest import CausalForest
     from dendrum.estimators.imputation.imputer import ForestImputer
     from dendrum.estimators.isolation.forest import IsolationForest
     from dendrum.estimators.linear.adaline import Adaline
@@ -41,6 +42,7 @@ __all__ = [
     "AutoForestRegressor",
     "BaggingClassifier",
     "BaggingRegressor",
+    "CausalForest",
     "DataWarning",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
@@ -72,6 +74,7 @@ _HOMES = {
     "AutoForestRegressor": "estimators.auto.estimators",
     "BaggingClassifier": "estimators.bagging",
     "BaggingRegressor": "estimators.bagging",
+    "CausalForest": "estimators.causal.forest",
     "DataWarning": "schema.notices",
     "DecisionTreeClassifier": "estimators.trees.decision_tree",
     "DecisionTreeRegressor": "estimators.trees.decision_tree",

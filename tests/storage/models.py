@@ -95,6 +95,7 @@ def fit_models():
             "survival": dendrum.RandomSurvivalForest(**oob).fit(
                 X, np.c_[weights < 1.5, np.exp(values).round(1)], weights
             ),
+            "causal": dendrum.CausalForest(4, random_state=0).fit(X, values, weights < 1.2),
             "isolation": dendrum.IsolationForest(**few, max_features=4, contamination=0.1).fit(X),
             "imputer": dendrum.ForestImputer({"n_estimators": 3}, donors=2, random_state=0).fit(X),
             "selector": dendrum.ShadowSelector(dendrum.RandomForestRegressor(**few)).fit(X, values),
@@ -120,6 +121,8 @@ def answers(model, table):
         found["quantiles"] = model.predict(table, [0.1, 0.9]).tolist()
     if isinstance(model, dendrum.RandomSurvivalForest):
         found["survival"] = model.predict_survival_function(table, return_array=True).tolist()
+    if isinstance(model, dendrum.CausalForest):
+        found["predict_interval"] = model.predict_interval(table).tolist()
     if isinstance(model, dendrum.IsolationForest):
         found["explained"] = model.explain(table).tolist()
     if isinstance(model, dendrum.ForestImputer | dendrum.ShadowSelector):
@@ -129,7 +132,7 @@ def answers(model, table):
 
 # A file leaves out what has an entry for each training row.
 BY_ROW = {
-    *("sampling", "samplings", "folds", "predictions"),
+    *("sampling", "samplings", "folds", "predictions", "by_row"),
     *("oob_prediction_", "oob_decision_function_"),
 }
 CACHES = {"_view", "_members", "voter", "_falls", "_savings_by_leaf"}
@@ -169,7 +172,7 @@ KINDS = (
     *("tree_classifier", "tree_regressor", "forest_classifier", "forest_regressor"),
     *("extra_trees_classifier", "extra_trees_regressor", "quantile_forest", "search"),
     *("bagging_classifier", "bagging_regressor", "perceptron", "adaline", "encoded_linear"),
-    *("extra_tree_classifier", "extra_tree_regressor", "embedding"),
+    *("extra_tree_classifier", "extra_tree_regressor", "embedding", "causal"),
     *("auto_classifier", "auto_regressor"),
     *("survival", "isolation", "imputer", "selector"),
 )

@@ -97,7 +97,9 @@ def _fit_family(X: Any) -> None:
     survival = dendrum.RandomSurvivalForest(20, oob_score=True, random_state=0).fit(X, y)
     inspection.oob_importance(survival, X, y)
     isolation = dendrum.IsolationForest(n_estimators=3, random_state=0).fit(X)
+    causal = dendrum.CausalForest(40, random_state=0).fit(X, _AMOUNTS, np.arange(_N_ROWS) % 3 == 0)
     for rows in (X[:1], X):
+        causal.predict_interval(rows)
         survival.predict_survival_function(rows)
         isolation.explain(rows)
 

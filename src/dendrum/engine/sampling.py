@@ -65,10 +65,6 @@ class Sampling:
         The typical weight of step 2, as a multiple of the mean weight.
     balanced_labels
         Each row's classes, if each member weighs the classes of its own even draw equally.
-    shared_by
-        The consecutive members that share one draw, so that their spread shows its noise.
-    honest
-        Whether a member splits on a random half of its draw, and holds the other half back.
     kept_classes
         Each row's class, if step 2 must leave a row of each.
     certain
@@ -89,8 +85,6 @@ class Sampling:
     weights: Floats | None = None
     thinning: float = 1.0
     balanced_labels: Ints | None = None
-    shared_by: int = 1
-    honest: bool = False
     kept_classes: Ints | None = None
     certain: Bools | None = None
     individuals: Ints | None = None
@@ -116,7 +110,7 @@ class Sampling:
         return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
     def counts(self, seed: int, index: int) -> Ints:
-        """How often member ``index`` draws each row, to choose its splits."""
+        """How often member ``index`` draws each row."""
         return self.batch_counts(seed, range(index, index + 1))[0]
 
     def batch_counts(self, seed: int, members: range) -> Ints:
@@ -124,15 +118,7 @@ class Sampling:
         counts = self._drawn(seed, members)
         if self.individuals is not None:
             counts += self._other_individuals(self.individuals, seed, members)
-        if self.honest:
-            for index, own in zip(members, counts, strict=True):
-                own *= self._splitting_half(seed, index, own)
         return counts
-
-    def held_back(self, seed: int, index: int) -> Ints:
-        """How often an honest member draws each row to fill its leaves, and not to split."""
-        counts = self._drawn(seed, range(index, index + 1))[0]
-        return counts * ~self._splitting_half(seed, index, counts)
 
     def left_out(self, seed: int, index: int) -> Bools:
         """Which rows are out of bag for member ``index``: it drew nothing of their unit."""
@@ -194,7 +180,7 @@ class Sampling:
         return counts
 
     def _drawn_evenly(self, seed: int, members: range) -> tuple[Ints, NDArray[np.uint64]]:
-        indices = np.arange(members.start, members.stop, dtype=np.int64) // self.shared_by
+        indices = np.arange(members.start, members.stop, dtype=np.int64)
         counts = np.zeros((len(members), self.n_units + (self.units is not None)), np.int32)
         streams = np.empty((len(members), 1), np.uint64)
         if self.chances is not None:
@@ -230,15 +216,6 @@ class Sampling:
 
     def _undrawn_individuals(self, individuals: Ints) -> Ints:
         return (np.maximum(individuals - _DRAWN_INDIVIDUALS, 0) * self._rate).astype(np.int32)
-
-    def _splitting_half(self, seed: int, index: int, counts: Ints) -> Bools:
-        """The rows of a random half of the units that were drawn, rounded up."""
-        drawn = np.flatnonzero(counts if self.units is None else np.bincount(self.units, counts))
-        size = np.array([len(drawn)], np.int64)
-        halving = Sampling(len(drawn), len(drawn), False, size, size - size // 2)
-        half = np.zeros(self.n_units + 1, bool)
-        half[drawn] = halving.counts(second_seed(seed), index)
-        return self._by_row(half)
 
     def _by_row(self, by_unit: NDArray[Any]) -> NDArray[Any]:
         if self.units is None:

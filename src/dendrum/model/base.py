@@ -20,7 +20,7 @@ from dendrum.model.stored.fields import Fields, State
 from dendrum.model.stored.pickles import reduce_record
 from dendrum.schema.schema import Schema
 
-Task = Literal["classification", "regression", "survival", "outliers", "transformation"]
+Task = Literal["classification", "regression", "survival", "effects", "outliers", "transformation"]
 
 NO_CLASSES: Classes = []
 

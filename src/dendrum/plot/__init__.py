@@ -11,6 +11,7 @@ from dendrum.plot._learning import learning_curve, training_animation
 from dendrum.plot._out_of_bag import importance, oob_curve
 from dendrum.plot._regions import decision_regions
 from dendrum.plot._shap import shap
+from dendrum.plot._targeting import targeting
 from dendrum.plot._tree import tree
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "selection",
     "shap",
     "survival",
+    "targeting",
     "training_animation",
     "tree",
 ]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from dendrum._parameters import ParameterError, check_number
@@ -13,7 +14,7 @@ from dendrum.schema.libraries import is_sparse
 from dendrum.schema.limits import MAX_CLASSES, MAX_TARGET, check_limit
 from dendrum.schema.naming import listing
 from dendrum.schema.sources import open_source, text_factor
-from dendrum.schema.vectors import from_array, to_factor
+from dendrum.schema.vectors import Factor, from_array, to_factor
 
 
 def encode_labels(y: Any, n_rows: int) -> tuple[list[np.ndarray], np.ndarray]:
@@ -47,13 +48,29 @@ def encode_values(y: Any, n_rows: int) -> np.ndarray:
     return values
 
 
+def read_numbers(values: Any, name: str, n_rows: int) -> np.ndarray:
+    """A finite number for each row, as a new float64 array. A single number is every row's."""
+    if isinstance(values, Real):
+        values = np.full(n_rows, values)
+    return _numbers(_read_single(values, name, n_rows), name)
+
+
+def read_column(values: Any, name: str, n_rows: int) -> Factor:
+    """A value of any type for each row. A category keeps its order."""
+    series = nw.from_native(values, allow_series=True, pass_through=True)
+    table = series.to_frame().to_native() if isinstance(series, nw.Series) else values
+    source = open_source(table, name)
+    if source.shape[1:] != (1,):
+        return to_factor(from_array(_read_single(values, name, n_rows)))
+    _check_length(source.shape[0], name, n_rows)
+    return to_factor(source.vector(0))
+
+
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     """The rows' weights as a new float64 array. A single number is every row's weight."""
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, Real):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights = _numbers(_read_single(sample_weight, "sample_weight", n_rows), "sample_weight")
+    weights = read_numbers(sample_weight, "sample_weight", n_rows)
     if weights.min() < 0:
         raise ValueError(
             f"Negative values in data passed to sample_weight: row {weights.argmin()} has "

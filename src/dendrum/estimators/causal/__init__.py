@@ -1,0 +1,1 @@
+"""Causal forests, for how much a treatment changes each row's outcome."""
