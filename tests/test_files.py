@@ -1,5 +1,9 @@
 import os
+import signal
 import stat
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -81,3 +85,53 @@ def test_a_pipe_is_written_through(tmp_path):
         write(pipe)
         assert reader.read() == b"new"
     assert pipe.is_fifo()
+
+
+def run_writer(path, then="pass", **streams):
+    program = f"""
+import os, signal
+from dendrum._files import atomic_write
+with atomic_write({str(path)!r}) as file:
+    file.write(b"new")
+    {then}
+"""
+    return subprocess.run([sys.executable, "-c", program], check=False, **streams)
+
+
+@posix_only
+@pytest.mark.parametrize("name", ["/dev/stdout", "/dev/fd/1"])
+@pytest.mark.parametrize("mode", ["ab", "r+b"])
+def test_standard_output_goes_on_from_where_the_shell_has_it(old, name, mode):
+    with old.open(mode, buffering=0) as output:
+        output.seek(0, os.SEEK_END)
+        run_writer(name, stdout=output)
+        output.write(b"end")
+    assert contents(old.parent) == {"model": b"oldnewend"}
+
+
+@posix_only
+def test_a_private_file_is_private_while_it_is_replaced(old):
+    old.chmod(0o600)
+    with atomic_write(old):
+        modes = [stat.S_IMODE(path.stat().st_mode) for path in old.parent.iterdir()]
+    assert modes == [0o600, 0o600]
+
+
+@posix_only
+def test_a_terminated_process_leaves_no_draft(old):
+    ended = run_writer(old, "os.kill(os.getpid(), signal.SIGTERM)")
+    assert ended.returncode == -signal.SIGTERM
+    assert contents(old.parent) == {"model": b"old"}
+
+
+@pytest.mark.parametrize("handler", [signal.SIG_DFL, print])
+def test_the_programs_own_handler_stays(old, handler):
+    before = signal.signal(signal.SIGTERM, handler)
+    write(old)
+    assert signal.signal(signal.SIGTERM, before) == handler
+
+
+def test_any_thread_can_write(old):
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(write, old).result()
+    assert old.read_bytes() == b"new"

@@ -6,11 +6,15 @@ from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
 
+from dendrum._files import is_stream
 from dendrum.cli.flags import KIND_FLAGS
 from dendrum.tables.options import Options, quote
 
-_TABLES = {".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet"}
-_FORMATS = _TABLES | {".html", ".pdf", ".docx", ".onnx", ".dendrum"}
+_PLAIN_TEXT = {".txt", ".dat", ".data"}
+_TABLES = {".csv", ".tsv", ".psv", ".tab", ".json", ".jsonl", ".ndjson", ".parquet", ".pq"}
+_TABLES |= {".feather", ".arrow", ".xlsx", ".xlsm", ".xls", ".ods"}
+_FORMATS = _PLAIN_TEXT | _TABLES | {".html", ".pdf", ".docx", ".onnx", ".dendrum"}
+_PACKINGS = {".gz", ".bz2", ".xz", ".zst", ".zip"}
 
 
 def reading_options(flags: Namespace) -> Options:
@@ -40,18 +44,26 @@ def check_outputs(outputs: list[Path | None], inputs: list[Path]) -> None:
             raise ValueError(f"Can't write to {path}: there is no folder {path.parent}.")
         if path.exists() and not os.access(path, os.W_OK):
             raise ValueError(f"Can't write to {path}: permission denied.")
-        # A file is written beside its final name and then swapped in. A pipe or a device is not.
-        if (path.is_file() or not path.exists()) and not os.access(folder, os.W_OK | os.X_OK):
+        # A file is written beside its final name and then swapped in.
+        if not is_stream(path) and not os.access(folder, os.W_OK | os.X_OK):
             raise ValueError(f"Can't write to {path}: permission denied in the folder {folder}.")
         taken[path] = "another output"
 
 
 def check_suffix(path: Path | None, content: str, suffix: str) -> None:
-    """Refuse a name that promises another format, such as test.csv for a model."""
-    if path is not None and path.suffix.lower() in _FORMATS - {suffix}:
+    """Refuse a name that promises another format, such as test.csv or test.csv.gz for a model."""
+    if path is None:
+        return
+    packing = path.suffix.lower() if path.suffix.lower() in _PACKINGS else ""
+    unpacked = path.with_suffix("") if packing else path
+    # Delimited text goes by several names, and may be gzipped. A model file is a zip archive.
+    is_text = suffix == ".csv"
+    others = _FORMATS - {suffix} - (_PLAIN_TEXT if is_text else set())
+    packings = {"", ".gz"} if is_text else {"", ".zip"} if suffix == ".dendrum" else {""}
+    if unpacked.suffix.lower() in others or packing not in packings:
         raise ValueError(
             f"Won't write {content} to {path}, which is named like another kind of file. "
-            f"Name it {path.stem}{suffix}."
+            f"Name it {unpacked.stem}{suffix}."
         )
 
 

@@ -27,7 +27,7 @@ def run(flags: Namespace) -> None:
     check_outputs([flags.output], [flags.data])
     suffix = flags.output.suffix.lower()
     as_parquet = suffix == flags.data.suffix.lower() == ".parquet"
-    if not as_parquet and suffix != ".tsv":
+    if not as_parquet and ".tsv" not in map(str.lower, flags.output.suffixes):
         check_suffix(flags.output, "CSV", ".csv")
     table = read_whole(flags)
     if empty := [name for name, reason in table.ignored.items() if reason == "empty"]:
