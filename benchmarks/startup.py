@@ -5,6 +5,7 @@ Run it with Dendrum installed from a wheel. Each process is then a user's first 
 
 import argparse
 import os
+import pickle
 import subprocess
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import numpy as np
 import pandas as pd
 from sklearn.datasets import load_iris
 
+import dendrum
 from benchmarks.libraries import DENDRUM, SKLEARN, make_forest
 from benchmarks.measure import describe_setup, median_seconds, print_table, take_turns, times
 
@@ -39,13 +41,24 @@ LOAD = {
     DENDRUM: "import dendrum; forest = dendrum.load('forest.dendrum')",
     SKLEARN: "import pickle; forest = pickle.load(open('forest.pkl', 'rb'))",
 }
+SERVE = {
+    DENDRUM: "import dendrum; dendrum.load_predictor('served.dendrum').predict(ROW)",
+    SKLEARN: "import pickle; pickle.load(open('served.pkl', 'rb')).predict([list(ROW.values())])",
+}
+ROW = {"bill_length_mm": 39.1, "bill_depth_mm": 18.7, "flipper_length_mm": 181, "body_mass_g": 3750}
 MODULES = {DENDRUM: "dendrum", SKLEARN: "sklearn.ensemble"}
 
 
-def write_tables(folder: Path) -> None:
+def write_inputs(folder: Path, trees: int) -> None:
     table = pd.read_csv(PENGUINS).dropna(subset="body_mass_g")
     table.to_csv(folder / "penguins.csv", index=False)
     species, _ = table["species"].factorize()
+    X = table[list(ROW)]
+    dendrum.save(
+        make_forest(DENDRUM, True, n_estimators=trees).fit(X, species), folder / "served.dendrum"
+    )
+    theirs = make_forest(SKLEARN, True, n_estimators=trees).fit(X.to_numpy(), species)
+    (folder / "served.pkl").write_bytes(pickle.dumps(theirs))
     np.save(folder / "table.npy", np.c_[table.select_dtypes("number"), species])
 
 
@@ -58,6 +71,7 @@ def scripts(library: str, trees: int) -> dict[str, str]:
         "classifier, raw frame": fit(task="Classifier", read=frame.format(target="species")),
         "regressor, raw frame": fit(task="Regressor", read=frame.format(target="body_mass_g")),
         "load and predict": f"import numpy; {LOAD[library]}; {ARRAY}; forest.predict(X)",
+        "serve one row": f"ROW = {ROW}; {SERVE[library]}",
     }
 
 
@@ -69,7 +83,7 @@ def process_seconds(code: str, folder: Path, _round: int = 0) -> float:
 
 
 def time_processes(folder: Path, trees: int, repeats: int) -> Iterator[list[str]]:
-    write_tables(folder)
+    write_inputs(folder, trees)
     ours, theirs = scripts(DENDRUM, trees), scripts(SKLEARN, trees)
     for library, cases in ((DENDRUM, ours), (SKLEARN, theirs)):
         process_seconds(cases["classifier, array"] + SAVE[library], folder)

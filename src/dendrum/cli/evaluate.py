@@ -27,7 +27,7 @@ from dendrum.tables.streaming import Batch
 def run(flags: Namespace) -> None:
     """Run the command."""
     saved = SavedModel(flags)
-    if saved.finds_outliers:
+    if saved.record.task == "outliers":
         raise ValueError("An isolation forest has no answers to be scored against. Use `predict`.")
     data = _read_answered(saved, flags, _find_roles(saved, flags))
     if (own := saved.notes.get("checksum")) and own == checksum(flags.data):
@@ -57,9 +57,9 @@ def _find_roles(saved: SavedModel, flags: Namespace) -> dict[str, str]:
     roles = {role: getattr(flags, role) or saved.habits.get(role) for role in ("target", "event")}
     if roles["target"] is None:
         raise ValueError("This model doesn't know its target's name. Pass --target COLUMN.")
-    if saved.is_survival and roles["event"] is None:
+    if saved.record.task == "survival" and roles["event"] is None:
         raise ValueError("This model doesn't know its event's name. Pass --event COLUMN.")
-    if (flags.event or flags.event_value) and not saved.is_survival:
+    if (flags.event or flags.event_value) and saved.record.task != "survival":
         raise ValueError("--event and --event-value are for a survival forest, and this is none.")
     return {role: name for role, name in (roles | {"weights": flags.weights}).items() if name}
 
@@ -101,7 +101,7 @@ def _read_roles(
     except ValueError as error:
         raise ValueError(f"The file needs the answers, or another --target. {error}") from None
     yield "line", batch.lines
-    if saved.classify:
+    if saved.classes:
         yield "target", batch.labels(target, saved.classes).to_numpy(object)
     else:
         yield "target", batch.numbers(target)

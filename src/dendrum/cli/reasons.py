@@ -1,11 +1,13 @@
 """``dendrum predict --reasons``: each row's largest SHAP values, in words."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from dendrum._fitted import record_of
+from dendrum.cli.outputs import Output
 from dendrum.cli.terminal import notify
 from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.trees.base import TreeModel
@@ -21,7 +23,7 @@ _BLOCK_CELLS = 2**22
 _LEAST_PUSH = 1e-9
 
 
-def reason_names(model: Any, wanted: int) -> list[str]:
+def reasons_output(model: BaseEstimator, wanted: int, as_text: Callable[[str], str]) -> Output:
     """The columns of the reasons. A model that can't give any is refused."""
     if not isinstance(model, TreeModel | AutoForest):
         raise ValueError(f"--reasons needs a tree or a forest, not a {type(model).__name__}.")
@@ -30,10 +32,13 @@ def reason_names(model: Any, wanted: int) -> list[str]:
     n_features = model.n_features_in_
     if wanted > n_features:
         notify(f"The model has {count(n_features, 'column')}, so there are no more reasons.")
-    return [f"reason_{rank + 1}" for rank in range(min(wanted, n_features))]
+    return Output(
+        [f"reason_{rank + 1}" for rank in range(min(wanted, n_features))],
+        lambda X: [map(as_text, one) for one in zip(*find_reasons(model, X, wanted), strict=True)],
+    )
 
 
-def find_reasons(model: Any, X: pd.DataFrame, wanted: int) -> list[list[str]]:
+def find_reasons(model: TreeModel | AutoForest, X: pd.DataFrame, wanted: int) -> list[list[str]]:
     """For each row, cells such as ``island = Biscoe (+0.12)``, with the largest push first.
 
     A classifier's pushes are on the probability of the class that it predicts. A column that made

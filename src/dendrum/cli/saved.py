@@ -7,43 +7,46 @@ from typing import Any
 
 import pandas as pd
 
-from dendrum._fitted import record_of
 from dendrum.cli.files import reading_options
 from dendrum.cli.terminal import notify
 from dendrum.evaluation.words import count, listing
-from dendrum.storage import load_with_notes
+from dendrum.model.base import FittedModel
+from dendrum.model.holder import install, record_of
+from dendrum.model.predictor import Predictor
+from dendrum.storage.files import read_model
+from dendrum.storage.models import make_estimator, make_predictor
 from dendrum.tables.options import quote
 from dendrum.tables.streaming import Batch, read_batches
 
 
 class SavedModel:
-    """A model file, whether `dendrum fit` or `dendrum.save` wrote it."""
+    """A model file, whether `dendrum fit` or `dendrum.save` wrote it.
 
-    def __init__(self, flags: Namespace) -> None:
+    ``model`` is the estimator, or a search's winner. Unless it is wanted ``whole``, it is only a
+    predictor, which spares the import of scikit-learn.
+    """
+
+    def __init__(self, flags: Namespace, *, whole: bool = True) -> None:
         self._flags = flags
-        model, notes = load_with_notes(flags.model_file)
-        self.model = getattr(model, "best_estimator_", model)
-        self.habits: dict[str, Any] = notes.get("habits", {})
-        self.notes = notes
-        if not hasattr(self.model, "predict"):
-            kind = type(self.model).__name__
-            raise ValueError(f"This file's {kind} doesn't predict. Use it from Python.")
-        self.is_survival = hasattr(self.model, "unique_times_")
-        self.finds_outliers = hasattr(self.model, "offset_")
-        if getattr(self.model, "n_outputs_", 1) > 1:
+        holder, self.notes = read_model(
+            flags.model_file, make_estimator if whole else make_predictor
+        )
+        self.record: FittedModel = record_of(holder).final
+        if "predict" not in self.record.methods:
+            raise ValueError("This file's model doesn't predict. Use it from Python.")
+        if self.record.n_outputs > 1:
             raise ValueError("This model predicts several columns at once. Use it from Python.")
+        self.model = getattr(holder, "best_estimator_", holder)
+        self.predictor = install(Predictor(type(self.model).__name__), self.record)
+        self.predictor.n_jobs = flags.jobs
         if hasattr(self.model, "n_jobs"):
             self.model.n_jobs = flags.jobs
-        self.classes: list[Any] = self.model.classes_.tolist() if self.classify else []
-
-    @property
-    def classify(self) -> bool:
-        """Whether the model predicts classes."""
-        return hasattr(self.model, "classes_")
+        self.habits: dict[str, Any] = self.notes.get("habits", {})
+        self.classes: list[Any] = self.record.classes[0].tolist() if self.record.classes else []
 
     def batches(self) -> Iterator[Batch]:
         """Yield the data in order, and then say, once, what the model could make nothing of."""
-        columns, options = record_of(self.model).schema.columns, reading_options(self._flags)
+        columns, options = self.record.schema.columns, reading_options(self._flags)
         unseen, filled, n_rows = Counter[str](), 0, 0
         for batch in read_batches(self._flags.data, columns, self.habits, options, notify):
             frame, names = batch.features, batch.features.columns

@@ -100,7 +100,8 @@ class FittedSurvival(FittedModel):
     @property
     def methods(self) -> tuple[str, ...]:
         """The public methods that it has for new rows."""
-        return ("predict", "predict_survival_function", "predict_cumulative_hazard_function")
+        curves = "predict_survival_function", "predict_cumulative_hazard_function"
+        return ("predict",) if self.hazards is None else ("predict", *curves)
 
     def attributes(self) -> dict[str, Any]:
         """The public attributes."""

@@ -1,0 +1,126 @@
+"""The columns that ``dendrum predict`` writes for each task."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from dendrum.cli.csv_output import text_for
+from dendrum.cli.saved import SavedModel
+from dendrum.cli.terminal import notify
+from dendrum.evaluation.words import amount
+from dendrum.model import conformal
+from dendrum.model.base import Task
+
+_NEEDS_OUT_OF_BAG = (
+    "--coverage needs a forest with out-of-bag scores, as `dendrum fit` makes with "
+    "--model forest, auto or extra-trees."
+)
+
+
+class Output(NamedTuple):
+    """The names of some columns, and a function from rows to the cells of each."""
+
+    names: list[str]
+    compute: Callable[[pd.DataFrame], list[Any]]
+
+
+def choose_output(saved: SavedModel, flags: Namespace) -> Output:
+    """What to write for a model. Flags that it can't serve are refused before any row is read."""
+    task = saved.record.task
+    if flags.by_class and task != "classification":
+        raise ValueError("--by-class is for sets of classes, and this model is a regression.")
+    if flags.interval and task == "classification":
+        raise ValueError("--interval is for a regression, and this model predicts classes.")
+    if flags.coverage is None and (flags.by_class or flags.interval):
+        flag = "--by-class" if flags.by_class else "--interval"
+        raise ValueError(f"{flag} needs a --coverage, such as 0.9.")
+    has_ranges = {"predict_set", "predict_interval"}.intersection(saved.record.methods)
+    if flags.coverage is not None and not has_ranges:
+        raise ValueError(_NEEDS_OUT_OF_BAG)
+    if flags.times and task != "survival":
+        raise ValueError("--times needs a survival forest, as `dendrum fit --event` makes.")
+    return _OUTPUTS[task](saved, flags)
+
+
+def _check_coverage(saved: SavedModel, flags: Namespace) -> None:
+    if (calibration := saved.record.calibration) is None:
+        raise ValueError(_NEEDS_OUT_OF_BAG)
+    conformal.highest_score(calibration, flags.coverage)
+    conformal.check_kept(calibration, by_class=flags.by_class, method=flags.interval or "spread")
+
+
+def _values(saved: SavedModel, flags: Namespace) -> Output:
+    model, method = saved.predictor, {"method": flags.interval} if flags.interval else {}
+    if flags.coverage is None:
+        return Output(["prediction"], lambda X: [model.predict(X).tolist()])
+    _check_coverage(saved, flags)
+
+    def compute(X: pd.DataFrame) -> list[Any]:
+        ends = model.predict_interval(X, flags.coverage, **method)
+        return [model.predict(X).tolist(), *ends.T.tolist()]
+
+    return Output(["prediction", "lower", "upper"], compute)
+
+
+def _classes(saved: SavedModel, flags: Namespace) -> Output:
+    model, record, as_text = saved.predictor, saved.record, text_for(flags.output)
+    cells = {label: as_text(str(label)) for label in saved.classes}
+    if "predict_proba" not in record.methods:
+        return Output(["prediction"], lambda X: [map(cells.get, model.predict(X).tolist())])
+    names = ["prediction", *(f"probability_{label}" for label in cells)]
+    if flags.coverage is not None:
+        _check_coverage(saved, flags)
+        names.append("set")
+
+    def compute(X: pd.DataFrame) -> list[Any]:
+        # The label and the set both follow from the probabilities, so the trees are walked once.
+        shares = model.predict_proba(X)
+        labels = np.array(list(cells.values()), object)[record.decision.choose(shares)]
+        if flags.coverage is None:
+            return [labels, *shares.T.tolist()]
+        sets = conformal.predict_set(shares, record.calibration, flags.coverage, flags.by_class)
+        allowed = [as_text("|".join(map(str, compress(cells, row)))) for row in sets.tolist()]
+        return [labels, *shares.T.tolist(), allowed]
+
+    return Output(names, compute)
+
+
+def _survival(saved: SavedModel, flags: Namespace) -> Output:
+    model = saved.predictor
+    last = model.unique_times_[-1]
+    if flags.times and "predict_survival_function" not in saved.record.methods:
+        raise ValueError("--times needs curves, but this model was fitted with low_memory=True.")
+    if max(flags.times, default=0) > last:
+        notify(
+            f"No training row was followed beyond {amount(last, 6)}, so survival at "
+            "later times is only that at the end."
+        )
+    times = list(dict.fromkeys(flags.times or saved.habits.get("times", [])))
+
+    def compute(X: pd.DataFrame) -> list[Any]:
+        columns = [model.predict(X).tolist()]
+        if times:
+            columns += model.predict_survival_function(X, times=np.minimum(times, last)).T.tolist()
+        return columns
+
+    return Output(["risk", *(f"survival_{time:.15g}" for time in times)], compute)
+
+
+def _outliers(saved: SavedModel, flags: Namespace) -> Output:
+    def compute(X: pd.DataFrame) -> list[Any]:
+        scores = saved.predictor.score_samples(X)
+        return [np.where(scores < saved.predictor.offset_, -1, 1).tolist(), (-scores).tolist()]
+
+    return Output(["prediction", "outlier_score"], compute)
+
+
+_OUTPUTS: dict[Task, Callable[[SavedModel, Namespace], Output]] = {
+    "classification": _classes,
+    "regression": _values,
+    "survival": _survival,
+    "outliers": _outliers,
+}
