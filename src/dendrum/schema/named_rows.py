@@ -37,6 +37,10 @@ class NamedRows(Source):
         """One column."""
         return self.table[position]
 
+    def take(self, positions: Sequence[int], labels: list[str]) -> "NamedRows":
+        """Some of the columns, under new names."""
+        return NamedRows(labels, [self.table[at] for at in positions], self._attrs)
+
     def to_frame(self) -> Any:
         """A pandas data frame, for estimators of other libraries."""
         import pandas as pd
@@ -72,6 +76,8 @@ def is_named_row(X: Any, names: list[str] | None) -> bool:
 
 def open_named_rows(X: Any, names: list[str] | None) -> NamedRows | None:
     """The columns called ``names``, or None if X is another kind of table."""
+    if isinstance(X, NamedRows):
+        return X
     attrs = None
     if is_named_row(X, names):
         X, attrs = as_dict(X), X.attrs

@@ -12,6 +12,7 @@ from scipy.sparse import issparse
 
 from dendrum._arrays import Longs
 from dendrum.schema.matrices import check_shape
+from dendrum.schema.named_rows import NamedRows
 from dendrum.schema.naming import match_columns
 from dendrum.schema.sources import open_source
 
@@ -22,10 +23,12 @@ class RawTable:
     """The user's rows as they came. Only the members know what the columns may hold."""
 
     def __init__(self, X: Any) -> None:
-        source = open_source(X, "X")
+        source = X if isinstance(X, NamedRows) else open_source(X, "X")
         check_shape(source.shape)
         self.labels, self.shape, self.data = source.labels, source.shape, source.table
-        if issparse(X) and X.format not in ("csr", "csc"):
+        if isinstance(X, NamedRows):
+            self.data = X
+        elif issparse(X) and X.format not in ("csr", "csc"):
             self.data = X.tocsr()
         elif isinstance(self.data, nw.DataFrame):
             self.data = self.data.to_native()
@@ -51,6 +54,8 @@ class RawTable:
             data = data if rows is None else data[rows]
             return data if features is None else data[:, features]
         names = [] if features is None else [self.labels[feature] for feature in features]
+        if isinstance(data, NamedRows):
+            return data if features is None else data.take(features.tolist(), _told_apart(names))
         if is_pandas_dataframe(data):
             data = data if rows is None else data.take(rows).reset_index(drop=True)
             data = data if features is None else data.take(features, axis=1)

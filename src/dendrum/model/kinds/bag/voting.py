@@ -102,7 +102,8 @@ class FittedBag(FittedModel):
     def align(self, X: Any) -> RawTable:
         """New rows with the columns that the bag knows, in its order."""
         if records := open_named_rows(X, self.names):
-            X = records.to_frame()
+            # Dendrum's own members take them as they are, so that a service needs no pandas.
+            X = records if has_record(self.members[0]) else records.to_frame()
         return RawTable(X).aligned(self.names, self.width)
 
     def values(self, X: Any, *, n_jobs: int | None = None, **params: Any) -> Floats:
