@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
     from dendrum.estimators.trees.random_forest import RandomForestClassifier, RandomForestRegressor
     from dendrum.estimators.tuning.oob_search import OOBSearch
-    from dendrum.evaluation.api import write_report
+    from dendrum.evaluation.api import evaluate, write_report
     from dendrum.schema.notices import DataWarning
     from dendrum.storage import load, load_predictor, save
     from dendrum.tables import read_table
@@ -60,6 +60,7 @@ __all__ = [
     "RandomSurvivalForest",
     "RandomTreesEmbedding",
     "ShadowSelector",
+    "evaluate",
     "load",
     "load_predictor",
     "read_table",
@@ -92,6 +93,7 @@ _HOMES = {
     "RandomTreesEmbedding": "estimators.trees.embedding",
     "RandomSurvivalForest": "estimators.survival.forest",
     "ShadowSelector": "estimators.selection.selector",
+    "evaluate": "evaluation.api",
     "load": "storage",
     "load_predictor": "storage",
     "read_table": "tables",

@@ -51,7 +51,8 @@ def test_intervals_are_the_models(run, penguins):
 def test_unseen_and_empty_columns_get_one_notice(run, classifier, penguins, small_batches):
     penguins.assign(island="Atlantis", year=None).to_csv("new.csv", index=False)
     result = run("predict model new.csv -q")
-    unseen, empty = result.err.splitlines()
+    unseen, empty, drift = result.err.splitlines()
+    assert "“island” is a new or rare category in 100% of the rows" in drift
     assert "344 rows of 'island'" in unseen
     assert "'year'" in empty
     expected = classifier.predict_proba(penguins.assign(island=None, year=None))
@@ -100,7 +101,8 @@ def test_mistakes_with_a_saved_model(run, penguins):
     assert "two columns" in run("predict model new.csv --id prediction").error
     assert "also an input" in run("predict model new.csv -o model").error
     assert "out.csv" in run("predict model new.csv -o out.xlsx").error
-    assert "needs the answers" in run("evaluate model new.csv").error
+    assert "needs the answers" in run("evaluate model new.csv --by island").error
+    assert "Did you mean" in run("evaluate model penguins.csv --target speces").error
     assert "the model's are" in run("evaluate model new.csv --target island").error
 
 
@@ -120,7 +122,9 @@ def test_models_saved_from_python_work_too(run, model):
     dendrum.save(model.fit(X, y), "model")
     pd.DataFrame({"x0": X[:, 0], "x1": X[:, 1], "y": y}).to_csv("t.csv", index=False)
     np.testing.assert_allclose(run("predict model t.csv").frame.prediction, model.predict(X))
-    assert "--target" in run("evaluate model t.csv").error
+    assert "--target" in run("evaluate model t.csv").err
+    X, y = X[1:], y[1:]
+    pd.read_csv("t.csv")[1:].to_csv("t.csv", index=False)
     score = run("evaluate model t.csv --target y --json").json["score"]
     assert score == pytest.approx(model.score(X, y))
 
@@ -154,14 +158,48 @@ def test_evaluate_agrees_with_scikit_learn(run, penguins, small_batches):
 
 def test_evaluate_counts_new_labels_as_mistakes(run, classifier, penguins):
     refusal = run("evaluate model penguins.csv --json").error
-    assert "trained on this very file" in refusal
+    assert "trained on these very rows" in refusal
     assert f"accuracy was {classifier.oob_score_:.1%}" in refusal
     penguins.loc[:199, "species"] = "Emperor"
     penguins.to_csv("test.csv", index=False)
     result = run("evaluate model test.csv")
     assert "'Emperor'" in result.err
-    assert "very file" not in result.err
     assert f"{classifier.score(penguins, penguins.species):.1%}" in result.out
+
+
+def test_evaluate_slices_and_writes_the_report(run, penguins, small_batches):
+    penguins = penguins.sample(frac=1, random_state=0)
+    penguins[::2].to_csv("train.csv", index=False)
+    (test := penguins[1::2].assign(batch=np.arange(172) % 2)).to_csv("test.csv", index=False)
+    trained = run("fit train.csv --target sex --drop year --trees 20 -o m --metric roc_auc --json")
+    for by, values in (("batch", ["0", "1"]), ("YEAR", ["2007", "2008", "2009"])):
+        result = run(f"evaluate m test.csv --by {by} --report r.html --json").json
+        assert [one["value"] for one in result["slices"]] == values
+    assert (result["metric"], result["in_training"]) == ("roc_auc", trained.json["metrics"])
+    known = test.query("year == 2009").dropna(subset="sex")
+    auc = roc_auc_score(known.sex, dendrum.load("m").predict_proba(known)[:, 1])
+    assert result["slices"][-1]["roc_auc"] == pytest.approx(auc)
+    assert f"{auc:.3f}" in Path("r.html").read_text(encoding="utf-8")
+    assert not any(column["shifted"] for column in result["drift"])
+
+
+@pytest.mark.parametrize("model", ["forest", "adaline"])
+def test_a_changed_unit_is_flagged_without_answers(run, penguins, small_batches, model):
+    penguins = penguins.sample(frac=1, random_state=0)
+    penguins[::2].to_csv("train.csv", index=False)
+    run(f"fit train.csv --target species --model {model} -o m")
+    new = penguins[1::2].drop(columns="species")
+    new.to_csv("same.csv", index=False)
+    new.assign(body_mass_g=new.body_mass_g / 1000).to_csv("kg.csv", index=False)
+    assert "shifted" not in run("predict m same.csv").err
+    assert "No column has shifted" in run("evaluate m same.csv").out
+    assert (
+        "Drift: 1 column has shifted since training. “body_mass_g”" in run("predict m kg.csv").err
+    )
+    result = run("evaluate m kg.csv --report r.html --json").json
+    assert [one["column"] for one in result["drift"] if one["shifted"]] == ["body_mass_g"]
+    assert result["score"] is None
+    assert "1 column has shifted" in Path("r.html").read_text(encoding="utf-8")
 
 
 def test_export_writes_onnx(run, classifier):

@@ -8,9 +8,10 @@ import dendrum
 from dendrum.cli.dataset import DataFile
 from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.recipe import FORESTS, OUT_OF_BAG, Recipe, read_recipe
-from dendrum.cli.scores import scores, show_scores, tell_cautions, write_page
+from dendrum.cli.scores import scores, show_scores, tell_cautions
 from dendrum.cli.terminal import show, show_json
 from dendrum.cli.training import decisions, read_data, show_fact
+from dendrum.cli.wording import flag
 from dendrum.evaluation import models
 from dendrum.evaluation.cautions import find_cautions
 from dendrum.evaluation.evaluation import Evaluation
@@ -46,7 +47,10 @@ def run(flags: Namespace) -> None:
         show_scores(evaluation)
     told = tell_cautions(cautions)
     if flags.report:
-        write_page(evaluation, cautions, flags.report)
+        # Importing what draws a page would delay every run that needs none.
+        from dendrum.evaluation.report.page import render_report
+
+        render_report(evaluation, flag, cautions).write(flags.report)
     if flags.json:
         show_json(decisions(file) | _settings(evaluation, recipe) | scores(evaluation) | told)
         return
@@ -112,9 +116,10 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
 
 def _save(file: DataFile, evaluation: Evaluation, flags: Namespace) -> None:
     notes = {"habits": file.table.layout, "checksum": checksum(flags.data)}
+    # `evaluate` goes by these again.
+    notes |= {"roles": file.data.origin.roles, "metric": flags.metric}
     if evaluation.has_scores:
-        metric, score = evaluation.predictions.metric, evaluation.predictions.score
-        notes["held_out"] = f"On held-out rows, its {metric.in_sentence} was {metric.show(score)}."
+        notes["scores"] = evaluation.predictions.scores
     dendrum.save(evaluation.model, flags.output, notes=notes)
 
 

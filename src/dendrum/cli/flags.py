@@ -27,7 +27,10 @@ _EXAMPLES = {
         "churn.dendrum customers.csv --id customer --reasons 3",
         "patients.dendrum new.csv --times 365,730",
     ),
-    "evaluate": ("penguins.dendrum test.csv",),
+    "evaluate": (
+        "penguins.dendrum test.csv",
+        "churn.dendrum march.csv --by region --report march.html",
+    ),
     "compare": ("penguins.csv --target species",),
     "outliers": ("penguins.csv -o scored.csv",),
     "impute": ("penguins.csv -o filled.csv",),
@@ -151,12 +154,14 @@ def _predict(command: _Parser) -> None:
 
 
 def _evaluate(command: _Parser) -> None:
-    """Score a saved model on a table that has the answers."""
+    """Score a saved model on new rows, and check whether they have drifted."""
     _model_file(command)
     _data_file(command)
     add = command.add_argument
     add("--target", metavar="COLUMN", help="the answers (default: as in training)")
     add("--weights", metavar="COLUMN", help="how much each row counts")
+    add("--by", metavar="COLUMN", help="also score the rows of each value of this column")
+    add("--report", type=Path, metavar="FILE.html", help="write a report here")
     _event(command)
     _metric(command)
     _json(command)

@@ -7,6 +7,7 @@ from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.outputs import choose_output
 from dendrum.cli.saved import SavedModel
 from dendrum.cli.terminal import notify
+from dendrum.evaluation.drift import DriftWatch
 from dendrum.evaluation.words import count
 from dendrum.tables.options import quote
 
@@ -28,6 +29,7 @@ def run(flags: Namespace) -> None:
     names = [name for output in outputs for name in output.names]
     step = max(_OUTPUT_CELLS // len(names), 1)
 
+    watch = saved.record.summary and DriftWatch(saved.record)
     with open_csv(flags.output) as write:
         for number, batch in enumerate(saved.batches()):
             ids = [batch.text(key).fillna("") for key in flags.id]
@@ -40,6 +42,10 @@ def run(flags: Namespace) -> None:
                 predicted = [column for output in outputs for column in output.compute(X)]
                 write(zip(*carried, *predicted, strict=True))
             n_rows += len(batch.lines)
+            if watch and len(batch.lines):
+                watch.add(batch.features)
+    if watch and watch.has_shifted():
+        notify(" ".join(watch.drift().sentences(most=3)), "Drift")
     if flags.output and not flags.quiet:
         notify(f"Wrote {count(n_rows, 'prediction')} to {flags.output}", "Done")
 

@@ -1,10 +1,10 @@
 """An evaluation as ``fit`` and ``evaluate`` tell it: in text, in JSON and as a page."""
 
-from pathlib import Path
 from typing import Any
 
 from dendrum.cli.terminal import notify, show, show_table
-from dendrum.cli.wording import flag, word
+from dendrum.cli.wording import word
+from dendrum.evaluation.drift import Drift
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.tasks.base import Caution, Table
 from dendrum.evaluation.validation import Validation
@@ -30,7 +30,7 @@ def scores(evaluation: Evaluation) -> dict[str, Any]:
     if evaluation.slices is not None:
         rows = evaluation.slices.frame().to_dict("index")
         found["slices"] = [{"value": str(value)} | figures for value, figures in rows.items()]
-    return found
+    return found | ({"in_training": evaluation.before} if evaluation.before else {})
 
 
 def _scores(validation: Validation) -> dict[str, Any]:
@@ -51,19 +51,7 @@ def show_scores(evaluation: Evaluation) -> None:
     validation, predictions = evaluation.validation, evaluation.predictions
     blocks: list[str | Table] = []
     if predictions.shows_scores:
-        columns = {"Model": predictions}
-        if (second := evaluation.new_groups) is not None:
-            known, new = (f"{kind} {second.column}" for kind in ("Known", "New"))
-            columns = {known: predictions, new: second.validation.predictions}
-        columns["Baseline"] = predictions.baseline
-        rows = [
-            [one.title, *(one.show(each.scores[one.name]) for each in columns.values())]
-            for one in predictions.metrics
-        ]
-        metric, whose = predictions.metric, f" for a known {second.column}" if second else ""
-        low, high = map(metric.show, validation.interval)
-        blocks += [[[validation.name.capitalize(), *columns], *rows]]
-        blocks += [f"{metric.title}{whose} is between {low} and {high}, with 95% confidence."]
+        blocks += [evaluation.score_table(), evaluation.describe_interval()]
     blocks += predictions.remarks()
     if validation.periods:
         blocks.append(validation.period_table())
@@ -92,9 +80,11 @@ def tell_cautions(cautions: list[Caution]) -> dict[str, list[str]]:
     return {"warnings": [f"{caution.title}: {word(caution)}" for caution in cautions]}
 
 
-def write_page(evaluation: Evaluation, cautions: list[Caution], path: Path) -> None:
-    """Write the report."""
-    # Importing what draws a page would delay every run that needs none.
-    from dendrum.evaluation.report.page import render_report
+def drift_facts(drift: Drift | None) -> dict[str, Any]:
+    """The drift, for ``--json``."""
+    return {"drift": drift and [change._asdict() for change in drift.changes]}
 
-    render_report(evaluation, flag, cautions).write(path)
+
+def show_drift(drift: Drift) -> None:
+    """Print the columns that have shifted, and how the predictions have."""
+    show_blocks([*drift.sentences(most=10), *filter(None, [drift.predictions])])

@@ -44,7 +44,12 @@ def as_frame(X: Any) -> pd.DataFrame:
 
 def split_columns(model: Model, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A table's columns that the model reads, in the model's order, and its other columns."""
-    places = models.schema_of(model).locate(open_source(table, "X")) or range(table.shape[1])
+    schema = models.schema_of(model)
+    if schema.names is not None and not set(schema.names).isdisjoint(table.columns):
+        # New rows may lack a column that the model leaves out.
+        left_out = [one.name for one in schema.columns if one.kind == "ignored"]
+        table = table.assign(**{name: None for name in left_out if name and name not in table})
+    places = schema.locate(open_source(table, "X")) or range(table.shape[1])
     others = np.setdiff1d(np.arange(table.shape[1]), places)
     return table.iloc[:, list(places)], table.iloc[:, others]
 
@@ -66,6 +71,25 @@ def read_dataset(model: Model, X: Any, y: Any, *, pos_label: Any = None, **other
         dropped={"weight zero": n_weightless} if n_weightless else {},
     )
     return Dataset(features, truth, places_of(features), origin, weights, groups, unused=unused)
+
+
+def read_by(by: Any, X: Any) -> pd.Series | None:
+    """The column to slice by, from its name or its values."""
+    if by is None:
+        return None
+    table = as_frame(X)
+    if np.ndim(by) == 0:
+        if by not in table.columns:
+            names = listing([repr(name) for name in table.columns], 20)
+            raise ValueError(f"by={by!r} is no column of X, which has {names}.")
+        return table[by]
+    check_alignment(X, by=by)
+    if np.shape(by) != (len(table),):
+        raise ValueError(
+            f"by must be one column's name, or a value for each of the {len(table):,} rows, but "
+            f"its shape is {np.shape(by)}."
+        )
+    return pd.Series(by).rename(_name_of(by, "by"))
 
 
 def places_of(X: pd.DataFrame) -> np.ndarray:

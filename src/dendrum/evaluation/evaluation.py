@@ -4,12 +4,16 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dendrum._arrays import Floats
 from dendrum.evaluation.dataset import Dataset
+from dendrum.evaluation.drift import Drift
 from dendrum.evaluation.models import Model, describe, encode
 from dendrum.evaluation.slices import Slices
-from dendrum.evaluation.tasks.base import Predictions
+from dendrum.evaluation.tasks.base import Predictions, Table
 from dendrum.evaluation.validation import Validation
+from dendrum.evaluation.words import named
 from dendrum.schema.notices import Notice
 
 
@@ -35,6 +39,9 @@ class Evaluation:
         The settings that a search chose on these rows.
     notices
         What fitting the model, or reading the rows for it, gave reason to say.
+    slices, drift, before
+        For new rows: the scores of each slice, the columns that have shifted, and the scores that
+        the model had in training.
     """
 
     model: Model
@@ -46,6 +53,8 @@ class Evaluation:
     tuned: dict[str, Any] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
     slices: Slices | None = None
+    drift: Drift | None = None
+    before: dict[str, float] = field(default_factory=dict)
 
     @property
     def predictions(self) -> Predictions:
@@ -61,6 +70,27 @@ class Evaluation:
     def description(self) -> str:
         """The model in a few words."""
         return describe(self.model) + " (tuned)" * bool(self.tuned)
+
+    def score_table(self) -> Table:
+        """Each score, beside the baseline's and any other that it should be seen with."""
+        predictions, columns = self.predictions, {"Model": self.predictions.scores}
+        if (second := self.new_groups) is not None:
+            known, new = (f"{kind} {second.column}" for kind in ("Known", "New"))
+            columns = {known: predictions.scores, new: second.validation.predictions.scores}
+        columns |= {"In training": self.before} if self.before else {}
+        columns["Baseline"] = predictions.baseline.scores
+        rows = [
+            [one.title, *(one.show(own.get(one.name, np.nan)) for own in columns.values())]
+            for one in predictions.metrics
+        ]
+        return [[self.validation.name.capitalize(), *columns], *rows]
+
+    def describe_interval(self) -> str:
+        """The score's confidence interval, in a sentence."""
+        metric, second = self.predictions.metric, self.new_groups
+        whose = f" for a known {named(second.column)}" if second else ""
+        low, high = map(metric.show, self.validation.interval)
+        return f"{metric.title}{whose} is between {low} and {high}, with 95% confidence."
 
     @cached_property
     def matrix(self) -> Floats:

@@ -18,7 +18,6 @@ from dendrum.estimators.trees.forest import BaseForest
 from dendrum.evaluation.words import amount, count
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.encoded_linear import FittedEncodedLinear
-from dendrum.model.kinds.linear import FittedLinear
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.oob.replay import oob_predictor
@@ -107,17 +106,6 @@ def out_of_bag_predictor(model: Model) -> Predictor | None:
         return lambda X: predict(record.schema.encode(X))
 
     return for_rows
-
-
-def column_use(model: Model) -> Floats:
-    """How much a model's insides favour each column: a quick and rough importance."""
-    record = record_of(model)
-    if isinstance(record, FittedLinear):
-        return abs(record.coef).max(axis=0)
-    if isinstance(record, FittedEncodedLinear):
-        weights = abs(record_of(record.estimator).coef).max(axis=0)
-        return np.maximum.reduceat(weights, record.coding.starts()[:-1])
-    return getattr(model, "feature_importances_", np.ones(model.n_features_in_))
 
 
 def fit_copy(model: Model, X: pd.DataFrame, arguments: dict[str, Any]) -> Model:

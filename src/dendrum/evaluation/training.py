@@ -14,9 +14,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dendrum._arrays import Longs
+from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import Dataset
 from dendrum.evaluation.evaluation import Evaluation, NewGroups
-from dendrum.evaluation.models import Model, column_use, encode, fit_copy, schema_of
+from dendrum.evaluation.models import Model, encode, fit_copy, schema_of
 from dendrum.evaluation.periods import deal_periods
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.validation import Plan, Validation, blank, cross_validate, out_of_bag
@@ -106,7 +107,7 @@ def _find_failing_date(usual: Evaluation, plan: Plan) -> pd.Series | None:
     ]
     if not dates:
         return None
-    use = column_use(usual.model)
+    use = record_of(usual.model).column_importances()
     best = max(dates, key=lambda at: use[at])
     if not use[best] > _LEAST_USE * use.sum():
         return None

@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Ints
 from dendrum.fitting.spec import TableSpec
+from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Classes
+from dendrum.model.summary import Summary, summarize
 from dendrum.schema.checks import check_alignment, check_classes, check_features, check_scales
 from dendrum.schema.notices import Notice
 from dendrum.schema.schema import Schema, learn_schema
@@ -32,6 +34,13 @@ class Data(NamedTuple):
     def n_classes(self) -> tuple[int, ...]:
         """The classes of each output, or 0 for each output of a regression."""
         return tuple(map(len, self.classes)) or (0,) * self.targets.shape[1]
+
+    def summarize(self, oob: OobResults | None = None) -> Summary | None:
+        """What a model keeps of these rows and of its predictions for them, to tell drift."""
+        held_out = None if oob is None else oob.predictions
+        return summarize(
+            self.matrix, len(self.schema.columns), self.targets, self.weights, held_out
+        )
 
 
 def read_data(

@@ -156,6 +156,8 @@ def finish_forest(spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag | Non
         draw=job.draw if job.draw.digest else replace(job.draw, sampling=None),
         oob=results,
         decision=decision,
+        # After a warm start on other rows, these are only some of the training rows.
+        summary=job.data.summarize(results) if job.draw.digest else None,
     )
     if not spec.keeps_leaf_rows:
         return record

@@ -18,6 +18,7 @@ from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Classes
 from dendrum.model.stored.fields import Fields, State
 from dendrum.model.stored.pickles import reduce_record
+from dendrum.model.summary import Summary
 from dendrum.schema.schema import Schema
 
 Task = Literal["classification", "regression", "survival", "effects", "outliers", "transformation"]
@@ -42,6 +43,8 @@ class FittedModel(ABC):
         A classifier's calibration and threshold.
     oob
         The results on held-out rows, if the fit has any.
+    summary
+        A few figures on the training rows, if the fit kept them, to tell the drift of new rows.
     """
 
     kind: ClassVar[str]
@@ -49,6 +52,7 @@ class FittedModel(ABC):
     classes: Classes
     decision: Decision = PLAIN
     oob: OobResults | None = None
+    summary: Summary | None = None
 
     @property
     def task(self) -> Task:
@@ -89,6 +93,10 @@ class FittedModel(ABC):
     def calibration(self) -> Calibration | None:
         """What intervals and sets need, if the model has it."""
         return None if self.oob is None else self.oob.calibration
+
+    def column_importances(self) -> Floats:
+        """Each column's share of what the model's splits or weights rely on, as far as it knows."""
+        return np.full(self.n_features, 1 / self.n_features)
 
     def attributes(self) -> dict[str, Any]:
         """The public attributes, under scikit-learn's names."""

@@ -57,7 +57,7 @@ class AutoForest(Estimator[FittedAuto]):
 
         An added column's share goes to the features that it is made of, by their coefficients.
         """
-        return record_of(self).importances()
+        return record_of(self).column_importances()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -52,10 +52,12 @@ def fit_auto(spec: AutoSpec, training: Training) -> FittedAuto:
             kind="rows_never_out_of_bag",
         )
     if data.classes:
-        return _calibrate_classes(record, spec, data, held_out, draws.n_individuals)
-    spreads = blend.grown[0].spreads
-    assert spreads is not None
-    return _calibrate_amounts(record, spec, data, held_out, spreads)
+        record = _calibrate_classes(record, spec, data, held_out, draws.n_individuals)
+    else:
+        spreads = blend.grown[0].spreads
+        assert spreads is not None
+        record = _calibrate_amounts(record, spec, data, held_out, spreads)
+    return replace(record, summary=data.summarize(record.oob))
 
 
 def _read_signs(spec: AutoSpec, data: Data) -> Longs:

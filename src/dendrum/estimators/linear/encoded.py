@@ -1,5 +1,6 @@
 """A linear model that takes a table as it is, as the trees do."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +10,9 @@ from sklearn.base import ClassifierMixin, clone
 from dendrum._arrays import Floats
 from dendrum._fitted import Estimator, atomic_fit, install, record_of
 from dendrum.model.kinds.encoded_linear import Coding, FittedEncodedLinear
+from dendrum.model.summary import summarize
 from dendrum.schema.schema import learn_schema
-from dendrum.schema.targets import check_weights
+from dendrum.schema.targets import check_weights, encode_labels
 
 
 class EncodedLinear(ClassifierMixin, Estimator[FittedEncodedLinear]):
@@ -52,7 +54,9 @@ class EncodedLinear(ClassifierMixin, Estimator[FittedEncodedLinear]):
         coding = Coding(schema, *_standards(kept))
         with atomic_fit(self):
             estimator = clone(self.estimator).fit(coding.expand(matrix), y, weights)
-            install(self, FittedEncodedLinear(coding, estimator))
+            codes = encode_labels(y, len(matrix))[1]
+            summary = summarize(matrix, len(schema.columns), codes, weights)
+            install(self, FittedEncodedLinear(coding, estimator, summary))
             self._center_levels(kept)
         return self
 
@@ -65,7 +69,7 @@ class EncodedLinear(ClassifierMixin, Estimator[FittedEncodedLinear]):
         return record_of(self).decision_function(X)
 
     def _current_record(self) -> FittedEncodedLinear:
-        return FittedEncodedLinear(self._record.coding, self.estimator_)
+        return replace(self._record, estimator=self.estimator_)
 
     def _center_levels(self, matrix: Any) -> None:
         """Make a level that training never met count as an average one.

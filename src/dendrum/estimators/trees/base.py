@@ -16,7 +16,6 @@ from dendrum.interop.private import PartialDependenceByRecursion
 from dendrum.interop.registration import register_when_imported
 from dendrum.model.base import logarithms
 from dendrum.model.kinds.trees import FittedTrees
-from dendrum.model.trees.tree import feature_importances
 
 register_when_imported()
 
@@ -82,7 +81,7 @@ class TreeModel(
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the fall in impurity. It flatters features with many values."""
-        return feature_importances(record_of(self).trees)
+        return record_of(self).column_importances()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

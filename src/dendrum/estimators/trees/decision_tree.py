@@ -59,9 +59,10 @@ class DecisionTree(TreeModel):
         """
         job = self._prepare(X, y, sample_weight)
         data, tree = job.data, job.grow(range(1))
-        return install(
-            self, FittedTrees(job.schema_for(tree), data.classes, tree, job.params.max_features)
-        )
+        # A tree of an array is often one of many, and so quick that a summary would slow it.
+        summary = None if data.schema.names is None else data.summarize()
+        record = FittedTrees(job.schema_for(tree), data.classes, tree, job.params.max_features)
+        return install(self, replace(record, summary=summary))
 
     def _adopt(self, record: FittedTrees) -> FittedTrees:
         require(record.draw is None, "a single tree has a forest's draw")

@@ -9,7 +9,7 @@ from dendrum._arrays import Floats, Longs
 from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import with_column
 from dendrum.evaluation.evaluation import Evaluation
-from dendrum.evaluation.models import column_use, schema_of
+from dendrum.evaluation.models import schema_of
 from dendrum.evaluation.report.charts import (
     Axis,
     Chart,
@@ -79,7 +79,7 @@ def importance(evaluation: Evaluation, random: np.random.Generator) -> Importanc
     used = [at for at, column in enumerate(schema.columns) if column.kind != "ignored"]
     candidates, unshuffled, found = used, tiled.errors, []
     if len(used) > _MOST_CANDIDATES:
-        use = column_use(evaluation.model)
+        use = record_of(evaluation.model).column_importances()
         candidates = sorted(used, key=lambda at: -use[at])[:_MOST_CANDIDATES]
     for at in candidates:
         after = tiled.with_values(test(with_column(X, at, X.iloc[random.permutation(len(X)), at])))

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +15,10 @@ from dendrum._files import atomic_write
 from dendrum._version import __version__
 from dendrum.evaluation import words
 from dendrum.evaluation.cautions import find_cautions
+from dendrum.evaluation.dataset import Origin
+from dendrum.evaluation.drift import Drift
 from dendrum.evaluation.evaluation import Evaluation
-from dendrum.evaluation.models import schema_of
+from dendrum.evaluation.models import Model, describe, schema_of
 from dendrum.evaluation.report import amounts, classes, columns, survival
 from dendrum.evaluation.report.growth import growth_curve
 from dendrum.evaluation.report.misses import worst_misses
@@ -71,22 +73,31 @@ def render_report(
 ) -> Report:
     """The page. The same data and seed give the same page. ``spell`` writes an option in advice."""
     cautions = find_cautions(evaluation) if cautions is None else cautions
-    schema = schema_of(evaluation.model)
     shared = {
         "evaluation": evaluation,
         "validation": evaluation.validation,
-        "origin": evaluation.data.origin,
-        "features": dict(zip(schema.display_names, schema.columns, strict=True)),
+        "is_new": evaluation.validation.method == "new rows",
+        "n_rows": evaluation.data.n_rows,
+        "description": evaluation.description,
+        "drift": evaluation.drift,
         "cautions": cautions,
     }
     name = evaluation.data.truth.task if evaluation.has_scores else "unscored"
     findings = _findings(evaluation, cautions) if evaluation.has_scores else {}
-    return Report(render(f"{name}.html", spell, **shared, **findings))
+    return _render(name, evaluation.model, evaluation.data.origin, spell, shared | findings)
 
 
-def render(template: str, spell: Callable[[Option], str], **values: Any) -> str:
-    """Fill one of the templates."""
+def render_drift(
+    model: Model, drift: Drift, origin: Origin, spell: Callable[[Option], str] = str
+) -> Report:
+    """The page on new rows that have no answers."""
+    values = {"n_rows": drift.n_rows, "description": describe(model), "drift": drift}
+    return _render("drift", model, origin, spell, values | {"evaluation": None, "is_new": True})
 
+
+def _render(
+    name: str, model: Model, origin: Origin, spell: Callable[[Option], str], values: dict[str, Any]
+) -> Report:
     def code(option: Option) -> Markup:
         return Markup("<code>{}</code>").format(spell(option))
 
@@ -101,7 +112,12 @@ def render(template: str, spell: Callable[[Option], str], **values: Any) -> str:
     pages.filters |= {"prose": _prose, "notice": notice}
     pages.globals |= {"count": words.count, "version": __version__}
     pages.globals["option"] = lambda name, value=True: code(Option(name, value))
-    return re.sub(r"\n\s+", "\n", pages.get_template(template).render(values)).lstrip()
+    schema = schema_of(model)
+    features = dict(zip(schema.display_names, schema.columns, strict=True))
+    ignored = {name: one.reason for name, one in features.items() if one.kind == "ignored"}
+    origin = replace(origin, ignored=ignored | origin.ignored)
+    html = pages.get_template(f"{name}.html").render(values, origin=origin, features=features)
+    return Report(re.sub(r"\n\s+", "\n", html).lstrip())
 
 
 def _findings(evaluation: Evaluation, cautions: list[Caution]) -> dict[str, Any]:

@@ -272,15 +272,24 @@ class Predictions(ABC):
         terms = metric.terms
         margin = self._resampled_margin(metric) if terms is None else self.margin(terms(self))
         if metric.is_share:
-            if terms is None and self.strata is not None:
-                # Such a score rests on the rarest class.
-                number = min(number, np.unique(self.strata, return_counts=True)[1].min())
-            return Estimate(score, *_wilson(score, margin, number))
+            return Estimate(score, *_wilson(score, self._effective_rows(metric, score, margin)))
         margin *= float(stdtrit(number - 1, 0.975)) / Z
         low, high = score - margin, score + margin
         if metric.sign > 0:
             return Estimate(score, low, min(high, metric.best))
         return Estimate(score, max(low, metric.best) if metric.sign else low, high)
+
+    def _effective_rows(self, metric: Metric, share: float, margin: float) -> float:
+        """How many plain, unrelated rows would give a share this margin."""
+        # Kish's size of a weighted sample. A margin alone is too narrow if the mistakes are light.
+        n_rows = 1 / np.square(self.weights / self.weights.sum()).sum()
+        if 0 < share < 1 and margin > 1e-12:
+            by_margin = Z**2 * share * (1 - share) / margin**2
+            return by_margin if metric.terms is None else min(by_margin, n_rows)
+        if metric.terms is None and self.strata is not None:
+            # Such a score rests on the rarest class.
+            n_rows = min(n_rows, np.unique(self.strata, return_counts=True)[1].min())
+        return min(n_rows, self.n_independent)
 
     @cached_property
     def n_independent(self) -> int:
@@ -312,9 +321,9 @@ class Predictions(ABC):
         return float(Z * np.std(figures, ddof=1) * np.sqrt(len(kept) / len(self)))
 
 
-def _wilson(share: float, margin: float, n_rows: int) -> tuple[float, float]:
+def _wilson(share: float, n_rows: float) -> tuple[float, float]:
     """Wilson's interval, which doesn't shrink to a point when every row is right."""
-    pull = margin**2 / (share * (1 - share)) if 0 < share < 1 and margin > 1e-12 else Z**2 / n_rows
+    pull = Z**2 / n_rows
     reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
     low, high = (share + pull / 2 + np.array([-reach, reach])) / (1 + pull)
     return max(min(float(low), share), 0.0), min(max(float(high), share), 1.0)

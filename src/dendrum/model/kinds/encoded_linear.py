@@ -13,6 +13,7 @@ from dendrum.model.holder import RecordHolder, has_record, record_of
 from dendrum.model.kinds.linear import FittedLinear
 from dendrum.model.stored.fields import Fields, State, require
 from dendrum.model.stored.schema import describe_schema, restore_schema
+from dendrum.model.summary import Summary, describe_summary, restore_summary
 from dendrum.schema.schema import Schema
 
 
@@ -51,6 +52,7 @@ class FittedEncodedLinear(FittedModel):
 
     coding: Coding
     estimator: RecordHolder[FittedLinear]
+    summary: Summary | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "schema", self.coding.schema)
@@ -64,6 +66,12 @@ class FittedEncodedLinear(FittedModel):
     def attributes(self) -> dict[str, Any]:
         """The public attributes."""
         return super().attributes() | {"estimator_": self.estimator}
+
+    def column_importances(self) -> Floats:
+        """Each column's share of the weights. A category counts with its largest."""
+        inputs = record_of(self.estimator).column_importances()
+        sizes = np.maximum.reduceat(np.r_[inputs, 0], self.coding.starts()[:-1])
+        return sizes / (sizes.sum() or 1.0)
 
     def values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """1 for each row's class and 0 for the others."""
@@ -84,7 +92,8 @@ class FittedEncodedLinear(FittedModel):
         """The stored form."""
         schema, fill, center, scale = self.coding
         arrays = {"fill": fill, "center": center, "scale": scale}
-        return {"columns": describe_schema(schema), **arrays, "estimator": self.estimator}
+        state = {"columns": describe_schema(schema), **arrays, "estimator": self.estimator}
+        return state | describe_summary(self.summary)
 
     @classmethod
     def restore(cls, state: Fields) -> Self:
@@ -96,4 +105,4 @@ class FittedEncodedLinear(FittedModel):
         is_linear = has_record(estimator) and isinstance(record_of(estimator), FittedLinear)
         fits = is_linear and record_of(estimator).n_features == coding.starts()[-1]
         require(fits, "the weights don't match the columns")
-        return cls(coding, estimator)
+        return cls(coding, estimator, restore_summary(state, len(schema.columns)))

@@ -73,6 +73,11 @@ class FittedLinear(FittedModel):
         progress = {f"{name}_": value for name, value in self.progress.items()}
         return super().attributes() | weights | progress
 
+    def column_importances(self) -> Floats:
+        """Each column's share of the weights."""
+        sizes = abs(self.coef).max(axis=0)
+        return sizes / (sizes.sum() or 1.0)
+
     def values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """1 for each row's class and 0 for the others, since the model has no probabilities."""
         return np.eye(len(self.classes[0]))[self._choose(X)]

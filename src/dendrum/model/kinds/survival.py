@@ -19,6 +19,7 @@ from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.leaf_values import average_leaves
 from dendrum.model.predict.traversal import predict
 from dendrum.model.stored.fields import Fields, State, require, within
+from dendrum.model.summary import Summary
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.notices import warn
 from dendrum.schema.schema import Schema
@@ -91,6 +92,15 @@ class FittedSurvival(FittedModel):
     def schema(self) -> Schema:  # type: ignore[override]
         """The columns."""
         return self.forest.schema
+
+    @property
+    def summary(self) -> Summary | None:  # type: ignore[override]
+        """The summary of the training rows."""
+        return self.forest.summary
+
+    def column_importances(self) -> Floats:
+        """Each column's share of the gains of the splits."""
+        return self.forest.column_importances()
 
     @property
     def task(self) -> Task:

@@ -17,7 +17,9 @@ from dendrum.model.predict.traversal import predict, predict_winners
 from dendrum.model.stored.fields import Fields, State, require
 from dendrum.model.stored.forests import restore_forest
 from dendrum.model.stored.schema import checked_labels, describe_schema, restore_schema
+from dendrum.model.summary import Summary, describe_summary, restore_summary
 from dendrum.model.trees.forest import Forest
+from dendrum.model.trees.tree import feature_importances
 from dendrum.schema.schema import Schema
 
 # The class shares that `predict` holds at a time.
@@ -61,6 +63,7 @@ class FittedTrees(FittedModel):
     oob: OobResults | None = None
     member_labels: Classes | None = None
     decision: Decision = PLAIN
+    summary: Summary | None = None
 
     @cached_property
     def voter(self) -> Forest:
@@ -94,6 +97,10 @@ class FittedTrees(FittedModel):
         found = super().attributes() | category_attribute(self.schema)
         found.update(n_outputs_=self.n_outputs, max_features_=self.max_features)
         return found | ({} if self.draw is None else {"n_estimators_": self.trees.n_trees})
+
+    def column_importances(self) -> Floats:
+        """Each column's share of the fall in impurity."""
+        return feature_importances(self.trees)
 
     def encode(self, X: Any) -> Any:
         """New rows as the matrix that the trees read."""
@@ -162,6 +169,7 @@ class FittedTrees(FittedModel):
             state["class_names"] = list(self.member_labels)
         if self.draw is not None:
             state |= describe_draw(self.draw)
+        state |= describe_summary(self.summary)
         return state | describe_decision(self.decision) | describe_oob(self.oob)
 
     @classmethod
@@ -191,6 +199,7 @@ class FittedTrees(FittedModel):
             oob=restore_oob(state, len(trees.n_classes), trees.n_classes[0]),
             member_labels=labels,
             decision=restore_decision(state, trees.n_classes),
+            summary=restore_summary(state, len(schema.columns)),
         )
 
 

@@ -25,6 +25,7 @@ from dendrum.model.predict.traversal import predict
 from dendrum.model.stored.fields import Fields, PerRow, State, require
 from dendrum.model.stored.forests import restore_forest
 from dendrum.model.stored.schema import checked_labels, describe_schema, restore_schema
+from dendrum.model.summary import Summary, describe_summary, restore_summary
 from dendrum.model.trees.forest import Forest
 from dendrum.model.trees.tree import feature_importances
 from dendrum.schema.matrices import Matrix
@@ -101,6 +102,7 @@ class FittedAuto(FittedModel):
     texts: tuple[TextRidge, ...] = ()
     has_exposure: bool = False
     folds: Ints | None = None
+    summary: Summary | None = None
 
     @property
     def methods(self) -> tuple[str, ...]:
@@ -204,7 +206,7 @@ class FittedAuto(FittedModel):
             values = np.exp(blend) if self.line.is_log else blend
         return np.clip(values, self.line.low, self.line.high)
 
-    def importances(self) -> Floats:
+    def column_importances(self) -> Floats:
         """Each of the user's columns' share of the fall in impurity."""
         width = len(self.owners)
         falls = np.zeros(width + self.added.n_columns)
@@ -256,6 +258,7 @@ class FittedAuto(FittedModel):
             "has_exposure": self.has_exposure,
             "folds": PerRow(self.folds),
         }
+        state |= describe_summary(self.summary)
         return state | describe_decision(self.decision) | describe_oob(self.oob)
 
     @classmethod
@@ -287,6 +290,7 @@ class FittedAuto(FittedModel):
             texts,
             has_exposure,
             state.per_row("folds"),
+            restore_summary(state, len(schema.columns)),
         )
 
 

@@ -1,0 +1,63 @@
+"""Testing a fitted model on rows that it has never seen."""
+
+import pandas as pd
+
+from dendrum._fitted import record_of
+from dendrum.evaluation.dataset import Dataset
+from dendrum.evaluation.drift import Drift, DriftWatch
+from dendrum.evaluation.evaluation import Evaluation
+from dendrum.evaluation.models import Model, encode
+from dendrum.evaluation.slices import find_slices
+from dendrum.evaluation.tasks.base import Predictions
+from dendrum.evaluation.validation import on_new_rows
+from dendrum.schema.notices import InputError, collecting
+
+
+def evaluate_new_rows(
+    model: Model, data: Dataset, drift: Drift | None, by: pd.Series | None, before: dict[str, float]
+) -> Evaluation:
+    """Score some rows, and their slices ``by`` a column. ``before`` has the scores in training."""
+    summary, counted = record_of(model).summary, data.truth.weights > 0
+    if summary is not None and counted.sum() == summary.n_rows:
+        own = data.take(counted)
+        if summary.is_of(encode(model, own.X), own.truth.targets):
+            raise training_rows_error(data.truth, before)
+    with collecting() as notices:
+        validation = on_new_rows(model, data)
+    slices = None if by is None else find_slices(validation.predictions, by.iloc[validation.rows])
+    found = {"notices": tuple(notices), "slices": slices, "drift": drift, "before": before}
+    return Evaluation(model, data, validation, **found)
+
+
+def find_drift(model: Model, X: pd.DataFrame) -> Drift | None:
+    """How some rows differ from the training rows, if the model has a summary of those."""
+    record = record_of(model)
+    if record.summary is None:
+        return None
+    watch = DriftWatch(record)
+    watch.add(X)
+    if record.summary.predictions is None:
+        return watch.drift()
+    with collecting():
+        return watch.drift(record.values(X, n_jobs=model.n_jobs))
+
+
+def training_rows_error(truth: Predictions, before: dict[str, float]) -> InputError:
+    """The refusal to score the training rows, which quotes the honest score."""
+    problem = "The model was trained on these very rows, so any score on them would be too high."
+    for metric in truth.metrics:
+        if metric.name in before:
+            score = metric.show(before[metric.name])
+            problem += f" On held-out rows, its {metric.in_sentence} was {score}."
+            break
+    return InputError("training_rows", problem, "Evaluate it on new rows.")
+
+
+def no_summary_error() -> InputError:
+    """The refusal to check rows without answers, for a model that can't tell their drift."""
+    return InputError(
+        "no_summary",
+        "Without answers only the drift can be checked, and this model has no summary of its "
+        "training rows.",
+        "A forest has one if it was fitted to a dense table by Dendrum 2.0 or later.",
+    )
