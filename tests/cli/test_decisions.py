@@ -108,6 +108,11 @@ def test_quantile_intervals_and_a_model_that_lacks_them(run, churn):
         ("fit churn.csv --target churn --model adaline --metric neg_log_loss", "probabilities"),
         ("fit churn.csv --target churn --model tree --calibrate", "doesn't apply"),
         ("fit churn.csv --target a --threshold 0.3", "--threshold needs classes"),
+        ("fit churn.csv --target churn --positive maybe", "--positive no or --positive yes"),
+        ("fit churn.csv --target a --positive 1", "holds amounts"),
+        ("fit churn.csv --target a --rising b --falling b", "can't be both"),
+        ("fit churn.csv --target a --rising churn", "numbers or dates"),
+        ("fit penguins.csv --target species --rising year", "two classes"),
         ("fit churn.csv --target churn --threshold 30", "from 0 to 1"),
         ("fit penguins.csv --target species --threshold 0.3", "the target has 3"),
         ("compare penguins.csv --target species --threshold 0.3", "the target has 3"),
@@ -115,3 +120,46 @@ def test_quantile_intervals_and_a_model_that_lacks_them(run, churn):
 )
 def test_wrong_wishes_are_named(run, churn, command, message):
     assert message in run(f"{command} -q").error
+
+
+@pytest.fixture
+def loans(churn):
+    """The class that matters comes first in the alphabet."""
+    loans = churn.assign(churn=churn.churn.map({"yes": "bad", "no": "good"}))
+    loans.to_csv("churn.csv", index=False)
+    return loans
+
+
+def test_the_positive_class_holds_for_thresholds_scores_and_the_report(run, loans):
+    plain = run(f"{FIT} --positive BAD --metric recall --json").json
+    flags = "--positive bad --metric recall --threshold 0.2 -o m --report r.html --json"
+    result = run(f"{FIT} {flags}").json
+    flagged = same_in_python(loans).oob_decision_function_[:, 0] >= 0.2
+    assert result["score"] == pytest.approx(flagged[loans.churn == "bad"].mean())
+    assert result["score"] > plain["score"] + 0.1
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert f"caught {result['score']:.0%} of the “<bdi>bad</bdi>” rows" in page
+    assert "Recall if shuffled" in page
+
+    (new := loans.assign(b=-loans.b)).to_csv("new.csv", index=False)
+    recall = metrics.recall_score(new.churn, dendrum.load("m").predict(new), pos_label="bad")
+    assert run("evaluate m new.csv --json").json["score"] == pytest.approx(recall)
+    assert "threshold is for 'bad'" in run("evaluate m new.csv --positive good").error
+
+
+@pytest.mark.parametrize("flags", ["--threshold 0.2", "--metric recall", "--rising a"])
+def test_the_alphabet_does_not_choose_the_positive_class(run, loans, flags):
+    assert "--positive bad or --positive good" in run(f"{FIT} {flags}").error
+
+
+@pytest.mark.parametrize("model", ["forest", "extra-trees", "tree"])
+def test_rising_and_falling_hold_for_the_positive_class(run, loans, model):
+    flags = f"--positive bad --rising A --falling 2 --model {model} -o m -q"
+    assert run(f"fit churn.csv --target churn {flags}").status == 0
+    steps = []
+    for column in "ab":
+        grid = pd.concat([loans[:20].assign(**{column: x}) for x in np.linspace(-3, 3, 15)])
+        steps.append(np.diff(dendrum.load("m").predict_proba(grid)[:, 0].reshape(15, -1), axis=0))
+    assert steps[0].min() > -1e-12
+    assert steps[0].max() > 0.05
+    assert steps[1].max() < 1e-12

@@ -65,6 +65,17 @@ def test_skewed_and_rare_classes_are_pointed_out(frame):
     assert "“rare”" in found["Rare classes"].problem
 
 
+@pytest.mark.parametrize("model", ["forest", "tree", "perceptron"])
+def test_copies_are_held_out_together(model):
+    random = np.random.default_rng(0)
+    noise = pd.DataFrame(random.normal(size=(200, 5))).add_prefix("x")
+    noise["y"] = random.choice(["a", "b"], 200)
+    found = evaluation_of(pd.concat([noise] * 2), model)
+    assert found.predictions.score < 0.62
+    assert found.predictions.n_independent == 200
+    assert find_cautions(found) == []
+
+
 def test_two_harmless_duplicates_get_no_warning(frame):
     assert titles(pd.concat([frame, frame[:2]])) == {}
 

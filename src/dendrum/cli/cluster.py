@@ -134,7 +134,7 @@ def _fit_parts(
 ) -> tuple[DataFile, Evaluation]:
     n_rows = sum(len(part.rows) for part in found)
     announce(sample._replace(n_rows=n_rows), flags)
-    forest, data = recipe.prepare(sample.data)
+    forest, data = recipe.prepare(sample)
     forest.set_params(oob_score=True, verbose=int(recipe.plan.verbose))
     arguments = _lazy_arguments(sample, found, reading_options(flags))
     with collecting() as notices:

@@ -30,8 +30,8 @@ def run(flags: Namespace) -> None:
         notify("The Perceptron and Adaline predict classes, so they sit out a regression.")
     # Building every model first refuses a flag that doesn't suit the task before any work.
     names = [name for name in TITLES if classify or name not in LINEAR]
-    rivals = {name: replace(recipe, name=name).build(file.data.truth) for name in names}
-    plan, (_, data) = recipe.plan._replace(verbose=False), recipe.prepare(file.data)
+    rivals = {name: replace(recipe, name=name).build(file) for name in names}
+    plan, (_, data) = recipe.plan._replace(verbose=False), recipe.prepare(file)
     with progress_bar(recipe.plan.verbose, len(names), "Comparing models") as advance:
         # The forest finds the test that doesn't flatter, and then all the models take that one.
         with collecting() as notices:

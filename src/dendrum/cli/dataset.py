@@ -15,6 +15,7 @@ from dendrum.evaluation.tasks.classification import Classification
 from dendrum.evaluation.tasks.regression import Regression
 from dendrum.evaluation.tasks.survival import Survival
 from dendrum.evaluation.words import listing
+from dendrum.oob.positive import find_positive
 from dendrum.schema.cells import to_level
 from dendrum.schema.levels import level_key
 from dendrum.schema.notices import Notice
@@ -41,6 +42,7 @@ class Roles(NamedTuple):
     time: str | None = None
     event: str | None = None
     event_value: str | None = None
+    positive: str | None = None
 
 
 class DataFile(NamedTuple):
@@ -109,6 +111,8 @@ def _read_truth(
     values, target = table.frame[names["target"]], quote(names["target"])
     if values.nunique() == 1:
         raise ValueError(f"The target {target} has only one value, so there is nothing to learn.")
+    if roles.positive is not None and table.target.task != "classification":
+        raise ValueError(f"--positive names a class, but the target {target} holds amounts.")
     if "event" in names:
         return _read_survival(table, names, roles.event_value, weights)
     if table.target.task == "regression":
@@ -120,10 +124,18 @@ def _read_truth(
             f"The target {target} has {len(classes):,} labels in {len(labels):,} rows, "
             "like a name or an ID. Choose another, or insist with --task classification."
         )
-    positive = 1 if len(classes) == 2 else None
+    positive = find_positive(classes, find_label(classes.tolist(), roles.positive))
     return Classification(
         targets=codes[:, 0], weights=weights, labels=tuple(classes.tolist()), positive=positive
     )
+
+
+def find_label(labels: list[Any], typed: str | None) -> Any:
+    """The label that was typed: as it stands, or else in another letter case or as a number."""
+    if typed is None or typed in labels:
+        return typed
+    alike = [label for label in labels if level_key(to_level(label) or 0) == level_key(typed)]
+    return alike[0] if len(alike) == 1 else typed
 
 
 def _read_survival(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dendrum._fitted import record_of
-from dendrum.cli.dataset import check_times, read_events
+from dendrum.cli.dataset import check_times, find_label, read_events
 from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.saved import SavedModel
 from dendrum.cli.scores import drift_facts, scores, show_drift, show_scores, tell_cautions
@@ -20,6 +20,7 @@ from dendrum.evaluation.arguments import read_dataset
 from dendrum.evaluation.cautions import find_cautions
 from dendrum.evaluation.dataset import Dataset, Origin
 from dendrum.evaluation.drift import Drift
+from dendrum.evaluation.models import classes_of
 from dendrum.evaluation.new_rows import (
     evaluate_new_rows,
     find_drift,
@@ -33,7 +34,7 @@ from dendrum.tables.options import find_column, quote
 from dendrum.tables.streaming import Batch
 
 # The flags that make sense only for rows with answers.
-_OF_SCORES = ("target", "weights", "by", "metric", "event")
+_OF_SCORES = ("target", "weights", "by", "metric", "positive", "event")
 
 
 def run(flags: Namespace) -> None:
@@ -168,7 +169,8 @@ def _read_answered(
         value = flags.event_value or saved.habits.get("event_value")
         y = np.column_stack([read_events(roles["event"], cells["event"], value), y])
     others = {"sample_weight": cells.get("weights"), "groups": cells.get("groups")}
-    data = read_dataset(saved.model, X, y, **others)
+    positive = find_label(classes_of(saved.model), flags.positive or saved.notes.get("positive"))
+    data = read_dataset(saved.model, X, y, pos_label=positive, **others)
     dropped = data.origin.dropped | ({} if known.all() else {"no target": int((~known).sum())})
     return replace(
         data,

@@ -62,7 +62,7 @@ def run(flags: Namespace) -> None:
 
 def fit_and_test(file: DataFile, recipe: Recipe, client: Any = None) -> Evaluation:
     """Fit the model to keep, on a Dask ``client``'s workers if there is one, and test it."""
-    model, data = recipe.prepare(file.data)
+    model, data = recipe.prepare(file)
     settings = {"oob_score": True, "verbose": int(recipe.plan.verbose)}
     if is_forest := recipe.name in OUT_OF_BAG:
         model.set_params(**{k: v for k, v in settings.items() if k in model.get_params()})
@@ -117,7 +117,7 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
 def _save(file: DataFile, evaluation: Evaluation, flags: Namespace) -> None:
     notes = {"habits": file.table.layout, "checksum": checksum(flags.data)}
     # `evaluate` goes by these again.
-    notes |= {"roles": file.data.origin.roles, "metric": flags.metric}
+    notes |= {"roles": file.data.origin.roles, "metric": flags.metric, "positive": flags.positive}
     if evaluation.has_scores:
         notes["scores"] = evaluation.predictions.scores
     dendrum.save(evaluation.model, flags.output, notes=notes)

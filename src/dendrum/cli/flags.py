@@ -16,6 +16,7 @@ _EXAMPLES = {
         "penguins.csv --target species -o penguins.dendrum --report penguins.html",
         "houses.xlsx --target price --drop address --categorical zip --tune",
         "churn.csv --target churn --tune --metric roc_auc --calibrate --threshold f1",
+        "loans.csv --target status --positive bad --threshold 0.3 --falling income",
         "houses.xlsx --target price --model auto --effort 2",
         "sales.csv --target units --time date",
         "patients.csv --target days --event died --report patients.html",
@@ -267,6 +268,8 @@ def _event(command: _Parser) -> None:
 def _metric(command: _Parser) -> None:
     meaning = "the score to go by: roc_auc, f1, mae or any scikit-learn scorer"
     command.add_argument("--metric", metavar="NAME", help=meaning)
+    meaning = "of two classes, the one to catch (default: evident for 1, yes or true)"
+    command.add_argument("--positive", metavar="LABEL", help=meaning)
 
 
 def _settings(command: _Parser) -> None:
@@ -284,9 +287,12 @@ def _settings(command: _Parser) -> None:
         ("--epochs", "N", "a linear model's passes over the rows (default: 50)"),
     ):
         group.add_argument(flag, type=_number_or_word, metavar=metavar, help=meaning)
+    for flag, verb in (("--rising", "falls"), ("--falling", "rises")):
+        meaning = f"the prediction never {verb} as this column grows (repeatable)"
+        group.add_argument(flag, action="append", metavar="COLUMN", help=meaning)
     meaning = "correct a forest's probabilities on its out-of-bag rows"
     group.add_argument("--calibrate", action="store_const", const=True, help=meaning)
-    meaning = "predict the second of two classes from this probability, or tune it, as with f1"
+    meaning = "predict the --positive class from this probability, or tune it, as with f1"
     group.add_argument("--threshold", type=_number_or_word, metavar="VALUE|METRIC", help=meaning)
     folds = _at_least(2)
     group.add_argument("--folds", type=folds, metavar="N", help="folds, or periods (default: 5)")

@@ -4,13 +4,18 @@ from argparse import Namespace
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 import dendrum
+from dendrum.cli.dataset import DataFile
 from dendrum.cli.wording import flag
 from dendrum.evaluation.dataset import Dataset
 from dendrum.evaluation.models import Model
-from dendrum.evaluation.tasks.base import Predictions
+from dendrum.evaluation.tasks.classification import Classification
 from dendrum.evaluation.validation import Plan
+from dendrum.oob.positive import ask_for_positive
 from dendrum.schema.notices import Option
+from dendrum.tables.options import quote
 
 TITLES = {
     "perceptron": "Perceptron",
@@ -33,7 +38,11 @@ _STEMS = {
     "tree": "DecisionTree",
     "auto": "AutoForest",
 }
-_OF_TREES = ("criterion", "max_depth", "min_samples_leaf", "max_features", "class_weight")
+_DIRECTIONS = {"rising": 1, "falling": -1}
+_OF_TREES = (
+    *("criterion", "max_depth", "min_samples_leaf", "max_features", "class_weight"),
+    *_DIRECTIONS,
+)
 _OF_DECISIONS = ("calibrate", "threshold")
 PARAMETERS = {
     **dict.fromkeys(FORESTS, ("n_estimators", "max_samples", *_OF_TREES, *_OF_DECISIONS)),
@@ -64,16 +73,16 @@ class Recipe:
         """The flags that were given, and that this model has no use for."""
         return [_flag_name(name) for name in self.parameters if name not in PARAMETERS[self.name]]
 
-    def prepare(self, data: Dataset) -> tuple[Model, Dataset]:
+    def prepare(self, file: DataFile) -> tuple[Model, Dataset]:
         """An unfitted model, and the data with the score that it is to be judged by."""
-        model, truth = self.build(data.truth), data.truth
+        model, truth = self.build(file), file.data.truth
         if self.name in LINEAR:
             truth = truth.without_probabilities()
-        return model, replace(data, truth=truth.going_by(self.metric))
+        return model, replace(file.data, truth=truth.going_by(self.metric))
 
-    def build(self, truth: Predictions) -> Model:
+    def build(self, file: DataFile) -> Model:
         """An unfitted model that takes the table as it is."""
-        classify = truth.task == "classification"
+        classify = file.data.truth.task == "classification"
         given = {k: value for k, value in self.parameters.items() if k in PARAMETERS[self.name]}
         given["random_state"] = self.plan.seed
         if self.name == "survival":
@@ -85,6 +94,10 @@ class Recipe:
                 raise ValueError(
                     f"--{_flag_name(name)} needs classes, and this task is regression."
                 )
+        if directions := {name: given.pop(name) for name in _DIRECTIONS if name in given}:
+            given["monotonic_cst"] = self._constrain(file, directions)
+        if self.name != "tree" and "positive" in (facts := file.data.truth.facts()):
+            given["pos_label"] = facts["positive"]
         if self.name in FORESTS:
             given |= {"bootstrap": True, "n_jobs": self.n_jobs}
         elif self.name == "auto":
@@ -93,6 +106,31 @@ class Recipe:
             given["n_jobs"] = self.n_jobs
         task = "Classifier" if classify else "Regressor"
         return getattr(dendrum, _STEMS[self.name] + task)(**given)
+
+    def _constrain(self, file: DataFile, directions: dict[str, list[str]]) -> dict[str, int]:
+        """``monotonic_cst``, from the columns that --rising and --falling name."""
+        signs: dict[str, int] = {}
+        for direction, keys in directions.items():
+            for name in map(file.table.find, keys):
+                if signs.setdefault(name, _DIRECTIONS[direction]) != _DIRECTIONS[direction]:
+                    raise ValueError(f"{quote(name)} can't be both --rising and --falling.")
+                if file.table.features.get(name) not in ("numeric", "datetime"):
+                    raise ValueError(
+                        f"--{direction} needs a column of numbers or dates that the model uses, "
+                        f"and {quote(name)} is none."
+                    )
+        if isinstance(truth := file.data.truth, Classification):
+            subject = f"--{next(iter(directions))}"
+            if len(truth.labels) != 2:
+                raise ValueError(
+                    f"{subject} needs amounts or two classes, not {len(truth.labels)}."
+                )
+            if truth.positive is None:
+                raise ask_for_positive(subject, np.array(truth.labels, object))
+            if truth.positive == 0 and self.name == "tree":
+                # A single tree has no pos_label, and constrains the second class.
+                return {name: -sign for name, sign in signs.items()}
+        return signs
 
     def _build_linear(self, classify: bool, given: dict[str, Any]) -> Model:
         from dendrum.estimators.linear.encoded import EncodedLinear

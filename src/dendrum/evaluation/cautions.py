@@ -142,17 +142,20 @@ def _without(name: str) -> tuple[str | Option, ...]:
 
 def _few_rows(evaluation: Evaluation) -> Iterator[Caution]:
     if (number := evaluation.predictions.n_independent) < _FEW_ROWS:
-        noun = "row" if evaluation.data.groups is None else "group"
+        noun = "row" if evaluation.data.truth.groups is None else "distinct row"
+        noun = noun if evaluation.data.groups is None else "group"
         yield Caution("little_data", f"With only {count(number, noun)}, every figure is rough.")
 
 
 def _untested(evaluation: Evaluation) -> Iterator[Caution]:
     missed = evaluation.data.n_rows - len(evaluation.validation.rows)
     if missed and evaluation.validation.method == "out-of-bag":
+        more_trees = ("A larger ", Option("n_estimators", in_python="n_estimators"), " tests more.")
         yield Caution(
             "untested_rows",
             f"Every tree learnt from {count(missed, 'row')}, which the score therefore leaves out.",
-            ("A larger ", Option("n_estimators", in_python="n_estimators"), " tests more rows."),
+            # A heavy row is in every tree, however many there are.
+            more_trees if evaluation.data.weights is None else "",
         )
 
 

@@ -20,8 +20,9 @@ from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.encoded_linear import FittedEncodedLinear
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
+from dendrum.oob.positive import find_positive
 from dendrum.oob.replay import oob_predictor
-from dendrum.schema.notices import collecting
+from dendrum.schema.notices import InputError, Option, collecting
 from dendrum.schema.schema import Schema
 
 Model = Estimator[Any]
@@ -135,6 +136,7 @@ def describe(model: Model) -> str:
     changed = [name for name in _SETTINGS if given.get(name) != defaults.get(name)]
     parts += [f"{name.replace('_', ' ')} {given[name]}" for name in changed]
     parts += ["calibrated"] * bool(given.get("calibrate"))
+    parts += ["monotonic"] * (given.get("monotonic_cst") is not None)
     if (threshold := threshold_of(model)) is not None:
         goal = given["threshold"]
         parts.append(f"threshold {amount(threshold)}" + f" (best {goal})" * isinstance(goal, str))
@@ -142,8 +144,17 @@ def describe(model: Model) -> str:
 
 
 def positive_of(model: Model, pos_label: Any) -> int | None:
-    """The position of the class that matters, if that is known."""
-    return 1 if len(classes_of(model)) == 2 else None
+    """The position of the class that matters: the one named, the model's own or the evident one."""
+    (labels,), decision = record_of(model).classes, record_of(model).decision
+    own = decision.positive if decision.threshold is None else decision.threshold_class
+    if pos_label is None and own is not None:
+        return own
+    positive = find_positive(labels, pos_label)
+    if decision.threshold is not None and positive != own:
+        problem = f"The model's threshold is for {labels.tolist()[decision.threshold_class]!r}."
+        remedy = ("Leave out ", Option("pos_label", pos_label), ", or fit again with it.")
+        raise InputError("positive_class", problem, remedy)
+    return positive
 
 
 def recover_draws(model: Model, X: Any, *labels: Any, exposure: Any = None) -> Model:

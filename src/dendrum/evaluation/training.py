@@ -21,6 +21,8 @@ from dendrum.evaluation.models import Model, encode, fit_copy, schema_of
 from dendrum.evaluation.periods import deal_periods
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.validation import Plan, Validation, blank, cross_validate, out_of_bag
+from dendrum.fitting.ties import read_ties
+from dendrum.model.ties import find_ties
 from dendrum.schema.naming import names_subjects
 
 # The most cases that stand for a table of counts.
@@ -42,7 +44,8 @@ def evaluate_training(
     model: Model, data: Dataset, plan: Plan, by_folds: bool = False
 ) -> Evaluation:
     """Test a model on its training rows: out of bag if it can be, unless ``by_folds``."""
-    if _holds_counts(model, data):
+    data, holds_counts = _read_ties(model, data)
+    if holds_counts:
         return Evaluation(model, data, _test_cases(model, data, plan), plan.seed)
     usual = _validate(model, data, plan, by_folds)
     found = Evaluation(model, data, usual, plan.seed)
@@ -62,25 +65,20 @@ def _validate(model: Model, data: Dataset, plan: Plan, by_folds: bool) -> Valida
     return cross_validate(model, data, plan)
 
 
-def _holds_counts(model: Model, data: Dataset) -> bool:
-    """Whether most of the weight is in rows that differ from another only by their answer.
+def _read_ties(model: Model, data: Dataset) -> tuple[Dataset, bool]:
+    """The data with its copies to be tested together, and whether it is a table of counts.
 
-    To hold out such a row is to leave the model with the other answers alone, so it is sure to be
-    wrong. Without weights, the row's like would stay behind.
+    To hold out a row of such a table is to leave the model with the row's rivals alone.
     """
-    truth, counted = data.truth, data.truth.weights > 0
-    if data.weights is None or np.ptp(data.weights[counted]) == 0:
-        return False
     if data.groups is not None or data.times is not None:
-        return False
-    patterns = _number_rows(encode(model, data.X)[counted])
-    cells = _number_rows(np.column_stack([patterns, truth.targets[counted]]))
-    is_lone_rival = (np.bincount(patterns)[patterns] > 1) & (np.bincount(cells)[cells] == 1)
-    return bool(np.average(is_lone_rival, weights=data.weights[counted]) > 0.5)
-
-
-def _number_rows(table: np.ndarray) -> Longs:
-    return pd.util.hash_pandas_object(pd.DataFrame(table), index=False).factorize()[0]
+        return data, False
+    truth, matrix = data.truth, encode(model, data.X)
+    texts = [pd.factorize(np.array(one))[0] for one in schema_of(model).texts(data.X).values()]
+    matrix = np.column_stack([matrix, *texts]) if texts else matrix
+    ties = read_ties(matrix, truth.targets[:, None], data.weights, truth.task == "classification")
+    if ties == "together":
+        data = replace(data, truth=replace(truth, groups=find_ties(matrix, truth.weights > 0)))
+    return data, ties == "counts"
 
 
 def _test_cases(model: Model, data: Dataset, plan: Plan) -> Validation:

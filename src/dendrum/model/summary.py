@@ -110,10 +110,10 @@ def _by_column(matrix: NDArray[Any], rows: Longs, n_columns: int) -> Singles:
 
 
 def _checksum(columns: Singles, targets: NDArray[Any]) -> int:
-    hashes = columns.view(np.uint32).sum(axis=0, dtype=np.uint32)
+    hashes = columns.view(np.uint32).sum(axis=0, dtype=np.uint64)
     hashes += targets.reshape(len(hashes), -1)[:, 0].astype(np.float64).view(np.uint32)[1::2]
     # Squares tie each row's cells to its target, which a plain sum would not.
-    return int(np.square(hashes, dtype=np.uint64).sum()) % 2**32
+    return int(np.square(hashes).sum()) % 2**63
 
 
 def _mean(values: Floats) -> Floats | None:

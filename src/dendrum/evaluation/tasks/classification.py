@@ -16,8 +16,8 @@ from dendrum.evaluation.metrics import Metric
 from dendrum.evaluation.models import class_values, classes_of, threshold_of
 from dendrum.evaluation.tasks.base import GRADES, Caution, Predictions, Table, nearest_targets
 from dendrum.evaluation.words import count, listing, named, percent
+from dendrum.oob.positive import ask_for_positive
 from dendrum.oob.scoring import check_scoring, needs_probabilities, score_predictions
-from dendrum.schema.notices import InputError, Option
 
 _FEW_OF_A_CLASS = 10
 # The commonest class has this many times the rows of the rarest.
@@ -166,10 +166,7 @@ class Classification(Predictions):
         title, meaning = _ONE_SIDED.get(name, (name, "The score that you asked for."))
         if name in _ONE_SIDED:
             if self.positive is None:
-                either = " or ".join(map(repr, self.labels))
-                problem = f"{title} is about one class, and it isn't evident which: {either}."
-                example = Option("pos_label", self.labels[self.focus or 0])
-                raise InputError("no_positive_class", problem, ("Name it, as in ", example, "."))
+                raise ask_for_positive(title, np.array(self.labels, object))
             meaning = meaning.format(named(self.labels[self.positive]))
         of_labels = _OF_LABELS.fullmatch(name)
         return Metric(
@@ -264,7 +261,9 @@ class Classification(Predictions):
         """The score, and the rate of each kind of mistake."""
         found: dict[Metric, Predictions] = {self.metric: self}
         if self.positive is None:
-            return found | {ERROR_RATE: self}
+            return found | (
+                self._misses_by_class() if len(self.labels) == 2 else {ERROR_RATE: self}
+            )
         is_case, label = self.targets == self.positive, named(self.labels[self.positive])
         for name, title, meaning, rows in (
             ("false_positive_rate", "False alarms", "other rows that were flagged as {}", ~is_case),
@@ -272,6 +271,13 @@ class Classification(Predictions):
         ):
             meaning = f"The share of the {meaning.format(label)}."
             found[replace(ERROR_RATE, name=name, title=title, meaning=meaning)] = self.take(rows)
+        return found
+
+    def _misses_by_class(self) -> dict[Metric, Predictions]:
+        found: dict[Metric, Predictions] = {}
+        for code, label in enumerate(self.labels):
+            metric = replace(ERROR_RATE, name=f"missed_{label}", title=f"Missed {named(label)}")
+            found[metric] = self.take(self.targets == code)
         return found
 
     def cautions(self) -> Iterator[Caution]:
