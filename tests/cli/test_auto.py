@@ -4,7 +4,9 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import mean_poisson_deviance
 
 import dendrum
 
@@ -21,10 +23,11 @@ def training_rows(target):
 
 
 def test_a_classifier_from_fit_to_predictions(run):
-    flags = "--model auto --effort 2 --calibrate --threshold 0.3 -o m --report r.html -q --json"
-    result = run(f"fit penguins.csv --target sex {flags}").json
+    flags = "--model auto --effort 2 --calibrate --threshold 0.3 --positive male"
+    result = run(f"fit penguins.csv --target sex {flags} -o m --report r.html -q --json").json
     X, y = training_rows("sex")
-    model = dendrum.AutoForestClassifier(effort=2, threshold=0.3, random_state=0).fit(X, y)
+    model = dendrum.AutoForestClassifier(effort=2, threshold=0.3, pos_label="male", random_state=0)
+    model.fit(X, y)
     assert (result["validation"], result["threshold"]) == ("out-of-bag", 0.3)
     assert result["score"] == pytest.approx(model.oob_score_)
     assert "0.3 (in use)" in read_page("r.html")
@@ -54,6 +57,41 @@ def test_a_regression_has_the_same_report_from_a_file_and_from_python(run):
         dendrum.write_report(model, X, np.array(y)[::-1], "other.html")
 
 
+def policies(n_rows, seed):
+    random = np.random.default_rng(seed)
+    frame = pd.DataFrame({"age": random.integers(18, 80, n_rows), "noise": random.random(n_rows)})
+    frame["years"] = random.uniform(0, 2, n_rows).round(1)
+    return frame.assign(claims=random.poisson(frame.years * 20 / frame.age))
+
+
+def test_an_exposure_gives_rates_that_go_by_poisson_deviance(run):
+    (old := policies(800, 0)).to_csv("old.csv", index=False)
+    flags = "--exposure years --falling age -o m --report r.html --json -q"
+    result = run(f"fit old.csv --target claims {flags}").json
+    assert (result["model"], result["metric"]) == ("auto", "poisson_deviance")
+    assert (result["dropped_rows"], list(result["features"])) == (
+        sum(old.years == 0),
+        ["age", "noise"],
+    )
+    model = dendrum.load("m")
+    assert result["metrics"]["d2"] == pytest.approx(model.oob_score_, abs=1e-3)
+    assert "Actual against expected" in read_page("r.html")
+    assert np.diff(model.predict({"age": range(18, 80), "noise": [0.5] * 62})).max() <= 1e-12
+
+    (new := policies(500, 1).query("years > 0")).to_csv("new.csv", index=False)
+    rates = new.claims / new.years
+    expected = mean_poisson_deviance(rates, model.predict(new), sample_weight=new.years)
+    result = run("evaluate m new.csv --by age --json").json
+    assert result["score"] == pytest.approx(expected)
+    assert [one["actual_to_expected"] for one in result["slices"]] == pytest.approx(
+        [1] * 4, abs=0.4
+    )
+    in_python = dendrum.evaluate(model, new, new.claims, exposure=new.years)
+    assert in_python.scores == pytest.approx(result["metrics"])
+    with pytest.raises(ValueError, match="exposure="):
+        dendrum.evaluate(model, new, new.claims)
+
+
 def test_fit_and_compare_test_it_on_the_same_later_rows(run):
     result = run(f"{MASS} --time year --folds 2 --report r.html --json").json
     assert result["validation"] == "later rows"
@@ -68,6 +106,8 @@ def test_fit_and_compare_test_it_on_the_same_later_rows(run):
     [
         ("--effort 3", "--effort must be 1 or 2"),
         ("--trees 5", "--trees doesn't apply to --model auto"),
+        ("--exposure year --model forest", "--exposure needs --model auto"),
+        ("--exposure bill_length_mm --task classification", "can't hold classes"),
         ("--tune", "--tune doesn't apply"),
         ("--folds 3", "--folds doesn't apply"),
         ("--model forest --effort 2", "--effort doesn't apply to --model forest"),

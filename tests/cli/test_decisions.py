@@ -40,7 +40,9 @@ def test_the_flags_are_the_parameters_and_every_command_follows_them(run, churn)
     assert predicted["set"].tolist() == ["|".join(forest.classes_[row]) for row in sets]
     new = churn.assign(b=-churn.b)
     new.to_csv("new.csv", index=False)
-    assert run("evaluate m new.csv --json").json["score"] == forest.score(new, new.churn)
+    result = run("evaluate m new.csv --json").json
+    assert result["metric"] == "f1"
+    assert result["metrics"]["accuracy"] == forest.score(new, new.churn)
     loss = metrics.log_loss(new.churn, forest.predict_proba(new))
     score = run("evaluate m new.csv --metric neg_log_loss --json").json["score"]
     assert score == pytest.approx(-loss)

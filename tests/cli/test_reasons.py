@@ -29,7 +29,10 @@ def test_a_case_worked_by_hand(run):
     ("model", "target"),
     [
         (dendrum.RandomForestClassifier(10, random_state=0), "species"),
-        (dendrum.RandomForestClassifier(10, threshold=0.1, random_state=0), "sex"),
+        (
+            dendrum.RandomForestClassifier(10, threshold=0.1, pos_label="male", random_state=0),
+            "sex",
+        ),
         (dendrum.AutoForestClassifier(random_state=0), "species"),
         (dendrum.AutoForestRegressor(random_state=0), "year"),
     ],

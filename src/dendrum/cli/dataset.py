@@ -12,7 +12,7 @@ from dendrum._arrays import Bools, Floats
 from dendrum.evaluation.dataset import Dataset, Origin
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.tasks.classification import Classification
-from dendrum.evaluation.tasks.regression import Regression
+from dendrum.evaluation.tasks.regression import Rates, Regression
 from dendrum.evaluation.tasks.survival import Survival
 from dendrum.evaluation.words import listing
 from dendrum.oob.positive import find_positive
@@ -27,6 +27,7 @@ _HAPPENED, _CENSORED = (1, "yes", "y"), (0, "no", "n")
 # The parts that take a column away from the features, and what each row needs in that column.
 _SET_ASIDE = {
     "weights": "a weight of 0 or more",
+    "exposure": "an exposure of 0 or more",
     "groups": "a group",
     "event": "to say whether it had the event",
 }
@@ -43,6 +44,7 @@ class Roles(NamedTuple):
     event: str | None = None
     event_value: str | None = None
     positive: str | None = None
+    exposure: str | None = None
 
 
 class DataFile(NamedTuple):
@@ -59,9 +61,11 @@ class DataFile(NamedTuple):
 
 def read_data_file(path: Path, options: Options, roles: Roles) -> DataFile:
     """Read a file, less its rows with no target or weight. Refuse it if nothing can be learnt."""
-    if roles.weights is not None:
-        options = replace(options, kinds={**options.kinds, roles.weights: "numeric"})
-    task = "regression" if roles.event else roles.task
+    for key in filter(None, (roles.weights, roles.exposure)):
+        options = replace(options, kinds={**options.kinds, key: "numeric"})
+    if roles.exposure and roles.task == "classification":
+        raise ValueError("--exposure makes the target a count, so it can't hold classes.")
+    task = "regression" if roles.event or roles.exposure else roles.task
     table = read_training(path, options, roles.target, task, roles.groups)
     assert table.target is not None
     names = {"target": table.target.name}
@@ -76,6 +80,8 @@ def read_data_file(path: Path, options: Options, roles: Roles) -> DataFile:
     frame, reason = table.frame, table.target.reason
     weights = frame[names["weights"]].to_numpy(np.float64) if "weights" in names else None
     truth = _read_truth(table, names, roles, np.ones(len(frame)) if weights is None else weights)
+    if "exposure" in names:
+        reason = f"counts for each unit of {quote(names['exposure'])}"
     if "event" in names:
         reason = f"the time until {quote(names['event'])}"
         table.layout |= {"event": names["event"], "event_value": roles.event_value}
@@ -96,6 +102,12 @@ def _drop_rows(table: TrainingTable, names: dict[str, str]) -> dict[str, int]:
     if name := names.get("weights"):
         _require(table, name, table.frame[name] >= 0, _SET_ASIDE["weights"])
         dropped["weight zero"] = _drop(table, table.frame[name] == 0)
+    if name := names.get("exposure"):
+        exposure, counts = table.frame[name], table.frame[names["target"]]
+        _require(table, name, exposure >= 0, _SET_ASIDE["exposure"])
+        _require(table, names["target"], counts >= 0, "a count of 0 or more")
+        _require(table, name, (exposure > 0) | (counts == 0), "some exposure if it has a count")
+        dropped["no exposure"] = _drop(table, exposure == 0)
     if name := names.get("time"):
         dropped["no time"] = _drop(table, table.frame[name].isna())
     for role in _SET_ASIDE.keys() & names.keys():
@@ -115,6 +127,8 @@ def _read_truth(
         raise ValueError(f"--positive names a class, but the target {target} holds amounts.")
     if "event" in names:
         return _read_survival(table, names, roles.event_value, weights)
+    if "exposure" in names:
+        return Rates.of(values.to_numpy(np.float64), table.frame[names["exposure"]], weights)
     if table.target.task == "regression":
         return Regression(targets=values.to_numpy(np.float64), weights=weights)
     labels = values.to_numpy(np.int64 if values.dtype.kind == "i" else None)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dendrum._fitted import record_of
 from dendrum.cli.dataset import check_times, find_label, read_events
 from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.saved import SavedModel
@@ -20,7 +19,6 @@ from dendrum.evaluation.arguments import read_dataset
 from dendrum.evaluation.cautions import find_cautions
 from dendrum.evaluation.dataset import Dataset, Origin
 from dendrum.evaluation.drift import Drift
-from dendrum.evaluation.models import classes_of
 from dendrum.evaluation.new_rows import (
     evaluate_new_rows,
     find_drift,
@@ -34,7 +32,7 @@ from dendrum.tables.options import find_column, quote
 from dendrum.tables.streaming import Batch
 
 # The flags that make sense only for rows with answers.
-_OF_SCORES = ("target", "weights", "by", "metric", "positive", "event")
+_OF_SCORES = ("target", "weights", "exposure", "by", "metric", "positive", "event")
 
 
 def run(flags: Namespace) -> None:
@@ -106,12 +104,13 @@ def _tell_drift(
 def _find_roles(saved: SavedModel, flags: Namespace) -> dict[str, str]:
     """The columns that the flags name, or else those that played each part in training."""
     roles = {role: getattr(flags, role) or saved.habits.get(role) for role in ("target", "event")}
-    is_survival = record_of(saved.model).task == "survival"
+    is_survival = saved.record.task == "survival"
     if is_survival and roles["target"] and not roles["event"]:
         raise ValueError("This model doesn't know its event's name. Pass --event COLUMN.")
     if (flags.event or flags.event_value) and not is_survival:
         raise ValueError("--event and --event-value are for a survival forest, and this is none.")
-    roles |= {"weights": flags.weights, "by": flags.by}
+    exposure = flags.exposure or saved.notes.get("roles", {}).get("exposure")
+    roles |= {"weights": flags.weights, "exposure": exposure, "by": flags.by}
     return {role: name for role, name in roles.items() if name}
 
 
@@ -133,12 +132,12 @@ def _cells_by_role(
     batch: Batch, saved: SavedModel, roles: dict[str, str]
 ) -> Iterator[tuple[str, Any]]:
     yield "line", batch.lines
-    if classes := record_of(saved.model).classes:
-        yield "target", batch.labels(roles["target"], classes[0].tolist()).to_numpy(object)
+    if saved.classes:
+        yield "target", batch.labels(roles["target"], saved.classes).to_numpy(object)
     else:
         yield "target", batch.numbers(roles["target"])
-    if "weights" in roles:
-        yield "weights", batch.numbers(roles["weights"])
+    for role in roles.keys() & {"weights", "exposure"}:
+        yield role, batch.numbers(roles[role])
     if "event" in roles:
         yield "event", batch.text(roles["event"]).map(tidy).to_numpy()
     # Related rows share their luck, which widens the intervals.
@@ -158,9 +157,10 @@ def _read_answered(
     known = cells["target"].notna().to_numpy()
     X, cells = X[known], cells[known].infer_objects()
     lines, y = cells["line"].to_numpy(), cells["target"]
-    if "weights" in cells and (invalid := ~(cells["weights"] >= 0)).any():
-        line = lines[invalid.argmax()]
-        raise ValueError(f"Every row needs a weight of 0 or more, but line {line} has none.")
+    for role in cells.columns.intersection(["weights", "exposure"]):
+        if (invalid := ~(cells[role] >= 0)).any():
+            line, name = lines[invalid.argmax()], quote(roles[role])
+            raise ValueError(f"Every row needs {name} of 0 or more, but line {line} has none.")
     if "event" in cells:
         check_times(roles["target"], y.to_numpy(), lines, "line")
         if (lacking := cells["event"].isin(NO_LABEL)).any():
@@ -168,8 +168,9 @@ def _read_answered(
             raise ValueError(f"Every row needs its event, but line {line} lacks {event}.")
         value = flags.event_value or saved.habits.get("event_value")
         y = np.column_stack([read_events(roles["event"], cells["event"], value), y])
-    others = {"sample_weight": cells.get("weights"), "groups": cells.get("groups")}
-    positive = find_label(classes_of(saved.model), flags.positive or saved.notes.get("positive"))
+    others = {role: cells.get(role) for role in ("groups", "exposure")}
+    others["sample_weight"] = cells.get("weights")
+    positive = find_label(saved.classes, flags.positive or saved.notes.get("positive"))
     data = read_dataset(saved.model, X, y, pos_label=positive, **others)
     dropped = data.origin.dropped | ({} if known.all() else {"no target": int((~known).sum())})
     return replace(

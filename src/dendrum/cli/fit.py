@@ -4,6 +4,8 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+from sklearn.exceptions import ConvergenceWarning
+
 import dendrum
 from dendrum.cli.dataset import DataFile
 from dendrum.cli.files import check_outputs, check_suffix, checksum
@@ -21,11 +23,15 @@ from dendrum.schema.notices import collecting
 from dendrum.tables.parts import is_pattern
 
 # The flags of `fit` that only a classification or a regression can follow.
-_OF_PLAIN_TASKS = ("task", "time", "metric", "tune", "folds", "scheduler", "workers", "model")
+_OF_PLAIN_TASKS = (
+    *("task", "time", "metric", "tune", "folds", "scheduler", "workers"),
+    *("positive", "exposure", "model"),
+)
 
 
 def run(flags: Namespace) -> None:
     """Run the command."""
+    flags.model = flags.model or ("auto" if flags.exposure else "forest")
     recipe = read_recipe(flags)
     _refuse_idle_flags(recipe, flags)
     check_outputs([flags.output, flags.report], [flags.data])
@@ -81,22 +87,27 @@ def fit_and_test(file: DataFile, recipe: Recipe, client: Any = None) -> Evaluati
         model.set_params(verbose=0)
     evaluation = evaluate_training(model, data, recipe.plan)
     calibrate_on_later_rows(model, evaluation.validation)
-    # On real data the Perceptron nearly always errs, and its averaged weights are made for that.
-    kept = tuple(one for one in notices if one.kind != "perceptron_still_errs")
-    return replace(evaluation, tuned=tuned, notices=kept)
+    if recipe.name == "perceptron":
+        # On real data it nearly always errs to the end, and its averaged weights are made for that.
+        notices = [one for one in notices if one.category is not ConvergenceWarning]
+    return replace(evaluation, tuned=tuned, notices=tuple(notices))
 
 
 def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
     idle = recipe.idle_flags()
     if recipe.task_flag:
         idle += [
-            name for name in _OF_PLAIN_TASKS if getattr(flags, name) not in (None, False, "forest")
+            name
+            for name in _OF_PLAIN_TASKS
+            if getattr(flags, name) not in (None, False, [], "forest")
         ]
         if idle:
             hint = " The time until the event is the --target." * (idle[0] == "time")
             raise ValueError(f"--{idle[0]} can't go with --{recipe.task_flag}.{hint}")
     if flags.event_value is not None and flags.event is None:
         raise ValueError("--event-value needs --event COLUMN.")
+    if recipe.name != "auto" and flags.exposure:
+        raise ValueError("--exposure needs --model auto.")
     is_forest = recipe.name in FORESTS
     idle += ["tune"] * (recipe.tune and not is_forest)
     idle += ["folds"] * bool(flags.folds and recipe.name in OUT_OF_BAG and not flags.time)

@@ -18,6 +18,7 @@ _EXAMPLES = {
         "churn.csv --target churn --tune --metric roc_auc --calibrate --threshold f1",
         "loans.csv --target status --positive bad --threshold 0.3 --falling income",
         "houses.xlsx --target price --model auto --effort 2",
+        "policies.csv --target claims --exposure years --report claims.html",
         "sales.csv --target units --time date",
         "patients.csv --target days --event died --report patients.html",
         "iris.data --target -1 --model perceptron",
@@ -114,9 +115,11 @@ def _fit(command: _Parser) -> None:
     add = command.add_argument
     models = ("forest", "auto", "extra-trees", "tree", "perceptron", "adaline")
     meaning = "the kind of model (default: forest); auto is the most accurate"
-    add("--model", choices=models, default="forest", help=meaning)
+    add("--model", choices=models, help=meaning)
     add("-o", "--output", type=Path, metavar="MODEL", help="save the model here")
     add("--report", type=Path, metavar="FILE.html", help="write a report here")
+    meaning = "fit the target's counts as rates for each unit of this, with --model auto"
+    add("--exposure", metavar="COLUMN", help=meaning)
     add("--tune", action="store_true", help="search for a forest's best settings")
     _event(command)
     _json(command)
@@ -161,6 +164,7 @@ def _evaluate(command: _Parser) -> None:
     add = command.add_argument
     add("--target", metavar="COLUMN", help="the answers (default: as in training)")
     add("--weights", metavar="COLUMN", help="how much each row counts")
+    add("--exposure", metavar="COLUMN", help="for a model of rates (default: as in training)")
     add("--by", metavar="COLUMN", help="also score the rows of each value of this column")
     add("--report", type=Path, metavar="FILE.html", help="write a report here")
     _event(command)

@@ -48,7 +48,7 @@ PARAMETERS = {
     **dict.fromkeys(FORESTS, ("n_estimators", "max_samples", *_OF_TREES, *_OF_DECISIONS)),
     **dict.fromkeys(LINEAR, ("eta", "epochs")),
     "tree": _OF_TREES,
-    "auto": ("effort", *_OF_DECISIONS),
+    "auto": ("effort", *_OF_DECISIONS, *_DIRECTIONS),
     "survival": ("n_estimators", "max_depth", "min_samples_leaf", "max_features", "max_samples"),
 }
 

@@ -12,7 +12,7 @@ from dendrum._fitted import Estimator, record_of
 from dendrum._parameters import is_integer
 from dendrum.evaluation.arguments import as_frame, read_by, read_dataset, split_columns
 from dendrum.evaluation.dataset import Dataset
-from dendrum.evaluation.models import Model, recover_draws
+from dendrum.evaluation.models import Model, predicts_rates, recover_draws
 from dendrum.evaluation.new_rows import evaluate_new_rows, find_drift, no_summary_error
 from dendrum.evaluation.report.page import Report, render_report
 from dendrum.evaluation.result import EvaluationResult
@@ -93,7 +93,8 @@ def evaluate(
 def _scores_before(model: Model, data: Dataset) -> dict[str, float]:
     """The out-of-bag score, if the model has one that goes by its task's usual metric."""
     oob, scoring = record_of(model).oob, model.get_params(deep=False).get("oob_score", True)
-    return {data.truth.usual_metrics[0].name: oob.score} if oob and scoring is True else {}
+    name = "d2" if predicts_rates(model) else data.truth.usual_metrics[0].name
+    return {name: oob.score} if oob and scoring is True else {}
 
 
 def write_report(

@@ -20,7 +20,7 @@ from dendrum.evaluation.tasks.regression import Rates, Regression
 from dendrum.evaluation.tasks.survival import Survival
 from dendrum.evaluation.words import count, listing
 from dendrum.schema.checks import check_alignment
-from dendrum.schema.notices import Notice
+from dendrum.schema.notices import InputError, Notice, Option
 from dendrum.schema.sources import open_source
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
 
@@ -109,8 +109,11 @@ def _read_truth(
     task, n_rows = record_of(model).task, len(weights)
     if pos_label is not None and task != "classification":
         raise ValueError("A positive class needs a classifier, and this model is none.")
-    if exposure is not None and task != "regression":
-        raise ValueError("An exposure needs a regression, and this model is none.")
+    if exposure is not None and not models.predicts_rates(model):
+        raise ValueError("This model was fitted without an exposure, so it predicts no rates.")
+    if exposure is None and models.predicts_rates(model):
+        remedy = ("Pass ", Option("exposure"), ", as in the fit.")
+        raise InputError("no_exposure", "This model predicts rates, and not counts.", remedy)
     if task == "classification":
         return _read_labels(model, y, weights, pos_label)
     if task == "survival":
@@ -119,10 +122,10 @@ def _read_truth(
         return truth if record.hazards is None else truth.at_round_times(record.times[-1])
     if task != "regression":
         raise ValueError(f"A {type(model).__name__} has no answers to be scored against.")
-    amounts = Regression(targets=_one_output(encode_values(y, n_rows)), weights=weights)
+    amounts = _one_output(encode_values(y, n_rows))
     if exposure is None:
-        return amounts
-    return Rates.of(amounts, _one_output(encode_values(exposure, n_rows)))
+        return Regression(targets=amounts, weights=weights)
+    return Rates.of(amounts, exposure, weights)
 
 
 def _one_output(values: np.ndarray) -> np.ndarray:

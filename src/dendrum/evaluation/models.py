@@ -66,6 +66,12 @@ def gives_probabilities(model: Model) -> bool:
     return "predict_proba" in record_of(model).methods
 
 
+def predicts_rates(model: Model) -> bool:
+    """Whether a model was fitted to counts and their exposure."""
+    record = record_of(model)
+    return isinstance(record, FittedAuto) and record.has_exposure
+
+
 def threshold_of(model: Model) -> float | None:
     """The probability from which a classifier chooses its positive class, if it has its own."""
     return record_of(model).decision.threshold

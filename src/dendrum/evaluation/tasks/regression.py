@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ from dendrum.evaluation.tasks.base import Predictions, Table, nearest_targets
 from dendrum.evaluation.tasks.classification import LEAK_SKILL
 from dendrum.evaluation.words import amount
 from dendrum.oob.scoring import check_scoring, score_predictions
+from dendrum.schema.targets import read_exposure
 
 # A predicted rate of zero would have an infinite deviance, so it counts as this share of the mean.
 _LEAST_RATE = 1e-6
@@ -131,13 +132,11 @@ class Rates(Regression):
     exposure: Floats
 
     @classmethod
-    def of(cls, amounts: Regression, exposure: Floats) -> "Rates":
-        """Take amounts as counts."""
-        counts, weights = amounts.targets, amounts.weights * exposure
-        rates = np.divide(counts, exposure, out=np.zeros(len(counts)), where=exposure > 0)
-        return cls(
-            targets=rates, weights=weights, groups=amounts.groups, counts=counts, exposure=exposure
-        )
+    def of(cls, counts: Floats, exposure: Any, weights: Floats) -> Self:
+        """Some counts, with an exposure for each row or one for all."""
+        rates, exposed = read_exposure(exposure, counts, weights)
+        each = np.broadcast_to(np.asarray(exposure, np.float64).ravel(), len(counts))
+        return cls(targets=rates, weights=exposed, counts=counts, exposure=each)
 
     @property
     def usual_metrics(self) -> list[Metric]:
