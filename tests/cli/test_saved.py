@@ -12,7 +12,7 @@ from sklearn.metrics import r2_score, roc_auc_score
 
 import dendrum
 from dendrum.cli.csv_output import spreadsheet_text
-from dendrum.tables import opening
+from dendrum.tables import blocks
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def classifier(run):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(opening, "BLOCK_CELLS", 400)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 400)
 
 
 def test_probabilities_and_sets_are_the_models(run, classifier, penguins, small_batches):

@@ -7,6 +7,7 @@ import pytest
 from dendrum import read_table
 from dendrum.tables.options import Options
 from dendrum.tables.training import read_training
+from tests.tables.messages import notes, refused
 
 
 @pytest.fixture
@@ -46,7 +47,7 @@ def test_indian_groups_and_clock_times(read):
     assert read(["12,34,567", "1,234"]).frame["v"].tolist() == [1234567, 1234]
     table = read(["13:30", "1:30 PM", "12:15 am", "100:00:36", "NA"])
     np.testing.assert_allclose(table.frame["v"], [13.5, 13.5, 0.25, 100.01, np.nan])
-    assert "1:30 is 1.5" in table.notices[0]
+    assert "1:30 is 1.5" in notes(table)[0]
 
 
 def test_the_end_of_a_sorted_column_can_prove_its_decimal_mark(read):
@@ -55,7 +56,7 @@ def test_the_end_of_a_sorted_column_can_prove_its_decimal_mark(read):
 
 def test_the_decimal_mark(read, save):
     cells = ["1,234", "5,678", "12"]
-    with pytest.raises(ValueError, match=r"'1,234' on line 2.*--decimal"):
+    with refused(r"'1,234' on line 2.*--decimal"):
         read(cells)
     assert read(cells, decimal=".").frame["v"].tolist() == [1234, 5678, 12]
     assert read(cells, separator=";").frame["v"].tolist() == [1.234, 5.678, 12]
@@ -94,11 +95,11 @@ def test_a_month_is_its_first_day(read):
 
 def test_the_order_of_dates(read):
     cells = ["01/02/2024", "03/04/2024"]
-    with pytest.raises(ValueError, match=r"'01/02/2024' on line 2.*--date-order dmy"):
+    with refused(r"'01/02/2024' on line 2.*--date-order dmy"):
         read(cells)
     assert read(cells, date_order="dmy").frame["v"].dt.month.tolist() == [2, 4]
     assert read(cells, date_order="mdy").frame["v"].dt.month.tolist() == [1, 3]
-    with pytest.raises(ValueError, match="line 3"):
+    with refused("line 3"):
         read(["31/01/2024", "01/31/2024"])
 
 
@@ -114,11 +115,11 @@ def test_the_order_of_dates(read):
 )
 def test_a_stray_word_is_reported_and_the_flags_settle_it(read, cells, stray):
     cells = [*cells, stray]
-    with pytest.raises(ValueError, match=f"'{stray}' on line {len(cells) + 1}.*--missing"):
+    with refused(f"'{stray}' on line {len(cells) + 1}.*--missing"):
         read(cells)
     assert read(cells, missing=[stray]).frame["v"].isna().sum() == 1
     assert read(cells, kinds={"V": "categorical"}).frame["v"].iloc[-1] == stray
-    assert read(cells, kinds={1: "text"}).ignored == {"v": "dropped on request"}
+    assert read(cells, kinds={1: "ignored"}).ignored == {"v": "dropped on request"}
 
 
 @pytest.mark.parametrize(
@@ -137,14 +138,15 @@ def test_a_stray_word_is_reported_and_the_flags_settle_it(read, cells, stray):
         (["2011-12", "2012-13"] * 5, "categorical", None),
         (["Marketing 2023", "Marketing 2024"] * 5, "categorical", None),
         (["18.00.00", "10.00.00"] * 5, "categorical", None),
-        (["Ulm", "ULM", "Bonn"] * 5, "categorical", "both 'ULM' and 'Ulm'"),
+        (["Ulm", "ULM", "Bonn"] * 5, "categorical", "'Ulm', which is read as 'ULM'"),
+        (["Aa", "aa"] * 5, "categorical", "both 'Aa' and 'aa'"),
         ([f"level{i % 100}" for i in range(400)], "categorical", None),
     ],
 )
 def test_kinds(read, cells, kind, notice):
     table = read(cells)
     assert table.features["v"] == kind
-    assert notice in " ".join(table.notices) if notice else not table.notices
+    assert notice in " ".join(notes(table)) if notice else not table.notices
 
 
 def test_booleans_in_any_case(read):
@@ -224,25 +226,25 @@ def test_the_task(read, cells, task, values):
 def test_a_task_on_request(read):
     assert read([0, 1, 1], target=1, task="regression").target.task == "regression"
     assert read([0.5, 1], target=1, task="classification").target.values.tolist() == ["0.5", "1"]
-    with pytest.raises(ValueError, match="needs numbers, but 'v' has 'a' on line 2"):
+    with refused("needs numbers, but 'v' has 'a' on line 2"):
         read(["a", "b"], target=1, task="regression")
 
 
 @pytest.mark.parametrize(("cells", "cause"), [(["", ""], "no values"), (["2024-01-01"], "dates")])
 def test_useless_targets(read, cells, cause):
-    with pytest.raises(ValueError, match=cause):
+    with refused(cause):
         read(cells, target="v")
 
 
 def test_a_name_in_a_file_with_no_header(save):
-    with pytest.raises(ValueError, match="no header, so give a position"):
+    with refused("no header, so give a position"):
         read_training(save("1.5,a\n2.5,b\n"), target="species")
 
 
 def test_finding_a_column(read):
     table = read([1, 2], "Body Mass")
     assert {table.find(key) for key in ("body_mass", 1, "1", "-2")} == {"Body Mass"}
-    with pytest.raises(ValueError, match="Did you mean 'Body Mass'"):
+    with refused("Did you mean 'Body Mass'"):
         table.find("bodymas")
-    with pytest.raises(ValueError, match="from 1 to 2"):
+    with refused("from 1 to 2"):
         table.find(0)

@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dendrum import read_table
-from dendrum.tables import opening
+from dendrum.tables import blocks
 from dendrum.tables.options import Options
 from dendrum.tables.training import read_training
+from tests.tables.messages import notes, refused
 
 HEADER = "city,area,rooms\n"
 ROWS = "Köln,61.5,2\nUlm,,3\nKöln,-7.25,1\nBonn,80,3\n"
@@ -59,7 +60,7 @@ EXPECTED = pd.DataFrame(
 def test_untidy_files_read_as_the_clean_one(save, text, notice):
     table = read_training(save(text))
     pd.testing.assert_frame_equal(table.frame, EXPECTED)
-    assert notice in " ".join(table.notices) if notice else not table.notices
+    assert notice in " ".join(notes(table)) if notice else not table.notices
 
 
 @pytest.mark.parametrize("title", ["", "|a title\n", "# city, area\n"])
@@ -107,14 +108,14 @@ def test_names(save, text, names):
     ],
 )
 def test_broken_files_are_refused(save, text, message):
-    with pytest.raises(ValueError, match=message):
+    with refused(message):
         read_training(save(text))
 
 
 def test_a_single_column_of_decimal_commas(save):
     table = read_training(save("area\n1,5\n2,25\n?\n4\n"))
     assert table.frame["area"].dropna().tolist() == [1.5, 2.25, 4]
-    assert "--separator ," in table.notices[0]
+    assert "--separator ," in notes(table)[0]
     assert read_training(save("1,5\n2,25\n"), Options(decimal=",")).frame.shape == (2, 1)
     assert read_training(save("Title\n\n1,5\n2,25\n")).frame.shape == (2, 2)
 
@@ -127,7 +128,7 @@ def test_options_settle_the_layout(save):
 
 
 def test_lines_count_across_blocks(save, monkeypatch):
-    monkeypatch.setattr(opening, "BLOCK_CELLS", 3)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 3)
     table = read_training(save('Title\n\na,b\n1,"x\ny"\n\n2,z\n3,z\n4,w\n'))
     assert table.lines.tolist() == [4, 7, 8, 9]
     assert table.frame["b"].tolist() == ["x y", "z", "z", "w"]
@@ -139,7 +140,7 @@ def test_a_category_called_total_is_kept(save):
 
 def test_other_encodings_must_be_named(save):
     path = save(CLEAN, encoding="cp1252")
-    with pytest.raises(ValueError, match=r"UTF-8.*--encoding"):
+    with refused(r"UTF-8.*--encoding"):
         read_table(path)
     pd.testing.assert_frame_equal(read_table(path, encoding="cp1252"), EXPECTED)
 
@@ -158,7 +159,7 @@ def test_other_encodings_must_be_named(save):
     ],
 )
 def test_a_wrong_keyword_is_named(save, keywords):
-    with pytest.raises(ValueError, match=next(iter(keywords))):
+    with refused(next(iter(keywords))):
         read_table(save(CLEAN), **keywords)
 
 
@@ -200,15 +201,15 @@ def test_workbook(tmp_path):
     table = read_training(path)
     pd.testing.assert_frame_equal(table.frame, expected)
     assert table.lines.tolist() == [4, 5, 6, 7]
-    assert "--sheet Notes" in table.notices[0]
+    assert "--sheet Notes" in notes(table)[0]
     assert list(read_training(path, Options(sheet="notes")).frame) == ["note"]
-    with pytest.raises(ValueError, match="Did you mean 'Flats'"):
+    with refused("Did you mean 'Flats'"):
         read_table(path, sheet="flat")
 
 
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.csv.gz"])
 def test_a_file_of_another_format_is_refused(save, name):
-    with pytest.raises(ValueError, match="Can't read"):
+    with refused("Can't read"):
         read_table(save(CLEAN, name))
 
 
@@ -234,5 +235,5 @@ def test_any_text_is_read_or_refused_in_our_own_words(scratch, data, width, sepa
     else:
         assert len(table.frame) == len(table.lines) <= len(rows)
         return
-    assert message.startswith(("The ", "Column ", "Line ", "Expected ", "Can't tell"))
+    assert message.startswith(("The ", "Column ", "Line ", "Expected ", "A quoted ", "Can't tell"))
     assert "\n" not in message

@@ -11,10 +11,12 @@ import pytest
 
 from dendrum.cli.files import reading_options
 from dendrum.cli.flags import parse
+from dendrum.cli.wording import word
 from dendrum.schema.conventions import guess_last_year
-from dendrum.tables import opening
-from dendrum.tables.options import Options, without_keywords
+from dendrum.tables import delimited
+from dendrum.tables.options import Options
 from dendrum.tables.training import read_training
+from tests.tables.messages import notes, refused
 
 HEADER = "town,people,area\n"
 ROWS = "".join(f"{['Ulm', 'Bonn', 'Kiel'][i % 3]},{1000 + 37 * i},{i % 7}.5\n" for i in range(30))
@@ -29,14 +31,14 @@ def column(cells, separator=","):
 def follow(path, advice, flag):
     """Read a file again with one of the flags that a message spells out."""
     value = r"(?: '[^']*'| [^ ]*[^ .,]| [.,])?" * (not flag.startswith("--no-"))
-    words = shlex.split(re.findall(flag + value, without_keywords(advice))[-1])
+    words = shlex.split(re.findall(flag + value, advice)[-1])
     return read_training(path, reading_options(parse(["fit", "x", "--target", "1", *words])))
 
 
 def refusal(path):
-    with pytest.raises(ValueError, match="--") as caught:
+    with refused("--") as caught:
         read_training(path)
-    return str(caught.value)
+    return word(caught.value)
 
 
 @pytest.mark.parametrize(
@@ -56,18 +58,18 @@ def refusal(path):
 def test_times_have_one_unit(save, cells, seconds):
     table = read_training(save(column(cells)))
     np.testing.assert_allclose(table.frame["v"] * 3600, seconds)
-    assert "'v' is read as hours" in table.notices[0]
+    assert "'v' is read as hours" in notes(table)[0]
 
 
 def test_lap_times_under_a_minute_are_seconds(save):
     table = read_training(save(column(["59.812", "1:01.5", "58.20", "57.1"])))
     assert table.frame["v"].tolist() == [59.812, 61.5, 58.2, 57.1]
-    assert "'v' is read as seconds" in table.notices[0]
+    assert "'v' is read as seconds" in notes(table)[0]
 
 
 def test_the_notice_on_short_times_names_the_other_reading(save):
     path = save(column(["18:30", "25:00"]))
-    table = follow(path, read_training(path).notices[0], "--clock")
+    table = follow(path, notes(read_training(path))[0], "--clock")
     np.testing.assert_allclose(table.frame["v"] * 60, [18.5, 25])
 
 
@@ -105,7 +107,7 @@ def test_a_guessed_century_gets_a_notice_and_has_a_flag(save):
     path = save(column(["07/14/62", "03/20/91", "02/29/1904"]))
     table = read_training(path)
     assert table.frame["v"].dt.year.tolist() == [1962, 1991, 1904]
-    assert re.search("1962 to 1991.*--last-year", table.notices[0])
+    assert re.search("1962 to 1991.*--last-year", notes(table)[0])
     later = read_training(path, Options(last_year=2070))
     assert later.frame["v"].dt.year.tolist() == [2062, 1991, 1904]
     assert not later.notices
@@ -139,7 +141,7 @@ def test_one_flag_makes_any_strays_missing(save, stray, every):
     table, n_invalid = follow(path, refusal(path), "--numeric"), 600 // every
     expected = [cell if isinstance(cell, int) else np.nan for cell in cells]
     np.testing.assert_array_equal(table.frame["v"], expected)
-    assert f"{n_invalid} cells that are not numbers" in table.notices[0]
+    assert f"{n_invalid} cells that are not numbers" in notes(table)[0]
 
 
 @pytest.mark.parametrize("form", ["{} sq ft", "{} m2", "${:,}", "{} inhabitants"])
@@ -151,7 +153,7 @@ def test_a_unit_may_be_any_words(save, form):
 @pytest.mark.parametrize("form", ["kr {}", "'{}", "approx. {}"])
 def test_other_text_beside_every_number_is_removed_on_request(save, form):
     path = save(column(map(form.format, range(500, 3500, 50))))
-    table = follow(path, read_training(path).notices[0], "--numeric")
+    table = follow(path, notes(read_training(path))[0], "--numeric")
     assert table.frame["v"].tolist() == [*range(500, 3500, 50)]
 
 
@@ -166,7 +168,7 @@ def test_a_sentence_is_no_unit(save, form):
 def test_long_text_after_a_number_is_free_text(save):
     table = read_training(save(column(f"{i} {'x' * 200_000}" for i in range(12))))
     assert table.ignored["v"] == "free text"
-    assert max(map(len, table.notices)) < 300
+    assert max(map(len, notes(table))) < 300
 
 
 @pytest.mark.parametrize("unit", ["kg", "inhabitants"])
@@ -180,7 +182,7 @@ def test_one_odd_cell_costs_no_column_its_unit(save, unit, stray):
 def test_a_unit_may_be_singular_or_left_out(save):
     table = read_training(save(column(["1 year", "40", *(f"{n} years" for n in range(9, 2, -1))])))
     assert table.frame["v"].tolist() == [1, 40, *range(9, 2, -1)]
-    assert "Some cells lack it, such as '40'" in table.notices[0]
+    assert "Some cells lack it, such as '40'" in notes(table)[0]
 
 
 def test_a_scale_with_an_open_end_holds_categories(save):
@@ -246,7 +248,7 @@ def test_a_table_between_markdown_fences(save):
 
 def test_a_doubtful_mark_beside_a_unit_is_no_stray(save):
     path = save(column(["850 kg", "1,200 kg", "15,300 kg"]))
-    with pytest.raises(ValueError, match="decimal mark"):
+    with refused("decimal mark"):
         read_training(path, Options(kinds={"v": "numeric"}))
     assert read_training(path, Options(decimal=".")).frame["v"].tolist() == [850, 1200, 15300]
 
@@ -266,14 +268,12 @@ def test_digits_that_floats_would_merge_are_codes(save):
 
 def test_a_row_of_nines_may_mean_missing(save):
     path = save(column([*range(20, 60), 9999, 9999]))
-    assert follow(path, read_training(path).notices[0], "--missing").frame["v"].max() == 59
+    assert follow(path, notes(read_training(path))[0], "--missing").frame["v"].max() == 59
 
 
 @pytest.mark.parametrize(
     "text",
     [
-        CLEAN + ",46095,100\n",
-        CLEAN + "All towns,46095,100\n",
         CLEAN + "Average,1536.5,3.3\n",
         HEADER + "Total,1,2\n" + ROWS,
         HEADER + "North,,\n" + ROWS.replace("Kiel,1074", "South,,\nKiel,1074"),
@@ -282,9 +282,15 @@ def test_a_row_of_nines_may_mean_missing(save):
 )
 def test_a_row_that_sums_up_or_heads_others_gets_a_notice(save, text):
     path = save(text)
-    table = follow(path, read_training(path).notices[0], "--skip-lines")
+    table = follow(path, notes(read_training(path))[0], "--skip-lines")
     assert table.frame.equals(read_training(save(CLEAN, "clean.csv")).frame)
     assert not table.notices
+
+
+@pytest.mark.parametrize("label", ["", "All towns"])
+def test_a_last_row_of_sums_needs_no_label(save, label):
+    assert len(read_training(save(f"{CLEAN}{label},46095,100\n")).frame) == 30
+    assert len(read_training(save(column(2**n for n in range(15)))).frame) == 15
 
 
 def test_average_may_be_a_label(save):
@@ -306,7 +312,7 @@ def test_an_ignored_column_with_many_numbers_gets_a_notice(save):
     path = save(column([f"PC {n}" if n % 3 == 0 else n * 7 for n in range(100)]))
     table = read_training(path)
     assert "v" in table.ignored
-    assert follow(path, table.notices[0], "--numeric").frame["v"].count() == 66
+    assert follow(path, notes(table)[0], "--numeric").frame["v"].count() == 66
 
 
 @pytest.mark.parametrize(
@@ -318,7 +324,7 @@ def test_an_ignored_column_with_many_numbers_gets_a_notice(save):
     ],
 )
 def test_naming_a_kind_loses_no_readable_cell(save, cells, kind, message):
-    with pytest.raises(ValueError, match=message):
+    with refused(message):
         read_training(save(column(cells)), Options(kinds={"v": kind}))
 
 
@@ -345,7 +351,7 @@ TAGS = ",".join(f'"{{""ImportId"":""QID{n}""}}"' for n in range(3)) + "\n"
 def test_rows_that_are_not_data(save, above, below, notice, repeats):
     table = read_training(save(HEADER + above + ROWS * repeats + below))
     pd.testing.assert_frame_equal(table.frame, read_training(save(HEADER + ROWS * repeats)).frame)
-    assert re.search(notice, " ".join(table.notices))
+    assert re.search(notice, " ".join(notes(table)))
 
 
 @pytest.mark.parametrize("start", ["", "# "])
@@ -375,7 +381,7 @@ def test_a_survey_of_words_alone(save):
 def test_a_repeated_header_is_skipped(save, mark):
     table = read_training(save(CLEAN + mark + CLEAN))
     assert len(table.frame) == 60
-    assert "line 32" in table.notices[0]
+    assert "line 32" in notes(table)[0]
 
 
 @pytest.mark.parametrize("last", ["Costa Rica,,", "St. Kitts,?,?", ",,2.5", "Note: odd,1,2"])
@@ -390,7 +396,7 @@ def test_a_last_sentence_among_sentences_is_data(save):
 
 def test_a_skipped_row_can_be_kept(save):
     path = save(CLEAN + "Note: a town,,\n")
-    assert len(follow(path, read_training(path).notices[0], "--skip-lines").frame) == 31
+    assert len(follow(path, notes(read_training(path))[0], "--skip-lines").frame) == 31
 
 
 @pytest.mark.parametrize(
@@ -412,7 +418,7 @@ def test_lines_can_be_left_out(save):
     assert table.lines.tolist() == [4, 6, 7]
     assert not table.notices
     for wrong in ("0", "5-2", "some"):
-        with pytest.raises(ValueError, match="skip_lines"):
+        with refused("skip_lines"):
             Options(skip_lines=wrong)
 
 
@@ -425,7 +431,7 @@ def test_long_cells(save, monkeypatch):
     path, limit = save(CLEAN + "x" * 200_000 + ",1,2\n"), csv.field_size_limit()
     assert len(read_training(path).frame["town"].iloc[-1]) == 200_000
     assert csv.field_size_limit() == limit
-    monkeypatch.setattr(opening, "MAX_CELL", 150_000)
+    monkeypatch.setattr(delimited, "MAX_CELL", 150_000)
     advice = refusal(path)
     assert "Line 32 has a cell longer than the limit of 150,000" in advice
     assert len(follow(path, advice, "--skip-lines").frame) == 30

@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 
 from dendrum.schema.schema import Column, learn_schema
-from dendrum.tables import opening
+from dendrum.tables import blocks
 from dendrum.tables.options import Options
 from dendrum.tables.streaming import read_batches
 from dendrum.tables.training import read_training
+from tests.tables.messages import refused
 
 TRAINING = """id,grade,size,sold,label
 007,1,1.5,31/01/2024,yes
@@ -37,7 +38,7 @@ def stream(save):
 def test_no_row_depends_on_its_batch(stream, save, monkeypatch, block_cells):
     table = read_training(save(TRAINING), target="label")
     _, matrix = learn_schema(table.frame[list(table.features)])
-    monkeypatch.setattr(opening, "BLOCK_CELLS", block_cells)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", block_cells)
     schema, batches = stream(TRAINING, TRAINING)
     np.testing.assert_array_equal(np.vstack([schema.encode(b.features) for b in batches]), matrix)
     assert [cell for b in batches for cell in b.text("ID")] == ["007", "008", "009", "010"]
@@ -104,7 +105,7 @@ def test_labels_are_spelt_as_the_classes(stream):
     ],
 )
 def test_new_data_that_does_not_fit(stream, new, message):
-    with pytest.raises(ValueError, match=message):
+    with refused(message):
         stream(TRAINING, new)
 
 
@@ -134,9 +135,9 @@ def test_models_made_in_python(save):
 
 
 def test_rows_are_read_only_as_they_are_needed(save, monkeypatch):
-    monkeypatch.setattr(opening, "BLOCK_CELLS", 100)
+    monkeypatch.setattr(blocks, "BLOCK_CELLS", 100)
     path = save("a,b\n" + "1,2\n" * 500 + "ragged\n")
     batches = read_batches(path, [Column("a", "numeric")])
     assert len(next(batches).features) == 50
-    with pytest.raises(ValueError, match="line 502"):
+    with refused("line 502"):
         list(batches)

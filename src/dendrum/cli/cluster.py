@@ -5,7 +5,6 @@ one, a random sample settles what each column is, and the workers read the rest 
 """
 
 import logging
-import re
 import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
@@ -32,13 +31,12 @@ from dendrum.evaluation.words import count
 from dendrum.model.holder import decision_of
 from dendrum.schema.notices import collecting
 from dendrum.tables import parts
-from dendrum.tables.kinds import is_whole
 from dendrum.tables.options import Options, find_column
+from dendrum.tables.values import is_whole
 
 # The most cells that are read here, whether they are all of a table or a sample.
 MOST_CELLS = 20_000_000
 _SAMPLE_ROWS = 200_000
-_PLACE = re.compile(r" on (row|line) \d+")
 
 
 def fit_on_cluster(flags: Namespace, recipe: Recipe) -> tuple[DataFile, Evaluation]:
@@ -104,14 +102,13 @@ def _open_cluster(flags: Namespace) -> Iterator[Any]:
             raise ValueError(str(error)) from error
 
 
-def _read_together(tables: list[Any], flags: Namespace) -> DataFile:
+def _read_together(tables: list[Any], flags: Namespace, *, is_sample: bool = False) -> DataFile:
     """Rows from several files, read just as one file of them would be."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "rows.parquet")
         parts.write_together(tables, path)
-        return _retold(
-            read_data_file(path, reading_options(flags), read_roles(flags)), name=flags.data.name
-        )
+        file = read_data_file(path, reading_options(flags), read_roles(flags), is_sample=is_sample)
+        return _retold(file, name=flags.data.name)
 
 
 def _retold(file: DataFile, **changes: Any) -> DataFile:
@@ -119,14 +116,8 @@ def _retold(file: DataFile, **changes: Any) -> DataFile:
 
 
 def _read_sample(tables: list[Any], flags: Namespace) -> DataFile:
-    # A row's number in the sample would point nowhere in the files.
-    try:
-        sample = _read_together(tables, flags)
-    except ValueError as error:
-        raise ValueError(_PLACE.sub("", str(error))) from None
-    told = sample.data.origin.notices
-    notices = tuple(replace(one, problem=_PLACE.sub("", one.problem)) for one in told)
-    return _retold(sample, notices=notices, dropped={})._replace(is_whole=False)
+    sample = _read_together(tables, flags, is_sample=True)
+    return _retold(sample, dropped={})._replace(is_whole=False)
 
 
 def _fit_parts(

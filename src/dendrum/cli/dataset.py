@@ -17,10 +17,12 @@ from dendrum.evaluation.tasks.survival import Survival
 from dendrum.evaluation.words import listing
 from dendrum.oob.positive import find_positive
 from dendrum.schema.cells import to_level
+from dendrum.schema.kinds import ON_REQUEST
 from dendrum.schema.levels import level_key
-from dendrum.schema.notices import Notice
+from dendrum.schema.notices import InputError, Notice, either
+from dendrum.schema.schema import USE_AUTO_FOREST
 from dendrum.schema.targets import encode_labels
-from dendrum.tables.options import Options, kind_flag, quote
+from dendrum.tables.options import Options, as_kind, quote
 from dendrum.tables.training import TrainingTable, read_training
 
 _HAPPENED, _CENSORED = (1, "yes", "y"), (0, "no", "n")
@@ -38,6 +40,7 @@ class Roles(NamedTuple):
 
     target: str
     task: str | None = None
+    model: str | None = None
     weights: str | None = None
     groups: str | None = None
     time: str | None = None
@@ -59,14 +62,16 @@ class DataFile(NamedTuple):
     is_whole: bool = True
 
 
-def read_data_file(path: Path, options: Options, roles: Roles) -> DataFile:
+def read_data_file(
+    path: Path, options: Options, roles: Roles, *, is_sample: bool = False
+) -> DataFile:
     """Read a file, less its rows with no target or weight. Refuse it if nothing can be learnt."""
     for key in filter(None, (roles.weights, roles.exposure)):
         options = replace(options, kinds={**options.kinds, key: "numeric"})
     if roles.exposure and roles.task == "classification":
         raise ValueError("--exposure makes the target a count, so it can't hold classes.")
     task = "regression" if roles.event or roles.exposure else roles.task
-    table = read_training(path, options, roles.target, task, roles.groups)
+    table = read_training(path, options, roles.target, task, roles.groups, is_sample=is_sample)
     assert table.target is not None
     names = {"target": table.target.name}
     if roles.time is not None:
@@ -74,6 +79,8 @@ def read_data_file(path: Path, options: Options, roles: Roles) -> DataFile:
     for role in _SET_ASIDE:
         if (key := getattr(roles, role)) is not None:
             names[role] = _set_aside(table, key, role)
+    if roles.model == "auto":
+        table.use_text()
     dropped = _drop_rows(table, names)
     _check_columns(table, names)
 
@@ -85,7 +92,7 @@ def read_data_file(path: Path, options: Options, roles: Roles) -> DataFile:
     if "event" in names:
         reason = f"the time until {quote(names['event'])}"
         table.layout |= {"event": names["event"], "event_value": roles.event_value}
-    notices = tuple(Notice("reading", text) for text in table.notices)
+    notices = (*table.notices, *_describe_unused_text(table))
     origin = Origin(path.name, table.noun, names, reason, table.ignored, dropped, notices)
     unused = frame[[name for name in table.ignored if name not in names.values()]]
     times = frame[names["time"]] if "time" in names else None
@@ -94,6 +101,11 @@ def read_data_file(path: Path, options: Options, roles: Roles) -> DataFile:
     if "groups" in names:
         data = data.grouped(frame[names["groups"]].factorize(sort=True)[0])
     return DataFile(data, table, len(data))
+
+
+def _describe_unused_text(table: TrainingTable) -> Iterable[Notice]:
+    if names := listing([quote(name) for name in table.texts], 10):
+        yield Notice("text_left_out", f"Left out the text in {names}.", USE_AUTO_FOREST)
 
 
 def _drop_rows(table: TrainingTable, names: dict[str, str]) -> dict[str, int]:
@@ -211,16 +223,18 @@ def _find_time(table: TrainingTable, key: str, path: Path, options: Options) -> 
     name = table.find(key)
     if name == table.layout["target"]:
         raise ValueError(f"The target {quote(name)} can't also be the --time.")
-    if table.ignored.get(name) == "dropped on request":
+    if table.ignored.get(name) == ON_REQUEST:
         # A dropped column was left as text.
         kinds = {other: kind for other, kind in options.kinds.items() if table.find(other) != name}
         table.frame[name] = read_training(path, replace(options, kinds=kinds)).frame[name]
     values = table.frame[name]
     if values.nunique() > 1 and values.dtype.kind not in "iufMm":
-        raise ValueError(
+        kinds_of_time = either(as_kind(name, "datetime"), as_kind(name, "numeric"))
+        raise InputError(
+            "time_of_text",
             f"--time needs dates or numbers, but {quote(name)} was read as text, such as "
-            f"{quote(str(values.dropna().iloc[0]))}. If it holds dates or numbers, say so with "
-            f"{kind_flag(name, 'datetime')} or {kind_flag(name, 'numeric')}."
+            f"{quote(str(values.dropna().iloc[0]))}.",
+            ("If it holds dates or numbers, say so with ", *kinds_of_time, "."),
         )
     if (n_times := values[table.frame[table.layout["target"]].notna()].nunique()) < 2:
         raise ValueError(_too_few_times(name, n_times))
@@ -252,9 +266,10 @@ def _check_columns(table: TrainingTable, names: dict[str, str]) -> None:
         reasons = ", ".join(f"{quote(name)}: {why}" for name, why in [*table.ignored.items()][:5])
         raise ValueError(
             f"No column is left to learn from ({reasons}). --numeric COLUMN or --categorical "
-            "COLUMN keeps one."
+            "COLUMN keeps one." + " --model auto learns from free text." * bool(table.texts)
             if reasons
-            else f"The file has no column to learn from, only the target {target}."
+            else f"The file has no column to learn from, only the target {target}. If it has more, "
+            "pass --separator, or --skip for the lines above the table."
         )
     if not len(table.frame):
         raise ValueError("Every row with a target has a weight of zero.")

@@ -21,7 +21,7 @@ def reading_options(flags: Namespace) -> Options:
     """What the flags say about how to read the data."""
     kinds: dict[str | int, str] = {}
     for flag in KIND_FLAGS:
-        kind = "text" if flag == "drop" else flag
+        kind = "ignored" if flag == "drop" else flag
         for column in getattr(flags, flag, ()):
             if kinds.setdefault(column, kind) != kind:
                 raise ValueError(f"--{flag} contradicts another flag about {quote(column)}.")

@@ -44,6 +44,7 @@ KIND_FLAGS = {
     "numeric": "use this column, as numbers; other cells are missing",
     "categorical": "use this column, as categories",
     "datetime": "use this column, as dates; other cells are missing",
+    "text": "use this column, as free text; only --model auto can",
 }
 
 
@@ -327,13 +328,14 @@ def _reading(command: _Parser) -> None:
     add("--skip", type=int, metavar="N", help="lines above the table")
     meaning = "lines to leave out, such as 2-3,57,900- or ragged; none keeps rows like notes"
     add("--skip-lines", metavar="LINES", help=meaning)
-    add("--no-quotes", dest="quotes", action="store_const", const=False, help='a " is plain text')
+    meaning = 'whether a " encloses cells, or is plain text'
+    add("--quotes", action=argparse.BooleanOptionalAction, help=meaning)
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark: . or ,")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--date-order", choices=("dmy", "mdy", "ymd"), help="how to read 01/02/03")
     add("--last-year", type=int, metavar="YEAR", help="the latest year that two digits can mean")
     add("--clock", choices=("h:mm", "m:ss"), help="how to read 53:29")
-    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the largest)")
+    add("--sheet", metavar="NAME", help="a workbook's sheet (default: the largest visible one)")
     meaning = "a cell that means missing, such as -999 (repeatable)"
     add("--missing", action="append", default=[], metavar="CELL", help=meaning)
     # A saved model knows the kinds of its columns, so there these flags only let strays through.

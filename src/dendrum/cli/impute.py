@@ -18,7 +18,7 @@ from dendrum.cli.terminal import harmless, show, show_table
 from dendrum.cli.whole_table import read_whole, write_cells
 from dendrum.estimators.imputation.imputer import ForestImputer
 from dendrum.evaluation.words import count, percent
-from dendrum.tables.options import kind_flag, quote
+from dendrum.tables.options import quote
 from dendrum.tables.training import TrainingTable
 
 
@@ -33,7 +33,7 @@ def run(flags: Namespace) -> None:
     if empty := [name for name, reason in table.ignored.items() if reason == "empty"]:
         raise ValueError(
             f"Column {quote(empty[0])} has no known value to fill its gaps from. Pass "
-            f"{kind_flag(empty[0], 'text')} to copy it as it is."
+            "--drop to copy it as it is."
         )
     X = table.frame[list(table.features)]
     settings = {"donors": flags.donors, "n_jobs": flags.jobs, "random_state": flags.seed}

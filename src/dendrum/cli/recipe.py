@@ -103,6 +103,8 @@ class Recipe:
         elif self.name == "auto":
             # It is always calibrated, so --calibrate asks for nothing more.
             given.pop("calibrate", None)
+            kinds = file.table.features
+            given["text_features"] = [name for name in kinds if kinds[name] == "text"]
             given["n_jobs"] = self.n_jobs
         task = "Classifier" if classify else "Regressor"
         return getattr(dendrum, _STEMS[self.name] + task)(**given)

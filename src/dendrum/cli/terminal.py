@@ -13,6 +13,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr, suppress
 from typing import Any, TextIO, cast
 
+from dendrum.cli.wording import word
+from dendrum.schema.notices import Notice
+
 # Control characters, which a terminal would obey, and the marks that reorder what follows them.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -66,13 +69,9 @@ def show_json(result: dict[str, Any]) -> None:
     _print(json.dumps(strict(result), indent=2))
 
 
-def notify(text: str, label: str = "Note") -> None:
+def notify(message: Notice | str, label: str = "Note") -> None:
     """Tell the user something on the side."""
-    if "=" in text:
-        from dendrum.tables.options import without_keywords
-
-        text = without_keywords(text)
-    print(f"{label}: {harmless(text)}", file=_SideChannel(sys.stderr), flush=True)
+    print(f"{label}: {harmless(word(message))}", file=_SideChannel(sys.stderr), flush=True)
 
 
 def complain(text: str) -> None:
@@ -127,7 +126,7 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     # What the checks before a fit find is among the cautions, with flags for remedies.
     notice = getattr(message, "notice", None)
     if notice is None or notice.kind not in ("related_rows", "unseen_categories"):
-        notify(str(message), "Warning")
+        notify(notice or str(message), "Warning")
 
 
 class _LogNotices(logging.Handler):

@@ -8,7 +8,6 @@ from typing import Any
 from dendrum.cli.dataset import DataFile, Roles, read_data_file
 from dendrum.cli.files import reading_options
 from dendrum.cli.terminal import harmless, is_terminal, notify, show
-from dendrum.cli.wording import word
 from dendrum.evaluation.words import count, listing
 
 _MOST_NAMES = 100
@@ -27,7 +26,7 @@ def read_roles(flags: Namespace) -> Roles:
 def announce(file: DataFile, flags: Namespace) -> DataFile:
     """Say how the data was read."""
     for notice in file.data.origin.notices:
-        notify(word(notice))
+        notify(notice)
     if not flags.json:
         _show_decisions(file)
         return file
@@ -67,7 +66,7 @@ def _show_decisions(file: DataFile) -> None:
     show_fact("Rows", f"{file.n_rows:,}" + (f" (dropped {listing(dropped)})" if dropped else ""))
     if "time" in origin.roles:
         show_fact("Time", f"{origin.roles['time']} (tested on later rows than it learns from)")
-    for kind in ("numeric", "categorical", "datetime"):
+    for kind in ("numeric", "categorical", "datetime", "text"):
         if names := [name for name, found in table.features.items() if found == kind]:
             show_fact(kind.capitalize(), listing(names, _MOST_NAMES))
     if ignored := [f"{name} ({reason})" for name, reason in table.ignored.items()]:

@@ -13,7 +13,7 @@ def flag(option: Option) -> str:
     name, value = option.name, option.value
     if name == "kinds" and value:
         ((value, name),) = value.items()
-        name = "drop" if name == "text" else name
+        name = "drop" if name == "ignored" else name
     name = _FLAGS.get(name, name).replace("_", "-")
     if value is None or isinstance(value, bool):
         return f"--no-{name}" if value is False else f"--{name}"

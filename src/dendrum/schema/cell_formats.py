@@ -294,7 +294,7 @@ def find_affix(sample: list[str]) -> str:
 
 def is_like_unit(affix: str) -> bool:
     """Whether an affix is like " sq ft", and unlike " Main Street" or " people liked this"."""
-    return bool(re.fullmatch(r" \S+( [^\sA-Z]+)?", affix))
+    return bool(re.fullmatch(r" [^\s=+@-]\S*( [^\sA-Z]+)?", affix))
 
 
 def _usual(units: list[str]) -> str:

@@ -245,9 +245,10 @@ def _ambiguous(cell: str, rule: str) -> ValueError:
 
 
 def find_share(numbers: np.ndarray) -> int | None:
-    """The row of a number such as 0.5, if percentages without their % all lie between -1 and 1."""
+    """The row of a number such as 0.5, if most percentages without their % lie within 1 of 0."""
     sizes = np.nan_to_num(np.abs(numbers))
-    return int(sizes.argmax()) if len(sizes) and 0 < sizes.max() <= 1 else None
+    is_small = (sizes > 0) & (sizes <= 1)
+    return int(is_small.argmax()) if 2 * is_small.sum() > np.count_nonzero(sizes) else None
 
 
 def refuse_shares(vector: Vector, numbers: np.ndarray) -> None:

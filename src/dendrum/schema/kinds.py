@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 # Why a column is left out.
 ROW_INDEX, IDENTIFIER, FREE_TEXT = "saved row index", "identifier", "free text"
-ON_REQUEST = "dropped on request"
+ON_REQUEST, DECLARED_TEXT = "dropped on request", "declared as text"
+# AutoForest uses the columns that other models leave out for these.
+TEXT_REASONS = (FREE_TEXT, DECLARED_TEXT)
 
 # A short scale has at most this many steps.
 MOST_STEPS = 20

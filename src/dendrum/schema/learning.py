@@ -18,6 +18,7 @@ from dendrum.schema.cell_formats import (
 from dendrum.schema.cells import is_missing
 from dendrum.schema.columns import Column, marker_instants, to_codes, to_numbers
 from dendrum.schema.kinds import (
+    DECLARED_TEXT,
     FREE_TEXT,
     MAY_NAME_ROWS,
     MOST_STEPS,
@@ -104,7 +105,7 @@ def _read_columns(
                     raise
                 column, numbers = _learn_labels(name, position, vector, None, declared)
         elif kind == "ignored":
-            column = Column(name, kind, reason=ON_REQUEST)
+            column = Column(name, kind, reason=source.left_out()[str(name)])
         elif kind != "text":
             column, numbers = _learn_labels(name, position, vector, kinds[position], declared)
         columns.append(column)
@@ -121,8 +122,10 @@ def _given_kind(vector: Vector, source: Source, position: int, declared: Declare
     kind = kind_of_type(vector) or ("categorical" if declared.by_type else None)
     if kind == "categorical" and declared.categorical is not None:
         return "datetime" if holds(vector, dates=True) else "numeric"
-    if kind is None and source.labels and source.is_dropped(source.labels[position]):
-        return "ignored"
+    # The user may have changed the cells since `read_table` judged them, so its guesses don't hold.
+    reason = source.left_out().get(source.labels[position]) if source.labels else None
+    if kind is None and reason in (ON_REQUEST, DECLARED_TEXT):
+        return "text" if reason == DECLARED_TEXT and declared.finds_text else "ignored"
     return kind
 
 

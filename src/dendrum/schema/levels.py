@@ -110,7 +110,9 @@ def without_case_variants(factor: Factor) -> tuple[Level, ...]:
     alike = defaultdict(list)
     for word in sorted(words, key=lambda word: -counts[word]):
         alike[level_key(word)].append(word)
-    variants = {word for group in alike.values() if _are_one_word(group) for word in group[1:]}
+    are_initials = set(alike) in ({"y", "n"}, {"m", "f"}, {"t", "f"})
+    groups = [group for group in alike.values() if are_initials or _are_one_word(group)]
+    variants = {word for group in groups for word in group[1:]}
     return tuple(level for level in levels if level not in variants)
 
 

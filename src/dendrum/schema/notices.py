@@ -47,6 +47,15 @@ class Option(NamedTuple):
 Words = tuple[str | Option, ...]
 
 
+def either(*choices: Option | Words) -> Words:
+    """Some remedies, as "a or b" if they are bare options, and otherwise as "a, or b"."""
+    between = " or " if all(isinstance(choice, Option) for choice in choices) else ", or "
+    words: list[str | Option] = []
+    for choice in choices:
+        words += [between, choice] if isinstance(choice, Option) else [between, *choice]
+    return tuple(words[1:])
+
+
 @dataclass(frozen=True)
 class Notice:
     """A problem and its remedy.

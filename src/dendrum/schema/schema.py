@@ -10,7 +10,7 @@ from dendrum.schema.cells import is_missing
 from dendrum.schema.columns import Column, find_typical_level
 from dendrum.schema.encoder import Encoder, check_finite
 from dendrum.schema.float32 import Precision
-from dendrum.schema.kinds import FREE_TEXT
+from dendrum.schema.kinds import TEXT_REASONS
 from dendrum.schema.learning import Declared, learn_columns
 from dendrum.schema.matrices import Matrix, check_shape
 from dendrum.schema.named_rows import open_table
@@ -22,9 +22,9 @@ from dendrum.schema.vectors import to_factor
 __all__ = ["Column", "Matrix", "Schema", "learn_schema"]
 
 USE_AUTO_FOREST: Words = (
-    "Only ",
-    Option("model", "auto", "AutoForest (AutoForestClassifier, AutoForestRegressor)"),
-    " would use free text.",
+    "AutoForest would use free text: ",
+    Option("model", "auto", "fit an AutoForestClassifier or an AutoForestRegressor"),
+    ".",
 )
 
 
@@ -142,7 +142,7 @@ def describe_left_out(schema: Schema) -> tuple[str, Words]:
     remedy: Words = (
         "To use one anyway, list it in categorical_features, or rename it if it is an amount.",
     )
-    if FREE_TEXT in reasons.values():
+    if any(reason in TEXT_REASONS for reason in reasons.values()):
         remedy = (*USE_AUTO_FOREST, " ", *remedy)
     return listing(f"{name!r} ({reason})" for name, reason in reasons.items()), remedy
 

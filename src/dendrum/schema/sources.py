@@ -9,7 +9,6 @@ import numpy as np
 
 from dendrum.schema.attributes import read_cell_formats
 from dendrum.schema.cell_formats import CellFormat
-from dendrum.schema.kinds import ON_REQUEST
 from dendrum.schema.libraries import is_pandas_frame, is_pandas_series, is_sparse, loaded
 from dendrum.schema.matrices import Matrix, as_array, canonical, readable
 from dendrum.schema.vectors import Factor, Vector, from_array
@@ -31,9 +30,9 @@ class Source:
         """How the file behind this table wrote its columns, if `read_table` read it."""
         return {}
 
-    def is_dropped(self, name: str) -> bool:
-        """Whether the user told `read_table` to leave a column out."""
-        return False
+    def left_out(self) -> Mapping[str, str]:
+        """Why `read_table` would leave out some columns, if it read this table."""
+        return {}
 
     def select(self, positions: Sequence[int]) -> "Source":
         """Some of a labelled table's columns, in the given order."""
@@ -76,9 +75,9 @@ class _Pandas(Source):
     def cell_formats(self) -> Mapping[str, CellFormat]:
         return read_cell_formats(self.table.attrs)
 
-    def is_dropped(self, name: str) -> bool:
+    def left_out(self) -> Mapping[str, str]:
         ignored = self.table.attrs.get("ignored")
-        return isinstance(ignored, dict) and ignored.get(name) == ON_REQUEST
+        return ignored if isinstance(ignored, dict) else {}
 
     def select(self, positions: Sequence[int]) -> Source:
         return _Pandas(self.table.take(positions, axis=1))

@@ -2,10 +2,10 @@
 
 `training` reads a whole file, and `streaming` reads new data in batches, in these steps:
 
-1. `sources` opens the file. `layout` and `rows` find the table in it.
-2. `spellings` decides how each column writes its values, and `kinds` what the column is.
-3. `columns` reads the cells, with the code in `dendrum.schema` that reads data frames too.
-4. `doubts` and `summaries` write the notices.
+1. `opening` opens the file, as `delimited` text, a workbook or Parquet.
+2. `header` and `body` find the table among its rows, and `blocks` gathers its cells.
+3. `file_column` and `values` read the cells, by the same `dendrum.schema` rules as a frame's.
+4. `totals` and `ambiguities` look for rows and readings that may not be what they seem.
 """
 
 from dendrum.tables.reading import read_table

@@ -13,11 +13,14 @@ from statistics import median_high
 from typing import NamedTuple
 
 from dendrum.schema.cell_formats import DASHES, NO_VALUE, is_amount, is_value, tidy
-from dendrum.tables.options import flag, quote
+from dendrum.schema.notices import Notice, Option
+from dendrum.tables.options import quote
 
-Notify = Callable[[str], None]
+Notify = Callable[[Notice], None]
 # The line on which each row starts, and its cells.
 Rows = Iterator[tuple[int, list[str]]]
+
+KEEP_ROWS = ("If that is data, pass ", Option("skip_lines", "none"), ".")
 
 _MOST_NOTES = 50
 _RULE = re.compile(r"[-=_*~+#:|.` \N{EN DASH}\N{EM DASH}]{3,}")
@@ -185,7 +188,7 @@ def _without_last_words(rows: list[Row]) -> list[Row]:
 
 
 def without_footer(rows: Rows, body: Body, notify: Notify) -> Rows:
-    """Yield all rows but the notes that end the file. The last few are held back until then."""
+    """Yield all rows but the total and the notes that end the file. The last few wait till then."""
     held = list(islice(rows, 2 * _MOST_NOTES))
     while more := list(islice(rows, _MOST_NOTES)):
         yield from held[:-_MOST_NOTES]
@@ -193,7 +196,7 @@ def without_footer(rows: Rows, body: Body, notify: Notify) -> Rows:
     end = len(held)
     for index in range(len(held) - 1, 0, -1):
         row = Row(*held[index]).tidied()
-        if body.could_be_data(row) and not is_total(row, ()):
+        if body.could_be_data(row) and not _is_total(row):
             break
         line_above, cells_above = held[index - 1]
         after_gap = row.line > line_above + 1 + "".join(cells_above).count("\n")
@@ -201,17 +204,21 @@ def without_footer(rows: Rows, body: Body, notify: Notify) -> Rows:
             end = index
     if end < len(held):
         notify(describe_skipped([Row(*row) for row in held[end:]], "below the table"))
+    if end > 1 and _is_total(last := Row(*held[end - 1])):
+        is_category = any(last.filled[0] in cells for _, cells in held[: end - 1])
+        if not is_category:
+            notify(describe_skipped([last], "as a total"))
+            end -= 1
     yield from held[:end]
 
 
-def describe_skipped(rows: list[Row], where: str) -> str:
+def describe_skipped(rows: list[Row], where: str) -> Notice:
     """The notice for rows that were taken not to be data."""
     more = f" and {len(rows) - 1} more" if len(rows) > 1 else ""
-    return f"Skipped {rows[0]}{more} {where}. If that is data, pass {flag('skip_lines', 'none')}."
+    return Notice("rows_skipped", f"Skipped {rows[0]}{more} {where}.", KEEP_ROWS)
 
 
-def is_total(row: Row, above: Collection[str]) -> bool:
-    """Whether the last row sums up the others. ``above`` holds the cells that came before it."""
+def _is_total(row: Row) -> bool:
     label, *others = [tidy(cell) for cell in row.filled]
     is_label = re.fullmatch(r"(grand )?(totals?|sum):?", label, re.IGNORECASE)
-    return bool(is_label and others and all(map(is_amount, others)) and row.filled[0] not in above)
+    return bool(is_label and others and all(map(is_amount, others)))

@@ -18,16 +18,17 @@ from dendrum.schema.cell_formats import (
     tidy,
 )
 from dendrum.schema.cells import Level, to_level, to_seconds
-from dendrum.schema.columns import count_ticks, marker_instants, to_numbers
+from dendrum.schema.columns import count_ticks, find_share, marker_instants, to_numbers
 from dendrum.schema.levels import NO_LEVEL, UNSEEN, LevelFinder
+from dendrum.schema.notices import InputError, Option, Words, either
 from dendrum.schema.other_frames import from_arrow
 from dendrum.schema.parsing import find_ambiguity
 from dendrum.schema.text import TextColumn
 from dendrum.schema.vectors import Factor, Vector, to_factor
-from dendrum.tables.opening import Block, OpenFile
-from dendrum.tables.options import flag, kind_flag, quote
+from dendrum.tables.blocks import HEAD_ROWS, Block, OpenFile
+from dendrum.tables.options import as_kind, quote
 
-# A refusal offers --missing or --skip-lines only for this many strays, since each must be named.
+# A refusal offers to name the invalid cells, or their lines, only if they are this few.
 _MOST_MARKERS = 5
 _SERIAL_DATE = re.compile(r"[1-6]\d{4}([.,]\d+)?")
 
@@ -35,12 +36,17 @@ _SERIAL_DATE = re.compile(r"[1-6]\d{4}([.,]\d+)?")
 class FileColumn(TextColumn):
     """A column as the file has it: text, or whatever type Parquet stored.
 
-    ``lines`` has each row's place in the file, which ``noun`` calls a line or a row.
+    ``lines`` has each row's place in the file, which ``noun`` calls a line or a row. ``title``
+    is the header's own cell, which unlike the name may be empty or repeat another.
     """
 
-    def __init__(self, name: str, array: pa.Array, lines: np.ndarray, noun: str) -> None:
+    def __init__(
+        self, name: str, array: pa.Array, lines: np.ndarray, noun: str, title: str = ""
+    ) -> None:
         super().__init__(name, array)
-        self.lines, self.noun = lines, noun
+        self.lines, self.noun, self.title = lines, noun, title
+        # Whether the user gave its kind.
+        self.is_declared = False
         stored = array.type
         self.stores_durations = pa.types.is_duration(stored)
         self.stores_numbers = self.stores_durations or any(
@@ -71,7 +77,7 @@ class FileColumn(TextColumn):
 
     @cached_property
     def sample(self) -> list[str]:
-        """Some distinct cells of text. Stored numbers and dates have no spelling to judge."""
+        """Some distinct cells of text. Stored numbers and dates have no format to judge."""
         return [] if self.stores_numbers or self.stores_dates else super().sample
 
     @cached_property
@@ -81,7 +87,7 @@ class FileColumn(TextColumn):
 
     @cached_property
     def numbers(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's number or NaN, and a mask of the stray rows, which hold something else."""
+        """Each row's number or NaN, and a mask of the invalid rows, which hold something else."""
         if not self.stores_numbers:
             return super().numbers
         if pa.types.is_decimal(self.array.type):
@@ -95,7 +101,7 @@ class FileColumn(TextColumn):
 
     @cached_property
     def dates(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's date or NaT, and a mask of the stray rows, which hold something else."""
+        """Each row's date or NaT, and a mask of the invalid rows, which hold something else."""
         if self.stores_dates:
             dates, invalid = np.asarray(self.array), np.zeros(len(self.array), bool)
             dates = dates if dates.dtype == "M8[ns]" else dates.astype("M8[us]")
@@ -110,29 +116,40 @@ class FileColumn(TextColumn):
         values, invalid = self.numbers if kind == "numeric" else self.dates
         if not invalid.any():
             return values
-        strays = self.text.filter(invalid).unique().to_pylist()
-        self._refuse_ambiguous(strays, kind, may_retype)
+        cells = self.text.filter(invalid).unique().to_pylist()
+        self._refuse_ambiguous(cells, kind, may_retype)
         if self.cell_format.drop_invalid:
             return values
         row, count = int(invalid.argmax()), int(invalid.sum())
         those = "it" if count == 1 else "them"
-        remedies = [f"{kind_flag(self.name, kind)} to treat {those} as missing"]
+        remedies: list[Words] = [(as_kind(self.name, kind), f" to treat {those} as missing")]
         if may_retype and pd.isna(values).all():
-            # Training refuses a column that has nothing but strays.
-            remedies = [f"{kind_flag(self.name, 'text')} to leave the column out"]
+            # Training refuses a column that has nothing but invalid cells.
+            remedies = [(as_kind(self.name, "ignored"), " to leave the column out")]
         elif kind == "numeric" and (unit := self.new_unit()):
-            remedies = [f"{kind_flag(self.name, kind)} to read {those} without the {quote(unit)}"]
-        if len(strays) <= _MOST_MARKERS:
-            remedies.insert(0, f"{flag('missing', self.cell(row))} if it always means missing")
+            remedies = [(as_kind(self.name, kind), f" to read {those} without the {quote(unit)}")]
+        if len(cells) <= _MOST_MARKERS:
+            remedies.insert(0, (Option("missing", [self.cell(row)]), " if it always means missing"))
         if count <= _MOST_MARKERS and self.noun == "line":
-            lines = ",".join(map(str, self.lines[invalid]))
+            lines = Option("skip_lines", ",".join(map(str, self.lines[invalid])))
             subject = "that line is" if count == 1 else "those lines are"
-            remedies.append(f"{flag('skip_lines', lines)} if {subject} not data")
+            remedies.append((lines, f" if {subject} not data"))
+        if may_retype and (header := self._find_header(invalid)):
+            remedies.append((Option("skip", header - 1), f" if {self.noun} {header} is the header"))
         more = f" It is the first of {count:,} such cells." if count > 1 else ""
         problem = f"which is not a {'number' if kind == 'numeric' else 'date'}.{more}"
         if kind != "numeric" and _SERIAL_DATE.fullmatch(self.cell(row)):
             problem += " A spreadsheet saves a date so unless its cell is formatted as one."
         raise self._refusal(row, problem, remedies, may_retype)
+
+    def refuse_shares(self) -> None:
+        """Refuse 0.5 for a column that had 50% in training, unless the user vouches for it."""
+        if self.cell_format.needs_percent and not self.cell_format.drop_invalid:
+            bare = np.where(self.spread(self.cells_like("%")), np.nan, self.numbers[0])
+            if (row := find_share(bare)) is not None:
+                problem = f"which may mean {bare[row]:g}% or {100 * bare[row]:g}%."
+                remedy = (as_kind(self.name, "numeric"), f" if it means {bare[row]:g}%")
+                raise self._refusal(row, f"{problem} Training had the % sign.", [remedy], False)
 
     def refuse_thousands(self, separator: str | None) -> None:
         """Refuse 1.200 beside 850, unless the decimal mark is known."""
@@ -140,8 +157,13 @@ class FileColumn(TextColumn):
             number := may_group_thousands(self.sample, separator)
         ):
             row = int(self.spread(self.cells_like(re.escape(number))).argmax())
-            remedies = [" or ".join(flag("decimal", mark) for mark in ".,")]
+            remedies = [either(Option("decimal", "."), Option("decimal", ","))]
             raise self._refusal(row, "whose decimal mark is in doubt.", remedies, may_retype=False)
+
+    def without(self, rows: np.ndarray) -> "FileColumn":
+        """The column less the rows in a mask."""
+        array, lines = self.array.filter(~rows), self.lines[~rows]
+        return FileColumn(self.name, array, lines, self.noun, self.title)
 
     def new_unit(self) -> str:
         """The unit that new data has beside its numbers, in a column that had none in training."""
@@ -195,38 +217,49 @@ class FileColumn(TextColumn):
             return count_ticks(vector, f"column {self.name!r}")
         return vector
 
-    def _refuse_ambiguous(self, strays: list[str], kind: str, may_retype: bool) -> None:
-        """Refuse a cell that another decimal mark or order of dates would read. It is no stray."""
+    def _find_header(self, invalid: np.ndarray) -> int | None:
+        """The line of a word near the top below which all is well, as it is below a header."""
+        last = int(np.flatnonzero(invalid)[-1])
+        is_high = last < min(HEAD_ROWS, len(invalid) / 2) and self.cell(last)[0].isalpha()
+        return int(self.lines[last]) if is_high else None
+
+    def _refuse_ambiguous(self, cells: list[str], kind: str, may_retype: bool) -> None:
+        """Refuse a cell that another decimal mark or order of dates would read."""
         dates = kind != "numeric"
         if self.cell_format.time == "hours" and not (self.known or dates):
-            return  # Among times, a number is a stray with either mark.
-        for cell in strays[:1000]:
+            return  # Among times, a number is invalid with either mark.
+        for cell in cells[:1000]:
             if ambiguity := find_ambiguity(self.cell_format.without_unit(cell), dates=dates):
                 is_settled = self.cell_format.date_order if dates else self.cell_format.decimal
                 if is_settled and self.cell_format.drop_invalid:
                     return
                 orders = DATE_ORDERS if SHORT_DATE.match(cell) else DATE_ORDERS[:2]
                 name, choices = ("date_order", orders) if dates else ("decimal", ".,")
-                remedies = [" or ".join(flag(name, choice) for choice in choices)]
+                remedies = [either(*(Option(name, choice) for choice in choices))]
                 if is_settled:
-                    remedies.append(f"{kind_flag(self.name, kind)} to treat such cells as missing")
+                    remedies.append((as_kind(self.name, kind), " to treat such cells as missing"))
                 row = self.text.index(cell).as_py()
                 raise self._refusal(row, f"whose {ambiguity} is in doubt.", remedies, may_retype)
 
-    def _refusal(self, row: int, problem: str, remedies: list[str], may_retype: bool) -> ValueError:
+    def _refusal(
+        self, row: int, problem: str, remedies: list[Words], may_retype: bool
+    ) -> InputError:
         if may_retype:
-            remedies.append(f"{kind_flag(self.name, 'categorical')} if the column holds categories")
-        return ValueError(
-            f"Column {quote(self.name)} has {self.show(row)}, {problem} "
-            f"Mend the file, or pass {', or '.join(remedies)}."
+            remedies.append((as_kind(self.name, "categorical"), " if the column holds categories"))
+        return InputError(
+            "unreadable_cell",
+            f"Column {quote(self.name)} has {self.show(row)}, {problem}",
+            ("Mend the file, or pass ", *either(*remedies), "."),
+            self.name,
         )
 
 
 def file_columns(source: OpenFile, block: Block) -> list[FileColumn]:
     """Wrap each column of a block."""
-    noun = "row" if source.separator is None else "line"
-    pairs = zip(source.names, block.arrays, strict=True)
-    return [FileColumn(name, array, block.lines, noun) for name, array in pairs]
+    return [
+        FileColumn(name, array, block.lines, source.noun, title)
+        for name, title, array in zip(source.names, source.titles, block.arrays, strict=True)
+    ]
 
 
 def _as_text(value: Any) -> str:

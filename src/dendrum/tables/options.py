@@ -1,18 +1,18 @@
-"""What a user can say about a file, and how messages tell them to say it."""
+"""What a user can say about a file, and how messages quote its cells."""
 
 import difflib
 import re
-import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer
 from dendrum.schema.cell_formats import DATE_ORDERS, fold
+from dendrum.schema.notices import Option
 from dendrum.schema.times import CLOCKS
 
-KINDS = ("numeric", "categorical", "datetime", "text")
+KINDS = ("numeric", "categorical", "datetime", "text", "ignored")
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -76,6 +76,14 @@ class Options:
         for kind in self.kinds.values():
             check_choice("kinds", kind, KINDS)
 
+    def also_skip(self, lines: int | str) -> Option:
+        """The option that leaves out these lines, as well as those that are left out already."""
+        given = self.skip_lines
+        if given is None:
+            return Option("skip_lines", lines)
+        listed = [given] if isinstance(given, str | int) else given
+        return Option("skip_lines", ",".join(map(str, [*listed, lines])))
+
 
 def _read_skip_lines(value: str | int | Sequence[int] | None) -> Skipping:
     """Read a list such as "2-3,57,900-", in which "ragged" and "none" may stand too."""
@@ -94,27 +102,9 @@ def _read_skip_lines(value: str | int | Sequence[int] | None) -> Skipping:
     return Skipping(tuple(ranges), "ragged" in words, "none" not in words)
 
 
-def flag(name: str, value: object) -> str:
-    """Spell an option for both kinds of user, such as ``--skip 2 (skip=2)``."""
-    if isinstance(value, bool):
-        return f"--{'' if value else 'no-'}{name} ({name}={value})"
-    return f"--{name.replace('_', '-')} {_shell_word(value)} ({name}={value!r})"
-
-
-def kind_flag(column: str, kind: str) -> str:
-    """Spell the option that sets the kind of a column."""
-    name = "drop" if kind == "text" else kind
-    return f"--{name} {_shell_word(column)} (kinds={ {column: kind} })"
-
-
-def without_keywords(message: str) -> str:
-    """Leave only the flags in a message, for users of the command line."""
-    names = "|".join(option.name for option in fields(Options))
-    return re.sub(rf""" \((?:{names})=(?:\{{.*?'\}}|'.*?'|".*?"|[-\w]*)\)""", "", message)
-
-
-def _shell_word(value: object) -> str:
-    return shlex.quote(str(value)) if str(value).isprintable() else repr(value)
+def as_kind(column: str, kind: str) -> Option:
+    """The option that sets the kind of a column."""
+    return Option("kinds", {column: kind})
 
 
 def quote(text: str) -> str:
@@ -149,7 +139,7 @@ def find_column(names: Sequence[str], key: str | int, noun: str = "column") -> i
                 "or back from -1."
             )
         return position - 1 if position > 0 else len(names) + position
-    cell_formats = {fold(name): name for name in names}
-    if nearest := difflib.get_close_matches(fold(str(key)), cell_formats, n=1):
-        raise ValueError(f"There is no {noun} {key!r}. Did you mean {cell_formats[nearest[0]]!r}?")
+    by_fold = {fold(name): name for name in names}
+    if nearest := difflib.get_close_matches(fold(str(key)), by_fold, n=1):
+        raise ValueError(f"There is no {noun} {key!r}. Did you mean {by_fold[nearest[0]]!r}?")
     raise ValueError(f"There is no {noun} {key!r}. The {noun}s are {quote_some(names, 12)}.")

@@ -12,21 +12,22 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from dendrum.schema.attributes import write_cell_formats
 from dendrum.schema.cell_formats import CellFormat
+from dendrum.schema.notices import InputError
 from dendrum.tables.conventions import settle_new_data
 from dendrum.tables.file_column import FileColumn
-from dendrum.tables.kinds import read_values
+from dendrum.tables.opening import PARQUET_SUFFIXES, find_periods, open_parquet, with_dates
 from dendrum.tables.options import Options, quote
+from dendrum.tables.values import read_values
 
-_SUFFIXES = (".parquet", ".pq")
 # Small row groups are read together, up to about this many cells.
 _PART_CELLS = 2**21
 # A sample has a row for each of this many of a part's targets, so that it misses no rare class.
 _MOST_TARGETS = 25
-_MISSING_IN_FOLDER = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Part(NamedTuple):
@@ -43,8 +44,9 @@ class Part(NamedTuple):
     def read(self, columns: Sequence[str]) -> pa.Table:
         """Some columns, as they are stored."""
         stored = [name for name in columns if name not in self.constants]
-        with _naming(self.path), pq.ParquetFile(self.path) as file:
+        with _naming(self.path), open_parquet(self.path) as file:
             table = file.read_row_groups(self.row_groups, stored, use_threads=False)
+            table = with_dates(table, find_periods(file.schema_arrow))
         for name, value in self.constants.items():
             if name in columns:
                 table = table.append_column(name, pa.repeat(pa.scalar(value, "string"), len(table)))
@@ -88,7 +90,7 @@ def is_pattern(path: Path) -> bool:
 
 def is_parquet(path: Path) -> bool:
     """Whether a path is one for `find_files`."""
-    return is_pattern(path) or path.is_dir() or path.suffix.lower() in _SUFFIXES
+    return is_pattern(path) or path.is_dir() or path.suffix.lower() in PARQUET_SUFFIXES
 
 
 def find_files(pattern: Path) -> list[Path]:
@@ -102,7 +104,7 @@ def find_files(pattern: Path) -> list[Path]:
     paths = sorted(Path(name).absolute() for name in glob.glob(str(pattern), recursive=True))
     if not paths:
         raise ValueError(f"No file matches {quote(str(pattern))}.")
-    if others := [path for path in paths if path.suffix.lower() not in _SUFFIXES]:
+    if others := [path for path in paths if path.suffix.lower() not in PARQUET_SUFFIXES]:
         raise ValueError(f"A pattern may match only Parquet files, but it matches {others[0]}.")
     return paths
 
@@ -111,7 +113,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.glob("[!.]*")):
         if path.is_dir() and "=" in path.name:
             yield from _files_in(path)
-        elif path.suffix.lower() in _SUFFIXES:
+        elif path.suffix.lower() in PARQUET_SUFFIXES:
             yield path
 
 
@@ -119,11 +121,10 @@ def _folder_columns(paths: Sequence[Path]) -> Iterator[dict[str, str | None]]:
     """For each file, what the folders that not all of them share say of its rows."""
     n_shared = len(Path(os.path.commonpath([path.parent for path in paths])).parts)
     for path in paths:
-        pairs = (name.split("=", 1) for name in path.parent.parts[n_shared:] if "=" in name)
-        yield {
-            unquote(name): None if value == _MISSING_IN_FOLDER else unquote(value)
-            for name, value in pairs
-        }
+        folders = [name for name in path.parent.parts[n_shared:] if "=" in name]
+        # As text, so that the rules for any column decide what 007 is.
+        fields = pa.schema([(unquote(name.partition("=")[0]), pa.string()) for name in folders])
+        yield ds.get_partition_keys(ds.HivePartitioning(fields).parse("/".join([*folders, ""])))
 
 
 def find_parts(paths: Sequence[Path]) -> tuple[list[str], list[Part]]:
@@ -131,7 +132,7 @@ def find_parts(paths: Sequence[Path]) -> tuple[list[str], list[Part]]:
     names: list[str] = []
     parts = []
     for path, in_folders in zip(paths, _folder_columns(paths), strict=True):
-        with _naming(path), pq.ParquetFile(path) as file:
+        with _naming(path), open_parquet(path) as file:
             stored, footer = file.schema_arrow.names, file.metadata
             constants = {name: value for name, value in in_folders.items() if name not in stored}
             own = [*stored, *constants]
@@ -164,5 +165,8 @@ def write_together(tables: Sequence[pa.Table], path: Path) -> None:
 def _naming(path: Path) -> Iterator[None]:
     try:
         yield
+    except InputError as error:
+        kind, problem, *rest = error.args
+        raise InputError(kind, f"Can't read {path}: {problem}", *rest) from None
     except (pa.ArrowException, ValueError) as error:
         raise ValueError(f"Can't read {path}: {error}") from None

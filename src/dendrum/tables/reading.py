@@ -1,13 +1,11 @@
 """The reader for Python users."""
 
 import os
-import warnings
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
 from dendrum.schema.kinds import is_row_index
-from dendrum.schema.notices import DataWarning
 from dendrum.tables.options import Options
 from dendrum.tables.training import read_training
 
@@ -51,19 +49,22 @@ def read_table(
     date_order : {"dmy", "mdy", "ymd"}, optional
         How to read 01/02/03.
     sheet : str or int, optional
-        The name or position (1 is the first) of a workbook's sheet. By default the largest.
+        The name or position (1 is the first) of a workbook's sheet. By default the largest
+        visible one.
     missing : sequence of str, optional
         Cells that mean "missing", on top of the usual ones.
     kinds : dict, optional
         For some columns, by name or position (1 is the first, -1 the last): ``"numeric"``,
-        ``"categorical"``, ``"datetime"``, or ``"text"`` to leave the cells untouched. In a column
-        that is declared numeric or datetime, cells of any other kind count as missing.
+        ``"categorical"``, ``"datetime"``, ``"text"`` for free text that AutoForest is to read, or
+        ``"ignored"``. The last two leave the cells untouched. In a column that is declared numeric
+        or datetime, cells of any other kind count as missing.
     skip_lines : str or sequence of int, optional
         Lines to leave out, counting from 1, such as ``"2-3,57,900-"``. The word ``"ragged"`` stands
         for all lines with too few or too many cells, and ``"none"`` keeps the rows below the header
         and at the end that would be skipped as notes.
     quotes : bool, optional
         False if the file never puts cells in quotes, so that a quote is an ordinary character.
+        True if it does, even round several lines that look like rows.
     clock : {"h:mm", "m:ss"}, optional
         How to read a time with two parts, such as 53:29.
     last_year : int, optional
@@ -73,8 +74,8 @@ def read_table(
     -------
     pandas.DataFrame
         Every column that has a name or a value; an unnamed row index becomes the frame's index.
-        ``attrs["ignored"]`` gives the columns that a model should not learn from, such as
-        identifiers and free text, each with the reason. A model that is fitted on the frame keeps
+        ``attrs["ignored"]`` gives the columns that a forest leaves out, such as identifiers and
+        free text, each with the reason. A model that is fitted on the frame keeps
         the file's rules, such as its ``missing`` markers, and applies them to new data.
 
     Examples
@@ -93,7 +94,7 @@ def read_table(
     )
     table = read_training(path, options)
     for notice in table.notices:
-        warnings.warn(notice, DataWarning, stacklevel=2)
+        notice.warn()
     frame = table.frame
     index = [
         name for at, name in enumerate(frame) if name in table.ignored and is_row_index(name, at)

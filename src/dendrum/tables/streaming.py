@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain, product
@@ -11,17 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from dendrum.schema.attributes import cell_format_of_release_1, restore_cell_format
+from dendrum.schema.attributes import (
+    cell_format_of_release_1,
+    restore_cell_format,
+    write_cell_formats,
+)
 from dendrum.schema.cell_formats import NO_LABEL, CellFormat
 from dendrum.schema.columns import Column
+from dendrum.schema.notices import InputError, Notice, Option, Words
 from dendrum.tables.ambiguities import describe_invalid
 from dendrum.tables.body import Notify
 from dendrum.tables.conventions import settle_new_data
 from dendrum.tables.file_column import FileColumn, file_columns
 from dendrum.tables.header import Expected
-from dendrum.tables.kinds import read_values
 from dendrum.tables.opening import open_file
-from dendrum.tables.options import Options, find_column, flag, fold_name, quote, quote_some
+from dendrum.tables.options import Options, find_column, fold_name, quote, quote_some
+from dendrum.tables.values import read_values
 
 
 class _InvalidCells(NamedTuple):
@@ -43,7 +47,7 @@ class Batch:
     features: pd.DataFrame
     lines: np.ndarray
     _columns: list[FileColumn]
-    _strays: dict[str, _InvalidCells]
+    _invalid_cells: dict[str, _InvalidCells]
 
     @property
     def names(self) -> list[str]:
@@ -57,7 +61,7 @@ class Batch:
 
     def numbers(self, key: str | int) -> np.ndarray:
         """Return a column as numbers, with NaN for gaps."""
-        return _read_values(self._find(key), "numeric", self._strays)
+        return _read_values(self._find(key), "numeric", self._invalid_cells)
 
     def labels(self, key: str | int, classes: Sequence[Any]) -> pd.Series:
         """Return a column spelt as the ``classes``. Other labels stay text, and gaps are NaN."""
@@ -74,12 +78,12 @@ def read_batches(
     features: Sequence[Column],
     layout: Mapping[str, Any] | None = None,
     options: Options | None = None,
-    notify: Notify = warnings.warn,
+    notify: Notify = Notice.warn,
 ) -> Iterator[Batch]:
     """Yield a file's rows in order. A file with a header and no rows gives one empty batch.
 
     ``features`` are the columns of the model's schema, with the rules for reading their cells.
-    ``habits`` come from `read_training`, and describe the layout of the training file.
+    ``layout`` comes from `read_training`, and describes the training file.
     """
     layout, options = layout or {}, options or Options()
     wanted = [feature.name or f"x{index}" for index, feature in enumerate(features)]
@@ -88,36 +92,46 @@ def read_batches(
     markers = tuple(
         dict.fromkeys(cell for feature in features for cell in feature.cell_format.missing)
     )
-    strays: dict[str, _InvalidCells] = {}
-    with open_file(path, options, notify, Expected(needed, had_header, markers)) as source:
+    invalid_cells: dict[str, _InvalidCells] = {}
+    by_name = dict(zip(wanted, features, strict=True))
+    dates = [name for name in wanted if by_name[name].kind == "datetime"]
+    expected = Expected(needed, had_header, markers, dates)
+    with open_file(path, options, notify, expected, keep_empty=True) as source:
         # The first block settles all that is open, so that later ones can't be read otherwise.
         first = next(source.blocks)
         if not (source.header and (had_header or set(needed) <= set(source.names))):
             if source.header:
-                notify("The model's columns have no names, so they are matched by position.")
+                problem = "The model's columns have no names, so they are matched by position."
+                notify(Notice("matched_by_position", problem))
             names = _name_by_position(file_columns(source, first), wanted, layout)
             source = source._replace(names=names)
         source = source._replace(names=_respell(source.names, needed))
         settled = file_columns(source, first)
-        by_name = dict(zip(wanted, features, strict=True))
         learnt = _learnt_formats(source.names, by_name, markers, layout, options)
         settle_new_data(settled, learnt, source.separator, options, layout)
         for key, kind in options.kinds.items():
             cells = settled[find_column(source.names, key)]
             if kind == "numeric" and (unit := cells.new_unit()):
                 cells.cell_format = cells.cell_format._replace(unit=unit)
-                notify(f"Column {quote(cells.name)} is read as numbers, without the {quote(unit)}.")
+                problem = (
+                    f"Column {quote(cells.name)} is read as numbers, without the {quote(unit)}."
+                )
+                notify(Notice("unit_removed", problem, column=cells.name))
         cell_formats = [cells.cell_format for cells in settled]
+        # The model is told that these have lost their % sign, or it would take 0.5 for a share.
+        percentages = {c.name: c.cell_format for c in settled if c.cell_format.needs_percent}
         for block in chain([first], source.blocks):
             columns = {cells.name: cells for cells in file_columns(source, block)}
             for cells, cell_format in zip(columns.values(), cell_formats, strict=True):
                 cells.cell_format, cells.known = cell_format, True
             typed = {name: np.zeros(len(block.lines)) for name in wanted}
-            typed |= {name: _read_feature(columns[name], by_name[name], strays) for name in needed}
-            yield Batch(
-                pd.DataFrame(typed, copy=False), block.lines, list(columns.values()), strays
-            )
-    for name, found in strays.items():
+            typed |= {
+                name: _read_feature(columns[name], by_name[name], invalid_cells) for name in needed
+            }
+            frame = pd.DataFrame(typed, copy=False)
+            write_cell_formats(frame.attrs, percentages)
+            yield Batch(frame, block.lines, list(columns.values()), invalid_cells)
+    for name, found in invalid_cells.items():
         notify(describe_invalid(name, *found))
 
 
@@ -164,9 +178,10 @@ def _name_by_position(
                 names = [f"Unnamed: {index}" for index in range(len(columns))]
                 return [*names[:start], *layout, *names[stop:]]
     counts = " or ".join(map(str, sorted({len(layout) for layout in layouts})))
-    raise ValueError(
-        f"The file has {len(columns)} columns and no names to match, but the model needs {counts}. "
-        f"Give it the training file's columns, or a header and {flag('header', True)}."
+    raise InputError(
+        "wrong_number_of_columns",
+        f"The file has {len(columns)} columns and no names to match, but the model needs {counts}.",
+        ("Give it the training file's columns, or a header and ", Option("header", True), "."),
     )
 
 
@@ -186,27 +201,35 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
     if absent:
         others = [name for name in names if name not in taken]
         nearest = difflib.get_close_matches(absent[0], others, n=1)
-        hint = f" Is {quote(nearest[0])} meant to be {quote(absent[0])}?" if nearest else ""
-        if len(absent) == len(wanted) and not nearest:
-            hint = f" If it has no header, pass {flag('header', False)}."
-        raise ValueError(
-            f"The file lacks columns that the model needs: {quote_some(absent, 5)}.{hint}"
-        )
+        remedy: str | Words = ""
+        if nearest:
+            remedy = f"Is {quote(nearest[0])} meant to be {quote(absent[0])}?"
+        elif len(absent) == len(wanted):
+            remedy = ("If it has no header, pass ", Option("header", False), ".")
+        problem = f"The file lacks columns that the model needs: {quote_some(absent, 5)}."
+        raise InputError("columns_missing", problem, remedy)
     return names
 
 
-def _read_feature(cells: FileColumn, feature: Column, strays: dict[str, _InvalidCells]) -> Any:
+def _read_feature(
+    cells: FileColumn, feature: Column, invalid_cells: dict[str, _InvalidCells]
+) -> Any:
     if feature.kind == "text":
         return read_values(cells, "text", ())
     if feature.kind == "categorical":
         return cells.categories(NO_LABEL, feature.levels)
-    return _read_values(cells, feature.kind, strays)
+    return _read_values(cells, feature.kind, invalid_cells)
 
 
-def _read_values(cells: FileColumn, kind: str, strays: dict[str, _InvalidCells]) -> np.ndarray:
-    """Read numbers or dates, and add the cells that were lost to the count in ``strays``."""
+def _read_values(
+    cells: FileColumn, kind: str, invalid_cells: dict[str, _InvalidCells]
+) -> np.ndarray:
+    """Read numbers or dates, and add the cells that were lost to the count in ``invalid_cells``."""
     values, invalid = cells.read(kind), cells.invalid(kind)
+    cells.refuse_shares()
     if invalid.any():
-        found = strays.get(cells.name) or _InvalidCells(kind, 0, cells.show(int(invalid.argmax())))
-        strays[cells.name] = found._replace(n_cells=found.n_cells + int(invalid.sum()))
+        found = invalid_cells.get(cells.name) or _InvalidCells(
+            kind, 0, cells.show(int(invalid.argmax()))
+        )
+        invalid_cells[cells.name] = found._replace(n_cells=found.n_cells + int(invalid.sum()))
     return values

@@ -1,7 +1,7 @@
 """Reading a whole file, and deciding what to learn from it."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,17 +9,26 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dendrum.schema import kinds
 from dendrum.schema.attributes import describe_cell_format, write_cell_formats
 from dendrum.schema.cell_formats import CellFormat
 from dendrum.schema.conventions import settle_century, settle_formats
-from dendrum.schema.kinds import ON_REQUEST, ROW_INDEX, find_code, is_named_as_id, is_row_index
-from dendrum.tables import ambiguities, kinds
+from dendrum.schema.notices import InputError, Notice, either
+from dendrum.tables import ambiguities, totals
+from dendrum.tables.blocks import Block, OpenFile
+from dendrum.tables.body import Notify
 from dendrum.tables.file_column import FileColumn, file_columns
-from dendrum.tables.kinds import read_values
-from dendrum.tables.opening import Block, OpenFile, open_file
-from dendrum.tables.options import Options, find_column, kind_flag, quote
-from dendrum.tables.summaries import summary_doubts
+from dendrum.tables.opening import open_file
+from dendrum.tables.options import Options, as_kind, find_column, quote
 from dendrum.tables.target import Target, find_target, read_target
+from dendrum.tables.values import (
+    find_kind,
+    is_whole,
+    missing_words,
+    read_labels,
+    read_values,
+    reason_to_leave_out,
+)
 
 
 @dataclass
@@ -28,15 +37,14 @@ class TrainingTable:
 
     Each column of ``frame`` is the target, or in ``features`` with its kind, or in ``ignored``
     with the reason. ``lines`` has each row's place in the file, which ``noun`` calls a line or a
-    row. ``habits`` is plain data on the file's layout and its target, to save in a model's notes.
-    ``spellings`` has each column's rules. The frame carries them too, and passes them on to the
-    schema of any model that is fitted on it.
+    row. ``layout`` is plain data on the file and its target, to save in a model's notes. The frame
+    carries the ``cell_formats`` too, and passes them on to any model that is fitted on it.
     """
 
     frame: pd.DataFrame
     lines: np.ndarray
     noun: str
-    notices: list[str]
+    notices: list[Notice]
     layout: dict[str, Any]
     cell_formats: dict[str, CellFormat]
     features: dict[str, str] = field(default_factory=dict)
@@ -44,6 +52,17 @@ class TrainingTable:
     target: Target | None = None
     # The columns as the file has them, if `read_training` was asked to keep those.
     cells: dict[str, FileColumn] = field(default_factory=dict)
+
+    @property
+    def texts(self) -> list[str]:
+        """The columns that are ignored as free text."""
+        return [name for name, why in self.ignored.items() if why in kinds.TEXT_REASONS]
+
+    def use_text(self) -> None:
+        """Make features of the columns of free text, for a model that can learn from them."""
+        found = self.features | dict.fromkeys(self.texts, "text")
+        self.features = {name: found[name] for name in self.frame.columns if name in found}
+        self.ignored = {name: why for name, why in self.ignored.items() if name not in found}
 
     def find(self, key: str | int) -> str:
         """Return the column with a name in any letter case, or at a position (1 first, -1 last)."""
@@ -59,103 +78,70 @@ def read_training(
     groups: str | int | None = None,
     *,
     keep_cells: bool = False,
+    is_sample: bool = False,
 ) -> TrainingTable:
-    """Read a file. A column whose kind the options set is never ignored, unless as "text".
+    """Read a file.
 
     The column ``groups`` is read as labels, so that no two different cells become one value.
+    ``keep_cells`` is for a copy of the table, which keeps its empty rows and columns too. If the
+    file ``is_sample`` of the user's own, messages say so beside a row's number.
     """
     options = options or Options()
-    notices: list[str] = []
-    with open_file(path, options, notices.append) as source:
-        columns = _read_columns(source, notices)
+    notices: list[Notice] = []
+    with open_file(path, options, notices.append, keep_empty=keep_cells) as source:
+        columns = _read_columns(source._replace(noun="sampled row") if is_sample else source)
+    if not keep_cells:
+        columns = _without_margins(columns, source, notices.append)
     names = [cells.name for cells in columns]
-    forced = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
-    target_name = None if target is None else find_target(names, target, source.header)
-    given = CellFormat(
-        options.decimal,
-        clock=options.clock,
-        date_order=options.date_order,
-        missing=tuple(options.missing),
-    )
-    settle_formats(columns, source.separator, given, [n for n in forced if forced[n] == "numeric"])
-    found = {cells.name: forced.get(cells.name) or kinds.find_kind(cells) for cells in columns}
+    target_name = None if target is None else find_target(columns, target, source.header)
+    declared = {names[find_column(names, key)]: kind for key, kind in options.kinds.items()}
+    found = _find_kinds(columns, source.separator, options, declared)
+    may_have_totals = options.skipping.guess and not source.stores_types
+    if may_have_totals:
+        amounts = [cells for cells in columns if found[cells.name] == "numeric"]
+        if (rows := totals.find_totals(columns, amounts)).any():
+            notices.append(totals.describe_totals(columns[0], rows))
+            columns = [cells.without(rows) for cells in columns]
+            found = _find_kinds(columns, source.separator, options, declared)
     if groups is not None:
         column = columns[find_column(names, groups)]
         if found[column.name] == "numeric" and not _are_plain_integers(column):
             found[column.name] = "categorical"
-    valued = [cells for cells in columns if found[cells.name] in ("numeric", "datetime")]
-    for cells in valued:
-        _finish_format(cells, found[cells.name], cells.name in forced, options)
-        if found[cells.name] == "numeric":
-            cells.refuse_thousands(source.separator)
-    missing = {""} if source.stores_types else kinds.missing_words(valued)
-    cell_formats = {cells.name: cells.cell_format.for_kind(found[cells.name]) for cells in columns}
+    for cells in columns:
+        _finish_format(cells, found[cells.name], source.separator, options)
+    formats = {cells.name: cells.cell_format.for_kind(found[cells.name]) for cells in columns}
     layout = {
         "separator": source.separator,
         "columns": names,
         "header": source.header,
         "target": target_name,
-        "target_spelling": describe_cell_format(cell_formats[target_name]) if target_name else {},
+        "target_spelling": describe_cell_format(formats[target_name]) if target_name else {},
     }
-    first = columns[0]
-    table = TrainingTable(pd.DataFrame(), first.lines, first.noun, notices, layout, cell_formats)
+    table = TrainingTable(
+        pd.DataFrame(), columns[0].lines, columns[0].noun, notices, layout, formats
+    )
     table.cells = dict(zip(names, columns, strict=True)) if keep_cells else {}
-    typed = {}
-    for position, cells in enumerate(columns):
-        name, kind = cells.name, found[cells.name]
-        # Whoever asks for categories gets the words as written, "NA" too.
-        words = {""} if name in forced else missing
-        if name == target_name:
-            table.target = read_target(cells, kind, task, words, notices)
-            typed[name] = table.target.values
-        elif name in forced and kind != "text":
-            typed[name], table.features[name] = read_values(cells, kind, words), kind
-        else:
-            typed[name] = _read_feature(cells, kind, words, table, position)
-        if kind in ("numeric", "datetime") and name not in table.ignored:
-            notices.extend(ambiguities.reading_doubts(cells, kind, options))
-    table.frame = pd.DataFrame(typed, copy=False)
-    write_cell_formats(table.frame.attrs, cell_formats)
-    _keep_lone_counter(table)
-    notices.extend(ambiguities.suspect_marker(table.frame))
-    if options.skipping.guess and not source.stores_types:
-        notices.extend(summary_doubts(columns, table.frame, table.ignored))
+    _fill(table, columns, found, task, options, stores_types=source.stores_types)
+    undeclared = [name for name in table.features if name not in declared]
+    notices.extend(ambiguities.describe_markers(table.frame[undeclared]))
+    if may_have_totals:
+        notices.extend(totals.describe_suspects(columns, table.frame))
     return table
 
 
-def _are_plain_integers(cells: FileColumn) -> bool:
-    """Whether a column's cells are whole numbers that lose nothing as floats."""
-    numbers, invalid = cells.numbers
-    is_exact = kinds.is_whole(numbers[~np.isnan(numbers)]) and not find_code(cells)
-    return is_exact and not invalid.any()
-
-
-def _finish_format(cells: FileColumn, kind: str, is_forced: bool, options: Options) -> None:
-    """Settle the rules that depend on a column's kind."""
-    if kind == "datetime":
-        cells.known = is_forced
-        settle_century(cells, options.last_year)
-    if cells.stores_durations:
-        cells.cell_format = cells.cell_format._replace(time="seconds")
-    # Whoever names the kind of a column accepts that cells of another kind are missing.
-    cells.cell_format = cells.cell_format._replace(drop_invalid=is_forced)
-    if is_forced and cells.invalid(kind).any():
-        values = cells.read(kind, may_retype=True)
-        if pd.isna(values).all():
-            raise ValueError(
-                f"Column {quote(cells.name)} has no {'numbers' if kind == 'numeric' else 'dates'} "
-                f"at all, only cells such as {cells.show(int(cells.invalid(kind).argmax()))}. Pass "
-                f"{kind_flag(cells.name, 'categorical')} or {kind_flag(cells.name, 'text')}."
-            )
-
-
-def _read_columns(source: OpenFile, notices: list[str]) -> list[FileColumn]:
-    """Read all rows, and leave out the margins: columns with neither a name nor a value."""
+def _read_columns(source: OpenFile) -> list[FileColumn]:
     arrays, lines = zip(*source.blocks, strict=True)
     joined = [pa.chunked_array(parts) for parts in zip(*arrays, strict=True)]
     columns = file_columns(source, Block(joined, np.concatenate(lines)))
     if not len(columns[0].lines):
         raise ValueError("The file has a header but no rows of data.")
+    return columns
+
+
+def _without_margins(
+    columns: list[FileColumn], source: OpenFile, notify: Notify
+) -> list[FileColumn]:
+    """Leave out the columns with neither a name nor a value."""
     if source.header:
         kept = [c for c in columns if not (c.name.startswith("Unnamed: ") and c.is_empty)]
     else:
@@ -164,38 +150,117 @@ def _read_columns(source: OpenFile, notices: list[str]) -> list[FileColumn]:
         for cells, name in zip(kept, source.names, strict=False):
             cells.name = name
     if count := len(columns) - len(kept):
-        notices.append(f"Skipped {count} column{'s' * (count > 1)} with no name and no values.")
+        problem = f"Skipped {count} column{'s' * (count > 1)} with no name and no values."
+        notify(Notice("columns_skipped", problem))
     return kept
+
+
+def _find_kinds(
+    columns: list[FileColumn], separator: str | None, options: Options, declared: Mapping[str, str]
+) -> dict[str, str]:
+    """Settle how each column writes its values, and return its kind."""
+    given = CellFormat(
+        decimal=options.decimal,
+        clock=options.clock,
+        date_order=options.date_order,
+        missing=tuple(options.missing),
+    )
+    settle_formats(columns, separator, given, [n for n in declared if declared[n] == "numeric"])
+    for cells in columns:
+        cells.is_declared = cells.name in declared
+    return {cells.name: declared.get(cells.name) or find_kind(cells) for cells in columns}
+
+
+def _are_plain_integers(cells: FileColumn) -> bool:
+    """Whether a column's cells are whole numbers that lose nothing as floats."""
+    numbers, invalid = cells.numbers
+    return is_whole(numbers[~np.isnan(numbers)]) and not (invalid.any() or kinds.find_code(cells))
+
+
+def _finish_format(cells: FileColumn, kind: str, separator: str | None, options: Options) -> None:
+    """Settle the rules that apply only to numbers, or only to dates."""
+    if kind == "datetime":
+        cells.known = cells.is_declared
+        settle_century(cells, options.last_year)
+    elif kind == "numeric":
+        cells.refuse_thousands(separator)
+    else:
+        return
+    if cells.stores_durations:
+        cells.cell_format = cells.cell_format._replace(time="seconds")
+    # Whoever names the kind of a column accepts that cells of another kind are missing.
+    cells.cell_format = cells.cell_format._replace(drop_invalid=cells.is_declared)
+    invalid = cells.invalid(kind) if cells.is_declared else np.zeros(0, bool)
+    if invalid.any() and pd.isna(cells.read(kind, may_retype=True)).all():
+        others = either(as_kind(cells.name, "categorical"), as_kind(cells.name, "ignored"))
+        raise InputError(
+            "wrong_kind",
+            f"Column {quote(cells.name)} has no {'numbers' if kind == 'numeric' else 'dates'} "
+            f"at all, only cells such as {cells.show(int(invalid.argmax()))}.",
+            ("Pass ", *others, "."),
+            cells.name,
+        )
+
+
+def _fill(
+    table: TrainingTable,
+    columns: list[FileColumn],
+    found: Mapping[str, str],
+    task: str | None,
+    options: Options,
+    *,
+    stores_types: bool,
+) -> None:
+    """Read the columns into the table's frame, each as the target, a feature or an ignored one."""
+    valued = [cells for cells in columns if found[cells.name] in ("numeric", "datetime")]
+    markers = set().union(*(cells.markers for cells in valued))
+    typed = {}
+    for position, cells in enumerate(columns):
+        name, kind = cells.name, found[cells.name]
+        # Whoever asks for categories gets the words as written, "NA" too.
+        missing = {""} if cells.is_declared or stores_types else missing_words(cells, markers)
+        if name == table.layout["target"]:
+            table.target = read_target(cells, kind, task, missing, table.notices.append)
+            typed[name] = table.target.values
+        else:
+            typed[name] = _read_feature(cells, kind, missing, table, position)
+        if kind in ("numeric", "datetime") and name not in table.ignored:
+            table.notices.extend(ambiguities.describe_reading(cells, kind, options))
+    table.frame = pd.DataFrame(typed, copy=False)
+    write_cell_formats(table.frame.attrs, table.cell_formats)
+    # With nothing beside it, a counter is the time of a series.
+    for position, name in enumerate(typed):
+        is_counter = table.ignored.get(name) == kinds.ROW_INDEX
+        if is_counter and not table.features and not kinds.is_row_index(name, position):
+            del table.ignored[name]
+            table.features[name] = "numeric"
 
 
 def _read_feature(
     cells: FileColumn, kind: str, missing: Collection[str], table: TrainingTable, position: int
 ) -> pd.Series:
     """Read a column, and enter it among the table's features or its ignored columns."""
-    values = read_values(cells, kind, missing)
-    reason: str | None
-    if kind == "text":
-        reason = "lists or records" if pa.types.is_nested(cells.array.type) else ON_REQUEST
-    else:
-        reason = kinds.reason_to_leave_out(values, kind, position)
-    if reason is None:
-        table.features[cells.name] = kind
-        table.notices.extend(ambiguities.kind_doubts(cells, values, kind))
-        return values
-    table.ignored[cells.name] = reason
+    name, notices = cells.name, list[Notice]()
+    if kind in ("text", "ignored"):
+        reason = kinds.DECLARED_TEXT if kind == "text" else kinds.ON_REQUEST
+        table.ignored[name] = reason if cells.is_declared else "lists or records"
+        return read_values(cells, kind, missing)
     if kind == "categorical":
-        if reason != ROW_INDEX and not is_named_as_id(cells.name):
-            table.notices.extend(ambiguities.ignoring_doubts(cells))
+        values = read_labels(cells, missing, notices.append)
+    else:
+        values = read_values(cells, kind, missing)
+    if cells.is_declared or not (why := reason_to_leave_out(values, kind, position)):
+        table.features[name] = kind
+        if kind == "numeric" and not cells.is_declared:
+            notices.extend(ambiguities.describe_numbers(cells, values))
+        table.notices.extend(notices)
+        return values
+    table.ignored[name] = why
+    if kind == "categorical":
+        if why != kinds.ROW_INDEX and not kinds.is_named_as_id(name):
+            table.notices.extend(ambiguities.describe_left_out(cells))
+        values = read_values(cells, kind, missing)  # With each cell's own letter case.
         return values.astype(values.cat.categories.dtype if values.notna().all() else object)
-    # As numbers, identifiers would lose their leading zeros or their last digits.
+    # As numbers, identifiers would lose their last digits.
     is_long = any(len(cell) > 15 and cell.isdigit() for cell in cells.sample)
     return read_values(cells, "text", ()) if is_long else values
-
-
-def _keep_lone_counter(table: TrainingTable) -> None:
-    """Use a column that counts 1, 2, 3 if no other is left, as in a plain series of values."""
-    for position, name in enumerate(table.frame.columns):
-        is_counter = table.ignored.get(name) == ROW_INDEX
-        if is_counter and not table.features and not is_row_index(name, position):
-            del table.ignored[name]
-            table.features[name] = "numeric"

@@ -1,5 +1,6 @@
 """A file's columns as typed values. `dendrum.schema.kinds` has the rules for those of text."""
 
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -9,9 +10,14 @@ import pyarrow as pa
 
 from dendrum.schema import kinds
 from dendrum.schema.cell_formats import DASHES, MISSING
+from dendrum.schema.levels import LevelFinder, without_case_variants
+from dendrum.schema.vectors import Factor
+from dendrum.tables.ambiguities import describe_labels
+from dendrum.tables.body import Notify
 from dendrum.tables.file_column import FileColumn
 
-MOST_CLASSES = 20
+# Beside such codes, NA is North America or Namibia.
+_CAPITAL_CODE = re.compile("(?!(YES|TRUE|FALSE|LOW|HIGH|MALE)$)[A-Z]{2,5}")
 
 
 def find_kind(cells: FileColumn) -> str:
@@ -20,16 +26,16 @@ def find_kind(cells: FileColumn) -> str:
         return "numeric" if cells.stores_numbers else "datetime"
     if pa.types.is_dictionary(cells.array.type):
         return "categorical"
-    return "text" if pa.types.is_nested(cells.array.type) else kinds.find_kind(cells)
+    return "ignored" if pa.types.is_nested(cells.array.type) else kinds.find_kind(cells)
 
 
-def missing_words(valued: list[FileColumn]) -> frozenset[str]:
-    """Decide which words mean "missing" among categories, from the columns of numbers and dates."""
-    used = set().union(*(cells.markers for cells in valued))
-    if used == {""}:
-        # A file that leaves its gaps empty means something by NA: "no alley", or Namibia.
-        return MISSING - {"NA"}
-    return MISSING | (used & DASHES)
+def missing_words(cells: FileColumn, markers: Collection[str]) -> frozenset[str]:
+    """The words that mean "missing" in a category, if numbers and dates have these ``markers``."""
+    codes = list(map(_CAPITAL_CODE.fullmatch, cells.sample))
+    among_codes = "NA" not in markers and bool(codes) and all(codes)
+    # A file that leaves its gaps empty means something by NA too, such as "no alley".
+    has_label = among_codes or set(markers) == {""}
+    return (MISSING | DASHES.intersection(markers)) - ({"NA"} if has_label else set())
 
 
 def is_whole(numbers: np.ndarray) -> bool:
@@ -40,7 +46,7 @@ def is_whole(numbers: np.ndarray) -> bool:
 def read_values(cells: FileColumn, kind: str, missing: Collection[str]) -> pd.Series:
     """Read a column as a kind. Among categories, the ``missing`` words are gaps."""
     values: Any
-    if kind == "text":
+    if kind in ("text", "ignored"):
         values = cells.text.to_pandas().replace("", None)
     elif kind == "categorical" and pa.types.is_dictionary(cells.array.type):
         values = cells.array.to_pandas()
@@ -64,6 +70,22 @@ def read_values(cells: FileColumn, kind: str, missing: Collection[str]) -> pd.Se
     return pd.Series(values, name=cells.name)
 
 
+def read_labels(cells: FileColumn, missing: Collection[str], notify: Notify) -> pd.Series:
+    """Read a category. Unless it is declared, words such as "Yes" and "yes" become one label."""
+    values = read_values(cells, "categorical", missing)
+    if cells.is_declared or pa.types.is_dictionary(cells.array.type):
+        return values
+    labels, merged = values.cat.categories.tolist(), {}
+    levels = without_case_variants(Factor(values.cat.codes.to_numpy(), labels))
+    if len(levels) < len(labels):
+        finder = LevelFinder(levels)
+        merged = {old: levels[finder.find(old)] for old in labels if old not in finder.codes}
+        values = values.map(lambda label: merged.get(label, label), "ignore").astype("category")
+    for notice in describe_labels(cells, values, merged):
+        notify(notice)
+    return values
+
+
 def reason_to_leave_out(values: pd.Series, kind: str, position: int) -> str | None:
     """Say why a model should not learn from a column, if it shouldn't."""
     name = str(values.name)
@@ -77,19 +99,3 @@ def reason_to_leave_out(values: pd.Series, kind: str, position: int) -> str | No
     if values.dtype.kind in "mM":
         return None
     return kinds.reason_to_leave_out(name, position, values.to_numpy())
-
-
-def find_task(values: pd.Series, kind: str) -> tuple[str, str]:
-    """Decide what a target asks for, and say why."""
-    present = values.dropna()
-    n_distinct = present.nunique()
-    if kind == "categorical":
-        return "classification", f"it has {n_distinct:,} labels"
-    if not is_whole(present.to_numpy(float)):
-        return "regression", "it holds fractional numbers"
-    span = float(present.max()) - float(present.min())
-    # Codes of classes are few, close together and repeated; prices and counts are not.
-    are_codes = n_distinct <= min(MOST_CLASSES, len(present) / 2) and span <= 1.5 * MOST_CLASSES
-    if are_codes or (n_distinct == 2 and (len(present) > 2 or span == 1)):
-        return "classification", f"it holds only {n_distinct} different whole numbers"
-    return "regression", f"it holds {n_distinct:,} whole numbers that look like amounts"
