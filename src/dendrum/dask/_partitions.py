@@ -1,6 +1,7 @@
 """A table in partitions: lining up its arguments, and agreeing on its schema and classes."""
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -16,12 +17,15 @@ from dask.delayed import Delayed
 from distributed import Client, Future
 from scipy import sparse
 
+from dendrum._arrays import Longs
 from dendrum.dask._cluster import results_in_order
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.estimators.trees.specs import spec_of, table_spec_of
+from dendrum.fitting.calendar import choose_parts, sample_rows
 from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import Classes
+from dendrum.schema.calendar import PARTS, Part
 from dendrum.schema.limits import MAX_LEVELS, check_limit
 from dendrum.schema.schema import Column, Schema
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels
@@ -57,6 +61,13 @@ class Reader:
         groups = None if data.groups is None else np.asarray(partition[3])
         return Rows(matrix, data.targets, data.weights, groups)
 
+    def read_some(
+        self, number: int, partition: Sequence[Any], wanted: Longs, starts: dict[int, int]
+    ) -> Rows:
+        """A partition's share of some rows of the whole table. ``starts`` has its first."""
+        rows, places = self.read(number, partition), wanted - starts[number]
+        return rows.take(places[(places >= 0) & (places < len(rows.targets))])
+
     def survey(self, number: int, partition: Sequence[Any]) -> "_Survey | Exception | None":
         """What a partition holds, or what is wrong with it, or None if it is empty."""
         if all(part.shape[0] == 0 for part in partition if np.ndim(part)):
@@ -69,7 +80,10 @@ class Reader:
         if sparse.issparse(matrix):
             n_bytes, filled = 2 * matrix.data.nbytes, np.ones(matrix.shape[1], bool)
         else:
-            n_bytes, filled = matrix.nbytes, ~np.isnan(matrix).all(axis=0)
+            n_bytes, filled = (
+                matrix.nbytes,
+                ~np.isnan(matrix).all(axis=0)[: len(data.schema.columns)],
+            )
         n_kept = n_rows if data.weights is None else np.count_nonzero(data.weights)
         return _Survey(data.schema, data.classes, filled, np.array([n_rows, n_kept, n_bytes]))
 
@@ -133,7 +147,7 @@ def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -
     known = (previous.schema, previous.classes) if previous else None
     partitions = dict(enumerate(_line_up(arguments, client)))
     table = PartitionedTable(client, Reader(table_spec_of(forest), known), partitions)
-    whole, occupied = None, {}
+    whole, occupied, lengths = None, {}, []
     with closing(results_in_order(table.scan(Reader.survey))) as surveys:
         for number, survey in enumerate(surveys):
             if isinstance(survey, Exception):
@@ -142,12 +156,25 @@ def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -
                 with _naming_partition(number):
                     whole = survey if whole is None else _merge(whole, survey)
                 occupied[number] = partitions[number]
+                lengths.append(survey.sizes[0])
     if whole is None:
         raise ValueError("X is empty: none of its partitions has a row.")
     if whole.sizes[1] == 0:
         raise ValueError("Every sample_weight is zero: at least one weight must be positive.")
     reader = replace(table.reader, known=known or (whole.schema, whole.classes))
-    return PartitionedTable(client, reader, occupied, *whole.sizes.tolist())
+    table = PartitionedTable(client, reader, occupied, *whole.sizes.tolist())
+    return _choose_calendar(table, lengths) if whole.schema.calendar and not known else table
+
+
+def _choose_calendar(table: PartitionedTable, lengths: list[int]) -> PartitionedTable:
+    """Keep the parts of dates that a local fit would, by gathering the same sample of rows."""
+    (schema, classes), test = table.reader.known, table.reader.spec.calendar == "auto"
+    starts = dict(zip(table.partitions, accumulate(lengths, initial=0), strict=False))
+    pieces = table.scan(Reader.read_some, sample_rows(table.n_rows, schema), starts)
+    sample = table.reader.join(list(results_in_order(pieces)))
+    chosen = choose_parts(schema, sample.matrix, sample.targets, sample.weights, test)
+    known = replace(schema, calendar=chosen), classes
+    return replace(table, reader=replace(table.reader, known=known))
 
 
 def check_collection(X: Any) -> Any:
@@ -236,8 +263,19 @@ def _merge(whole: _Survey, part: _Survey) -> _Survey:
             columns.append(new if part.filled[at] else old)
     labels = map(np.concatenate, zip(whole.classes, part.classes, strict=True))
     classes = [encode_labels(both, len(both))[0][0] for both in labels]
-    schema = Schema(tuple(columns))
+    schema = Schema(tuple(columns), calendar=_merge_calendars(whole, part))
     return _Survey(schema, classes, whole.filled | part.filled, whole.sizes + part.sizes)
+
+
+def _merge_calendars(*surveys: _Survey) -> tuple[Part, ...]:
+    """The parts of each date, with its zone if the partitions agree on one."""
+    zones = defaultdict(set)
+    for survey in surveys:
+        for part in survey.schema.calendar:
+            if survey.filled[part.column]:
+                zones[part.column].add(part.zone)
+    agreed = {column: found.pop() if len(found) == 1 else "" for column, found in zones.items()}
+    return tuple(Part(column, name, agreed[column]) for column in sorted(agreed) for name in PARTS)
 
 
 def _merge_column(name: str, old: Column, new: Column) -> Column:

@@ -14,7 +14,7 @@ def add_blend(graph: Graph, record: FittedAuto) -> str:
     wide = "X" if added is None else graph.add("Concat", "X", added, axis=1)
     total, is_log = "", record.line is not None and record.line.is_log
     for member in record.members:
-        source = wide if member.trees.n_features > len(record.schema.columns) else "X"
+        source = wide if member.trees.n_features > len(record.schema.features) else "X"
         sums = sum_trees(graph, member.trees, record.schema, source)
         means = graph.add("Div", sums, float(member.trees.n_trees))
         part = graph.add("Sub", means, member.center)
@@ -32,7 +32,7 @@ def add_blend(graph: Graph, record: FittedAuto) -> str:
 
 def _add_columns(graph: Graph, record: FittedAuto) -> str:
     """The operators of `AddedColumns.values`. Its sums are exact, so they give the same bits."""
-    terms, columns = record.added.terms, record.schema.columns
+    terms, columns = record.added.terms, record.schema.features
     source, places = "X", np.arange(len(columns))
     # A code that is no level's counts as missing, so the categories are read through a table.
     codes = {

@@ -76,7 +76,7 @@ def _place_levels(graph: Graph, forest: Forest, schema: Schema, source: str) -> 
     """
     features = np.tile(np.arange(forest.n_features), (forest.n_trees, 1))
     tables: dict[int, Floats] = {}
-    for feature, column in enumerate(schema.columns):
+    for feature, column in enumerate(schema.features):
         if column.ordered:
             places = np.tile(np.arange(len(column.levels), dtype=np.int32), (forest.n_trees, 1))
         elif column.kind == "categorical":

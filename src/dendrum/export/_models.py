@@ -42,7 +42,8 @@ def to_matrix(model: BaseEstimator, X: Any) -> Floats:
     -------
     ndarray of float64, of shape (n_samples, n_features)
         The columns in the order of the fit. A category is the position of its level, a date is
-        seconds since 1970, and a missing value or an unseen level is NaN.
+        seconds since 1970, and a missing value or an unseen level is NaN. The parts of dates that
+        the model uses come last, in the order of the export's metadata.
 
     Examples
     --------
@@ -129,9 +130,9 @@ def describe(record: FittedModel) -> dict[str, Any]:
     """What the columns of an export's input and output mean, ready for JSON."""
     schema = record.schema
     features = [
-        {"name": name, "kind": column.kind}
+        {"name": column.name, "kind": column.kind}
         | ({"levels": column.levels} if column.kind == "categorical" else {})
-        for name, column in zip(schema.display_names, schema.columns, strict=True)
+        for column in schema.features
     ]
     classes = [labels.tolist() for labels in record.classes]
     found = {"features": features, "classes": classes[0] if len(classes) == 1 else classes}
@@ -141,7 +142,7 @@ def describe(record: FittedModel) -> dict[str, Any]:
 def level_positions(record: FittedTrees, index: int) -> dict[int, Floats]:
     """For each category, where one tree puts its levels. NaN goes where missing values go."""
     forest, found = record.trees, {}
-    for feature, column in enumerate(record.schema.columns):
+    for feature, column in enumerate(record.schema.features):
         if column.kind == "categorical":
             start, stop = forest.level_starts[feature : feature + 2]
             places = (

@@ -58,7 +58,7 @@ def to_onnx(model: BaseEstimator) -> "onnx.ModelProto":
     outputs = _add_model(record, graph)
     helper = graph.onnx.helper
     result = helper.make_model(
-        graph.finish([graph.declare("X", float, record.n_features)], outputs),
+        graph.finish([graph.declare("X", float, len(record.schema.features))], outputs),
         opset_imports=[helper.make_opsetid(*opset) for opset in OPSETS.items()],
         ir_version=IR_VERSION,
         producer_name="dendrum",

@@ -87,7 +87,7 @@ def _describe_tree(record: FittedTrees, index: int) -> dict[str, Any]:
             goes_left = levels_left(tree, node, positions)
             changes = np.flatnonzero(np.diff(goes_left))
             if len(changes) > 1:
-                name = record.schema.display_names[feature]
+                name = record.schema.features[feature].name
                 raise ExportError(
                     "shap's form has thresholds only, so it can't express the splits of the "
                     f"category {name!r}. {_ADVICE} Or fit on an "

@@ -18,7 +18,7 @@ from dendrum.export._models import (
     refuse_quantiles,
     trees_to_export,
 )
-from dendrum.fitting.parameters import read_directions
+from dendrum.fitting.directions import read_directions
 from dendrum.interop.any_model import winner
 from dendrum.interop.private import forget_draws, with_nodes
 from dendrum.interop.registration import own_class
@@ -77,6 +77,8 @@ def to_sklearn(model: BaseEstimator) -> BaseEstimator:
     kind = _their_class(model)
     if reason := find_obstacles(record.trees, record.schema).explain(_ADVICE):
         raise ExportError(reason)
+    if record.schema.calendar:
+        raise ExportError(f"scikit-learn's trees can't take the parts of a date. {_ADVICE}")
     try:
         converted = _convert(model, kind)
         agrees = _agrees(converted, record)

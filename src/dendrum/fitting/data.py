@@ -1,16 +1,20 @@
 """The arguments of ``fit``, checked and turned into arrays."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Ints
+from dendrum.fitting.calendar import choose_parts, offer_parts, sample_rows
 from dendrum.fitting.spec import TableSpec
 from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Classes
 from dendrum.model.summary import Summary, summarize
+from dendrum.schema.calendar import compute_parts
 from dendrum.schema.checks import check_alignment, check_classes, check_features, check_scales
+from dendrum.schema.named_rows import open_table
 from dendrum.schema.notices import Notice
 from dendrum.schema.schema import Schema, learn_schema
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
@@ -84,7 +88,26 @@ def read_data(
         findings += check_classes(classes, n_rows) if classes else check_scales(y, targets)
     for finding in findings:
         finding.warn()
-    return data
+    return _add_calendar(spec, X, data, is_whole) if known is None and spec.calendar else data
+
+
+def _add_calendar(spec: TableSpec, X: Any, data: Data, is_whole: bool) -> Data:
+    """Add the parts of dates that matter. A partition gets all, for the whole to choose from."""
+    if not any(column.kind == "datetime" for column in data.schema.columns):
+        return data
+    source = open_table(X)
+    schema = offer_parts(data.schema, source, spec.monotonic_cst)
+    if not schema.calendar:
+        return data
+    parts = compute_parts(schema.calendar, data.matrix, source, None)
+    if is_whole:
+        rows = sample_rows(len(parts), schema)
+        matrix = np.hstack([data.matrix[rows], parts[rows]])
+        weights = None if data.weights is None else data.weights[rows]
+        chosen = choose_parts(schema, matrix, data.targets[rows], weights, spec.calendar == "auto")
+        parts = parts[:, [schema.calendar.index(part) for part in chosen]]
+        schema = replace(schema, calendar=chosen)
+    return data._replace(schema=schema, matrix=np.hstack([data.matrix, parts]))
 
 
 def _recode(codes: Ints, found: Classes, known: Classes) -> Ints:

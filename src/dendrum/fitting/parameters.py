@@ -1,10 +1,7 @@
 """From a `TreeSpec` to the engine's `TreeParams`."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
-
-import numpy as np
 
 from dendrum._arrays import Floats
 from dendrum._parameters import (
@@ -18,9 +15,8 @@ from dendrum._parameters import (
 from dendrum.engine.criteria.table import CRITERIA, criterion_names
 from dendrum.engine.params import TreeParams
 from dendrum.fitting.data import Data
+from dendrum.fitting.directions import check_directions
 from dendrum.fitting.spec import TreeSpec
-from dendrum.schema.naming import listing
-from dendrum.schema.schema import Schema
 
 
 def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) -> TreeParams:
@@ -34,7 +30,7 @@ def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) ->
     params = TreeParams(
         criterion=criteria[check_choice("criterion", spec.criterion, criteria)],
         search=spec.search,
-        max_features=_count_features(spec.max_features, len(schema.columns)),
+        max_features=_count_features(spec.max_features, len(schema.owners)),
         max_depth=_limit("max_depth", spec.max_depth, 1, n_rows),
         min_rows_split=_count_rows("min_samples_split", spec.min_samples_split, 2, n_rows),
         min_rows_leaf=_count_rows("min_samples_leaf", spec.min_samples_leaf, 1, n_rows),
@@ -81,45 +77,3 @@ def _count_features(value: Any, n_features: int) -> int:
         return max(int(value * n_features), 1)
     expected = "an int of at least 1, a float in (0, 1], 'sqrt', 'log2' or None"
     raise ParameterError("max_features", expected, value)
-
-
-def read_directions(value: Any, schema: Schema) -> list[int]:
-    """``monotonic_cst`` as -1, 0 or 1 for each feature."""
-    n_features, given = len(schema.columns), value
-    if isinstance(value, Mapping):
-        if schema.names is None:
-            raise ParameterError("monotonic_cst", "an array-like if X has no column names", value)
-        named = {str(name): sign for name, sign in value.items()}
-        if unknown := sorted(named.keys() - schema.display_names):
-            expected = f"keyed by column names, and X has no column {listing(map(repr, unknown))}"
-            raise ParameterError("monotonic_cst", expected, value)
-        given = [named.get(name, 0) for name in schema.display_names]
-    signs = np.asarray(given, dtype=object)
-    if signs.shape != (n_features,) or any(sign not in (-1, 0, 1) for sign in signs):
-        expected = (
-            f"None or an array-like of -1, 0 or 1 for each of the {n_features} features, or a dict "
-            "of those by column name"
-        )
-        raise ParameterError("monotonic_cst", expected, value)
-    return list(map(int, signs))
-
-
-def check_directions(
-    value: Any, schema: Schema, n_classes: tuple[int, ...]
-) -> tuple[int, ...] | None:
-    """`read_directions`, checked against the task and the columns. None if nothing is bound."""
-    if value is None:
-        return None
-    signs = read_directions(value, schema)
-    if len(n_classes) > 1 or n_classes[0] > 2:
-        task = "multiple outputs" if len(n_classes) > 1 else "multiclass classification"
-        raise ValueError(
-            f"Monotonicity constraints are not supported with {task}. Set monotonic_cst=None."
-        )
-    for feature in np.flatnonzero(signs):
-        if schema.n_levels[feature]:
-            raise ValueError(
-                "Categorical features cannot have monotonic constraints unless they are ordered, "
-                f"but monotonic_cst constrains {schema.display_names[feature]!r}."
-            )
-    return tuple(signs) if any(signs) and n_classes[0] != 1 else None

@@ -25,11 +25,21 @@ LIKELIEST = DecisionSpec()
 
 @dataclass(frozen=True)
 class TableSpec:
-    """How to read the arguments of ``fit``. With ``classify``, the targets are labels."""
+    """How to read the arguments of ``fit``. With ``classify``, the targets are labels.
+
+    ``monotonic_cst`` matters here because a date that it binds gets no ``calendar``.
+    """
 
     classify: bool
     categorical_features: Any = "from_dtype"
     text_features: Any = None
+    calendar: bool | str = False
+    monotonic_cst: Sequence[int] | Mapping[Any, int] | None = None
+
+    def __post_init__(self) -> None:
+        is_auto = isinstance(self.calendar, str) and self.calendar == "auto"
+        if not (is_auto or isinstance(self.calendar, bool | np.bool_)):
+            raise ParameterError("calendar", "'auto', True or False", self.calendar)
 
 
 @dataclass(frozen=True)

@@ -168,7 +168,9 @@ def _measure(forest: BaseForest, training: _Training, seed: int | None) -> tuple
     """The falls in a model's score, and that score in words. No ``seed`` means the model's own."""
     oob, _, matrix = replay(forest, "oob_importance", *training[:4])
     seed = oob.draw.seed if seed is None else seed
-    return tree_falls(record_of(forest).voter, oob, matrix, seed, forest.n_jobs), _metric(oob)
+    record = record_of(forest)
+    falls = tree_falls(record.voter, oob, matrix, seed, forest.n_jobs, record.schema.owners)
+    return falls, _metric(oob)
 
 
 @_measure.register

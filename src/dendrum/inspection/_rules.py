@@ -150,9 +150,11 @@ class _Reader:
     def __init__(
         self, tree: FittedTrees, feature_names: Any, class_names: Any, precision: int
     ) -> None:
-        self.view, self.columns = TreeView(tree.trees, tree.schema), tree.schema.columns
+        self.view, self.columns = TreeView(tree.trees, tree.schema), tree.schema.features
         self.precision = check_integer("precision", precision, 1)
-        self.names = _renamed("feature_names", feature_names, tree.schema.display_names)
+        names = _renamed("feature_names", feature_names, tree.schema.display_names)
+        parts = (part.as_column(names[part.column]).name for part in tree.schema.calendar)
+        self.names = [*names, *parts]
         self.classes = [labels.tolist() for labels in tree.labels]
         if class_names is not None and len(self.classes) != 1:
             raise ValueError("class_names is only for a classifier with one output.")

@@ -74,7 +74,7 @@ def shap_values(forest: TreeModel | AutoForest, X: Any, *, row: int | None = Non
         values, base_values = values[:, :, 0], base_values[:, 0]
     ridges = record.texts if isinstance(record, FittedAuto) else ()
     words = {ridge.feature: (ridge, texts[ridge.feature]) for ridge in ridges}
-    cells = matrix[:, : record.n_features] if words else matrix
+    cells = matrix[:, : record.n_features] if matrix.shape[1] > record.n_features else matrix
     return ShapValues(values, base_values, cells, record.schema, outputs, index, words)
 
 
@@ -83,7 +83,8 @@ def _explain(
 ) -> tuple[Floats, Floats]:
     if isinstance(record, FittedAuto):
         return explain_auto(record, matrix, explain_forest, n_jobs)
-    return explain_scaling(record.decision.scaling, *explain_forest(record.voter, matrix, n_jobs))
+    values, base = explain_forest(record.voter, matrix, n_jobs)
+    return explain_scaling(record.decision.scaling, record.schema.fold(values, axis=1), base)
 
 
 def explain_forest(voter: Forest, matrix: Any, n_jobs: int | None) -> tuple[Floats, Floats]:

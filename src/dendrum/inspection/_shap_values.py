@@ -191,7 +191,7 @@ class ShapValues(Displayed):
         for place, column in coded.items():
             distinct, rows = np.unique(numbers[:, place], return_inverse=True)
             shown[:, place] = np.array([show_value(x, column) for x in distinct], object)[rows]
-        unordered = self.schema.n_levels > 0
+        unordered = self.schema.n_levels[: len(self.schema.columns)] > 0
         return np.where(unordered, shown, numbers) if unordered.any() else numbers, shown
 
     def _display(self) -> Display:

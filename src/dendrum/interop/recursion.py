@@ -31,10 +31,18 @@ def average_by_recursion(model: RecordHolder[FittedTrees], grid: Any, positions:
     forest, features = record.trees, positions.tolist()
     if max(features) >= len(record.schema.columns):
         raise _other_order(f"The model has no column at position {max(features)}")
-    chosen = Schema(tuple(record.schema.columns[feature] for feature in features))
+    parts = dict(enumerate(record.schema.calendar, len(record.schema.columns)))
+    parts = {at: part for at, part in parts.items() if part.column in features}
+    chosen = Schema(
+        tuple(record.schema.columns[feature] for feature in features),
+        calendar=tuple(
+            part._replace(column=features.index(part.column)) for part in parts.values()
+        ),
+    )
     points = np.array(chosen.encode(grid), np.float64, order="C")
     if record.schema.names is not None:
         _check_ranges(forest, chosen, features, points)
+    features += list(parts)
     slots = np.full(forest.n_features, -1, np.int64)
     slots[features] = range(len(features))
     sums = np.zeros((len(points), forest.n_columns))
@@ -52,7 +60,7 @@ def average_by_recursion(model: RecordHolder[FittedTrees], grid: Any, positions:
 def _check_ranges(forest: Forest, chosen: Schema, features: list[int], points: Floats) -> None:
     """Refuse a grid that lies where the trees have no cut, as another column's is apt to."""
     routing = forest.routing()
-    for feature, column, values in zip(features, chosen.columns, points.T, strict=True):
+    for feature, column, values in zip(features, chosen.columns, points.T, strict=False):
         cuts = np.unique(routing.threshold[routing.feature == feature])
         is_flat = not ((values.min() <= cuts) & (cuts <= values.max())).any()
         if column.kind == "numeric" and len(cuts) >= _MANY_CUTS and np.ptp(values) > 0 and is_flat:

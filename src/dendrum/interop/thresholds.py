@@ -43,11 +43,11 @@ class Obstacles(NamedTuple):
 def find_obstacles(forest: Forest, schema: Schema) -> Obstacles:
     """What keeps the splits of some trees from being written as float32 thresholds."""
     feature, threshold, _ = forest.routing()
-    used = np.unique(feature[feature != LEAF])
+    used = np.unique(schema.owners[feature[feature != LEAF]])
     coded = [at for at in used.tolist() if not _is_plain(schema.columns[at])]
     # Where the fit didn't look at the values, as in format 1, large thresholds are the only sign.
     limit = FIRST_GAP if schema.precision is None else _LARGEST
-    large = feature[(abs(threshold) >= limit) & (threshold != ANY_VALUE)]
+    large = schema.owners[feature[(abs(threshold) >= limit) & (threshold != ANY_VALUE)]]
     blurred = np.union1d(used[precision_of(schema)[used] == BLURRED], large).tolist()
 
     def names(features: list[int]) -> str:
@@ -66,7 +66,7 @@ def _is_plain(column: Column) -> bool:
 def precision_of(schema: Schema) -> Precision:
     """Each column's precision. Where that isn't known, short decimals are the likeliest."""
     if schema.precision is None:
-        return np.full(len(schema.columns), DECIMAL, np.int8)
+        return np.full(len(schema.owners), DECIMAL, np.int8)
     return schema.precision
 
 

@@ -36,7 +36,8 @@ class TreeView:
         The children of each node, or -1 at a leaf.
     feature, exact_threshold : ndarray of shape (node_count,)
         A row goes left if its feature is at most the threshold. Both are -2 at a leaf. Dates are
-        seconds since 1970. An unordered category shows NaN: see `left_categories`.
+        seconds since 1970, and their parts follow the last column. An unordered category shows
+        NaN: see `left_categories`.
     threshold : ndarray of shape (node_count,)
         The same, moved by less than a step of float32 so that they also hold for rows that are
         rounded to it. If no such thresholds can express the splits, this raises a ``ValueError``.
@@ -132,9 +133,9 @@ class TreeView:
     def left_categories(self, node: int) -> list[Any]:
         """The levels that go left at a node that splits a category, ordered or not."""
         feature = self.feature[node]
-        if feature == UNDEFINED or self._schema.columns[feature].kind != "categorical":
+        if feature == UNDEFINED or self._schema.features[feature].kind != "categorical":
             raise ValueError(f"Node {node} doesn't split a categorical feature.")
-        levels = self._schema.columns[feature].levels
+        levels = self._schema.features[feature].levels
         positions = np.arange(len(levels))
         if self.split_kind[node]:
             positions = self._forest.positions[0, self._forest.level_starts[feature] + positions]

@@ -74,10 +74,12 @@ class _Nodes(NamedTuple):
     """A leaf is its own ``child`` and sends nothing right, so a walk that has ended stays.
 
     A leaf's values are as in a `SparseTree`. A branch's ``starts`` and ``stops`` mean nothing.
+    Features with the same ``owner``, as a date and its parts, are shuffled together.
     """
 
     child: Ints
     feature: Ints
+    owner: Ints
     threshold: Floats
     missing_right: Bools
     starts: Longs
@@ -93,18 +95,19 @@ class _Walks(NamedTuple):
     node: Ints
     shuffled: Ints
     moving: Ints
-    # For each lane and feature, the last row that had a detour for it.
+    # For each lane and owner, the last row that had a detour for it.
     detoured: Ints
 
 
 class WalkedTree(NamedTuple):
-    """A tree whose ``nodes.feature`` counts among its ``columns``."""
+    """A tree whose ``nodes.feature`` counts among its ``columns``, and likewise its ``owners``."""
 
     nodes: _Nodes
     columns: UsedColumns
+    owners: Longs
 
 
-def unpack_trees(forest: Forest, batch: range, truth: Truth) -> Iterator[WalkedTree]:
+def unpack_trees(forest: Forest, owners: Longs, batch: range, truth: Truth) -> Iterator[WalkedTree]:
     """Yield some of a forest's trees. Unpacked one by one, small ones cost more than walking."""
     forest = forest.select(batch.start, batch.stop)
     (feature, threshold, missing_left), records = forest.routing(), forest.leaf_records()
@@ -114,15 +117,19 @@ def unpack_trees(forest: Forest, batch: range, truth: Truth) -> Iterator[WalkedT
     leaves = columns.copy(), values.copy() if truth.classify else values / truth.scale[columns]
     for index, (start, stop) in enumerate(pairwise(forest.node_starts.tolist())):
         used = UsedColumns(forest, index, feature[start:stop])
-        parts = child[start:stop], used.places, *(part[start:stop] for part in others), *leaves
-        yield WalkedTree(_Nodes._make(parts), used)
+        own = np.unique(owners[used.features])
+        # The spare entry serves a tree that is one leaf.
+        places = np.searchsorted(own, np.append(owners[used.features], 0)).astype(np.int32)
+        routes = child[start:stop], used.places, places[used.places]
+        parts = *routes, *(part[start:stop] for part in others), *leaves
+        yield WalkedTree(_Nodes._make(parts), used, own)
 
 
 def tree_losses(tree: WalkedTree, matrix: Matrix, rows: Longs, truth: Truth) -> Losses:
-    """For each feature that the tree uses, how far shuffling it raises the rows' weighted loss."""
-    nodes, used = tree
-    truth, n_used = truth.take(rows), len(used.features)
-    losses = Losses(used.features, np.zeros((N_BLOCKS, n_used)), truth.block_weights())
+    """For each column that the tree uses, how far shuffling it raises the rows' weighted loss."""
+    nodes, used, owners = tree
+    truth, n_used = truth.take(rows), len(owners)
+    losses = Losses(owners, np.zeros((N_BLOCKS, n_used)), truth.block_weights())
     if n_used == 0:
         return losses
     # A row has at most one detour for each feature.
@@ -163,19 +170,19 @@ def _find_detours(nodes: _Nodes, cells: Floats, walks: _Walks, first: int, n_row
         for i in range(n_moving):
             lane = walks.moving[i]
             row, node = first + lane, walks.node[lane]
-            feature = nodes.feature[node]
+            feature, owner = nodes.feature[node], nodes.owner[node]
             own_child = _step(nodes, node, cells[row, feature])
             donors_child = _step(nodes, node, cells[row + 1, feature])
             parts_here = own_child != donors_child
-            is_first_parting = parts_here & (walks.detoured[lane, feature] != row)
+            is_first_parting = parts_here & (walks.detoured[lane, owner] != row)
             # Which way a row goes can't be predicted, so no `if` depends on it: each entry is
             # written at the end of its list, and the list grows only if the entry counts.
             walks.row[n_walks] = row
             walks.node[n_walks] = donors_child
-            walks.shuffled[n_walks] = feature
+            walks.shuffled[n_walks] = owner
             n_walks += is_first_parting
             # This becomes the row if it parts here, and otherwise stays.
-            walks.detoured[lane, feature] += (row - walks.detoured[lane, feature]) * parts_here
+            walks.detoured[lane, owner] += (row - walks.detoured[lane, owner]) * parts_here
             walks.node[lane] = own_child
             walks.moving[n_still_moving] = lane
             n_still_moving += own_child != node
@@ -194,7 +201,7 @@ def _finish_detours(nodes: _Nodes, cells: Floats, walks: _Walks, start: int, sto
             walk = walks.moving[i]
             node = walks.node[walk]
             feature = nodes.feature[node]
-            takes_donors = feature == walks.shuffled[walk]
+            takes_donors = nodes.owner[node] == walks.shuffled[walk]
             row = walks.row[walk] + takes_donors
             walks.node[walk] = child = _step(nodes, node, cells[row, feature])
             walks.moving[n_still_moving] = walk

@@ -41,19 +41,29 @@ class Falls(NamedTuple):
 
 
 def tree_falls(
-    trees: Forest, oob: OutOfBag, matrix: Matrix, seed: int, n_jobs: int | None
+    trees: Forest,
+    oob: OutOfBag,
+    matrix: Matrix,
+    seed: int,
+    n_jobs: int | None,
+    owners: Longs | None = None,
 ) -> Falls:
-    """Shuffle each feature for each tree. ``oob`` has the draw and the targets."""
+    """Shuffle each feature for each tree. ``oob`` has the draw and the targets.
+
+    With a schema's ``owners``, it is each of the user's columns that is shuffled.
+    """
+    owners = np.arange(matrix.shape[1]) if owners is None else owners
     truth, matrix = find_truth(oob), by_rows(matrix)
 
     def measure(batch: range) -> list[Losses | None]:
-        losses = (partial(tree_losses, tree, matrix) for tree in unpack_trees(trees, batch, truth))
+        unpacked = unpack_trees(trees, owners, batch, truth)
+        losses = (partial(tree_losses, tree, matrix) for tree in unpacked)
         return list(map(partial(member_losses, oob, truth, seed), batch, losses))
 
     size = max(_BATCH_ROWS // matrix.shape[0], 1)
     batches = [range(trees.n_trees)[at : at + size] for at in range(0, trees.n_trees, size)]
     measured = ordered_map(measure, batches, min(thread_count(n_jobs), len(batches)))
-    return gather_falls(chain.from_iterable(measured), matrix.shape[1])
+    return gather_falls(chain.from_iterable(measured), owners.max() + 1)
 
 
 def member_losses(

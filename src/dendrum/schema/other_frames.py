@@ -1,7 +1,7 @@
 """Polars, Arrow and any other data frame that Narwhals knows."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 import narwhals as nw
@@ -9,7 +9,7 @@ import numpy as np
 
 from dendrum.schema.libraries import loaded
 from dendrum.schema.matrices import Matrix, as_array, readable
-from dendrum.schema.sources import Source, arrow_factor
+from dendrum.schema.sources import Source, arrow_factor, zone_named
 from dendrum.schema.vectors import Factor, Vector
 
 # Mixing any of these, Polars and Arrow choose a type that loses no more than float64 does.
@@ -40,6 +40,10 @@ class _Narwhals(Source):
 
     def column(self, position: int) -> Any:
         return self.table.get_column(self.labels[position]).to_native()
+
+    def time_zone(self, position: int) -> tzinfo | None:
+        name = getattr(self.table.schema[self.labels[position]], "time_zone", None)
+        return zone_named(name) if name else None
 
     def vector(self, position: int) -> Vector:
         series = self.table.get_column(self.labels[position])

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from dendrum._arrays import Floats, Longs
+from dendrum.schema.calendar import Part, compute_parts
 from dendrum.schema.cells import is_missing
 from dendrum.schema.columns import Column, find_typical_level
 from dendrum.schema.encoder import Encoder, check_finite
@@ -30,22 +32,24 @@ USE_AUTO_FOREST: Words = (
 
 @dataclass(frozen=True)
 class Schema:
-    """The features that a model was fitted on, in their order.
+    """The columns that a model was fitted on, in their order.
 
-    ``precision`` says how each fares in float32, if that is known. It matters only to other
-    libraries.
+    Its matrices have those columns, and then the parts of dates in the ``calendar``. Together they
+    are the `features`. ``precision`` says how each of these fares in float32, if that is known. It
+    matters only to other libraries.
     """
 
     columns: tuple[Column, ...]
     precision: Precision | None = field(default=None, compare=False, repr=False)
+    calendar: tuple[Part, ...] = ()
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         # What is cached is left out, so a pickle is the same before and after a prediction.
-        return Schema, (self.columns, self.precision)
+        return Schema, (self.columns, self.precision, self.calendar)
 
     @cached_property
     def names(self) -> np.ndarray | None:
-        """The features' names, or None if they had none but their positions."""
+        """The columns' names, or None if they had none but their positions."""
         if self.columns[0].name is None:
             return None
         labels = [str(column.name) for column in self.columns]
@@ -53,16 +57,37 @@ class Schema:
 
     @cached_property
     def display_names(self) -> list[str]:
-        """A name for every feature, made up from its position if need be."""
+        """A name for every column, made up from its position if need be."""
         if self.names is None:
             return [f"x{position}" for position in range(len(self.columns))]
         return self.names.tolist()
 
     @cached_property
+    def features(self) -> tuple[Column, ...]:
+        """Each column of a matrix, under its name for display."""
+        names = self.display_names
+        named = (replace(one, name=name) for one, name in zip(self.columns, names, strict=True))
+        return *named, *(part.as_column(names[part.column]) for part in self.calendar)
+
+    @cached_property
+    def owners(self) -> Longs:
+        """For each of the `features`, the user's column that it comes from."""
+        return np.array([*range(len(self.columns)), *(part.column for part in self.calendar)])
+
+    def fold(self, values: Floats, axis: int = 0) -> Floats:
+        """Add up values for each of the `features`, along an axis, to one for each column."""
+        if not self.calendar:
+            return values
+        sums = values.take(range(len(self.columns)), axis)
+        for at, part in enumerate(self.calendar, len(self.columns)):
+            sums.swapaxes(0, axis)[part.column] += values.take(at, axis)
+        return sums
+
+    @cached_property
     def n_levels(self) -> np.ndarray:
         """The number of levels of each unordered category, and 0 for any other feature."""
         counts = [0 if column.ordered else len(column.levels) for column in self.columns]
-        return np.array(counts, np.int64)
+        return np.array(counts + [0] * len(self.calendar), np.int64)
 
     @cached_property
     def used(self) -> np.ndarray:
@@ -71,7 +96,11 @@ class Schema:
 
     def encode(self, X: Any) -> Matrix:
         """New rows as a matrix, with NaN for missing values."""
-        return self._encoder.encode(X)
+        matrix = self._encoder.encode(X)
+        if not self.calendar:
+            return matrix
+        source, places = self._encoder.open(X)
+        return np.hstack([matrix, compute_parts(self.calendar, matrix, source, places)])
 
     def texts(self, X: Any) -> dict[int, list[str | None]]:
         """The cells of each column of free text, by its position, with None for gaps."""

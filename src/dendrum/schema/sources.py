@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from datetime import datetime, tzinfo
 from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -55,6 +57,10 @@ class Source:
         """One column, as its library holds it."""
         return self.table[:, position]
 
+    def time_zone(self, position: int) -> tzinfo | None:
+        """The zone that a column's type gives all its times. Its `vector` has them in UTC."""
+        return None
+
     def vector(self, position: int) -> Vector:
         """One column, free of its library."""
         return from_array(self.column(position))
@@ -98,6 +104,11 @@ class _Pandas(Source):
 
     def column(self, position: int) -> Any:
         return self.table.iloc[:, position]
+
+    def time_zone(self, position: int) -> tzinfo | None:
+        dtype = self.column(position).dtype
+        zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
+        return zone_named(zone) if isinstance(zone, str) else zone
 
     def vector(self, position: int) -> Vector:
         if position in self._number_columns:
@@ -146,6 +157,11 @@ def _is_plain_number(dtype: Any) -> bool:
 
 def _is_arrow_text(dtype: Any) -> bool:
     return isinstance(dtype, loaded("pandas").StringDtype) and dtype.storage != "python"
+
+
+def zone_named(name: str) -> tzinfo | None:
+    """The zone that Arrow and Polars call "Europe/Oslo" or "+01:00"."""
+    return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
 
 
 def text_factor(values: Any) -> Factor | None:

@@ -39,7 +39,7 @@ class Features(NamedTuple):
     @classmethod
     def of(cls, matrix: Matrix, schema: Schema, signs: Longs | None = None) -> Self:
         """The features of a matrix that may have more columns than the schema: plain numbers."""
-        is_date = np.array([column.kind == "datetime" for column in schema.columns])
+        is_date = np.array([column.kind == "datetime" for column in schema.features])
         known = schema.n_levels, np.zeros(0, np.int64) if signs is None else signs, is_date
         return cls(matrix, *(np.pad(each, (0, matrix.shape[1] - len(each))) for each in known))
 

@@ -47,7 +47,11 @@ class AutoForest(Estimator[FittedAuto]):
             verbose=self.verbose,
         )
         table = TableSpec(
-            is_classifier(self), self.categorical_features, text_features=self.text_features
+            is_classifier(self),
+            self.categorical_features,
+            self.text_features,
+            self.calendar,
+            self.monotonic_cst,
         )
         return install(self, fit_auto(spec, read_training(table, *arguments)))
 
@@ -85,6 +89,8 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
         What ``oob_score_`` measures: accuracy, or any scikit-learn scorer, such as "roc_auc".
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         Which columns are categories, as for `DecisionTreeClassifier`.
+    calendar : "auto" or bool, default="auto"
+        Which parts of a date are added, such as its weekday, as for `DecisionTreeClassifier`.
     text_features : "auto", array-like or None, default="auto"
         Which columns are free text, to be learnt by their words: names, positions or a mask.
         "auto" finds them, and None leaves them out.
@@ -136,6 +142,7 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
         pos_label: Any = None,
         oob_score: bool | str | Callable[..., float] = True,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         text_features: Any = "auto",
         monotonic_cst: Directions = None,
         n_jobs: int | None = None,
@@ -214,6 +221,7 @@ class AutoForestRegressor(RegressorMixin, AutoForest):
         effort: int = 1,
         oob_score: bool | str | Callable[..., float] = True,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         text_features: Any = "auto",
         monotonic_cst: Directions = None,
         n_jobs: int | None = None,

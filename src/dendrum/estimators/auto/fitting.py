@@ -15,8 +15,8 @@ from dendrum.estimators.auto.text_ridges import learn_texts
 from dendrum.estimators.auto.training import AutoSpec, Training
 from dendrum.estimators.auto.votes import blend_votes
 from dendrum.fitting.data import Data
+from dendrum.fitting.directions import check_directions
 from dendrum.fitting.draws import draw_seed
-from dendrum.fitting.parameters import check_directions
 from dendrum.fitting.progress import progress_bar
 from dendrum.model.calibration import OobResults
 from dendrum.model.kinds.auto.blend import FittedAuto

@@ -69,7 +69,7 @@ def fit_causal(spec: ForestSpec, study: Study, given: Data) -> FittedCausal:
     by_row = RowScores(np.where(lacking, np.nan, effects), *by_score)
     averages = inference.find_averages(study, centred, effects) | {"overlap": scaling.average}
     targeting = inference.trace_targeting(by_row)
-    findings = Findings(averages, slope, targeting, forest.importances, share)
+    findings = Findings(averages, slope, targeting, data.schema.fold(forest.importances), share)
     record = FittedCausal(
         data.schema, study.arms, forest.trees, forest.shared_by, scaling, no_overlap, findings
     )

@@ -83,6 +83,7 @@ class CausalForest(FamilyModel[FittedCausal]):
         max_features: float | str | None = 32,
         treated: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
         verbose: int = 0,
@@ -137,7 +138,13 @@ class CausalForest(FamilyModel[FittedCausal]):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
         )
-        data = read_data(TableSpec(False, self.categorical_features), X, y, sample_weight, groups)
+        data = read_data(
+            TableSpec(False, self.categorical_features, calendar=self.calendar),
+            X,
+            y,
+            sample_weight,
+            groups,
+        )
         check_alignment(X, y=y, treatment=treatment, propensity=propensity)
         study = read_study(data, treatment, propensity, self.treated)
         return install(self, fit_causal(spec, study, data))

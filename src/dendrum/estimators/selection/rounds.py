@@ -14,7 +14,7 @@ from dendrum.estimators.survival.forest import (
     read_survival_data,
 )
 from dendrum.fitting import steps
-from dendrum.fitting.parameters import read_directions
+from dendrum.fitting.directions import read_directions
 from dendrum.oob.importance import tree_falls
 from dendrum.oob.sums import require_rows_left_out
 from dendrum.schema.schema import Schema

@@ -26,6 +26,7 @@ class TreeModel(
     """One tree or many. A fit changes nothing in the model until it installs its record."""
 
     class_weight: Any = None
+    calendar: bool | str = False
     classes_: Any
     max_features_: int
 
@@ -36,7 +37,9 @@ class TreeModel(
         """How a node finds its cut, as `TreeSpec` names it."""
 
     def _table_spec(self) -> TableSpec:
-        return TableSpec(is_classifier(self), self.categorical_features)
+        return TableSpec(
+            is_classifier(self), self.categorical_features, None, self.calendar, self.monotonic_cst
+        )
 
     def _tree_spec(self) -> TreeSpec:
         return TreeSpec(

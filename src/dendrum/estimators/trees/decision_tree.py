@@ -160,6 +160,9 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
     categorical_features : "from_dtype", array-like or None, default="from_dtype"
         The features that are categories: a data frame's string, object and category columns, or
         those given by name, index or mask, or none.
+    calendar : "auto" or bool, default="auto"
+        Which of a date's hour, weekday, day of the month and day of the year can be split on.
+        "auto" takes those that the target follows, True all that vary, and False none.
     split_search : {"exact", "histogram"}, default="exact"
         How the best cut is found: among all cuts, or among those of a histogram fitted to each
         node, which is faster. The random splitter has no search.
@@ -206,6 +209,7 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         split_search: str = "exact",
     ) -> None:
         self._keep(locals())
@@ -251,6 +255,7 @@ class DecisionTreeRegressor(RegressorMixin, DecisionTree):
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         split_search: str = "exact",
     ) -> None:
         self._keep(locals())

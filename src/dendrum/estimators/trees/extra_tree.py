@@ -35,6 +35,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         split_search: str = "exact",
     ) -> None:
         self._keep(locals())
@@ -68,6 +69,7 @@ class ExtraTreeRegressor(DecisionTreeRegressor):
         ccp_alpha: float = 0.0,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         split_search: str = "exact",
     ) -> None:
         self._keep(locals())

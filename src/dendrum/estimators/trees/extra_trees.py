@@ -43,6 +43,7 @@ class ExtraTreesClassifier(ForestClassifier):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         voting: str = "soft",
         sampling: str = "uniform",
         calibrate: bool = False,
@@ -88,5 +89,6 @@ class ExtraTreesRegressor(ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
     ) -> None:
         self._keep(locals())

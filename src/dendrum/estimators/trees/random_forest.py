@@ -101,6 +101,7 @@ class RandomForestClassifier(ForestClassifier):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         split_search: str = "histogram",
         voting: str = "soft",
         sampling: str = "uniform",
@@ -157,6 +158,7 @@ class RandomForestRegressor(ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         split_search: str = "histogram",
     ) -> None:
         self._keep(locals())

@@ -32,7 +32,8 @@ from dendrum.oob.scoring import (
 )
 
 # Candidates that differ in these can't share their binned columns.
-_BINNING_PARAMETERS = {"categorical_features", "class_weight", "split_search"}
+_TABLE_PARAMETERS = {"categorical_features", "calendar", "monotonic_cst"}
+_BINNING_PARAMETERS = _TABLE_PARAMETERS | {"class_weight", "split_search"}
 # Trees that see more distinct rows than a bootstrap gives them do better where labels are clean.
 _PASTING: dict[str, list[Any]] = {"bootstrap": [False], "max_samples": [0.8]}
 # That leaves a row out of only a fifth of the trees, which is too little to judge a small fit by.
@@ -137,7 +138,7 @@ class OOBSearch(MetaEstimatorMixin, Leaderboard):
             model = self._forest_for(params)
             first = candidates[0].job if candidates else None
             binned = first.binned if first and tuned.isdisjoint(_BINNING_PARAMETERS) else None
-            own_data = read(model) if "categorical_features" in tuned else data
+            own_data = data if tuned.isdisjoint(_TABLE_PARAMETERS) else read(model)
             spec = spec_of(model)
             job = prepare_forest(spec, own_data, binned)
             if first and "random_state" not in tuned:

@@ -177,7 +177,7 @@ class FittedTrees(FittedModel):
         """The reverse of `describe`."""
         schema = restore_schema(state)
         if state.has("precision"):
-            codes = state.array("precision", np.int8, len(schema.columns))
+            codes = state.array("precision", np.int8, len(schema.owners))
             schema = replace(schema, precision=codes)
         classes = list(map(checked_labels, state.list("classes", np.ndarray)))
         trees = restore_forest(state.part("trees"), schema.n_levels, tuple(map(len, classes)))

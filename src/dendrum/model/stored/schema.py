@@ -5,8 +5,9 @@ from typing import Any, get_args
 
 from numpy.typing import NDArray
 
-from dendrum.model.stored.fields import Fields, State, require
+from dendrum.model.stored.fields import Fields, NewerFileError, State, require
 from dendrum.schema.attributes import describe_cell_format, restore_cell_format
+from dendrum.schema.calendar import PARTS, Part
 from dendrum.schema.cell_formats import PLAIN, CellFormat
 from dendrum.schema.cells import Level
 from dendrum.schema.schema import Column, Schema
@@ -27,12 +28,16 @@ def describe_schema(schema: Schema) -> list[State]:
                 entries[-1][key] = code
         if column.kind == "categorical" or column.cell_format != PLAIN:
             entries[-1]["spelling"] = describe_cell_format(column.cell_format)
+    for part in schema.calendar:
+        calendar = entries[part.column].setdefault("calendar", {"parts": [], "zone": part.zone})
+        calendar["parts"].append(part.name)
     return entries
 
 
 def restore_schema(state: Fields) -> Schema:
     """The schema in a model's state. What format 1 lacks must be optional here."""
-    columns = []
+    columns: list[Column] = []
+    calendar: list[Part] = []
     for fields in map(Fields, state.list("columns", dict)):
         column = Column(fields.get("name", str | None), fields.get("kind", str))
         require(column.kind in get_args(Kind), "a column is of an unknown kind")
@@ -48,9 +53,19 @@ def restore_schema(state: Fields) -> Schema:
             column = replace(column, cell_format=restore_cell_format(fields.get("spelling", dict)))
         elif column.kind == "categorical":
             column = replace(column, cell_format=CellFormat(exact_levels=True))
+        if fields.has("calendar"):
+            require(column.kind == "datetime", "a column that is no date has a calendar")
+            calendar += _restore_parts(fields.part("calendar"), len(columns))
         columns.append(column)
     require(len({column.name is None for column in columns}) == 1, "some columns are missing")
-    return Schema(tuple(columns))
+    return Schema(tuple(columns), calendar=tuple(calendar))
+
+
+def _restore_parts(fields: Fields, column: int) -> list[Part]:
+    names = fields.list("parts", str)
+    if unknown := set(names) - PARTS.keys():
+        raise NewerFileError(f"a date has the unknown part {unknown.pop()!r}")
+    return [Part(column, name, fields.get("zone", str)) for name in names]
 
 
 def _code(fields: Fields, key: str, n_levels: int) -> int | None:

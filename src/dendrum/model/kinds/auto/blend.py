@@ -125,7 +125,7 @@ class FittedAuto(FittedModel):
     def owners(self) -> Longs:
         """For each column of `encode`, the user's column that it comes from."""
         scores = [ridge.feature for ridge in self.texts for _ in ridge.codes]
-        return np.array([*range(self.n_features), *scores])
+        return np.array([*self.schema.owners, *scores])
 
     def encode(self, X: Any, rows: Longs | None = None) -> Matrix:
         """A table as the members take it: as the schema encodes it, and `with_texts`.
