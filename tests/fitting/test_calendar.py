@@ -199,3 +199,9 @@ def test_the_rest_of_the_family_follows(sales):
         dendrum.OOBSearch(small, {"calendar": [False, "auto"]}),
     ):
         assert abs(model.fit(X[:900], y[:900]).predict(X[900:]) - y[900:]).mean() < 1.5
+
+
+def test_the_selector_keeps_a_date_for_its_weekday():
+    forest = dendrum.RandomForestClassifier(20, random_state=0)
+    selector = dendrum.ShadowSelector(forest, random_state=0).fit(table(DAYS[:200]), WEEKEND[:200])
+    assert selector.support_.tolist() == [True, False]

@@ -45,7 +45,7 @@ class CausalForest(FamilyModel[FittedCausal]):
     treated : optional
         Which of the treatment's two values is the treated arm. It is needed unless they are
         numbers, booleans, an ordered category, or words such as "control" and "yes".
-    categorical_features, n_jobs, random_state, verbose
+    categorical_features, calendar, n_jobs, random_state, verbose
         As in `RandomForestRegressor`.
 
     Attributes

@@ -37,7 +37,8 @@ class Rounds:
         settings = {name: value for name, value in _SKIPPED.items() if hasattr(forest, name)}
         settings["bootstrap"] = forest.bootstrap or forest.max_samples is None
         if forest.monotonic_cst is not None:
-            settings["monotonic_cst"] = read_directions(forest.monotonic_cst, self.data.schema)
+            signs = read_directions(forest.monotonic_cst, self.data.schema)
+            settings["monotonic_cst"] = np.take(signs, self.data.schema.owners)
         self._forest = forest.set_params(**settings)
         # The columns that beat the best shadow in the last round.
         self._winners = np.zeros(2 * self.data.matrix.shape[1], bool)
@@ -59,7 +60,13 @@ class Rounds:
         if len(better := np.flatnonzero((importances >= cut) & (importances > 0) | self._winners)):
             importances[better] = self._measure(wide[:, better], better % width, random)
         self._winners = importances > max(importances[width:].max(), 0)
-        return importances[:width], importances[width:]
+        return self._by_column(importances[:width]), self._by_column(importances[width:])
+
+    def _by_column(self, importances: Floats) -> Floats:
+        """A date is as important as the best of its parts."""
+        best = np.full(len(self.data.schema.columns), -np.inf)
+        np.maximum.at(best, self.data.schema.owners, importances)
+        return best
 
     def _measure(self, matrix: Any, features: Longs, random: np.random.Generator) -> Floats:
         """The importance of each column of a matrix, which holds these features or shadows."""
@@ -67,7 +74,7 @@ class Rounds:
         model.random_state = random
         if model.monotonic_cst is not None:
             model.monotonic_cst = np.take(model.monotonic_cst, features)
-        schema = Schema(tuple(schema.columns[feature] for feature in features))
+        schema = Schema(tuple(schema.features[feature] for feature in features))
         job = steps.prepare_forest(model, self.data._replace(schema=schema, matrix=matrix))
         require_rows_left_out(job.draw.sampling, "ShadowSelector")
         trees, _ = steps.grow_trees(model, job)

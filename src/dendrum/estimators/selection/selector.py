@@ -91,8 +91,9 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
         source = self.forest if self.random_state is None else self
         random = np.random.default_rng(draw_seed(source.random_state))
 
-        importances, shadows = np.empty((0, matrix.shape[1])), np.empty(0)
-        confirmed, undecided = np.zeros(matrix.shape[1], bool), np.ones(matrix.shape[1], bool)
+        width = len(schema.columns)
+        importances, shadows = np.empty((0, width)), np.empty(0)
+        confirmed, undecided = np.zeros(width, bool), np.ones(width, bool)
         while undecided.any() and len(shadows) < max_iter:
             real, shadow = rounds.run(random)
             importances, shadows = np.vstack([importances, real]), np.append(shadows, shadow.max())
