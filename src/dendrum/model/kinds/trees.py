@@ -100,7 +100,7 @@ class FittedTrees(FittedModel):
 
     def column_importances(self) -> Floats:
         """Each column's share of the fall in impurity."""
-        return feature_importances(self.trees)
+        return self.schema.fold(feature_importances(self.trees))
 
     def encode(self, X: Any) -> Any:
         """New rows as the matrix that the trees read."""
