@@ -73,7 +73,73 @@ def test_rare_and_unseen_levels_stand_out():
     forest = make().fit(table)
     with pytest.warns(DataWarning, match="unseen"):
         common, rare, new = forest.score_samples(pd.DataFrame({"x": 0, "kind": ["a", "m", "new"]}))
-    assert new < rare < -0.5 < common
+    assert new < rare < forest.offset_ < -0.5 < common
+
+
+def test_equally_common_levels_score_alike():
+    shop = np.repeat(np.arange(20), [100] * 19 + [130])
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(2030, 2)), columns=["a", "b"])
+    table["shop"] = pd.Categorical(shop)
+    flagged = shop[make(contamination=0.02).fit_predict(table) == -1]
+    assert len(flagged) == 41
+    assert np.bincount(flagged).max() <= 8
+
+
+def test_a_value_that_is_odd_for_its_level_stands_out():
+    table = pd.DataFrame({"pet": ["cat", "dog"] * 300, "kg": np.tile([4, 30], 300) + X[:, 0]})
+    new = pd.DataFrame({"pet": ["cat", "dog"], "kg": 30})
+    odd, usual = make().fit(table).score_samples(new)
+    assert odd < usual - 0.05
+
+
+def test_members_read_their_own_categories():
+    table = pd.DataFrame({"a": list("xyz") * 20, "n": X[:60, 0], "b": list("pqrs") * 15})
+    forest = make(n_estimators=6, max_features=2).fit(table)
+    for tree, features in zip(forest, forest.estimators_features_, strict=True):
+        leaves = tree.apply(table.iloc[:, features].to_numpy())
+        assert_array_equal(np.bincount(leaves)[leaves], tree.tree_.n_node_samples[leaves])
+
+
+@pytest.mark.parametrize("width", [1, 2, 5, 30])
+@pytest.mark.parametrize("shape", ["normal", "uniform", "correlated"])
+def test_a_clean_table_has_few_outliers(shape, width):
+    random = np.random.default_rng(width)
+    rows = getattr(random, shape, random.normal)(size=(3000, width))
+    rows = rows / 4 + rows[:, :1] if shape == "correlated" else rows
+    forest = make(n_estimators=100).fit(rows[:1000])
+    assert np.mean(forest.predict(rows) == -1) < 0.02
+    assert forest.predict(rows.mean(axis=0, keepdims=True) + 6 * rows.std(axis=0)) == -1
+
+
+def test_a_far_cluster_is_flagged_whole():
+    rows = X + 8 * (np.arange(600) < 18)[:, None]
+    verdicts = make(n_estimators=100).fit_predict(rows)
+    assert (verdicts[:18] == -1).all()
+    assert np.mean(verdicts[18:] == -1) < 0.02
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("n_rows", [60, 300, 3000])
+@pytest.mark.parametrize("n_ones", [0, 3])
+@pytest.mark.parametrize("others", ["normal", "nearly always 0"])
+def test_a_gross_error_among_zeros_comes_first(others, n_ones, n_rows, form):
+    random = np.random.default_rng(0)
+    table = random.normal(size=(n_rows, 30))
+    if others != "normal":
+        table *= random.random(table.shape) < 2 / n_rows
+    table[:, 3] = np.arange(n_rows) < n_ones
+    table[7, 3] = 1e9
+    forest = make().fit(form(table))
+    assert forest.score_samples(form(table)).argmin() == 7
+    assert forest.predict(table[[7]]) == -1
+    assert forest.explain(table[[7]]).argmax() == 3
+
+
+def test_counts_act_like_repeated_rows():
+    cells, counts = np.arange(8.0)[:, None], np.array([400, 300, 200, 3, 200, 300, 400, 500])
+    short = make(n_estimators=200).fit(cells, sample_weight=counts).score_samples(cells)
+    long = make(n_estimators=200).fit(cells.repeat(counts, axis=0)).score_samples(cells)
+    assert_allclose(short, long, atol=0.03)
 
 
 def test_explanations_add_up_and_name_the_column():
@@ -108,7 +174,7 @@ def test_threads_warm_starts_and_sparse_rows_change_nothing(max_features):
         forest.set_params(n_estimators=50).fit(rows[:100])
 
 
-@pytest.mark.parametrize("rows", [[[1.0, np.nan]], [[1.0, np.nan]] * 9])
+@pytest.mark.parametrize("rows", [[[1.0, np.nan]], [[1.0, np.nan]] * 9, [[1.0, 2]] * 120])
 def test_equal_rows_are_no_outliers(rows):
     assert make().fit_predict(rows).tolist() == [1] * len(rows)
 

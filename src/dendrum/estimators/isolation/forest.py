@@ -1,34 +1,27 @@
 """Isolation forests (Liu, Ting and Zhou, 2008), with scikit-learn's interface."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._fitted import has_record, install, record_of
-from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
-from dendrum._threads import thread_count
+from dendrum._parameters import check_flag
 from dendrum.estimators.base import FamilyModel, read_features
 from dendrum.estimators.isolation import growing
+from dendrum.estimators.isolation.fitting import IsolationSpec, fit_isolation
 from dendrum.estimators.trees.extra_tree import ExtraTreeRegressor
 from dendrum.estimators.trees.members import Members
-from dendrum.fitting.draws import draw_seed
-from dendrum.fitting.progress import progress_bar
+from dendrum.fitting.spec import Seed
 from dendrum.model.kinds.isolation.paths import FittedIsolation
-from dendrum.model.kinds.isolation.rarities import by_rarity, measure_ranges, measure_rarities
-from dendrum.model.kinds.isolation.samples import Samples
 from dendrum.model.kinds.trees import FittedTrees
-from dendrum.model.trees.builder import join
-from dendrum.schema.notices import warn
-from dendrum.schema.schema import Schema
+from dendrum.schema.checks import check_alignment
+from dendrum.schema.schema import Column, Schema
 from dendrum.schema.targets import check_weights
-
-_USUAL_SAMPLE = 256
-# The trees whose samples give each column's usual range.
-_RANGE_TREES = range(15)
 
 
 class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
@@ -44,12 +37,12 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
     max_samples : "auto", int or float, default="auto"
         The rows that each tree draws: a count, a share, or by default up to 256.
     contamination : "auto" or float, default="auto"
-        The share of the training rows to call outliers, up to 0.5. By default, an outlier is any
-        row whose path is shorter than that of an average row.
+        The share of the training rows to call outliers, up to 0.5. By default, an outlier is a
+        row whose score stands apart from those of most training rows, so a clean table has few.
     max_features : int or float, default=1.0
         The features that each tree draws: a count or a share.
     bootstrap : bool, default=False
-        Whether rows are drawn with replacement.
+        Whether rows are drawn with replacement, as they always are by ``sample_weight``.
     n_jobs, random_state, verbose, warm_start, categorical_features
         As for `RandomForestClassifier`.
 
@@ -82,7 +75,7 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         max_features: float = 1.0,
         bootstrap: bool = False,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: Seed = None,
         verbose: int = 0,
         warm_start: bool = False,
         categorical_features: Any = "from_dtype",
@@ -105,61 +98,21 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         -------
         self
         """
-        is_warm = check_flag("warm_start", self.warm_start) and has_record(self)
-        previous, share = self._record if is_warm else None, _check_share(self.contamination)
-        schema, matrix = read_features(self, X, previous.schema if previous else None)
-        n_rows, weights = matrix.shape[0], check_weights(sample_weight, matrix.shape[0])
-        weights = None if weights is None or np.ptp(weights) == 0 else weights
-        n_kept = n_rows if weights is None else int(np.count_nonzero(weights))
-        samples = Samples(
-            previous.seed if previous else draw_seed(self.random_state),
-            n_rows,
-            _count_rows(self.max_samples, n_kept),
-            check_flag("bootstrap", self.bootstrap),
-            weights,
-        )
-        rarities = previous.rarities if previous else measure_rarities(schema, matrix, weights)
-        matrix = by_rarity(schema, rarities, matrix)
-        record = self._grow(previous, schema, rarities, matrix, samples)
-        offset = -0.5
-        if share is not None:
-            scores = record.scores(matrix, self.n_jobs)
-            offset = np.percentile(scores if weights is None else scores[weights > 0], 100 * share)
-        return install(self, replace(record, offset=float(offset)))
+        spec = self._spec()
+        if previous := spec.previous:
+            schema, matrix = previous.schema, previous.encode(X)
+        else:
+            schema, matrix = read_features(self, X)
+        check_alignment(X, sample_weight=sample_weight)
+        weights = check_weights(sample_weight, matrix.shape[0])
+        matrix = matrix.tocsr() if issparse(matrix) else matrix
+        return install(self, fit_isolation(spec, schema, matrix, weights))
 
-    def _grow(
-        self,
-        previous: FittedIsolation | None,
-        schema: Schema,
-        rarities: list[Floats],
-        matrix: Any,
-        samples: Samples,
-    ) -> FittedIsolation:
-        n_trees, width = check_integer("n_estimators", self.n_estimators, 1), matrix.shape[1]
-        new = range(previous.trees.n_trees if previous else 0, n_trees)
-        n_drawn, features = _count_features(self.max_features, width), None
-        if n_drawn < width:
-            features = growing.draw_features(samples.seed, new, width, n_drawn)
-        if previous:
-            _check_warm_start(previous, new, samples.size, n_drawn)
-            if not new:
-                return previous
-        with progress_bar(check_integer("verbose", self.verbose, 0), len(new)) as progress:
-            n_threads = thread_count(self.n_jobs)
-            trees = growing.grow_isolation_trees(
-                matrix, samples, new, features, n_threads, progress
-            )
-        if previous is None:
-            ranges = measure_ranges(matrix, samples.rows(_RANGE_TREES))
-            parts = schema, rarities, ranges, trees, features, samples.seed, samples.size
-            return FittedIsolation(*parts, sampling=samples)
-        is_same = previous.sampling is not None and previous.sampling.equals(samples)
-        return replace(
-            previous,
-            trees=join([previous.trees, trees], n_trees),
-            features=None if features is None else np.r_[previous.features, features],
-            sampling=samples if is_same else None,
-        )
+    def _spec(self) -> IsolationSpec:
+        resumes = check_flag("warm_start", self.warm_start) and has_record(self)
+        names = (field.name for field in fields(IsolationSpec) if field.name != "previous")
+        parameters = {name: getattr(self, name) for name in names}
+        return IsolationSpec(**parameters, previous=self._record if resumes else None)
 
     def score_samples(self, X: Any) -> Floats:
         """Each row's score, from -1 for an outlier to about -0.5 or more for an ordinary row."""
@@ -189,17 +142,20 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
 
     @property
     def estimators_(self) -> list[ExtraTreeRegressor]:
-        """The trees. Each reads only its ``estimators_features_``, and a category as a rarity."""
+        """The trees. Each reads only its ``estimators_features_``."""
         if "_members" not in vars(self):
             self._members = Members(map(self._member, range(len(self)), self.estimators_features_))
         return self._members
 
     def _member(self, index: int, features: Ints) -> ExtraTreeRegressor:
-        places = np.searchsorted(features, np.arange(self._record.trees.n_features))
-        tree = self._record.trees.select(index, index + 1)
-        tree = growing.renumber_features(tree, places, len(features))
-        record = FittedTrees(growing.numeric_schema(len(features)), [], tree, 1)
-        return install(self.estimator_, record)
+        trees, schema = self._record.trees, self._record.schema
+        tree = growing.narrow(trees.select(index, index + 1), features)
+        has_levels = np.diff(trees.level_starts) > 0
+        columns = tuple(
+            replace(schema.columns[at], name=None) if has_levels[at] else Column(None, "numeric")
+            for at in features
+        )
+        return install(self.estimator_, FittedTrees(Schema(columns), [], tree, 1))
 
     @property
     def estimators_features_(self) -> list[Ints]:
@@ -233,54 +189,3 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _check_share(contamination: Any) -> float | None:
-    if isinstance(contamination, str) and contamination == "auto":
-        return None
-    if not (is_fraction(contamination) and 0 < contamination <= 0.5):
-        raise ParameterError("contamination", "'auto' or a float in (0, 0.5]", contamination)
-    return float(contamination)
-
-
-def _count_rows(max_samples: Any, n_rows: int) -> int:
-    if isinstance(max_samples, str) and max_samples == "auto":
-        return int(min(_USUAL_SAMPLE, n_rows))
-    if is_integer(max_samples) and max_samples >= 1:
-        if max_samples > n_rows:
-            warn(
-                f"max_samples ({max_samples}) is greater than the total number of samples "
-                f"({n_rows}). max_samples will be set to n_samples for estimation."
-            )
-        return int(min(max_samples, n_rows))
-    if is_fraction(max_samples) and 0 < max_samples <= 1:
-        return max(int(max_samples * n_rows), 1)
-    expected = "'auto', an int of at least 1 or a float in (0, 1]"
-    raise ParameterError("max_samples", expected, max_samples)
-
-
-def _count_features(max_features: Any, width: int) -> int:
-    if is_integer(max_features) and 1 <= max_features <= width:
-        return int(max_features)
-    if is_fraction(max_features) and 0 < max_features <= 1:
-        return max(int(max_features * width), 1)
-    expected = f"an int from 1 to {width} or a float in (0, 1]"
-    raise ParameterError("max_features", expected, max_features)
-
-
-def _check_warm_start(previous: FittedIsolation, new: range, size: int, n_drawn: int) -> None:
-    if new.stop < new.start:
-        raise ValueError(
-            f"n_estimators={new.stop} must be larger or equal to len(estimators_)={new.start} "
-            "when warm_start==True."
-        )
-    width = previous.trees.n_features if previous.features is None else len(previous.features.T)
-    before = previous.sample_size, width
-    if before != (size, n_drawn):
-        raise ValueError(
-            "With warm_start, all trees must draw as many rows and features, or their paths can't "
-            f"be compared. The earlier trees drew {before[0]} and {before[1]}, and the new ones "
-            f"would draw {size} and {n_drawn}."
-        )
-    if not new:
-        warn("Warm-start fitting without increasing n_estimators does not fit new trees.")

@@ -6,7 +6,7 @@ row, so that no node counts as pure, and so it is noise.
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from dendrum.fitting.data import Data
 from dendrum.fitting.jobs import Job, bin_data
 from dendrum.fitting.progress import Progress
 from dendrum.model.draw import Draw
-from dendrum.model.kinds.isolation.samples import FOR_FEATURES, FOR_TARGET, Samples
+from dendrum.model.kinds.isolation.samples import FOR_FEATURES, FOR_LEVELS, FOR_TARGET, Samples
+from dendrum.model.kinds.isolation.unusual import look_up
 from dendrum.model.trees.builder import join
-from dendrum.model.trees.forest import Forest
+from dendrum.model.trees.forest import LEAF, Forest, pack
 from dendrum.schema.schema import Column, Schema
 
 
@@ -37,58 +38,69 @@ def depth_limit(sample_size: int) -> int:
     return math.ceil(math.log2(max(sample_size, 2)))
 
 
-def grow_isolation_trees(
-    matrix: Any,
-    samples: Samples,
-    trees: range,
-    features: Ints | None,
-    n_threads: int,
-    progress: Progress,
-) -> Forest:
-    """Grow the trees with these indices, on a dense or CSR matrix and any drawn ``features``."""
-    if features is None:
-        parts = (
-            _grow(matrix[pool], samples, sampling, batch, n_threads, progress)
-            for batch, pool, sampling in samples.batches(trees)
-        )
-        return join(parts, len(trees))
+class Grower(NamedTuple):
+    """Grows isolation trees on a dense or CSR matrix, whose categories have ``n_levels``."""
 
-    def grow_narrow(task: tuple[int, Longs, Ints]) -> Forest:
+    matrix: Any
+    n_levels: Longs
+    samples: Samples
+    n_threads: int
+    progress: Progress
+
+    def grow(self, trees: range, features: Ints | None) -> Forest:
+        """The trees with these indices, each on its drawn ``features`` if it has any."""
+        if features is None and self.samples.weights is None and not self.n_levels.any():
+            parts = (
+                self._grow_batch(self.matrix[pool], sampling, batch, self.n_threads)
+                for batch, pool, sampling in self.samples.batches(trees)
+            )
+            return join(parts, len(trees))
+        columns = [np.arange(len(self.n_levels))] * len(trees) if features is None else features
+        tasks = zip(trees, self.samples.rows(trees), columns, strict=True)
+        return join(ordered_map(self._grow_one, tasks, self.n_threads), len(trees))
+
+    def _grow_one(self, task: tuple[int, Longs, Ints]) -> Forest:
+        """A tree on a table of its own, in which a row that is drawn twice stands twice.
+
+        It puts each category's levels in a random order, so that none is at the edge of all trees.
+        """
         index, rows, columns = task
-        patch = matrix[np.unique(rows)][:, columns]
-        whole = plan_sampling(patch.shape[0], replace=False)
-        tree = _grow(patch, samples, whole, [index], 1, progress)
-        return renumber_features(tree, columns, matrix.shape[1])
+        random = np.random.default_rng([self.samples.seed, index, FOR_LEVELS])
+        patch, positions = self.matrix[rows], [np.zeros(0, np.int32)]
+        for feature in np.flatnonzero(self.n_levels):
+            positions.append(random.permutation(self.n_levels[feature]).astype(np.int32))
+            patch[:, feature] = look_up(np.r_[positions[-1], np.nan], patch[:, feature])
+        whole = plan_sampling(len(rows), replace=False)
+        tree = self._grow_batch(patch[:, columns], whole, [index], 1)
+        return _renumber(tree, columns, self.n_levels, np.concatenate(positions)[None])
 
-    tasks = zip(trees, samples.rows(trees), features, strict=True)
-    return join(ordered_map(grow_narrow, tasks, n_threads), len(trees))
-
-
-def _grow(
-    matrix: Any,
-    samples: Samples,
-    sampling: Sampling,
-    batch: list[int],
-    n_threads: int,
-    progress: Progress,
-) -> Forest:
-    n_rows, n_features = matrix.shape
-    noise = np.random.default_rng([samples.seed, 0, FOR_TARGET]).permutation(n_rows)
-    data = Data(numeric_schema(n_features), [], matrix, noise[:, None].astype(float), None, None)
-    params = TreeParams("squared_error", "random", 1, max_depth=depth_limit(samples.size))
-    binned, draw = bin_data(data, None, params, n_threads), Draw(samples.seed, sampling)
-    job = Job(data, binned, None, params, draw, n_threads)
-    return job.grow(range(batch[0], batch[-1] + 1), progress)
+    def _grow_batch(
+        self, matrix: Any, sampling: Sampling, batch: list[int], n_threads: int
+    ) -> Forest:
+        (n_rows, n_features), seed = matrix.shape, self.samples.seed
+        noise = np.random.default_rng([seed, 0, FOR_TARGET]).permutation(n_rows)
+        schema = Schema((Column(None, "numeric"),) * n_features)
+        data = Data(schema, [], matrix, noise[:, None].astype(float), None, None)
+        params = TreeParams("squared_error", "random", 1, max_depth=depth_limit(self.samples.size))
+        binned = bin_data(data, None, params, n_threads)
+        job = Job(data, binned, None, params, Draw(seed, sampling), n_threads)
+        return job.grow(range(batch[0], batch[-1] + 1), self.progress)
 
 
-def numeric_schema(n_features: int) -> Schema:
-    """The schema of a plain array of numbers."""
-    return Schema((Column(None, "numeric"),) * n_features)
+def narrow(trees: Forest, features: Ints) -> Forest:
+    """The same trees for a table of only these features, which are all that they cut."""
+    n_levels, everything = np.diff(trees.level_starts), np.arange(trees.n_features)
+    positions = trees.positions[:, np.repeat(np.isin(everything, features), n_levels)]
+    return _renumber(trees, features.searchsorted(everything), n_levels[features], positions)
 
 
-def renumber_features(trees: Forest, numbers: Ints | Longs, n_features: int) -> Forest:
-    """The same trees for a table of ``n_features``, in which feature ``f`` is ``numbers[f]``."""
-    nodes = trees.nodes.copy()
-    slots, is_leaf = nodes["slot"], np.isnan(nodes["threshold"])
-    nodes["slot"] = np.where(is_leaf, 0, 2 * numbers[slots >> 1] + (slots & 1))
-    return replace(trees, nodes=nodes, level_starts=np.zeros(n_features + 1, np.int64))
+def _renumber(trees: Forest, numbers: Ints | Longs, n_levels: Longs, positions: Ints) -> Forest:
+    """The same trees for another table, in which feature ``f`` is ``numbers[f]``."""
+    routing = trees.routing()
+    feature = np.where(routing.feature == LEAF, LEAF, numbers[routing.feature])
+    return replace(
+        trees,
+        nodes=pack(routing._replace(feature=feature), trees.node_starts, trees.records_branches),
+        positions=np.ascontiguousarray(positions),
+        level_starts=np.r_[0, n_levels.cumsum()],
+    )

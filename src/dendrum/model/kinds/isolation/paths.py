@@ -1,16 +1,16 @@
 """A fitted isolation forest, and the lengths of the paths through it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array
+from scipy.sparse import coo_array, csr_array, issparse
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
-from dendrum.model.kinds.isolation.rarities import Ranges, by_rarity
 from dendrum.model.kinds.isolation.samples import Samples
+from dendrum.model.kinds.isolation.unusual import ByLevel, Ranges, find_chances, look_up
 from dendrum.model.leaf_values import average_leaves
 from dendrum.model.predict.traversal import predict
 from dendrum.model.stored.fields import Fields, PerRow, State, require
@@ -33,10 +33,10 @@ class FittedIsolation(FittedModel):
 
     Attributes
     ----------
-    schema, rarities, ranges
-        The columns, as `rarities.py` describes them.
+    schema, ranges, level_chances
+        The columns, and which of their cells are unusual, as `unusual.py` describes.
     trees
-        They read the matrix of `encode`, in which every column is a number.
+        They read the matrix of `encode`.
     features
         The features that each tree drew, or None if all trees have all.
     seed, sample_size
@@ -45,24 +45,31 @@ class FittedIsolation(FittedModel):
         The score below which a row is an outlier.
     sampling
         Which rows the trees drew. A model file leaves it out.
+    rarities
+        Trees of format 2 read a category as a number: its level's rarity.
     """
 
     kind = "isolation"
     classes = NO_CLASSES
 
     schema: Schema
-    rarities: list[Floats]
     ranges: Ranges
+    level_chances: ByLevel
     trees: Forest
     features: Ints | None
     seed: int
     sample_size: int
     offset: float = -0.5
     sampling: Samples | None = None
+    rarities: ByLevel = field(default_factory=dict)
 
     def encode(self, X: Any) -> Any:
         """New rows as a matrix that the trees can read."""
-        return by_rarity(self.schema, self.rarities, self.schema.encode(X))
+        matrix = self.schema.encode(X)
+        matrix = matrix.astype(np.float64) if self.rarities else matrix
+        for feature, rarity in self.rarities.items():
+            matrix[:, feature] = look_up(rarity, matrix[:, feature])
+        return matrix.tocsr() if issparse(matrix) else matrix
 
     @property
     def task(self) -> Task:
@@ -112,23 +119,26 @@ class FittedIsolation(FittedModel):
     def scores(self, matrix: Any, n_jobs: int | None) -> Floats:
         """Minus the anomaly score of Liu, Ting and Zhou (2008): -1 is an outlier, -0.5 is not."""
         lengths = predict(self.voter, matrix, n_jobs)[:, 0]
-        lengths = self._shorten(lengths, self.ranges.overshoots(matrix).sum(axis=1))
+        lengths = self._shorten(lengths, self._chances(matrix).sum(axis=1))
         usual = average_path(self.sample_size)
         return -np.exp2(-lengths / usual) if usual else np.full(len(lengths), -0.5)
 
     def savings(self, matrix: Any, n_jobs: int | None) -> Floats:
         """By how many cuts each column shortens each row's path, as rows by features."""
         savings = average_leaves(self.trees, self._savings_by_leaf, matrix, n_jobs)
-        lengths, far = predict(self.voter, matrix, n_jobs)[:, 0], self.ranges.overshoots(matrix)
+        lengths, far = predict(self.voter, matrix, n_jobs)[:, 0], self._chances(matrix)
         totals = far.sum(axis=1)
         saved = lengths - self._shorten(lengths, totals)
         savings[far.coords] += saved[far.row] * far.data / totals[far.row]
         return savings
 
-    def _shorten(self, lengths: Floats, overshoots: Floats) -> Floats:
-        """The expected lengths if each cut may also isolate the row by a cell beyond the range."""
-        rows, shorter = np.flatnonzero(overshoots), lengths.copy()
-        chance = np.clip(overshoots[rows], 1e-12, 1 - 1e-12)
+    def _chances(self, matrix: Any) -> coo_array:
+        return find_chances(self.ranges, self.level_chances, matrix)
+
+    def _shorten(self, lengths: Floats, chances: Floats) -> Floats:
+        """The expected lengths if each cut may also isolate the row by an unusual cell."""
+        rows, shorter = np.flatnonzero(chances), lengths.copy()
+        chance = np.clip(chances[rows], 1e-12, 1 - 1e-12)
         # The sum of (1 - chance) ** k over the steps k of the path.
         shorter[rows] = -np.expm1(lengths[rows] * np.log1p(-chance)) / chance
         return shorter
@@ -160,9 +170,9 @@ class FittedIsolation(FittedModel):
         """The stored form."""
         state: State = {
             "columns": describe_schema(self.schema),
-            "rarities": np.concatenate([np.empty(0), *self.rarities]),
-            "lows": self.ranges.lows,
-            "highs": self.ranges.highs,
+            **self.ranges._asdict(),
+            "level_chances": _join(self.level_chances),
+            "rarities": _join(self.rarities),
             "trees": self.trees,
             "features": self.features,
             "seed": self.seed,
@@ -177,11 +187,16 @@ class FittedIsolation(FittedModel):
     def restore(cls, state: Fields) -> Self:
         """The reverse of `describe`."""
         schema = restore_schema(state)
-        width, sizes = len(schema.columns), schema.n_levels[schema.n_levels > 0] + 1
-        rarities = np.split(state.finite("rarities", sizes.sum()), sizes.cumsum())[:-1]
-        ranges = Ranges(state.finite("lows", width), state.finite("highs", width))
-        require((ranges.lows <= ranges.highs).all(), "a column's range is empty")
-        trees = restore_forest(state.part("trees"), np.zeros(width, np.int64), ())
+        width = len(schema.columns)
+        chances, rarities = (_split(state, name, schema) for name in ("level_chances", "rarities"))
+        require(not (chances and rarities), "the categories have two readings")
+        spreads = np.full(width, np.inf)
+        if state.has("spreads"):
+            spreads = state.array("spreads", np.float64, width)
+        ranges = Ranges(state.finite("lows", width), state.finite("highs", width), spreads)
+        require(((ranges.lows <= ranges.highs) & (spreads >= 0)).all(), "a column's range is empty")
+        n_levels = np.zeros(width, np.int64) if rarities else schema.n_levels
+        trees = restore_forest(state.part("trees"), n_levels, ())
         features = None
         if state.has("features"):
             features = state.indices("features", width, trees.n_trees, None)
@@ -197,7 +212,20 @@ class FittedIsolation(FittedModel):
         if sampling := state.per_row("sampling"):
             n_rows, replace, weights = sampling
             samples = Samples(seed, n_rows, size, replace, weights)
-        return cls(schema, rarities, ranges, trees, features, seed, size, offset, samples)
+        return cls(schema, ranges, chances, trees, features, seed, size, offset, samples, rarities)
+
+
+def _join(by_level: ByLevel) -> Floats | None:
+    return np.concatenate(list(by_level.values())) if by_level else None
+
+
+def _split(state: Fields, name: str, schema: Schema) -> ByLevel:
+    if not state.has(name):
+        return {}
+    features = np.flatnonzero(schema.n_levels)
+    sizes = schema.n_levels[features] + 1
+    parts = np.split(state.finite(name, sizes.sum()), sizes.cumsum())[:-1]
+    return dict(zip(features.tolist(), parts, strict=True))
 
 
 def _levels(trees: Forest) -> list[tuple[Longs, Longs]]:

@@ -14,7 +14,7 @@ from dendrum.engine.strata import plan_sampling
 # trees draws from a random pool of rows, which is this many times the size of one tree's sample.
 _BATCH_TREES, _POOL_SAMPLES = 128, 32
 # What a random generator is for.
-FOR_POOL, FOR_FEATURES, FOR_TARGET = range(1, 4)
+FOR_POOL, FOR_FEATURES, FOR_TARGET, FOR_LEVELS = range(1, 5)
 
 
 class Samples(NamedTuple):
