@@ -1,0 +1,45 @@
+"""On every awkward table, what a model claims matches what it gets on new rows.
+
+A new model joins with one line in `MODELS`: the model, its kind of target and its claims.
+"""
+
+import numpy as np
+import pytest
+from sklearn import clone
+
+import dendrum as d
+from dendrum.estimators.linear.encoded import EncodedLinear
+from tests.awkward import claims as c
+from tests.awkward.tables import TABLES, classes, times
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+SCORED = {"n_estimators": 40, "oob_score": True}
+PROBABILITIES = [c.oob_score, c.class_rate, c.probabilities_beat_the_rate]
+
+MODELS = {
+    "calibrated": (d.RandomForestClassifier(**SCORED, calibrate=True), classes, PROBABILITIES),
+    "survival": (d.RandomSurvivalForest(**SCORED), times, [c.oob_score, c.event_rate]),
+    "perceptron": (EncodedLinear(d.Perceptron(epochs=10)), classes, [c.labels_beat_the_commonest]),
+    "adaline": (EncodedLinear(d.Adaline()), classes, [c.labels_beat_the_commonest, c.converged]),
+}
+
+CASES = [
+    (name, table)
+    for name, (_, task, claims) in MODELS.items()
+    for table in TABLES
+    if TABLES[table].suits(task) and any(table not in claim.not_on for claim in claims)
+]
+
+
+@pytest.mark.parametrize(("name", "table"), CASES)
+def test_claims_hold(name, table):
+    model, task, claims = MODELS[name]
+    claims, found = [claim for claim in claims if table not in claim.not_on], []
+    for seed in range(TABLES[table].n_repeats):
+        train, new = TABLES[table].draw(task, seed)
+        seeds = {key: seed for key in model.get_params() if key.endswith("random_state")}
+        fitted = clone(model).set_params(**seeds).fit(train.X, train.y, **train.arguments)
+        found.append([claim.measure(fitted, train, new) for claim in claims])
+    by_claim = zip(claims, np.transpose(found, (1, 2, 0)), strict=True)
+    assert not [fault for claim, pairs in by_claim if (fault := claim.find_fault(*pairs))]
