@@ -56,8 +56,10 @@ def bin_as_given(*arguments, **options):
         return codes.bin_columns(*arguments, **options)
 
 
-def grow(X, y, criterion, search="exact", weights=None, n_levels=None, n_trees=1, **settings):
-    """One tree on all the rows, or several on bootstrap draws."""
+def grow(
+    X, y, criterion, search="exact", weights=None, n_levels=None, n_trees=1, only=None, **settings
+):
+    """One tree on all the rows, or several on bootstrap draws, or ``only`` one of those."""
     n_rows, n_features = X.shape
     y = np.reshape(y, (n_rows, -1))
     if criterion in ("gini", "entropy"):
@@ -70,7 +72,9 @@ def grow(X, y, criterion, search="exact", weights=None, n_levels=None, n_trees=1
     sampling = plan_sampling(n_rows, replace=n_trees > 1, kept=kept)
     settings = TreeParams(criterion, search, **{"max_features": n_features} | settings)
     training = TrainingSet(binned, y, n_classes, weights, sampling, 0)
-    return grow_forest(training, settings, range(n_trees), 1)
+    return grow_forest(
+        training, settings, range(n_trees) if only is None else range(only, only + 1), 1
+    )
 
 
 def assert_same_trees(first, second):

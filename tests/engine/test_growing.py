@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeRegressor
 
-from dendrum.engine.grow import batch, columns
+from dendrum.engine.grow import columns, training_set
 from dendrum.engine.grow.pruning import pruning_path
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.tree import feature_importances, unpack_tree
@@ -26,7 +26,7 @@ CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
 @pytest.fixture
 def column_wise(monkeypatch):
     """The row-wise search breaks ties in its own way, and has its own tests."""
-    monkeypatch.setattr(batch, "_suits_row_wise", lambda *_: False)
+    monkeypatch.setattr(training_set, "_fits_lanes", lambda *_: False)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)

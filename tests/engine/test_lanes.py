@@ -176,6 +176,24 @@ def test_double_lanes_equal_numpys():
     np.testing.assert_array_equal(out, np.r_[products[16:], products[:16], a[1:25:3], in_turn])
 
 
+@kernel
+def _picks(codes, rows, tags, out):
+    wide = lanes.pick_wide(codes, rows, 0, 3)
+    lanes.store(out[0], 0, lanes.previous(wide))
+    lanes.store(out[1], 0, lanes.doubled(lanes.pick(codes, rows, 8, 1)))
+    lanes.store(out[2], 0, lanes.spread_wide(tags, 1, np.uint16))
+    return lanes.lowest(wide), lanes.bits(wide > 0)
+
+
+def test_picked_lanes_of_signed_codes_equal_numpys():
+    codes, rows = integers(300, np.int16, 2**15), abs(integers(16, limit=99))
+    tags, out = integers(lanes.padded(2), limit=2**31), np.empty((3, 16), np.int32)
+    picked = codes[3 * rows]
+    assert _picks(codes, rows, tags, out) == (picked.min(), (picked > 0) @ 2 ** np.arange(16))
+    expected = [np.roll(picked, 1), np.tile(codes[rows[8:]], 2), np.full(16, tags[1] & 0xFFFF)]
+    np.testing.assert_array_equal(out, expected)
+
+
 def check_a_plain_processor():
     assert not processor_has("avx2")
     test_double_lanes_equal_numpys()

@@ -1,19 +1,22 @@
-"""Which of the two searches a fit gets."""
+"""Which of the three searches a fit gets."""
 
 from unittest import mock
 
 import numpy as np
 import pytest
 
-from dendrum.engine.grow import batch
+from dendrum.engine.grow import grower, training_set
 from tests.engine.growers import grow
 
 
-def is_row_wise(X, criterion="gini", **settings):
-    y = np.arange(len(X)) % 2
-    with mock.patch.object(batch, "make_row_table", wraps=batch.make_row_table) as make:
-        grow(X, y, criterion, "histogram", max_depth=1, **settings)
-    return make.called
+def search_for(X, criterion="gini", search="random", **settings):
+    with mock.patch.object(grower, "grow_batch", wraps=grower.grow_batch) as kernel:
+        grow(X, np.arange(X.shape[0]) % 2, criterion, search, max_depth=1, **settings)
+    return type(kernel.call_args.args[0]).__name__
+
+
+def is_row_wise(X, **settings):
+    return search_for(X, **settings) == "RowWise"
 
 
 def table(n_features, n_values):
@@ -39,6 +42,17 @@ def test_records_move_only_where_that_pays(n_features, n_values, settings, expec
 def test_a_table_that_outgrows_the_cache_goes_column_wise_sooner(monkeypatch):
     X = table(400, 9)
     assert is_row_wise(X, max_features=20)
-    monkeypatch.setattr(batch, "_CACHED_CELLS", X.size - 1)
+    monkeypatch.setattr(training_set, "_CACHED_CELLS", X.size - 1)
     assert not is_row_wise(X, max_features=20)
     assert is_row_wise(X, max_features=25)
+
+
+@pytest.mark.parametrize("criterion", ["gini", "entropy"])
+@pytest.mark.parametrize("settings", [{}, {"max_features": 1}, {"min_rows_leaf": 5}])
+def test_a_forest_of_classes_is_cut_wise_whatever_its_limits(criterion, settings):
+    assert search_for(table(100, 9), criterion, "histogram", **settings) == "CutWise"
+
+
+def test_a_regression_is_row_wise_and_exact_search_column_wise():
+    assert search_for(table(9, 9), "squared_error", "histogram") == "RowWise"
+    assert search_for(table(9, 9), "gini", "exact") == "ColumnWise"

@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, imputils
 from numba.extending import lower_builtin, overload, type_callable
 
 from dendrum._interpreter import interpreted
@@ -72,6 +72,12 @@ def by_type(declaration: Function) -> Any:
     return generic
 
 
+def _implement(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
+    # Calls that pass tuples of arrays copy hundreds of words unless LLVM inlines them.
+    options: Any = {**_OPTIONS, "forceinline": True}
+    overload(function, jit_options=options, strict=False)(wraps(function)(choose))
+
+
 def primitive(typer: Callable[..., Any], name: Any) -> Callable[[Callable[..., Any]], Any]:
     """Give the function or operator ``name`` a compiled form, from a function that emits LLVM code.
 
@@ -124,8 +130,38 @@ def _trailing_zeros(builder: Any, word: Any) -> Any:
     return builder.cttz(word, cgutils.true_bit)
 
 
+def span(array: Any, start: int, stop: int) -> Any:
+    """``array[start:stop]``, where both are known to be in range, so that neither is checked.
+
+    The checks of a slice take a dozen instructions, which tells in a node of three rows.
+    """
+    return array[start:stop]
+
+
+def onward(array: Any, start: int) -> Any:
+    """``array[start:]``, unchecked as a `span` is."""
+    return array[start:]
+
+
+type_callable(span)(lambda _: lambda array, start, stop: array(array, types.int64, types.int64))
+type_callable(onward)(lambda _: lambda array, start: array(array, types.int64))
+
+
+@lower_builtin(span, types.Array, types.int64, types.int64)
+@lower_builtin(onward, types.Array, types.int64)
+def _lower_span(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kind, (whole, start, *stop) = signature.return_type, values
+    part = context.make_array(kind)(context, builder, whole)
+    part.data = _addressable(context, builder, kind, whole)(start, may_be_end=True)
+    part.nitems = builder.sub(stop[0] if stop else part.nitems, start)
+    part.shape = cgutils.pack_array(builder, [part.nitems])
+    return imputils.impl_ret_borrowed(context, builder, kind, part._getvalue())  # noqa: SLF001
+
+
 def _addressable(context: Any, builder: Any, kind: types.Type, value: Any) -> Any:
     if not isinstance(kind, types.Array):
+        # LLVM's own types don't say whether an integer has a sign.
+        value.kind = kind
         return value
     array = context.make_array(kind)(context, builder, value)
 
@@ -136,9 +172,3 @@ def _addressable(context: Any, builder: Any, kind: types.Type, value: Any) -> An
         return cgutils.get_item_pointer(context, builder, kind, array, [index])
 
     return address
-
-
-def _implement(function: Callable[..., Any], choose: Callable[..., Any]) -> None:
-    # Calls that pass tuples of arrays copy hundreds of words unless LLVM inlines them.
-    options: Any = {**_OPTIONS, "forceinline": True}
-    overload(function, jit_options=options, strict=False)(wraps(function)(choose))

@@ -201,5 +201,5 @@ def _activity(dask_worker: Any) -> str:
 @sizeof.register(Forest)
 def _forest_bytes(forest: Forest) -> int:
     # With their true size, Dask can put trees on disk while they wait for the client.
-    parts = (*vars(forest).values(), *forest.statistics)
+    parts = (*vars(forest).values(), *forest.packed)
     return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))

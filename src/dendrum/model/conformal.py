@@ -125,7 +125,7 @@ def predict_interval(
     assert calibration is not None
     found = np.empty((matrix.shape[0], 2))
     for rows, records in find_records(forest, matrix, n_jobs):
-        values = forest.statistics.values[records]
+        values = forest.packed.values[records]
         # A running sum adds the trees in order, so the middle has the bits of `predict`.
         means = values.cumsum(axis=1)[:, -1:] / forest.n_trees
         deviations = (values - means) / calibration.floor

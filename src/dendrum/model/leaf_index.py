@@ -15,7 +15,7 @@ from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import kernel
 from dendrum._threads import ordered_map, thread_count
 from dendrum.model.predict.traversal import find_leaves
-from dendrum.model.trees.forest import NAN_BITS, Forest
+from dendrum.model.trees.forest import Forest
 
 # The (row, tree) pairs whose leaves are held at a time.
 _BLOCK_CELLS = 2**20
@@ -42,12 +42,9 @@ class LeafIndex(NamedTuple):
 def find_records(forest: Forest, matrix: Any, n_jobs: int | None) -> Iterator[tuple[slice, Longs]]:
     """Yield blocks of rows, with the record of the leaf that each row reaches in each tree."""
     block_size = max(_BLOCK_CELLS // forest.n_trees, 1)
-    # Reading only the leaves reached keeps a small batch cheap in a large forest.
-    marks = forest.nodes["threshold"].view(np.int64)
     for start in range(0, matrix.shape[0], block_size):
         rows = slice(start, start + block_size)
-        nodes = find_leaves(forest, matrix[rows], n_jobs) + forest.node_starts[:-1]
-        yield rows, marks[nodes] + (forest.record_starts[:-1] - NAN_BITS)
+        yield rows, forest.records_of(find_leaves(forest, matrix[rows], n_jobs))
 
 
 def index_leaves(

@@ -71,7 +71,7 @@ class OutOfBag:
             self.counts += left_out.sum(axis=0, dtype=np.int32)
             self.n_members = members.stop
             if self._has_spread:
-                batch = batch.predicting(self._with_squares(batch.statistics.values))
+                batch = batch.predicting(self._with_squares(batch.packed.values))
             accumulate(batch, matrix, self._sums, n_jobs, skip=~left_out)
 
     def add_member(self, rows: Longs, values: Floats) -> None:

@@ -72,6 +72,11 @@ def full_wide(value: float, dtype: type) -> Lanes:
     return _lanes(np.full(WIDE, value).astype(dtype))
 
 
+def spread_wide(array: NDArray[Any], index: int, dtype: type) -> Lanes:
+    """`full_wide` of ``array[index]``, or of as many of its low bits as the type holds."""
+    return full_wide(array[index], dtype)
+
+
 def numbers() -> Lanes:
     """Each lane's own number, from 0, in 32 bits."""
     return _lanes(np.arange(LANES, dtype=np.int32))
@@ -107,6 +112,11 @@ def interleave(values: Lanes, others: Lanes) -> Lanes:
     return _lanes(np.stack(_alike(values, others), axis=1).ravel())
 
 
+def previous(values: Lanes) -> Lanes:
+    """In each lane, the value of the lane before. The first gets the last."""
+    return _lanes(np.roll(np.asarray(values), 1))
+
+
 def lower_half(values: Lanes) -> Lanes:
     """The first half of the lanes."""
     return values[: len(values) // 2]
@@ -131,6 +141,16 @@ def gather(array: NDArray[Any], indices: NDArray[Any], start: int) -> Lanes:
     """``array[indices[start : start + 8]]``, in 32 bits or more. Pad with valid indices."""
     found = np.asarray(array)[_window(indices, start, LANES)]
     return _lanes(found.astype(np.int32) if found.itemsize < 4 else found)
+
+
+def pick(array: NDArray[Any], rows: NDArray[Any], start: int, step: int) -> Lanes:
+    """``array[step * rows[start : start + 8]]``, in the array's own type. Pad with valid rows."""
+    return _lanes(np.asarray(array)[step * _window(rows, start, LANES).astype(np.int64)])
+
+
+def pick_wide(array: NDArray[Any], rows: NDArray[Any], start: int, step: int) -> Lanes:
+    """As `pick`, for 16 rows."""
+    return _lanes(np.asarray(array)[step * _window(rows, start, WIDE).astype(np.int64)])
 
 
 def touch(array: NDArray[Any], index: int) -> None:

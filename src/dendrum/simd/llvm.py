@@ -1,7 +1,7 @@
 """The machine code of each function in `lanes`, as LLVM vector instructions.
 
 LLVM splits a vector that is wider than the processor's registers, so one definition serves
-AVX-512, AVX2, plain x86 and ARM. Lanes of 8 and 16 bits are unsigned, and wider ones are signed.
+AVX-512, AVX2, plain x86 and ARM.
 """
 
 import operator
@@ -53,7 +53,7 @@ def _is_float(value: Value) -> bool:
 
 
 def _is_unsigned(value: Value) -> bool:
-    return not _is_float(value) and value.type.element.width in (8, 16)
+    return not getattr(value.kind.dtype, "signed", True)
 
 
 def _join(builder: Builder, values: list[Value]) -> Value:
@@ -81,7 +81,7 @@ def _broadcast(context: Any, builder: Builder, source: Any, target: _Vector, val
 
 @lower_cast(_Vector, _Vector)
 def _cast(context: Any, builder: Builder, source: _Vector, target: _Vector, value: Value) -> Value:
-    widens = target.dtype.bitwidth > source.dtype.bitwidth
+    widens, value.kind = target.dtype.bitwidth > source.dtype.bitwidth, source
     if isinstance(target.dtype, types.Float):
         between_floats = builder.fpext if widens else builder.fptrunc
         from_integers = builder.uitofp if _is_unsigned(value) else builder.sitofp
@@ -180,6 +180,14 @@ def _load(width: int, function: Any) -> None:
         return builder.load(_as_vector(builder, array(start, may_be_end=True), width), align=1)
 
 
+@primitive(lambda array, _, to: _Vector(to.dtype, WIDE)(array, types.int64, to), lanes.spread_wide)
+def _spread_wide(builder: Builder, array: Any, index: Value, dtype: Value) -> Value:
+    # From a single number, LLVM would take two more instructions to narrow it and move it.
+    narrow = ir.VectorType(ir.IntType(dtype.kind.dtype.bitwidth), LANES)
+    values = builder.load(builder.bitcast(array(index), narrow.as_pointer()), align=1)
+    return _shuffle(builder, values, [0] * WIDE)
+
+
 def _numbers(width: int, function: Any) -> None:
     numbers = ir.VectorType(_INT, width)(list(range(width)))
     primitive(lambda: _Vector(types.int32, width)(), function)(lambda _: numbers)
@@ -197,6 +205,7 @@ _load(2 * WIDE, lanes.load_double)
 _numbers(LANES, lanes.numbers)
 _numbers(WIDE, lanes.numbers_wide)
 _rearrange(lambda width: [*range(width)] * 2, lanes.doubled)
+_rearrange(lambda width: [width - 1, *range(width - 1)], lanes.previous)
 _rearrange(lambda width: range(width // 2), lanes.lower_half)
 _rearrange(lambda width: range(width // 2, width), lanes.upper_half)
 
@@ -224,7 +233,23 @@ def _gather(builder: Builder, array: Any, indices: Any, start: Value) -> Value:
     # Separate loads beat the gather instructions of today's processors.
     found = [builder.load(builder.gep(indices(start), [_LONG(lane)])) for lane in range(LANES)]
     vector = _join(builder, [builder.load(array(builder.zext(index, _LONG))) for index in found])
-    return builder.zext(vector, ir.VectorType(_INT, LANES)) if _is_unsigned(vector) else vector
+    is_narrow = not _is_float(vector) and vector.type.element.width < 32
+    return builder.zext(vector, ir.VectorType(_INT, LANES)) if is_narrow else vector
+
+
+def _pick(width: int, function: Any) -> None:
+    def typer(array: Any, rows: Any, *_: Any) -> Any:
+        return _Vector(array.dtype, width)(array, rows, types.int64, types.int64)
+
+    @primitive(typer, function)
+    def emit(builder: Builder, array: Any, rows: Any, start: Value, step: Value) -> Value:
+        found = [builder.load(builder.gep(rows(start), [_LONG(lane)])) for lane in range(width)]
+        places = [builder.mul(builder.zext(row, _LONG), step) for row in found]
+        return _join(builder, [builder.load(array(place)) for place in places])
+
+
+_pick(LANES, lanes.pick)
+_pick(WIDE, lanes.pick_wide)
 
 
 @primitive(

@@ -23,7 +23,7 @@ from dendrum import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from dendrum.engine.grow import batch, training
+from dendrum.engine.grow import grower, training
 from dendrum.engine.sampling import Sampling
 
 X, LABELS = make_classification(400, 8, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
@@ -273,7 +273,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_last_one(monkeypatch):
     forest = RandomForestRegressor(3, random_state=0).fit(X, VALUES)
     before = fingerprint(forest)
     rows = np.random.default_rng(0).normal(size=(20_000, 50))
-    grow, started = batch.grow_batch, []
+    grow, started = grower.grow_batch, []
 
     def grow_and_press_the_key(*arguments):
         started.append(True)
@@ -281,7 +281,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_last_one(monkeypatch):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         return grow(*arguments)
 
-    monkeypatch.setattr(batch, "grow_batch", grow_and_press_the_key)
+    monkeypatch.setattr(grower, "grow_batch", grow_and_press_the_key)
     forest.set_params(n_estimators=500)
     with pytest.raises(KeyboardInterrupt):
         forest.fit(rows, rows[:, 0])

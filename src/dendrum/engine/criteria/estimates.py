@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum._jit import by_type
+from dendrum._jit import by_type, inline
 from dendrum.engine.sorting import RowSorter, index_of, sort_by_target
 
 
@@ -32,24 +32,31 @@ def node_value(
     raise NotImplementedError
 
 
+@by_type
+def class_of(estimate: Estimate, row: int) -> int:
+    """A row's class, in a table with one output of classes."""
+    return 0
+
+
 class ClassShares(NamedTuple):
-    """The share of the weight that each class has. ``class_weights`` is zero between uses."""
+    """The share of the weight that each class has, with their Gini impurity or entropy in bits.
+
+    ``class_weights`` is zero between uses.
+    """
 
     targets: Ints
     class_weights: Longs
+    is_entropy: bool
 
     @classmethod
-    def allocate(cls, targets: Ints, n_columns: int) -> Self:
+    def allocate(cls, targets: Ints, n_columns: int, is_entropy: bool = False) -> Self:
         """One thread's arrays."""
-        return cls(targets, np.zeros(n_columns, np.int64))
+        return cls(targets, np.zeros(n_columns, np.int64), is_entropy)
 
 
-class GiniShares(ClassShares):
-    """Class shares, with their Gini impurity."""
-
-
-class EntropyShares(ClassShares):
-    """Class shares, with their entropy in bits."""
+@class_of.register(ClassShares)
+def _class_of(estimate: ClassShares, row: int) -> int:
+    return estimate.targets[0, row]
 
 
 @node_value.register(ClassShares)
@@ -74,17 +81,14 @@ def _class_shares(
             estimate.class_weights[column] = 0
             columns[n_values], values[n_values] = column, share
             n_values += 1
-            impurity += _impurity_term(estimate, share)
+            impurity += _impurity_term(share, estimate.is_entropy)
     return n_values, impurity / n_outputs
 
 
-@by_type
-def _impurity_term(estimate: ClassShares, share: float) -> float:
-    return share * (1 - share)
-
-
-@_impurity_term.register(EntropyShares)
-def _entropy_term(estimate: EntropyShares, share: float) -> float:
+@inline
+def _impurity_term(share: float, is_entropy: bool) -> float:
+    if not is_entropy:
+        return share * (1 - share)
     return -share * math.log2(share) if 0 < share < 1 else 0.0
 
 

@@ -1,7 +1,7 @@
 """The table of criteria, which is the only place that knows them by name."""
 
-import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
@@ -30,12 +30,9 @@ class Criterion(NamedTuple):
     adds_up
         Whether a branch's value is the weighted mean of its children's. If not, the branches'
         values are stored too.
-    deviance_unit
-        If the impurity is a Poisson deviance, its unit. If 0, the impurity is a variance. Gini
-        impurity is the variance of the class indicators, and entropy is their deviance in bits.
-    row_wise
-        Whether the objective is the squared error of the targets or of the class indicators, so
-        that the faster row-wise search can stand in for it.
+    by_variance
+        Whether the impurity is the variance of the targets or of the class indicators, which is
+        what the row-wise search lowers.
     """
 
     task: Task
@@ -44,27 +41,25 @@ class Criterion(NamedTuple):
     aliases: tuple[str, ...] = ()
     check_targets: Callable[[NDArray[Any]], None] | None = None
     adds_up: bool = True
-    deviance_unit: float = 0.0
-    row_wise: bool = False
+    by_variance: bool = False
 
 
 CRITERIA = {
     "gini": Criterion(
-        "classification", classes.Gini.allocate, estimates.GiniShares.allocate, row_wise=True
+        "classification", classes.Gini.allocate, estimates.ClassShares.allocate, by_variance=True
     ),
     "entropy": Criterion(
         "classification",
         classes.Entropy.allocate,
-        estimates.EntropyShares.allocate,
+        partial(estimates.ClassShares.allocate, is_entropy=True),
         aliases=("log_loss",),
-        deviance_unit=1 / math.log(2),
     ),
     "squared_error": Criterion(
         "regression",
         means.SquaredError.allocate,
         estimates.Mean.allocate,
         aliases=("friedman_mse",),
-        row_wise=True,
+        by_variance=True,
     ),
     "absolute_error": Criterion(
         "regression", medians.AbsoluteError.allocate, estimates.Median.allocate, adds_up=False
@@ -74,7 +69,6 @@ CRITERIA = {
         means.Poisson.allocate,
         estimates.PoissonMean.allocate,
         check_targets=means.check_counts,
-        deviance_unit=1.0,
     ),
 }
 

@@ -1,185 +1,151 @@
-"""The loop that grows one tree, depth first or best first, with any splitter."""
+"""One thread's scratch, and the kernel that grows a batch of trees with it."""
 
 import numpy as np
 
-from dendrum._arrays import Bools
-from dendrum._jit import inline, widen
-from dendrum.engine.binning.codes import BinEdges
-from dendrum.engine.grow.columns import NO_CODE
-from dendrum.engine.grow.splits import (
-    Limits,
-    Split,
-    Splitter,
-    Workspace,
-    apply_split,
-    find_split,
-    open_node,
-    threshold_between,
-)
-from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point, weight_of_row
-from dendrum.engine.params import EXACT, KernelParams
-from dendrum.model.trees.forest import ANY_VALUE, LEAF
+from dendrum._arrays import Bools, Longs
+from dendrum._jit import kernel
+from dendrum.engine.criteria.estimates import Estimate
+from dendrum.engine.criteria.table import CRITERIA
+from dendrum.engine.grow.categories import LevelSorter, first_positions, order_levels
+from dendrum.engine.grow.column_wise.splitter import ColumnWise
+from dendrum.engine.grow.columns import open_columns
+from dendrum.engine.grow.cut_wise.splitter import CutWise
+from dendrum.engine.grow.cut_wise.table import CodeTable
+from dendrum.engine.grow.node_loop import grow
+from dendrum.engine.grow.pruning import prune
+from dendrum.engine.grow.row_wise.splitter import RowWise
+from dendrum.engine.grow.row_wise.targets import WEIGHT_BITS, Labels, Numbers
+from dendrum.engine.grow.splits import Splitter, Workspace
+from dendrum.engine.grow.training_set import Shared, are_whole
+from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows
+from dendrum.engine.grow.writer import Output, WriteOptions, write_tree
+from dendrum.engine.params import KernelParams, kernel_params
+from dendrum.engine.randomness import SPLITS, start_stream
+from dendrum.model.trees.forest import Forest
+from dendrum.simd.lanes import padded
 
 
-@inline
-def grow(
+def _allocate_splitter(shared: Shared, n_columns: int, ordered: Longs) -> tuple[Splitter, int]:
+    """The splitter that goes with a table, and the bits that its nodes' weights may take up."""
+    table, targets, params = shared.table, shared.targets, shared.params
+    criterion = CRITERIA[params.criterion]
+    if table is None:
+        n_features = len(shared.training.binned.level_starts) - 1
+        objective = criterion.objective(targets, n_columns)
+        return ColumnWise.allocate(objective, n_features, n_columns), 61 - len(targets).bit_length()
+    if isinstance(table, CodeTable):
+        is_entropy = not criterion.by_variance
+        return CutWise.allocate(table, n_columns, ordered, is_entropy), WEIGHT_BITS
+    kind = Labels if criterion.task == "classification" else Numbers
+    node_targets = kind.allocate(targets, n_columns, params.min_rows_leaf > 1)
+    return RowWise.allocate(table, targets, node_targets, ordered), WEIGHT_BITS
+
+
+class Grower:
+    """One thread's scratch."""
+
+    def __init__(self, shared: Shared, stop: Bools) -> None:
+        self._shared, self._stop = shared, stop
+        training, params, targets = shared.training, shared.params, shared.targets
+        binned, (n_outputs, n_rows) = training.binned, targets.shape
+        n_features = len(binned.level_starts) - 1
+        n_columns, criterion = sum(training.n_classes) or n_outputs, CRITERIA[params.criterion]
+        self._positions, ordered = first_positions(binned)
+        self._estimate = criterion.estimate(targets, n_columns)
+        self._splitter, weight_bits = _allocate_splitter(shared, n_columns, ordered)
+        self._params = kernel_params(params, weight_bits)
+        self._work = Workspace(
+            open_columns(binned, shared.by_row, n_rows, self._positions.copy()),
+            binned.edges,
+            directions=np.array(params.monotonic or np.zeros(n_features), np.int8),
+            features=np.empty(n_features, np.int32),
+            codes=np.empty(padded(n_rows), np.int32),
+            stream=np.empty(1, np.uint64),
+        )
+
+        bounded = any(params.monotonic or ())
+        self._options = WriteOptions(shared.weight_unit, bounded or not criterion.adds_up)
+        n_leaves = max(1, min(n_rows // params.min_rows_leaf, 2 ** min(self._params.max_depth, 31)))
+        self._tree = TreeBuffer.allocate(
+            n_rows,
+            2 * n_leaves,
+            fractions=len(shared.factors) > 0,
+            gains=bool(params.max_leaves or params.ccp_alpha),
+            bounds=bounded,
+        )
+        n_records = 2 * n_leaves if self._options.record_branches else n_leaves
+        n_entries = min(n_records * n_columns, 2 * n_records + 2 * targets.size)
+        self._most = 2 * n_leaves, n_records, n_entries
+
+        self._level_sorter = None
+        if len(ordered):
+            is_whole = params.search != "histogram" and are_whole(training.weights)
+            row_weight = 1 / shared.weight_unit if is_whole else 0.0
+            self._level_sorter = LevelSorter.allocate(
+                binned, targets, n_columns, params.scatter_rare_levels, row_weight
+            )
+
+    def allocate_output(self, n_trees: int) -> Output:
+        """Room for a batch of up to this many trees."""
+        return Output.allocate(n_trees, *self._most, self._shared.training.n_classes)
+
+    def grow(self, trees: range, output: Output) -> Forest:
+        """Grow a batch of trees. The result lies in ``output``, and lasts until that is reused."""
+        training, work = self._shared.training, self._work
+        counts = training.sampling.batch_counts(training.seed, trees)
+        if len(self._shared.repeats):
+            counts *= self._shared.repeats
+        positions = np.tile(self._positions, (len(trees), 1))
+        batch = Batch(training.seed, trees.start, counts, self._shared.factors, positions)
+        if self._level_sorter is not None:
+            order_levels(self._level_sorter, work.columns, self._tree, batch, work.stream)
+        estimate, options = self._estimate, self._options
+        grow_batch(
+            self._splitter,
+            estimate,
+            work,
+            self._params,
+            self._tree,
+            batch,
+            options,
+            output,
+            self._stop,
+        )
+        if self._stop[0]:
+            raise InterruptedError("The fit was stopped.")
+        return Forest(
+            *output.written(len(trees)),
+            positions,
+            # A forest freezes its arrays, and a frozen input would make the grower compile again.
+            training.binned.level_starts.copy(),
+            training.n_classes,
+            self._shared.params.criterion,
+        )
+
+
+@kernel
+def grow_batch(
     splitter: Splitter,
+    estimate: Estimate,
     work: Workspace,
     params: KernelParams,
     tree: TreeBuffer,
-    root: tuple[int, float],
+    batch: Batch,
+    options: WriteOptions,
+    output: Output,
     stop: Bools,
-) -> int:
-    """Grow a tree whose root has this many rows and this weight. Return the number of nodes.
-
-    Another thread can end the work early by setting ``stop``.
-    """
-    nodes, pending = tree.nodes, tree.pending
-    _add_node(tree, widen(0), widen(0), root[0], widen(0), widen(0))
-    if len(tree.bounds):
-        tree.bounds[0, 0], tree.bounds[0, 1] = -np.inf, np.inf
-
-    # With a limit on leaves, a split waits in a heap until it has the highest gain.
-    pending[0] = 0
-    n_nodes, n_pending, n_waiting, n_leaves = 1, int(root[0] > 1), 0, 1
-    while not stop[0]:
-        if n_pending:
-            n_pending -= 1
-            index = widen(pending[n_pending])
-            if not _split_node(splitter, work, params, tree, index, n_nodes, root[1]):
-                continue
-            n_nodes += 2
-            if params.max_leaves:
-                _push(tree, n_waiting, index)
-                n_waiting += 1
-                continue
-        elif n_waiting and n_leaves < params.max_leaves:
-            n_waiting -= 1
-            index = _pop(tree, n_waiting)
-        else:
-            break
-        n_leaves += 1
-        for child in (nodes[index].child + 1, nodes[index].child + 0):
-            pending[n_pending] = child
-            n_pending += nodes[child].stop - nodes[child].start > 1
-    for i in range(n_waiting):
-        nodes[tree.heap[i]].child = 0
-    _weigh_single_rows(tree, n_nodes)
-    _find_thresholds(tree, n_nodes, work.edges, params.search == EXACT)
-    return n_nodes
-
-
-@inline
-def _weigh_single_rows(tree: TreeBuffer, n_nodes: int) -> None:
-    """Weigh the leaves that were never opened. In a loop of their own, waits for memory overlap."""
-    for node in tree.nodes[:n_nodes]:
-        weight, known = weight_of_row(tree, tree.rows[node.start]), node.weight
-        node.weight = weight if node.stop - node.start == 1 else known
-
-
-@inline
-def _find_thresholds(tree: TreeBuffer, n_nodes: int, edges: BinEdges, exact: bool) -> None:
-    """Turn each cut into a value, in a loop of its own for the same reason."""
-    for index in tree.parents[: n_nodes >> 1]:
-        node = tree.nodes[index]
-        first = edges.starts[node.feature]
-        if first + node.above >= edges.starts[node.feature + 1]:
-            node.threshold = ANY_VALUE
-        elif node.above != NO_CODE:
-            low, high = edges.highs[first + node.below], edges.lows[first + node.above]
-            node.threshold = threshold_between(low, high, node.threshold, exact)
-
-
-@inline
-def _add_node(
-    tree: TreeBuffer, index: int, start: int, stop: int, depth: int, n_constant: int
 ) -> None:
-    """Add a node as if it were a leaf of one row. If it has more, it is looked at again."""
-    node = tree.nodes[index]
-    node.start, node.stop, node.depth, node.n_constant = start, stop, depth, n_constant
-    node.child, node.pure = 0, True
-
-
-@inline
-def _split_node(
-    splitter: Splitter,
-    work: Workspace,
-    params: KernelParams,
-    tree: TreeBuffer,
-    index: int,
-    child: int,
-    total_weight: float,
-) -> bool:
-    """Split a node into ``child`` and the next, unless it should be a leaf."""
-    node = tree.nodes[index]
-    rows = tree.rows[node.start : node.stop]
-    weight, unit, min_weight = 0.0, 1.0, params.min_weight_leaf * total_weight
-    if len(tree.fractions):
-        weight, unit = to_fixed_point(tree, rows, params.weight_bits)
-    opened = open_node(splitter, tree, node)
-    stats = opened[0]
-    node.weight, node.pure = weight if len(tree.fractions) else stats.weight, stats.pure
-    too_small = len(rows) < params.min_rows_split or node.weight < 2 * min_weight
-    if stats.pure or too_small or node.depth >= params.max_depth:
-        return False
-
-    lower = upper = 0.0
-    if len(tree.bounds):
-        lower, upper = tree.bounds[index, 0], tree.bounds[index, 1]
-    least, needs_gain = params.min_rows_leaf, len(tree.gains) > 0 or params.min_gain > 0
-    limits = Limits(
-        params.search, params.max_features, least, min_weight / unit, lower, upper, needs_gain
-    )
-    split = find_split(splitter, work, limits, rows, opened, node)
-    gain = (split.gain - stats.baseline) * stats.unit * unit
-    gain = gain if gain > 0 else 0.0
-    if split.feature == LEAF or gain < params.min_gain * total_weight:
-        return False
-
-    n_left, node.below, node.above, node.threshold = apply_split(splitter, work, tree, node, split)
-    tree.parents[child >> 1] = index
-    node.child, node.feature = child, split.feature
-    node.has_missing, node.missing_left = split.has_missing, split.missing_left
-    # Out of depth-first order, other nodes will have shuffled the list of features.
-    depth, n_constant = node.depth + 1, 0 if params.max_leaves else node.n_constant + 0
-    _add_node(tree, child, node.start + 0, node.start + n_left, depth, n_constant)
-    _add_node(tree, child + 1, node.start + n_left, node.stop + 0, depth, n_constant)
-    if len(tree.gains):
-        tree.gains[index] = gain
-    if len(tree.bounds):
-        _bound_children(tree, child, limits, split, work.directions[split.feature])
-    return True
-
-
-@inline
-def _bound_children(
-    tree: TreeBuffer, child: int, limits: Limits, split: Split, direction: int
-) -> None:
-    """Keep every value below a monotonic split on its own side of the middle."""
-    for side in range(2):
-        rises = direction if side else -direction
-        tree.bounds[child + side, 0] = split.middle if rises > 0 else limits.lower
-        tree.bounds[child + side, 1] = split.middle if rises < 0 else limits.upper
-
-
-@inline
-def _push(tree: TreeBuffer, size: int, index: int) -> None:
-    gains, heap, hole = tree.gains, tree.heap, size
-    while hole and gains[heap[(hole - 1) >> 1]] < gains[index]:
-        heap[hole] = heap[(hole - 1) >> 1]
-        hole = (hole - 1) >> 1
-    heap[hole] = index
-
-
-@inline
-def _pop(tree: TreeBuffer, new_size: int) -> int:
-    gains, heap = tree.gains, tree.heap
-    best, moved, hole = heap[0], heap[new_size], 0
-    while 2 * hole + 1 < new_size:
-        below = 2 * hole + 1
-        below += gains[heap[below + 1]] > gains[heap[below]]
-        if gains[heap[below]] <= gains[moved]:
-            break
-        heap[hole], hole = heap[below], below
-    heap[hole] = moved
-    return best
+    """Grow, prune and write each tree of a batch, unless another thread sets ``stop``."""
+    for number in range(len(batch.counts)):
+        start_stream(work.stream, batch.seed, batch.first + number, SPLITS)
+        for feature in range(len(work.features)):
+            work.features[feature] = feature
+        for level in range(batch.positions.shape[1]):
+            work.columns.positions[level] = batch.positions[number, level]
+        n_rows, weight = weigh_rows(tree, batch, number)
+        n_nodes = grow(splitter, work, params, tree, (n_rows, weight), stop)
+        if stop[0]:
+            return
+        if params.ccp_alpha > 0:
+            prune(tree.nodes[:n_nodes], tree.gains, params.ccp_alpha * weight)
+        write_tree(tree, estimate, options, output, number)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._arrays import Ints, Longs
+from dendrum._arrays import Ints
 from dendrum._jit import by_type, inline
 from dendrum.engine.binning.codes import BinEdges
 from dendrum.engine.criteria.objective import NodeStats
@@ -55,7 +55,7 @@ class Split(NamedTuple):
 
     ``feature`` is `LEAF` if no cut was allowed. ``missing`` is the code of its missing values.
     ``threshold`` is NaN unless it was drawn at random. For a monotonic feature, ``middle`` lies
-    between the values of the two sides.
+    between the values of the two sides. ``right_weight`` is for a splitter's own `apply_split`.
     """
 
     feature: int
@@ -66,6 +66,7 @@ class Split(NamedTuple):
     threshold: float
     gain: float
     middle: float
+    right_weight: float
 
 
 class Sides(NamedTuple):
@@ -84,12 +85,19 @@ class Sides(NamedTuple):
 @inline
 def no_split() -> Split:
     """A split that any other beats."""
-    return Split(LEAF, 0, 0, False, False, np.nan, -np.inf, 0.0)
+    return Split(LEAF, 0, 0, False, False, np.nan, -np.inf, 0.0, 0.0)
 
 
 @by_type
-def start_tree(splitter: Splitter, work: Workspace, rows: Ints, weights: Longs) -> None:
-    """Get ready for a tree with these rows, once its categories have their order."""
+def start_tree(splitter: Splitter, work: Workspace, tree: TreeBuffer, n_rows: int) -> int:
+    """Get ready for a tree of the first ``n_rows`` in its list. Return where they now start."""
+    return 0
+
+
+@by_type
+def is_pure(splitter: Splitter, tree: TreeBuffer, node: Node) -> bool:
+    """Whether a new node is known to have a single target, so that it need not be opened."""
+    return node.stop - node.start == 1
 
 
 @by_type
@@ -103,14 +111,14 @@ def find_split(
     splitter: Splitter,
     work: Workspace,
     limits: Limits,
-    rows: Ints,
+    tree: TreeBuffer,
     opened: tuple[NodeStats, Any],
     node: Node,
 ) -> Split:
     """Find the open node's best split among ``max_features`` random features.
 
-    The rows' codes of that feature are left in ``work.codes``. Features found constant may be
-    recorded in the node, so that its children skip them.
+    A splitter may keep the rows' codes of that feature for `apply_split`. It may also note in the
+    node which features it found constant, so that the children skip them.
     """
     raise NotImplementedError
 

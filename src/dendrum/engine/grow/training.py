@@ -9,8 +9,9 @@ import numpy as np
 
 from dendrum._threads import ordered_map
 from dendrum.engine.binning.codes import SparseCodes
-from dendrum.engine.grow.batch import Grower, share
-from dendrum.engine.grow.batch import TrainingSet as TrainingSet
+from dendrum.engine.grow.grower import Grower
+from dendrum.engine.grow.training_set import TrainingSet as TrainingSet
+from dendrum.engine.grow.training_set import share
 from dendrum.engine.grow.writer import Output
 from dendrum.engine.params import TreeParams
 from dendrum.model.trees.builder import join
@@ -19,6 +20,8 @@ from dendrum.model.trees.forest import Forest
 # Work is counted in rows times features tried. This much takes a few milliseconds, which is too
 # little for threads, and a batch is at most a few times that.
 _SMALL_FIT_CELLS, _BATCH_CELLS = 200_000, 600_000
+# Starting and collecting a batch takes a tenth as long as growing this much.
+_LEAST_BATCH_CELLS = 50_000
 # A tree can be as deep as it has rows. With more, it could keep Ctrl-C waiting for seconds.
 _SMALL_FIT_ROWS = 1000
 
@@ -36,7 +39,7 @@ def grow_forest(
     if isinstance(codes, SparseCodes):
         cells = min(cells, n_rows + len(codes.rows))
     is_small = cells * len(trees) <= _SMALL_FIT_CELLS and n_rows <= _SMALL_FIT_ROWS
-    batches = [trees] if is_small else list(_batches(trees, _BATCH_CELLS // cells, n_threads))
+    batches = [trees] if is_small else list(_batches(trees, cells, n_threads))
     shared, stop, local = share(training, params), np.zeros(1, np.bool_), threading.local()
     # Fresh memory costs several times as much to write as memory that is used again.
     spare_outputs: deque[Output] = deque()
@@ -63,9 +66,10 @@ def grow_forest(
         return join(hand_over(results), len(trees))
 
 
-def _batches(trees: range, most: int, n_threads: int) -> Iterator[range]:
+def _batches(trees: range, cells: int, n_threads: int) -> Iterator[range]:
     """Batches shrink towards the end, so that the threads finish together."""
+    least = min(_LEAST_BATCH_CELLS // cells, -(-len(trees) // n_threads))
     while trees:
-        size = max(1, min(most, len(trees) // (2 * n_threads)))
+        size = max(1, least, min(_BATCH_CELLS // cells, len(trees) // (2 * n_threads)))
         yield trees[:size]
         trees = trees[size:]

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline
 from dendrum.engine.criteria.means import scale_for
-from dendrum.simd.lanes import padded
+from dendrum.simd import lanes
+from dendrum.simd.lanes import LANES, WIDE, padded
 
 # A node owns the rows from `start` up to `stop` of the buffer's list. A branch's children are
 # `child` and `child + 1`, and a leaf's `child` is 0. A branch cuts between the codes `below` and
@@ -65,7 +66,7 @@ class TreeBuffer(NamedTuple):
         """Room for the largest tree there could be. What a tree doesn't reach costs no memory."""
         return cls(
             nodes=np.empty(max_nodes, GROWING_NODE),
-            rows=np.zeros(padded(n_rows), np.int32),
+            rows=np.zeros(padded(n_rows + WIDE), np.int32),
             weights=np.empty(n_rows, np.int64),
             fractions=np.empty(n_rows * fractions),
             gains=np.empty(max_nodes * gains),
@@ -80,11 +81,18 @@ class TreeBuffer(NamedTuple):
 @inline
 def weigh_rows(tree: TreeBuffer, batch: Batch, number: int) -> tuple[int, float]:
     """List and weigh the rows of one tree of a batch. Return their number and total weight."""
-    counts, n_rows, n_draws = batch.counts[number], 0, 0
-    for row in range(len(counts)):
+    counts, n_rows, all_lanes = batch.counts[number], 0, lanes.full(0, np.int32)
+    in_full_lanes = len(counts) & -LANES
+    for first in range(0, in_full_lanes, LANES):
+        some = lanes.load(counts, first)
+        drawn = lanes.bits(some > 0)
+        lanes.store(tree.weights, first, some)
+        lanes.store(tree.rows, n_rows, lanes.to_front(drawn, lanes.numbers() + first))
+        n_rows, all_lanes = n_rows + lanes.count(drawn), all_lanes + some
+    n_draws = lanes.total(all_lanes)
+    for row in range(in_full_lanes, len(counts)):
         tree.rows[n_rows], tree.weights[row] = row, counts[row]
-        n_rows += counts[row] > 0
-        n_draws += counts[row]
+        n_rows, n_draws = n_rows + (counts[row] > 0), n_draws + counts[row]
     total = 0.0
     for row in range(len(tree.fractions)):
         tree.fractions[row] = counts[row] * batch.factors[row]
@@ -108,7 +116,7 @@ def to_fixed_point(tree: TreeBuffer, rows: Ints, bits: int) -> tuple[float, floa
     total = 0.0
     for row in rows:
         total += tree.fractions[row]
-    scale = scale_for(total) / (1 << 62 - bits)
+    scale = scale_for(total) / (1 << (62 - bits))
     for row in rows:
         tree.weights[row] = max(int(tree.fractions[row] * scale), 1)
     return total, 1 / scale

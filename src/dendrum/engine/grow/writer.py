@@ -6,10 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
-from dendrum._jit import inline, widen
-from dendrum.engine.criteria.estimates import Estimate, node_value
+from dendrum._jit import inline, onward, span, widen
+from dendrum.engine.criteria.estimates import Estimate, class_of, node_value
 from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point
-from dendrum.model.trees.forest import NAN_BITS, NODE, Statistics
+from dendrum.model.trees.forest import NAN_BITS, NODE
+from dendrum.model.trees.statistics import PackedStatistics, narrow
+
+_VALUE_BITS = 60
 
 
 class WriteOptions(NamedTuple):
@@ -20,19 +23,46 @@ class WriteOptions(NamedTuple):
 
 
 class Output(NamedTuple):
-    """The first arrays of a `Forest`, with room for a batch of trees."""
+    """The first arrays of a `Forest`, with room for a batch of trees.
+
+    ``used[t]`` counts the impure records, the listings and the values of the first ``t`` trees.
+    """
 
     nodes: NDArray[np.void]
     node_starts: Longs
-    statistics: Statistics
+    packed: PackedStatistics
     record_starts: Longs
+    used: Longs
 
     @classmethod
-    def allocate(cls, n_trees: int, n_nodes: int, n_records: int, n_entries: int) -> Self:
+    def allocate(
+        cls, n_trees: int, n_nodes: int, n_records: int, n_entries: int, n_classes: tuple[int, ...]
+    ) -> Self:
         """Room for trees that each have at most these sizes. Only what is used costs memory."""
-        statistics = Statistics.allocate(n_trees * n_records, n_trees * n_entries)
+        packed = PackedStatistics.allocate(n_trees * n_records, n_trees * n_entries, n_classes)
         node_starts, record_starts = np.zeros((2, n_trees + 1), np.int64)
-        return cls(np.empty(n_trees * n_nodes, NODE), node_starts, statistics, record_starts)
+        used = np.zeros((n_trees + 1, 3), np.int64)
+        return cls(np.empty(n_trees * n_nodes, NODE), node_starts, packed, record_starts, used)
+
+    def written(self, n_trees: int) -> tuple[NDArray[np.void], Longs, PackedStatistics, Longs]:
+        """The part of each array that the first trees fill."""
+        rows, weight, impure, impurity, picks, starts, columns, values = self.packed
+        n_records, (n_impure, n_listings, n_values) = (
+            self.record_starts[n_trees],
+            self.used[n_trees],
+        )
+        packed = PackedStatistics(
+            narrow(rows[:n_records]),
+            narrow(weight[:n_records]),
+            impure[:n_impure],
+            impurity[:n_impure],
+            picks[:n_records],
+            starts[: n_listings + 1],
+            columns[: n_values if len(starts) else 0],
+            values[:n_values],
+        )
+        nodes = self.nodes[: self.node_starts[n_trees]]
+        return nodes, self.node_starts[: n_trees + 1], packed, self.record_starts[: n_trees + 1]
 
 
 @inline
@@ -40,56 +70,75 @@ def write_tree(
     tree: TreeBuffer, estimate: Estimate, options: WriteOptions, output: Output, number: int
 ) -> None:
     """Write a tree's nodes and their statistics, after the ``number`` trees before it."""
-    nodes, node_starts, statistics, record_starts = output
+    nodes, node_starts, packed, record_starts, used = output
     n_nodes, n_records = _write_nodes(tree, options.record_branches, nodes[node_starts[number] :])
     node_starts[number + 1] = node_starts[number] + n_nodes
     record_starts[number + 1] = record_starts[number] + n_records
-    record = record_starts[number]
-    first = statistics.starts[record]
-    for index in tree.heap[:n_records]:
+    n_impure, n_listings, n_values = used[number, 0], used[number, 1], used[number, 2]
+    for record in range(record_starts[number], record_starts[number + 1]):
+        index = tree.heap[record - record_starts[number]]
         node = tree.nodes[index]
-        columns, values = statistics.columns[first:], statistics.values[first:]
-        rows = tree.rows[node.start : node.start + 1 if node.pure else node.stop]
+        packed.rows[record] = node.stop - node.start
+        packed.weight[record] = node.weight * options.weight_unit
+        if len(packed.picks):
+            if node.pure and len(tree.bounds) == 0:
+                packed.picks[record] = ~widen(class_of(estimate, tree.rows[node.start]))
+                continue
+            packed.picks[record] = n_listings
+
+        rows = span(tree.rows, node.start, node.start + 1 if node.pure else node.stop)
         if len(tree.fractions):
-            to_fixed_point(tree, rows, 60)
-        n_values, impurity = node_value(estimate, rows, tree.weights, columns, values)
+            to_fixed_point(tree, rows, _VALUE_BITS)
+        columns = onward(packed.columns, n_values if len(packed.starts) else 0)
+        values = onward(packed.values, n_values)
+        length, impurity = node_value(estimate, rows, tree.weights, columns, values)
         if len(tree.bounds):
-            _clip(values[:n_values], tree.bounds[index, 0], tree.bounds[index, 1])
-        statistics.rows[record] = node.stop - node.start
-        statistics.weight[record] = node.weight * options.weight_unit
-        statistics.impurity[record] = impurity
-        record, first = record + 1, first + n_values
-        statistics.starts[record] = first
+            _clip(values[:length], tree.bounds[index, 0], tree.bounds[index, 1])
+        packed.impure[n_impure], packed.impurity[n_impure] = record, impurity
+        n_impure, n_listings, n_values = (
+            n_impure + (impurity != 0),
+            n_listings + 1,
+            n_values + length,
+        )
+        if len(packed.starts):
+            packed.starts[n_listings] = n_values
+    used[number + 1, 0], used[number + 1, 1], used[number + 1, 2] = n_impure, n_listings, n_values
 
 
 @inline
 def _write_nodes(
     tree: TreeBuffer, record_branches: bool, nodes: NDArray[np.void]
 ) -> tuple[int, int]:
-    """Number the nodes level by level, and list in ``tree.heap`` those that get statistics.
-
-    Whether the next node is a leaf can't be predicted, so masks choose between the two cases.
-    """
+    """Number the nodes level by level, and list in ``tree.heap`` those that get statistics."""
     queue = tree.pending
     queue[0] = 0
     number, n_nodes, n_records = 0, 1, 0
     while number < n_nodes:
         source, node = tree.nodes[queue[number]], nodes[number]
-        child = source.child + 0
-        branch = -widen(child != 0)
+        child = widen(source.child)
+        is_branch = child != 0
         # With no missing value to learn from, one that comes later joins the majority.
         heavier_left = tree.nodes[child].weight > tree.nodes[child + 1].weight
-        missing_left = source.missing_left & source.has_missing | heavier_left & ~source.has_missing
-        bits = np.float64(source.threshold).view(np.int64) & branch | NAN_BITS + n_records & ~branch
+        missing_left = _either(source.has_missing, widen(source.missing_left), widen(heavier_left))
+        bits = _either(
+            is_branch, widen(np.float64(source.threshold).view(np.int64)), NAN_BITS + n_records
+        )
         node.threshold = np.int64(bits).view(np.float64)
-        node.slot = 2 * source.feature + 1 - missing_left & branch
-        node.child = n_nodes & branch | number & ~branch
+        node.slot = _either(is_branch, 2 * source.feature + (1 - missing_left), widen(0))
+        node.child = _either(is_branch, n_nodes, number)
         tree.heap[n_records] = queue[number]
         queue[n_nodes], queue[n_nodes + 1] = child, child + 1
-        n_nodes += 2 & branch
+        n_nodes += 2 * is_branch
         n_records += record_branches | (child == 0)
         number += 1
     return n_nodes, n_records
+
+
+@inline
+def _either(condition: bool, if_true: int, if_false: int) -> int:
+    """A choice by a mask. Whether the next node is a leaf can't be predicted, so a jump is slow."""
+    mask = -widen(condition)
+    return (if_true & mask) | (if_false & ~mask)
 
 
 @inline

@@ -57,7 +57,7 @@ def find_hazards(trees: Forest, job: Job, outcomes: Outcomes, times: Floats) -> 
         batch = trees.select(first, min(first + batch_size, trees.n_trees))
         leaves = np.concatenate([block for _, block in find_records(batch, matrix, 1)])
         drawn = np.array([job.draw.counts(first + tree) for tree in range(batch.n_trees)]) * weights
-        most, n_leaves = batch.n_trees * np.count_nonzero(rows.event), len(batch.statistics.rows)
+        most, n_leaves = batch.n_trees * np.count_nonzero(rows.event), batch.n_records
         steps = _Steps(np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most))
         sums, latest = np.zeros((2, n_leaves)), np.full(n_leaves, -1, np.int64)
         n_steps = _tally(rows, np.ascontiguousarray(leaves.T), drawn, sums, latest, steps)
@@ -68,7 +68,7 @@ def find_hazards(trees: Forest, job: Job, outcomes: Outcomes, times: Floats) -> 
     parts = ordered_map(tally, firsts, min(job.n_threads, len(firsts)))
     # Reversed, each leaf's steps are in order of time, so SciPy has nothing to sort.
     leaf, rank, hazard = (np.concatenate(part)[::-1] for part in zip(*parts, strict=True))
-    return csr_array((hazard, (leaf, rank)), shape=(len(trees.statistics.rows), len(times)))
+    return csr_array((hazard, (leaf, rank)), shape=(trees.n_records, len(times)))
 
 
 @kernel

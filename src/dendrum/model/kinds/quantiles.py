@@ -94,7 +94,7 @@ def _restore_leaves(fields: Fields, trees: Forest) -> LeafRows:
     weights = fields.finite("weights", None)
     require(within(weights, 0, 1) and weights.any(), "a row's weight is out of range")
     n_rows = len(weights)
-    sizes = fields.indices("sizes", n_rows + 1, len(trees.statistics.rows))
+    sizes = fields.indices("sizes", n_rows + 1, trees.n_records)
     starts = np.r_[0, sizes.cumsum(dtype=np.int64)]
     return LeafRows(
         starts,

@@ -16,7 +16,6 @@ from dendrum._parameters import ParameterError
 from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
 from dendrum.model.calibration import OobResults, describe_oob, restore_oob
 from dendrum.model.kinds.trees import FittedTrees
-from dendrum.model.leaf_values import average_leaves
 from dendrum.model.predict.traversal import predict
 from dendrum.model.stored.fields import Fields, State, require, within
 from dendrum.model.summary import Summary
@@ -195,7 +194,7 @@ class FittedSurvival(FittedModel):
         # Steps after the last time that is wanted go to a spare column.
         shape = steps.shape[0], max(len(wanted), columns[-1] + 1)
         moved = csr_array((steps.data, columns[steps.indices], steps.indptr), shape=shape)
-        curves = average_leaves(self.forest.trees, moved, matrix, n_jobs)
+        curves = predict(self.forest.trees.predicting(moved), matrix, n_jobs)
         add_up_steps(curves, start)
         return curves if np.array_equal(places, np.arange(shape[1])) else curves[:, places]
 
@@ -225,7 +224,7 @@ class FittedSurvival(FittedModel):
             len(times) and times[0] >= 0 and (np.diff(times) > 0).all(), "the times don't ascend"
         )
         is_event = state.array("is_event", np.bool_, len(times))
-        n_leaves = len(forest.trees.statistics.rows)
+        n_leaves = forest.trees.n_records
         if state.has("steps"):
             hazards = _restore_steps(state.part("steps"), n_leaves, len(times))
             risks = leaf_risks(hazards, is_event)

@@ -114,11 +114,15 @@ def _keep_undecided(sums: Floats, rows: Ints, n_trees_left: int) -> int:
 
 @inline
 def _fetch_records(trees: Trees, tree: int, n_columns: int) -> None:
-    starts = trees.starts[trees.record_starts[tree] : trees.record_starts[tree + 1] + 1]
-    _fetch(trees.values[starts[0] : starts[-1]])
-    if n_columns > 2:
-        _fetch(starts)
-        _fetch(trees.columns[starts[0] : starts[-1]])
+    first, stop = trees.record_starts[tree], trees.record_starts[tree + 1]
+    if len(trees.picks):
+        _fetch(trees.picks[first:stop])
+    elif len(trees.starts):
+        _fetch(trees.starts[first:stop])
+        _fetch(trees.columns[trees.starts[first] : trees.starts[stop]])
+        _fetch(trees.values[trees.starts[first] : trees.starts[stop]])
+    else:
+        _fetch(trees.values[first * n_columns : stop * n_columns])
 
 
 @inline

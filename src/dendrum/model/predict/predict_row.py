@@ -27,6 +27,7 @@ class Trees(NamedTuple):
     positions: Ints
     level_starts: Longs
     record_starts: Longs
+    picks: Ints
     starts: Longs
     columns: Ints
     values: Floats
@@ -122,7 +123,8 @@ def _advance(trees: Trees, cells: Floats, scratch: Longs, n_walks: int, has_leve
 @inline
 def step(node: Any, value: float) -> int:
     """The node that a value leads to. A leaf leads to itself."""
-    return node.child + ((value > node.threshold) | np.isnan(value) & node.slot)
+    missing_right = node.slot & 1
+    return node.child + ((value > node.threshold) | (np.isnan(value) & missing_right))
 
 
 @inline
@@ -143,17 +145,23 @@ def arrive(trees: Trees, results: Results, tree: int, rows: Any, leaf: int) -> N
             results.leaves[row, tree] = leaf
         return
     bits = np.float64(trees.nodes[trees.node_starts[tree] + leaf].threshold).view(np.int64)
-    record, sums = trees.record_starts[tree] + bits - NAN_BITS, results.sums
-    if sums.shape[1] == 1:
-        _add(sums, rows, 0, trees.values[record])
-    elif sums.shape[1] == 2:
-        _add(sums, rows, 0, trees.values[2 * record])
-        _add(sums, rows, 1, trees.values[2 * record + 1])
-    else:
-        entry = trees.starts[record]
-        while entry < trees.starts[record + 1]:
+    record, sums = trees.record_starts[tree] + (bits - NAN_BITS), results.sums
+    listing = widen(trees.picks[record]) if len(trees.picks) else record
+    if listing < 0:
+        _add(sums, rows, ~listing, 1.0)
+    elif len(trees.starts):
+        entry = trees.starts[listing]
+        while entry < trees.starts[listing + 1]:
             _add(sums, rows, widen(trees.columns[entry]), trees.values[entry])
             entry += 1
+    elif sums.shape[1] == 1:
+        _add(sums, rows, widen(0), trees.values[listing])
+    elif sums.shape[1] == 2:
+        _add(sums, rows, widen(0), trees.values[2 * listing])
+        _add(sums, rows, widen(1), trees.values[2 * listing + 1])
+    else:
+        for column in range(sums.shape[1]):
+            _add(sums, rows, column, trees.values[sums.shape[1] * listing + column])
 
 
 @inline

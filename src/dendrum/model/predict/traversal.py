@@ -75,7 +75,7 @@ def _arrays(forest: Forest, n_features: int) -> tuple[Any, ...]:
         forest.positions,
         forest.level_starts,
         forest.record_starts,
-        *forest.statistics[3:],
+        *forest.packed[4:],
     )
 
 

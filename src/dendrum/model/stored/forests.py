@@ -15,7 +15,8 @@ from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum.model.stored.compaction import hash_items, resolve_picks, same_bits, tabulate
 from dendrum.model.stored.fields import Fields, NewerFileError, State, require, within
 from dendrum.model.stored.fractions import as_fractions, from_fractions
-from dendrum.model.trees.forest import LEAF, UNSEEN, Forest, Routing, Statistics, pack
+from dendrum.model.trees.forest import LEAF, UNSEEN, Forest, Routing, pack
+from dendrum.model.trees.statistics import Statistics, pack_statistics
 
 # Whether each criterion is one of classes. These names are part of the format.
 _CLASSIFIES = {
@@ -76,7 +77,7 @@ def restore_forest(fields: Fields, n_levels: Longs, n_classes: tuple[int, ...]) 
     return Forest(
         pack(routing, node_starts, records_branches),
         node_starts,
-        statistics,
+        pack_statistics(statistics, n_classes or (0,) * n_outputs),
         node_starts.copy() if records_branches else leaf_starts,
         positions,
         np.r_[0, n_levels.cumsum()],

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
+from dendrum.model.trees.statistics import PackedStatistics, Statistics, pack_statistics
 
 LEAF = -1
 # The position of a level that no training row had. It goes where missing values go.
@@ -45,29 +46,6 @@ class Routing(NamedTuple):
     missing_left: Bools
 
 
-class Statistics(NamedTuple):
-    """The records of a forest, tree after tree.
-
-    Record ``r`` predicts ``values[e]`` in ``columns[e]`` for ``starts[r] <= e < starts[r + 1]``,
-    and 0 elsewhere. Columns ascend. Regressions and two-class trees list every column.
-    """
-
-    rows: Ints
-    weight: Floats
-    impurity: Floats
-    starts: Longs
-    columns: Ints
-    values: Floats
-
-    @classmethod
-    def allocate(cls, n_records: int, n_entries: int) -> Self:
-        """Room for records that have this many values in all."""
-        starts = np.empty(n_records + 1, np.int64)
-        starts[0] = 0
-        by_record = np.empty(n_records, np.int32), np.empty(n_records), np.empty(n_records)
-        return cls(*by_record, starts, np.empty(n_entries, np.int32), np.empty(n_entries))
-
-
 @dataclass(frozen=True, eq=False)
 class Forest:
     """One tree or many, in the same arrays.
@@ -76,7 +54,7 @@ class Forest:
     ----------
     nodes, node_starts
         Tree ``t`` is ``nodes[node_starts[t]:node_starts[t + 1]]``.
-    statistics, record_starts
+    packed, record_starts
         Its records are those from ``record_starts[t]`` up to ``record_starts[t + 1]``.
     positions, level_starts
         It puts level ``v`` of feature ``f`` at ``positions[t, level_starts[f] + v]``. A feature
@@ -84,12 +62,12 @@ class Forest:
     n_classes
         The classes of each output, or 0 for each output of a regression.
     criterion
-        What ``statistics.impurity`` measures.
+        What the impurity measures.
     """
 
     nodes: NDArray[np.void]
     node_starts: Longs
-    statistics: Statistics
+    packed: PackedStatistics
     record_starts: Longs
     positions: Ints
     level_starts: Longs
@@ -99,7 +77,7 @@ class Forest:
     def __post_init__(self) -> None:
         # Unpickling leaves structured arrays in the byte order of the machine that wrote them.
         object.__setattr__(self, "nodes", self.nodes.astype(NODE, copy=False))
-        for part in (*vars(self).values(), *self.statistics):
+        for part in (*vars(self).values(), *self.packed):
             if isinstance(part, np.ndarray):
                 part.flags.writeable = False
 
@@ -123,16 +101,26 @@ class Forest:
         return sum(self.n_classes) or len(self.n_classes)
 
     @property
+    def n_records(self) -> int:
+        """The number of records."""
+        return len(self.packed.rows)
+
+    @property
     def records_branches(self) -> bool:
         """Whether branches have records too."""
-        return len(self.statistics.rows) == len(self.nodes)
+        return self.n_records == len(self.nodes)
+
+    @property
+    def statistics(self) -> Statistics:
+        """The records, unpacked. That takes a pass over the whole forest."""
+        return self.packed.unpack(self.n_columns)
 
     def routing(self) -> Routing:
         """The nodes of all trees, unpacked."""
         threshold, slot = self.nodes["threshold"], self.nodes["slot"]
         leaf = np.isnan(threshold)
         feature = np.where(leaf, np.int32(LEAF), slot >> 1)
-        return Routing(feature, np.where(leaf, 0.0, threshold), ~leaf & (slot & 1 == 0))
+        return Routing(feature, np.where(leaf, 0.0, threshold), ~leaf & ((slot & 1) == 0))
 
     def leaf_records(self) -> Longs:
         """For each node of each tree, its row in `statistics` if it is a leaf, or else -1."""
@@ -140,48 +128,48 @@ class Forest:
         first = np.repeat(self.record_starts[:-1], np.diff(self.node_starts))
         return np.where(np.isnan(threshold), threshold.view(np.int64) - NAN_BITS + first, -1)
 
+    def records_of(self, leaves: Ints) -> Longs:
+        """The record of each of ``leaves[row, tree]``, which are numbered within their trees."""
+        marks = self.nodes["threshold"][leaves + self.node_starts[:-1]].view(np.int64)
+        return marks + (self.record_starts[:-1] - NAN_BITS)
+
     def values(self) -> csr_array:
         """What each record predicts, as a matrix of records by columns."""
-        rows, _, _, starts, columns, values = self.statistics
-        return csr_array((values, columns, starts), shape=(len(rows), self.n_columns))
+        starts, columns, values = self.packed.predictions(self.n_columns)
+        return csr_array((values, columns, starts), shape=(self.n_records, self.n_columns))
 
     def select(self, start: int, stop: int) -> Self:
         """The trees from ``start`` up to ``stop``."""
         node_starts = self.node_starts[start : stop + 1]
         record_starts = self.record_starts[start : stop + 1]
-        first, last = record_starts[0], record_starts[-1]
-        rows, weight, impurity, starts, columns, values = self.statistics
-        entries = slice(starts[first], starts[last])
-        statistics = Statistics(
-            rows[first:last],
-            weight[first:last],
-            impurity[first:last],
-            starts[first : last + 1] - starts[first],
-            columns[entries],
-            values[entries],
-        )
+        first, last = int(record_starts[0]), int(record_starts[-1])
         return replace(
             self,
             nodes=self.nodes[node_starts[0] : node_starts[-1]],
             node_starts=node_starts - node_starts[0],
-            statistics=statistics,
+            packed=self.packed.select(first, last, self.n_columns),
             record_starts=record_starts - first,
             positions=self.positions[start:stop],
         )
 
-    def predicting(self, values: Floats) -> Self:
+    def predicting(self, values: Floats | csr_array) -> Self:
         """The same trees as a regression whose records predict the rows of ``values``."""
-        n_records, n_columns = values.shape
-        statistics = self.statistics._replace(
-            starts=np.arange(n_records + 1, dtype=np.int64) * n_columns,
-            columns=np.tile(np.arange(n_columns, dtype=np.int32), n_records),
-            values=np.array(values, np.float64).ravel(),
+        if isinstance(values, np.ndarray):
+            starts, columns, numbers = [], [], values
+        else:
+            starts, columns, numbers = values.indptr, values.indices, values.data
+        packed = self.packed._replace(
+            picks=np.empty(0, np.int32),
+            starts=np.array(starts, np.int64),
+            columns=np.array(columns, np.int32),
+            values=np.array(numbers, np.float64, order="C").ravel(),
         )
-        return replace(self, statistics=statistics, n_classes=(0,) * n_columns)
+        return replace(self, packed=packed, n_classes=(0,) * values.shape[1])
 
     def voting(self) -> Self:
         """The same trees, each record giving all its share to its first most likely class."""
-        _, _, _, starts, columns, shares = self.statistics
+        statistics = self.statistics
+        starts, columns, shares = statistics.starts, statistics.columns, statistics.values
         n_outputs = len(self.n_classes)
         output = np.repeat(np.arange(n_outputs), self.n_classes)[columns]
         ballot = np.repeat(np.arange(len(starts) - 1) * n_outputs, np.diff(starts)) + output
@@ -189,7 +177,9 @@ class Forest:
         leaders = np.flatnonzero(shares == np.maximum.reduceat(shares, firsts)[ballot])
         votes = np.zeros(len(shares))
         votes[leaders[np.diff(ballot[leaders], prepend=-1) > 0]] = 1.0
-        return replace(self, statistics=self.statistics._replace(values=votes))
+        return replace(
+            self, packed=pack_statistics(statistics._replace(values=votes), self.n_classes)
+        )
 
 
 def pack(routing: Routing, node_starts: Longs, records_branches: bool) -> NDArray[np.void]:

@@ -11,11 +11,13 @@ import numpy as np
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
-from dendrum.engine.criteria.table import CRITERIA
 from dendrum.model.trees.forest import LEAF, Forest
 
 # An impurity below this has lost digits to underflow, or its children's have.
 _TINY = 1e-280
+# These impurities are Poisson deviances, in this unit: entropy is that of the class indicators, in
+# bits. The others are variances, as Gini impurity is that of the class indicators.
+_DEVIANCE_UNITS = {"entropy": 1 / math.log(2), "poisson": 1.0}
 
 
 class SparseTree(NamedTuple):
@@ -121,7 +123,7 @@ def _impurity_between_children(tree: SparseTree, forest: Forest) -> Floats:
     )
     lists.following[tree.stops[filled] - 1] = end
     between = np.zeros(len(tree.left))
-    _merge_up(tree, lists, CRITERIA[forest.criterion].deviance_unit, between)
+    _merge_up(tree, lists, _DEVIANCE_UNITS.get(forest.criterion, 0.0), between)
     return between / len(forest.n_classes)
 
 

@@ -100,10 +100,11 @@ def _find_split(
     splitter: ColumnWise,
     work: Workspace,
     limits: Limits,
-    rows: Ints,
+    tree: TreeBuffer,
     opened: tuple[NodeStats, None],
     node: Node,
 ) -> Split:
+    rows = tree.rows[node.start : node.stop]
     enter_node(work.columns, rows)
     best, stats = no_split(), opened[0]
     n_zero = list_nonzero(work.columns, rows, limits.max_features, splitter.nonzero)
@@ -160,6 +161,7 @@ def _split_at(work: Workspace, feature: int, bins: Bins, cut: Cut) -> Split:
         bins.threshold,
         cut.gain,
         cut.middle,
+        0.0,
     )
 
 

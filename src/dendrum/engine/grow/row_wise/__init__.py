@@ -7,6 +7,6 @@ Across features there always is. For each block of up to 16 features the search 
 2. `comparing` or `histograms` adds up the rows on the left of each cut. `search` chooses which.
 3. `scan` turns those sums into gains, and keeps the best cut.
 
-It serves squared error and Gini impurity, which is the squared error of the class indicators.
-`targets` prepares either for the same three stages.
+It serves squared error. For extra trees it also serves Gini impurity, which is the squared error of
+the class indicators. `targets` prepares either for the same three stages.
 """

@@ -11,30 +11,27 @@ That takes one comparison and two masked additions for each pair of rows, with n
 every cut is exact. It also serves features with few values, and the single cuts of extra trees.
 """
 
-from typing import Any
-
 import numpy as np
 
 from dendrum._arrays import Ints
-from dendrum._jit import inline
+from dendrum._jit import inline, processor_has
 from dendrum.engine.grow.row_wise.blocks import Block, Part, load_part
-from dendrum.engine.grow.row_wise.records import Codes
 from dendrum.engine.grow.row_wise.targets import NodeSums
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE, Lanes
 
+# Only with AVX-512 is a mask of 16-bit lanes quick to apply to 32-bit sums.
+_NARROW_MASKS = processor_has("avx512bw")
+
 
 @inline
-def sum_by_comparing(left: Ints, cuts: Codes, n_cuts: int, block: Block, node: NodeSums) -> None:
+def sum_by_comparing(left: Ints, cuts: Ints, n_cuts: int, block: Block, node: NodeSums) -> None:
     """Put channel ``k`` of the cut at ``cuts[16 * c]`` at ``left[16 * (c * n_channels + k)]``."""
     first = 0
     while first < node.n_rows:
         part = load_part(block, first, True)
-        # Sums as narrow as the codes take half the instructions, unless there is AVX-512.
-        if node.layout.is_narrow and part.codes.itemsize == 2:
-            _take_pairs(left, cuts, n_cuts, part, node, np.uint16, np.uint16)
-        elif node.layout.stride:
-            _take_pairs(left, cuts, n_cuts, part, node, np.int32, cuts.dtype)
+        if node.layout.stride:
+            _take_pairs(left, cuts, n_cuts, part, node)
         else:
             _take_classes(left, cuts, n_cuts, part, node)
         first += part.n_rows
@@ -45,26 +42,22 @@ def sum_by_comparing(left: Ints, cuts: Codes, n_cuts: int, block: Block, node: N
 
 
 @inline
-def _take_pairs(
-    left: Ints, cuts: Codes, n_cuts: int, part: Part, node: NodeSums, dtype: Any, cut_type: Any
-) -> None:
-    """Every row has a share in every channel, which is summed as ``dtype``.
-
-    Two cuts at a time keep the processor busy.
-    """
+def _take_pairs(left: Ints, cuts: Ints, n_cuts: int, part: Part, node: NodeSums) -> None:
+    """Every row has a share in every channel. Two cuts at a time keep the processor busy."""
     step, totals = 2 * node.layout.n_pairs * WIDE, node.rows.totals
     for pair in range(node.layout.n_pairs):
         halves = node.rows.halves[2 * (pair * node.layout.stride + part.first) :]
-        all_low = lanes.full_wide(totals[2 * pair], dtype)
-        all_high = lanes.full_wide(totals[2 * pair + 1], dtype)
+        all_low = lanes.full_wide(totals[2 * pair], np.int32)
+        all_high = lanes.full_wide(totals[2 * pair + 1], np.int32)
         for index in range(0, n_cuts, 2):
-            cut = lanes.convert(lanes.load_wide(cuts, index * WIDE), cut_type)
-            next_cut = lanes.convert(lanes.load_wide(cuts, index * WIDE + WIDE), cut_type)
+            cut = _load_cut(cuts, index, part)
+            next_cut = _load_cut(cuts, index + 1, part)
             at = index * step + 2 * pair * WIDE
             low, high, next_low, next_high = all_low, all_high, all_low, all_high
             if part.first:
-                low, high = _load_pair(left, at, dtype)
-                next_low, next_high = _load_pair(left, at + step, dtype)
+                low, high = lanes.load_wide(left, at), lanes.load_wide(left, at + WIDE)
+                next_low = lanes.load_wide(left, at + step)
+                next_high = lanes.load_wide(left, at + step + WIDE)
             if n_cuts == 1:
                 for row in range(part.n_rows):
                     low, high = _take_row(part, halves, row, cut, low, high)
@@ -81,9 +74,11 @@ def _take_pairs(
 
 
 @inline
-def _load_pair(left: Ints, at: int, dtype: type) -> tuple[Lanes, Lanes]:
-    low, high = lanes.load_wide(left, at), lanes.load_wide(left, at + WIDE)
-    return lanes.convert(low, dtype), lanes.convert(high, dtype)
+def _load_cut(cuts: Ints, index: int, part: Part) -> Lanes:
+    cut = lanes.load_wide(cuts, index * WIDE)
+    if _NARROW_MASKS:
+        return lanes.convert(cut, part.codes.dtype)
+    return cut
 
 
 @inline
@@ -96,7 +91,7 @@ def _take_row(
 
 
 @inline
-def _take_classes(left: Ints, cuts: Codes, n_cuts: int, part: Part, node: NodeSums) -> None:
+def _take_classes(left: Ints, cuts: Ints, n_cuts: int, part: Part, node: NodeSums) -> None:
     """A row is only in its class's channel, and in the next one if that counts the rows."""
     step = 2 * node.layout.n_pairs * WIDE
     for channel in range(0 if part.first else 2 * node.layout.n_pairs):

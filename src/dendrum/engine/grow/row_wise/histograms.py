@@ -15,7 +15,7 @@ from dendrum._arrays import Ints, Longs
 from dendrum._jit import inline, trailing_zeros, widen
 from dendrum.engine.grow.row_wise.blocks import Block, Ranges, load_part
 from dendrum.engine.grow.row_wise.records import Codes
-from dendrum.engine.grow.row_wise.targets import NodeSums, has_many_classes
+from dendrum.engine.grow.row_wise.targets import NodeSums
 from dendrum.simd import lanes
 from dendrum.simd.lanes import LANES, WIDE, Lanes
 
@@ -59,9 +59,7 @@ def fit_bins(low: Lanes, high: Lanes, active: int, node: NodeSums) -> Bins:
     n_bins = 32 if node.n_rows < 128 else 64
     n_bins = MAX_BINS if node.n_rows >= 2048 * n_pairs and n_pairs <= 8 else n_bins
     n_codes = lanes.convert(lanes.where(lanes.mask_wide(active), high - low, 0), np.int32) + 1
-    # With many classes a bin costs more still, and a closer look at the best cut will follow.
-    n_coarse = n_bins >> has_many_classes(node.layout)
-    scale = lanes.convert(n_coarse * 2.0**16 / lanes.convert(n_codes + 1, np.float32), np.int32)
+    scale = lanes.convert(n_bins * 2.0**16 / lanes.convert(n_codes + 1, np.float32), np.int32)
     scale = lanes.where(n_codes > n_bins, scale, ONE_TO_ONE)
     return Bins(low, lanes.convert(scale, np.uint16), lanes.highest(n_codes * scale) >> 16)
 
@@ -69,7 +67,7 @@ def fit_bins(low: Lanes, high: Lanes, active: int, node: NodeSums) -> Bins:
 @inline
 def last_code_in(bins: Bins, lane: int, bin_idx: int) -> int:
     """The highest code that a bin could hold."""
-    return widen(bins.low[lane]) - 1 + ((bin_idx + 1 << 16) - 1) // widen(bins.scale[lane])
+    return widen(bins.low[lane]) - 1 + (((bin_idx + 1) << 16) - 1) // widen(bins.scale[lane])
 
 
 @inline
@@ -91,9 +89,8 @@ def sum_by_histogram(
     while first < node.n_rows:
         part = load_part(block, first, True)
         for start in range(0, part.n_rows, _ROWS_AT_ONCE):
-            cells = histograms.cells[
-                : min(part.n_rows - start + LANES - 1 & -LANES, _ROWS_AT_ONCE) * WIDE
-            ]
+            in_full_lanes = (part.n_rows - start + LANES - 1) & -LANES
+            cells = histograms.cells[: min(in_full_lanes, _ROWS_AT_ONCE) * WIDE]
             _find_cells(cells, bins, ranges, part.codes[start * WIDE :], step)
             _add_rows(sums, cells, node, first + start, ranges.active)
         first += part.n_rows
@@ -129,11 +126,8 @@ def _find_cells(cells: Codes, bins: Bins, ranges: Ranges, codes: Codes, step: in
 @inline
 def _add_rows(sums: Longs, cells: Codes, node: NodeSums, first: int, active: int) -> None:
     """Add the rows from ``first`` on to their cells."""
-    stride, n_rows = node.layout.stride, len(cells) >> 4
-    for row in range(0 if stride else n_rows):
-        start = node.rows.starts[first + row]
-        lanes.store(cells, row * WIDE, lanes.load_wide(cells, row * WIDE) + start)
-    for pair in range(node.layout.n_pairs if stride else 1):
+    stride, n_rows = node.layout.stride, len(cells) // WIDE
+    for pair in range(node.layout.n_pairs):
         pair_sums, pairs = sums[pair * WIDE :], node.rows.pairs[pair * stride + first :]
         for row in range(0, n_rows, LANES):
             _add_eight(pair_sums, cells[row * WIDE :], pairs[row:], active)

@@ -47,7 +47,7 @@ def best_cut(left: Ints, n_cuts: int, ranges: Ranges, node: NodeSums, stream: St
             _move_missing_left(left, n_cuts, node)
         # A layout that the compiler knows turns the loops over channels into straight code.
         if node.layout.n_pairs == 1:
-            found = _scan(left, n_cuts, node, one_pair(node.layout.count_bits, False))
+            found = _scan(left, n_cuts, node, one_pair(node.layout.count_bits))
         else:
             found = _scan(left, n_cuts, node, node.layout)
         better = found[0] > gain
@@ -97,13 +97,14 @@ def _check_limits(
     left: Ints, at: int, weight: Lanes, node: NodeSums, layout: Layout
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The left weight without the count, and for each side a number below 0 if it is too small."""
-    count, weight = weight & (1 << layout.count_bits) - 1, weight >> layout.count_bits
+    count, weight = weight & ((1 << layout.count_bits) - 1), weight >> layout.count_bits
     if layout.counts_stop:
         count = _add_channels(left, at, layout.first_count, layout.counts_stop, 2)
     # Rows are counted only if a side needs more than one.
     min_rows = node.min_rows * (node.min_rows > 1)
-    left_spare = weight - node.min_weight | count - min_rows
-    right_spare = node.weight - node.min_weight - weight | node.n_rows - min_rows - count
+    # The bits of two numbers, joined, are negative if either is.
+    left_spare = (weight - node.min_weight) | (count - min_rows)
+    right_spare = (node.weight - node.min_weight - weight) | (node.n_rows - min_rows - count)
     return weight, left_spare, right_spare
 
 

@@ -1,11 +1,11 @@
 """Finding the best cut in one block, by whichever way suits the node."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from dendrum._arrays import Ints
-from dendrum._jit import by_type, inline, processor_has, widen
+from dendrum._jit import by_type, inline, widen
 from dendrum.engine.grow.row_wise.blocks import Block, Ranges, load_part
 from dendrum.engine.grow.row_wise.comparing import sum_by_comparing
 from dendrum.engine.grow.row_wise.histograms import (
@@ -18,9 +18,8 @@ from dendrum.engine.grow.row_wise.histograms import (
     sum_by_histogram,
 )
 from dendrum.engine.grow.row_wise.random_cuts import draw_cuts
-from dendrum.engine.grow.row_wise.records import Codes
 from dendrum.engine.grow.row_wise.scan import best_cut
-from dendrum.engine.grow.row_wise.targets import NodeSums, has_many_classes
+from dendrum.engine.grow.row_wise.targets import NodeSums
 from dendrum.engine.randomness import Stream
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE
@@ -34,17 +33,15 @@ _FEWEST_ROWS = 6
 class Search(NamedTuple):
     """Room for the ``cuts`` to try, for their ``left`` sums, and for histograms."""
 
-    cuts: Codes
+    cuts: Ints
     left: Ints
     histograms: Histograms
 
     @classmethod
-    def allocate(cls, n_pairs: int, dtype: Any) -> Self:
+    def allocate(cls, n_pairs: int) -> Self:
         """One thread's arrays."""
         left = lanes.aligned(MAX_CUTS * 2 * n_pairs * WIDE, np.int32)
-        # Without AVX-512, a mask of 16-bit lanes is slow to apply to 32-bit sums.
-        cuts = lanes.aligned(MAX_CUTS * WIDE, dtype if processor_has("avx512bw") else np.int32)
-        return cls(cuts, left, Histograms.allocate(n_pairs))
+        return cls(lanes.aligned(MAX_CUTS * WIDE, np.int32), left, Histograms.allocate(n_pairs))
 
 
 class RandomSearch(Search):
@@ -69,7 +66,7 @@ def search_block(
     spans = lanes.where(lanes.mask_wide(ranges.active), ranges.high - ranges.low, 0)
     widest = lanes.highest(spans) if node.n_rows > _FEWEST_ROWS else node.n_rows
     # Comparing costs about as much for each cut as a histogram does for each lane.
-    few_values = widest <= (lanes.count(ranges.active) if node.layout.stride else 1)
+    few_values = widest <= lanes.count(ranges.active)
     if node.n_rows > FEW_ROWS and not few_values:
         return _search_histograms(search, block, ranges, node, stream)
     if widest < node.n_rows:
@@ -102,7 +99,7 @@ def _search_cuts(
     """Try the listed cuts, and one more that parts the missing values from all the others."""
     cuts, left, _ = search
     lanes.store(cuts, n_cuts * WIDE, ranges.high)
-    n_cuts += ranges.gaps & ranges.active != 0
+    n_cuts += (ranges.gaps & ranges.active) != 0
     sum_by_comparing(left, cuts, n_cuts, block, node)
     key, lane, index, missing_left, gain, _ = best_cut(left, n_cuts, ranges, node, stream)
     return Cut(key, lane, widen(cuts[index * WIDE + lane]), missing_left, gain)
@@ -112,26 +109,19 @@ def _search_cuts(
 def _search_histograms(
     search: Search, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
 ) -> Cut:
-    """Try a cut after each bin. In two cases, then look closer at two bins of several codes."""
-    low, high, best = ranges.low, ranges.high, Cut(-1, 0, 0, False, 0.0)
-    while ranges.active:
+    """Try a cut after each bin."""
+    low, high = ranges.low, ranges.high
+    while True:
         bins = fit_bins(low, high, ranges.active, node)
         sum_by_histogram(search.left, search.histograms, bins, block, ranges, node)
-        n_cuts = bins.last + (ranges.gaps & ranges.active != 0)
-        key, lane, index, missing_left, gain, around = best_cut(
-            search.left, n_cuts, ranges, node, stream
-        )
-        if key >> 32 > best.key >> 32:
-            code = last_code_in(bins, lane, index) if index < bins.last else ranges.missing
-            best = Cut(key, lane, code, missing_left, gain)
-        # If no cut is allowed, an outlier may have crowded the other rows into one bin.
+        n_cuts = bins.last + ((ranges.gaps & ranges.active) != 0)
+        winner = best_cut(search.left, n_cuts, ranges, node, stream)
+        # If no cut is allowed, an outlier may have crowded the other rows into one bin. So lanes
+        # whose bins have several codes are searched again, where their left sides get heavy enough.
         coarse = lanes.bits(bins.scale != ONE_TO_ONE) & ranges.active
-        if key >= 0:
-            # A cut that just misses the edge of a class leaves a sliver of it on the wrong side.
-            # With many classes those add up.
-            coarse &= has_many_classes(node.layout) << lane
-            coarse, around = coarse * (index < bins.last), lanes.full_wide(index, np.int32)
-        if coarse:
-            low, high = codes_around(bins, around, ranges)
+        if winner.key >= 0 or not coarse:
+            is_bin = winner.cut < bins.last
+            code = last_code_in(bins, winner.lane, winner.cut) if is_bin else ranges.missing
+            return Cut(winner.key, winner.lane, code, winner.missing_left, winner.gain)
+        low, high = codes_around(bins, winner.n_light, ranges)
         ranges = Ranges(coarse, ranges.gaps, ranges.low, ranges.high, ranges.missing)
-    return best

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._arrays import Ints, Longs
+from dendrum._arrays import Longs
 from dendrum._jit import inline, widen
 from dendrum.engine.criteria.objective import NodeStats
 from dendrum.engine.grow.columns import NO_CODE, last_at_most
@@ -66,15 +66,17 @@ class RowWise(NamedTuple):
         dtype, n_rows = table.codes.dtype.type, all_targets.shape[1]
         buffer = lanes.aligned(lanes.padded(min(n_rows, BUFFER_ROWS)) * WIDE, dtype)
         kind = Search if table.floats is RANKS else RandomSearch
-        search = kind.allocate(len(targets.rows.totals) // 2, dtype)
+        search = kind.allocate(len(targets.rows.totals) // 2)
         return cls(table, all_targets, records, targets, buffer, search)
 
 
 @start_tree.register(RowWise)
-def _start_tree(splitter: RowWise, work: Workspace, rows: Ints, weights: Longs) -> None:
+def _start_tree(splitter: RowWise, work: Workspace, tree: TreeBuffer, n_rows: int) -> int:
+    rows = tree.rows[:n_rows]
     load_codes(splitter.records, splitter.table, work.columns, rows, work.codes)
-    load_weights(splitter.records, widen(0), rows, weights)
+    load_weights(splitter.records, widen(0), rows, tree.weights)
     load_targets(splitter.records, rows, splitter.all_targets)
+    return 0
 
 
 @open_node.register(RowWise)
@@ -90,11 +92,11 @@ def _find_split(
     splitter: RowWise,
     work: Workspace,
     limits: Limits,
-    rows: Ints,
+    tree: TreeBuffer,
     opened: tuple[NodeStats, Layout],
     node: Node,
 ) -> Split:
-    table, (stats, layout), n_rows = splitter.table, opened, len(rows)
+    table, (stats, layout), n_rows = splitter.table, opened, node.stop - node.start
     records = splitter.records.codes[node.start * WIDE :]
     # Extra trees take no shortcut, since it would not be taken for repeats of the same two rows.
     is_plain = limits.search == HISTOGRAM and not limits.needs_gain and limits.min_weight == 0
@@ -108,7 +110,7 @@ def _find_split(
         return no_split()
     copy_column(records[column_start(table, column) :], n_rows, work.codes)
     feature, left = widen(table.features[column]), cut.missing_left
-    return Split(feature, cut.code, table.missing, has_missing, left, np.nan, cut.gain, 0.0)
+    return Split(feature, cut.code, table.missing, has_missing, left, np.nan, cut.gain, 0.0, 0.0)
 
 
 @inline

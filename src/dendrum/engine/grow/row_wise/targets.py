@@ -25,7 +25,7 @@ from dendrum.engine.grow.row_wise.records import Records
 from dendrum.simd import lanes
 from dendrum.simd.lanes import LANES, WIDE, Lanes
 
-# The most classes or outputs. With more, 16 bits could not address a histogram.
+# The most outputs or classes. With more, 16 bits could not address a histogram.
 MAX_COLUMNS = 60
 # The total weight of a node must be below 2 ** WEIGHT_BITS.
 WEIGHT_BITS = 30
@@ -40,7 +40,7 @@ class Layout(NamedTuple):
     bits, or is the sum of ``range(first_count, counts_stop, 2)``.
 
     Pair ``p`` of row ``i`` is ``pairs[p * stride + i]``. If ``stride`` is 0, a row has only the one
-    pair that holds its class's channel. If ``is_narrow``, every sum fits in 16 bits with no sign.
+    pair that holds its class's channel.
     """
 
     n_pairs: int
@@ -51,19 +51,26 @@ class Layout(NamedTuple):
     first_count: int
     counts_stop: int
     stride: int
-    is_narrow: bool
 
 
 @inline
-def one_pair(count_bits: int, is_narrow: bool) -> Layout:
+def one_pair(count_bits: int) -> Layout:
     """The usual layout: a weight and a weighted target."""
-    return Layout(1, 1, 2, 1, count_bits, 0, 0, 1, is_narrow)
+    return _pair_for_each_output(widen(1), count_bits, False, widen(1))
 
 
 @inline
-def has_many_classes(layout: Layout) -> bool:
-    """Whether a node has more than two classes."""
-    return layout.stride == 0 and layout.n_pairs > layout.step
+def _pair_for_each_output(n_pairs: int, count_bits: int, count_apart: bool, stride: int) -> Layout:
+    return Layout(
+        n_pairs=n_pairs,
+        first=1,
+        step=2,
+        weights_stop=1,
+        count_bits=count_bits,
+        first_count=2,
+        counts_stop=3 * count_apart,
+        stride=stride,
+    )
 
 
 class NodeRows(NamedTuple):
@@ -162,7 +169,7 @@ def _load_numbers(
         )
         spread = max(spread, output_spread)
     if spread == 0:
-        return _stats(0, weight, 0.0), one_pair(widen(0), False)
+        return _stats(0, weight, 0.0), one_pair(widen(0))
 
     # The absolute deviations add up to less than 2 ** 30, so no sum of them overflows. Scaling by
     # their total, and not by their range, keeps an outlier from blurring the other rows.
@@ -184,7 +191,7 @@ def _load_numbers(
             highs += high
         totals[2 * pair], totals[2 * pair + 1] = lanes.total(lows), lanes.total(highs)
     stats = _stats(1 + n_outputs, weight, 1 / (scale * scale * n_outputs))
-    return stats, Layout(n_pairs, 1, 2, 1, bits, 2, 3 * count_apart, stride, False)
+    return stats, _pair_for_each_output(n_pairs, bits, count_apart, stride)
 
 
 @inline
@@ -229,7 +236,7 @@ def _load_labels(
     present = lanes.union(seen_above) << 32 | lanes.union(seen) & _LOW_HALF
     n_classes, weight = lanes.count(present), lanes.total(weights)
     if n_classes == 1:
-        return _stats(0, weight, 0.0), one_pair(widen(0), False)
+        return _stats(0, weight, 0.0), one_pair(widen(0))
     bits = _count_bits(labels.count_rows, n_rows, weight)
     if n_classes > 2 or (labels.count_rows and bits == 0):
         return _stats(n_classes, weight, 1.0), _channel_for_each_class(
@@ -238,7 +245,7 @@ def _load_labels(
     for index in range(n_rows if bits else 0):
         halves[2 * index] = halves[2 * index] << bits | 1
     totals[0], totals[1] = weight << bits | n_rows * (bits > 0), lanes.total(others)
-    return _stats(2, weight, 2.0), one_pair(bits, totals[0] < 2**16)
+    return _stats(2, weight, 2.0), one_pair(bits)
 
 
 @inline
@@ -269,7 +276,16 @@ def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layo
         totals[channel] = total
     # Only the sum of the counts is ever used, so one channel may hold all of their total.
     totals[1] += n_rows * counted
-    return Layout(n_channels >> 1, 0, 1 + counted, n_channels, 0, 1, n_channels * counted, 0, False)
+    return Layout(
+        n_pairs=n_channels >> 1,
+        first=0,
+        step=1 + counted,
+        weights_stop=n_channels,
+        count_bits=0,
+        first_count=1,
+        counts_stop=n_channels * counted,
+        stride=0,
+    )
 
 
 class NodeSums(NamedTuple):

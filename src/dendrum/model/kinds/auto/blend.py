@@ -168,7 +168,7 @@ class FittedAuto(FittedModel):
         span = self.line.high - self.line.low or 1.0
         for rows, block, _, wide in self.widened(matrix):
             for part, records in find_records(first.trees, first.read(block, wide), n_jobs):
-                values = (first.trees.statistics.values[records] - self.line.low) / span
+                values = (first.trees.packed.values[records] - self.line.low) / span
                 found[rows][part] = span * values.std(axis=1, ddof=1)
         return found
 
@@ -308,7 +308,7 @@ def _restore_line(fields: Fields, added: AddedColumns, members: tuple[Member, ..
     require(low <= high, "the range of the targets is empty")
     require(added.n_columns or not slope, "the blend needs a column that isn't there")
     if line.is_log:
-        are_above = (one.trees.statistics.values.min() > one.center for one in members)
+        are_above = (one.trees.packed.values.min() > one.center for one in members)
         require(all(are_above), "the blend takes the log of a value that isn't above 0")
     return line
 

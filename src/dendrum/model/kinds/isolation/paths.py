@@ -11,7 +11,6 @@ from dendrum._arrays import Floats, Ints, Longs
 from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
 from dendrum.model.kinds.isolation.samples import Samples
 from dendrum.model.kinds.isolation.unusual import ByLevel, Ranges, find_chances, look_up
-from dendrum.model.leaf_values import average_leaves
 from dendrum.model.predict.traversal import predict
 from dendrum.model.stored.fields import Fields, PerRow, State, require
 from dendrum.model.stored.forests import restore_forest
@@ -125,7 +124,7 @@ class FittedIsolation(FittedModel):
 
     def savings(self, matrix: Any, n_jobs: int | None) -> Floats:
         """By how many cuts each column shortens each row's path, as rows by features."""
-        savings = average_leaves(self.trees, self._savings_by_leaf, matrix, n_jobs)
+        savings = predict(self.trees.predicting(self._savings_by_leaf), matrix, n_jobs)
         lengths, far = predict(self.voter, matrix, n_jobs)[:, 0], self._chances(matrix)
         totals = far.sum(axis=1)
         saved = lengths - self._shorten(lengths, totals)
@@ -156,7 +155,7 @@ class FittedIsolation(FittedModel):
         for parents, children in reversed(levels):
             np.add.at(sizes, parents, sizes[children])
             parent[children] = parents
-        paths, shape = average_path(sizes), (len(trees.statistics.rows), trees.n_features)
+        paths, shape = average_path(sizes), (trees.n_records, trees.n_features)
         nodes = np.flatnonzero((records >= 0) & (parent >= 0))
         leaves, total = records[nodes], csr_array(shape)
         while len(nodes):
