@@ -67,9 +67,21 @@ def test_an_array_of_numbers_is_taken_as_it_is():
 
 
 def test_a_word_among_numbers():
-    with pytest.raises(ValueError, match=r"'a'.*'oops'.*read_table"):
-        learn_schema({"a": [*SIZES.astype(str), "oops"]})
+    with pytest.warns(dendrum.DataWarning, match=r"'a', 1 cell.*'oops'"):
+        assert_array_equal(learn_schema({"a": [*map(str, SIZES), "oops"]})[1].T, [[*SIZES, np.nan]])
     assert learn_schema({"a": ["4", "6"] * 50 + ["rotary"]})[0].columns[0].kind == "categorical"
+
+
+@pytest.mark.parametrize(
+    ("cells", "option"),
+    [
+        ([f"{n * 50:,}".replace(",", ".") for n in ROWS], "decimal"),
+        ([f"{n % 12 + 1}/{n // 12 + 1}/2024" for n in ROWS], "date_order"),
+    ],
+)
+def test_text_that_can_be_read_in_two_ways_is_refused(cells, option):
+    with pytest.raises(ValueError, match=f"'a'.*in doubt.*{option}"):
+        learn_schema({"a": cells})
 
 
 def test_an_identifier_leaves_no_trace():

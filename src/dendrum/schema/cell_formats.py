@@ -188,6 +188,8 @@ def sample_places(size: int) -> np.ndarray:
 
 def sample_of(items: Sequence[Item]) -> list[Item]:
     """The items at the `sample_places`."""
+    if len(items) <= SAMPLE_SIZE:
+        return list(items)
     return [items[place] for place in sample_places(len(items)).tolist()]
 
 

@@ -26,8 +26,8 @@ from dendrum.schema.times import find_clock
 from dendrum.schema.vectors import Factor, Kind, Vector, to_factor, without_markers
 
 _PLAIN_NUMBERS = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64})
-# So many of the commonest classes decide which level is typical.
-_MOST_CLASSES = 20
+# So many rows, and so many of the commonest classes, decide which level is typical.
+_TYPICAL_ROWS, _MOST_CLASSES = 5000, 20
 
 
 @dataclass(frozen=True)
@@ -102,19 +102,22 @@ def find_typical_level(codes: np.ndarray, targets: np.ndarray) -> int | None:
     That takes both a mean near the middle and many rows. ``targets`` has a column for each output,
     of values or of the integer codes of classes.
     """
-    present = ~np.isnan(codes)
-    if not present.any():
+    present = np.flatnonzero(~np.isnan(codes))
+    if not len(present):
         return None
-    levels, target = codes[present].astype(np.intp), targets[present, 0]
-    counts = np.bincount(levels)
+    rows = present[:: len(present) // _TYPICAL_ROWS + 1]
+    levels, target = codes[rows].astype(np.intp), targets[rows, 0]
     outputs = [target]
     if target.dtype.kind == "i":
-        outputs = [target == code for code in np.argsort(-np.bincount(target))[:_MOST_CLASSES]]
-    errors = np.where(counts > 0, 0, np.inf)
+        # The commonest class's share follows from those of the others.
+        classes = np.argsort(-np.bincount(target))[1:_MOST_CLASSES]
+        outputs = [target == code for code in classes]
+    counts = np.bincount(levels)
+    sizes, errors = np.maximum(counts, 1), np.where(counts > 0, 0, np.inf)
     for output in outputs:
-        centred = output - output.mean()
-        sizes = np.maximum(counts, 1)
-        errors += (np.bincount(levels, centred) / sizes) ** 2 + centred.var() / sizes
+        centred = output - output.sum() / len(rows)
+        variance = np.square(centred).sum() / len(rows)
+        errors += (np.bincount(levels, centred) / sizes) ** 2 + variance / sizes
     return int(np.lexsort((-counts, errors))[0])
 
 
@@ -240,8 +243,9 @@ def _text_numbers(
 
 
 def _ambiguous(cell: str, rule: str) -> ValueError:
-    remedy = "pandas.to_numeric" if rule == "decimal mark" else "pandas.to_datetime"
-    return ValueError(f"The {rule} of {cell!r} is in doubt. Convert the column with {remedy}")
+    option = "decimal" if rule == "decimal mark" else "date_order"
+    remedy = f"Convert the column first, or read its file with read_table({option}=...)"
+    return ValueError(f"The {rule} of {cell!r} is in doubt. {remedy}")
 
 
 def find_share(numbers: np.ndarray) -> int | None:

@@ -11,10 +11,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dendrum.schema.cell_formats import MISSING, is_amount, is_date, is_month, sample_of
+from dendrum.schema.cell_formats import (
+    MISSING,
+    find_affix,
+    is_amount,
+    is_date,
+    is_like_unit,
+    is_month,
+    sample_of,
+    tidy,
+)
 from dendrum.schema.cells import Level
 from dendrum.schema.naming import is_id_name, name_words, names_subjects
 from dendrum.schema.parsing import date_orders
+from dendrum.schema.times import holds_times
 from dendrum.schema.vectors import Kind
 
 if TYPE_CHECKING:
@@ -29,6 +39,8 @@ TEXT_REASONS = (FREE_TEXT, DECLARED_TEXT)
 # A short scale has at most this many steps.
 MOST_STEPS = 20
 _FEW_ROWS, _MANY_LEVELS = 10, 30
+_LONGEST_VALUE = 80
+_DIGIT = re.compile(r"\d")
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__")
 _COUNTER_NAME = re.compile(r"index|idx|level 0|row ?(names?|num|number)?")
 # The other names that say no more than "this row", and those that a file without a header gets.
@@ -50,7 +62,7 @@ MAY_NAME_ROWS = re.compile(
 _NOTE_NAME = re.compile(r"\b(comment|note|remark|description|text|message|review)s?$")
 _LEADING_NUMBER = re.compile(r"[-+<>~\u2264\u2265$€£(]? ?\.?\d")
 _OPEN_END = re.compile(r"^[<>\u2264\u2265]=? ?\d|\d ?(\+|plus|(or )?more)")
-_ADDRESS = re.compile(r"[^@\s]+@[^@\s]+\.\w+")
+_ADDRESS = re.compile(r"[^@\s]+@[^@\s.]+\.[^@\s]+")
 # Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
 _LETTERS_IN_UNSPACED_WORD = 3
@@ -74,6 +86,17 @@ def find_kind(cells: "TextColumn") -> Kind:
         # 1,234 is a number with either mark. Reading the column will ask which it is.
         cells = cells.with_decimal(".")
     return "numeric" if _holds_numbers(cells) else "categorical"
+
+
+def may_hold_values(cells: Sequence[object]) -> bool:
+    """Whether some distinct cells could be numbers or dates: a quick test before `find_kind`."""
+    texts = map(str, cells[:: len(cells) // _FEW_ROWS + 1])
+    sample = [tidy(text[:_LONGEST_VALUE]) for text in texts if _DIGIT.search(text)]
+    if not sample:
+        return False
+    if any(is_amount(cell) or is_date(cell) or is_month(cell) for cell in sample):
+        return True
+    return holds_times(sample) or is_like_unit(find_affix(sample))
 
 
 def find_code(cells: "TextColumn") -> str | None:
@@ -169,7 +192,8 @@ def _judge_category(name: str, levels: Sequence[Level], n_rows: int) -> str | No
     if _identifies(name, n_levels, n_rows):
         return IDENTIFIER
     sample = list(map(str, sample_of(levels)))
-    if n_levels >= _FEW_ROWS and 2 * sum(map(bool, map(_ADDRESS.fullmatch, sample))) > len(sample):
+    n_addresses = sum(bool(_ADDRESS.fullmatch(cell)) for cell in sample if "@" in cell)
+    if n_levels >= _FEW_ROWS and 2 * n_addresses > len(sample):
         return IDENTIFIER
     is_varied = (2 * n_levels > n_rows and n_levels >= _MANY_LEVELS) or n_levels == n_rows
     is_varied = is_varied and n_levels >= _FEW_ROWS

@@ -1,9 +1,8 @@
 """Learning what each column of a training table is: its kind, its levels and its cell format."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,9 +12,9 @@ from dendrum.schema.cell_formats import (
     USUAL_LAST_YEAR,
     CellFormat,
     last_year_for,
-    sample_of,
+    may_group_thousands,
 )
-from dendrum.schema.cells import is_missing
+from dendrum.schema.cells import is_missing, to_seconds
 from dendrum.schema.columns import Column, marker_instants, to_codes, to_numbers
 from dendrum.schema.kinds import (
     DECLARED_TEXT,
@@ -26,19 +25,24 @@ from dendrum.schema.kinds import (
     ROW_INDEX,
     find_kind,
     is_row_index,
+    may_hold_values,
     reason_to_leave_out,
 )
 from dendrum.schema.levels import LevelFinder, without_case_variants
 from dendrum.schema.limits import MAX_LEVELS, check_limit
 from dendrum.schema.matrices import Matrix, stack_columns
-from dendrum.schema.naming import naming_errors
+from dendrum.schema.naming import describe_column, naming_errors
+from dendrum.schema.notices import Notice
 from dendrum.schema.sources import Source, refuse_sparse
 from dendrum.schema.vectors import Factor, Kind, Vector, find_levels, holds, kind_of_type, to_factor
 
-_IF_CODES = (
-    "If it is a category, say so with astype('category') or categorical_features. Otherwise mend "
-    "that cell, or read the file with dendrum.read_table, which has options for such cells."
-)
+if TYPE_CHECKING:
+    from dendrum.schema.text import TextColumn
+
+# A column, and its numbers.
+Learnt = tuple[Column, np.ndarray]
+
+_IF_CODES = "If the column is a category, say so with astype('category') or categorical_features."
 
 
 class Declared(NamedTuple):
@@ -89,25 +93,19 @@ def _read_columns(
             kinds.append(_given_kind(vector, source, position, declared))
             vectors.append(to_factor(vector) if kinds[-1] is None else vector)
     unknown = {at: to_factor(vectors[at]) for at, kind in enumerate(kinds) if kind is None}
-    found = _read_text(unknown, names)
+    found = _find_values(unknown, names)
     columns, values = [], []
-    for position, (name, vector) in enumerate(zip(names, vectors, strict=True)):
-        kind, style = found.get(position, (kinds[position], PLAIN))
-        advice = _IF_CODES if position in found else declared.advice
-        column, numbers = Column(name, "text"), np.zeros(source.shape[0], np.float32)
-        if kind in ("numeric", "datetime"):
-            try:
-                with naming_errors(name, position, advice):
-                    column, numbers = _learn_values(name, vector, kind, style)
-            except ValueError:
-                # As a few categories, cells such as 4, 6 and "rotary" need no decision.
-                if position not in found or len(unknown[position].values) > MOST_STEPS:
-                    raise
-                column, numbers = _learn_labels(name, position, vector, None, declared)
-        elif kind == "ignored":
-            column = Column(name, kind, reason=source.left_out()[str(name)])
-        elif kind != "text":
-            column, numbers = _learn_labels(name, position, vector, kinds[position], declared)
+    for position, (name, vector, kind) in enumerate(zip(names, vectors, kinds, strict=True)):
+        if position in found:
+            column, numbers = found[position]
+        elif kind in ("numeric", "datetime"):
+            with naming_errors(name, position, declared.advice):
+                column, numbers = _learn_values(name, vector, kind)
+        elif kind in ("text", "ignored"):
+            reason = source.left_out()[str(name)] if kind == "ignored" else ""
+            column, numbers = Column(name, kind, reason=reason), np.zeros(source.shape[0], "f")
+        else:
+            column, numbers = _learn_labels(name, position, vector, kind, declared)
         columns.append(column)
         values.append(numbers)
     return columns, values
@@ -129,32 +127,57 @@ def _given_kind(vector: Vector, source: Source, position: int, declared: Declare
     return kind
 
 
-def _read_text(
-    factors: dict[int, Factor], names: Sequence[str | None]
-) -> dict[int, tuple[Kind, CellFormat]]:
-    """Find the columns of text or objects that hold numbers or dates, and how they write them."""
-    with_digits = {
-        position: factor
-        for position, factor in factors.items()
-        if any(re.search(r"\d", str(cell)) for cell in sample_of(factor.values))
-    }
-    if not with_digits:
+def _find_values(factors: dict[int, Factor], names: Sequence[str | None]) -> dict[int, Learnt]:
+    """Learn those columns of text or objects that hold numbers or dates."""
+    factors = {at: factor for at, factor in factors.items() if may_hold_values(factor.values)}
+    if not factors:
         return {}
     from dendrum.schema.conventions import settle_century, settle_formats
     from dendrum.schema.text import TextColumn
 
     columns = [
         TextColumn.from_codes(names[at] or "", list(map(_as_text, factor.values)), factor.codes)
-        for at, factor in with_digits.items()
+        for at, factor in factors.items()
     ]
     settle_formats(columns, ",", PLAIN)
     found = {}
-    for position, cells in zip(with_digits, columns, strict=True):
+    for (at, factor), cells in zip(factors.items(), columns, strict=True):
         if (kind := find_kind(cells)) == "datetime":
             settle_century(cells)
-        if kind != "categorical":
-            found[position] = kind, cells.cell_format.for_kind(kind)
+        with naming_errors(names[at], at, _IF_CODES):
+            if kind != "categorical" and (learnt := _read_text(names[at], at, factor, cells, kind)):
+                found[at] = learnt
     return found
+
+
+def _read_text(
+    name: str | None, position: int, factor: Factor, cells: "TextColumn", kind: Kind
+) -> Learnt | None:
+    """The numbers or dates in some text.
+
+    Where a file's reader would stop and ask about a cell, a fit has no options to answer with. So
+    a few values, such as 4, 6 and "rotary", stay labels, and among many that cell is missing.
+    """
+    style, dates = cells.cell_format.for_kind(kind), kind == "datetime"
+    is_doubtful = not (dates or style.decimal) and may_group_thousands(cells.sample)
+    if is_doubtful or cells.invalid(kind).any():
+        if len(factor.values) <= MOST_STEPS:
+            return None
+        style = style._replace(drop_invalid=True)
+    elif all(isinstance(cell, str) or is_missing(cell) for cell in factor.values):
+        values = to_seconds(cells.dates[0]) if dates else cells.numbers[0]
+        return _with_century(Column(name, kind, cell_format=style), values)
+    values, n_invalid = to_numbers(factor, style, dates=dates)
+    if n_invalid:
+        Notice(
+            "invalid_cells",
+            f"In {describe_column(name, position)}, {n_invalid:,} cell(s) such as "
+            f"{cells.cells_in(cells.invalid(kind))[0][:60]!r} are not "
+            f"{'dates' if dates else 'numbers'}, and count as missing.",
+            _IF_CODES,
+            name,
+        ).warn()
+    return _with_century(Column(name, kind, cell_format=style), values)
 
 
 def _as_text(cell: object) -> str:
@@ -163,30 +186,27 @@ def _as_text(cell: object) -> str:
     return "" if is_missing(cell) else str(cell)
 
 
-def _learn_values(
-    name: str | None, vector: Vector, kind: Kind, style: CellFormat
-) -> tuple[Column, np.ndarray]:
-    if kind == "numeric" and holds(vector, dates=False):
-        style = CellFormat(time="seconds")
+def _learn_values(name: str | None, vector: Vector, kind: Kind) -> Learnt:
+    if kind == "numeric" and type(vector) is np.ndarray and vector.dtype.kind in "biuf":
+        return Column(name, kind), vector
+    style = CellFormat(time="seconds") if holds(vector, dates=False) else PLAIN
     values = to_numbers(vector, style, dates=kind == "datetime").values
-    if kind == "datetime" and style.last_year == USUAL_LAST_YEAR:
-        style = style._replace(last_year=_find_last_year(values))
-    return Column(name, kind, cell_format=style), values
+    return _with_century(Column(name, kind, cell_format=style), values)
 
 
 def _learn_labels(
     name: str | None, position: int, vector: Vector, given: Kind | None, declared: Declared
-) -> tuple[Column, np.ndarray]:
+) -> Learnt:
     """A category, or else a column of labels that is to be read as free text or left out."""
     with naming_errors(name, position):
         factor = to_factor(vector)
-        levels = find_levels(factor) if given else without_case_variants(factor)
-        codes = to_codes(factor, LevelFinder(levels, missing=(), exact=bool(given))).values
+        levels = find_levels(factor)
+        codes = to_codes(factor, LevelFinder(levels, exact=True)).values
     reason = None if given else reason_to_leave_out(name, position, codes, levels)
     if not given and declared.categorical is not None:
         try:  # The user has listed the categories, so even 007 is a number.
             with naming_errors(name, position, declared.advice):
-                return _learn_values(name, vector, "numeric", PLAIN)
+                return _learn_values(name, vector, "numeric")
         except ValueError:
             if reason is None:
                 raise
@@ -194,6 +214,8 @@ def _learn_labels(
         is_text = reason == FREE_TEXT and declared.finds_text
         column = Column(name, "text") if is_text else Column(name, "ignored", reason=reason)
         return column, np.zeros(len(codes), np.float32)
+    if not given and (fewer := without_case_variants(factor, levels)) != levels:
+        levels, codes = fewer, to_codes(factor, LevelFinder(fewer, missing=())).values
     with naming_errors(name, position):
         check_limit("It", len(levels), "levels", MAX_LEVELS)
     lost = [levels.index(word) for word in GAPS_TO_PANDAS.intersection(levels)]
@@ -207,7 +229,7 @@ def _leave_out_numbers(columns: list[Column], matrix: np.ndarray) -> np.ndarray:
         position: reason
         for position, column in enumerate(columns)
         if column.name is not None and MAY_NAME_ROWS.search(column.name)
-        # `read_table` lets invalid cells through in just those columns that are declared numeric.
+        # `read_table` lets invalid cells through in the columns that are declared numeric.
         if column.kind == "numeric" and not column.cell_format.drop_invalid
         if (reason := reason_to_leave_out(column.name, position, matrix[:, position]))
     }
@@ -226,12 +248,15 @@ def _leave_out_numbers(columns: list[Column], matrix: np.ndarray) -> np.ndarray:
     return matrix
 
 
-def _find_last_year(seconds: np.ndarray) -> int:
-    ends = np.array([np.fmin.reduce(seconds), np.fmax.reduce(seconds)])
-    if np.isnan(ends).any():
-        return USUAL_LAST_YEAR
-    earliest, latest = ends.astype("M8[s]").astype("M8[Y]").astype(np.int64) + 1970
-    return last_year_for(int(earliest), int(latest))
+def _with_century(column: Column, values: np.ndarray) -> Learnt:
+    """Let a column of dates say in which century new data's two-digit years lie."""
+    style = column.cell_format
+    if column.kind != "datetime" or style.last_year != USUAL_LAST_YEAR or np.isnan(values).all():
+        return column, values
+    ends = np.array([np.nanmin(values), np.nanmax(values)])
+    earliest, latest = (ends.astype("M8[s]").astype("M8[Y]").astype(np.int64) + 1970).tolist()
+    style = style._replace(last_year=last_year_for(earliest, latest))
+    return replace(column, cell_format=style), values
 
 
 def _adopt_format(column: Column, style: CellFormat, matrix: Matrix, position: int) -> Column:

@@ -12,7 +12,7 @@ from functools import cached_property
 from dendrum.schema.cell_formats import NO_LABEL, fold, tidy
 from dendrum.schema.cells import Level, to_level
 from dendrum.schema.times import parse_time
-from dendrum.schema.vectors import Factor, find_levels
+from dendrum.schema.vectors import Factor
 
 # What `LevelFinder.find` returns in the place of a code.
 NO_LEVEL, UNSEEN = -1, -2
@@ -46,7 +46,7 @@ class LevelFinder:
 
     def find(self, cell: object) -> int:
         """A cell's code, or `NO_LEVEL` if it is missing, or `UNSEEN`."""
-        level = to_level(cell)
+        level = cell if type(cell) is str else to_level(cell)
         if level is None:
             return NO_LEVEL
         code = self.codes.get(level, UNSEEN)
@@ -97,12 +97,12 @@ def level_key(level: Level) -> Hashable:
     return {"true": True, "false": False}.get(text, text)
 
 
-def without_case_variants(factor: Factor) -> tuple[Level, ...]:
+def without_case_variants(factor: Factor, levels: tuple[Level, ...]) -> tuple[Level, ...]:
     """A category's levels, with only the commonest of words such as "Yes", "yes" and "YES"."""
-    levels = find_levels(factor)
     words = [level for level in levels if isinstance(level, str)]
     # Nearly every category is settled by this, which takes far less time than `level_key`.
-    if len({" ".join(word.casefold().split()).removesuffix(".") for word in words}) == len(words):
+    bare = "".join("\0".join(words).casefold().replace(".", "").split()).split("\0")
+    if len(set(bare)) == len(bare):
         return levels
     counts = Counter[Level | None]()
     for cell, count in zip(factor.values, factor.counts().tolist(), strict=True):

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,7 @@ def are_positions(labels: Sequence[str]) -> bool:
     return all(label == str(position) for position, label in enumerate(labels))
 
 
+@lru_cache(maxsize=1024)
 def name_words(name: str) -> str:
     """The words of a column's name in lower case, as "patient id" for PatientID or patient_id."""
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[_-]|\.(?=[A-Za-z])", " ", name).lower()

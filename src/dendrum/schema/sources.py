@@ -76,7 +76,9 @@ class _Pandas(Source):
 
     def __init__(self, table: Any) -> None:
         super().__init__(table)
-        self.labels = list(map(str, table.columns.tolist()))
+        keys = table.columns.tolist()
+        self.labels: list[str] = list(map(str, keys))
+        self._goes_by_name = keys == self.labels and table.columns.is_unique
 
     def cell_formats(self) -> Mapping[str, CellFormat]:
         return read_cell_formats(self.table.attrs)
@@ -103,6 +105,8 @@ class _Pandas(Source):
         return self.table.to_numpy(object).tolist()
 
     def column(self, position: int) -> Any:
+        if self._goes_by_name:  # That takes a third of the time.
+            return self.table[self.labels[position]]
         return self.table.iloc[:, position]
 
     def time_zone(self, position: int) -> tzinfo | None:
@@ -116,7 +120,9 @@ class _Pandas(Source):
         pandas, series = loaded("pandas"), self.column(position)
         dtype = series.dtype
         if isinstance(dtype, np.dtype | pandas.SparseDtype):
-            return from_array(series.to_numpy())
+            return from_array(np.asarray(series.values))
+        if _is_arrow_text(dtype):
+            return _text_factor(series)
         if isinstance(dtype, pandas.CategoricalDtype):
             values = dtype.categories.tolist()
             return Factor(series.array.codes, values, bool(dtype.ordered), declared=True)
@@ -131,8 +137,6 @@ class _Pandas(Source):
         if dtype.kind in "biuf" and hasattr(dtype, "numpy_dtype"):
             filled = series.to_numpy(dtype.numpy_dtype, na_value=dtype.numpy_dtype.type(0))
             return np.ma.masked_array(filled, series.isna().to_numpy())
-        if (factor := text_factor(series)) is not None:
-            return factor
         codes, values = series.factorize()
         return Factor(codes, values.tolist())
 
@@ -167,12 +171,16 @@ def zone_named(name: str) -> tzinfo | None:
 def text_factor(values: Any) -> Factor | None:
     """A pandas Series of text as a factor, without making an object for each row, or else None."""
     is_text = is_pandas_series(values) and _is_arrow_text(values.dtype)
-    return arrow_factor(values.array.__arrow_array__().dictionary_encode()) if is_text else None
+    return _text_factor(values) if is_text else None
+
+
+def _text_factor(series: Any) -> Factor:
+    return arrow_factor(series.array.__arrow_array__().dictionary_encode())
 
 
 def arrow_factor(chunks: Any) -> Factor:
     """The factor for a chunked Arrow array that is encoded as a dictionary."""
-    array = chunks.combine_chunks()
+    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
     indices = array.indices
     codes = (indices.cast("int64").fill_null(-1) if indices.null_count else indices).to_numpy()
     return Factor(codes, array.dictionary.to_pylist(), array.type.ordered)

@@ -1,6 +1,8 @@
 """One column's values, free of the library that held them."""
 
+from collections import defaultdict
 from decimal import Decimal
+from itertools import count
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -32,12 +34,12 @@ class Factor(NamedTuple):
         if not self.declared:
             return self.values
         pairs = zip(self.values, self.counts().tolist(), strict=True)
-        return [cell if count else None for cell, count in pairs]
+        return [cell if n_rows else None for cell, n_rows in pairs]
 
     def spread(self, numbers: np.ndarray, dtype: type, gap: float = np.nan) -> np.ndarray:
         """Turn a number for each value into a number for each row."""
         # The code -1 picks the gap at the end.
-        return np.append(numbers, gap).astype(dtype).take(self.codes)
+        return np.concatenate([numbers, [gap]], dtype=dtype, casting="unsafe").take(self.codes)
 
 
 # An array, which may be masked, holds numbers or times. A list holds any Python values.
@@ -58,7 +60,7 @@ def kind_of_type(vector: Vector) -> Kind | None:
     if isinstance(vector, Factor):
         is_text = not vector.declared and all(isinstance(cell, str) for cell in vector.values[:1])
         return None if is_text else "categorical"
-    if any(issubclass(held, str) for held in set(map(type, vector))):
+    if any(isinstance(cell, str) for cell in vector):
         return None
     cells = [cell for cell in vector if not is_missing(cell)]
     types = set(map(type, cells))
@@ -94,11 +96,11 @@ def to_factor(vector: Vector) -> Factor:
     if isinstance(vector, Factor):
         return vector
     if isinstance(vector, list):
+        positions = defaultdict[Any, int](count().__next__)
         try:
-            positions = {cell: code for code, cell in enumerate(dict.fromkeys(vector))}
+            codes = np.fromiter(map(positions.__getitem__, vector), np.intp, len(vector))
         except TypeError:
             return to_factor([to_level(cell) for cell in vector])
-        codes = np.fromiter(map(positions.__getitem__, vector), np.intp, len(vector))
         return Factor(codes, list(positions))
     values, codes = np.unique(np.asarray(vector), return_inverse=True)
     codes[np.ma.getmaskarray(vector)] = -1
@@ -110,7 +112,9 @@ def to_factor(vector: Vector) -> Factor:
 def find_levels(factor: Factor) -> tuple[Level, ...]:
     """An ordered category's declared levels, or else the levels that occur, sorted."""
     cells = factor.values if factor.ordered else factor.present()
-    levels = [level for level in dict.fromkeys(map(to_level, cells)) if level is not None]
-    if not factor.ordered:
-        levels.sort(key=lambda level: (isinstance(level, str), level))
-    return tuple(levels)
+    levels = dict.fromkeys([cell if type(cell) is str else to_level(cell) for cell in cells])
+    if factor.ordered:
+        return tuple(level for level in levels if level is not None)
+    words = [level for level in levels if isinstance(level, str)]
+    numbers = [level for level in levels if isinstance(level, int | float)]
+    return (*sorted(numbers), *sorted(words))

@@ -76,7 +76,7 @@ def read_labels(cells: FileColumn, missing: Collection[str], notify: Notify) -> 
     if cells.is_declared or pa.types.is_dictionary(cells.array.type):
         return values
     labels, merged = values.cat.categories.tolist(), {}
-    levels = without_case_variants(Factor(values.cat.codes.to_numpy(), labels))
+    levels = without_case_variants(Factor(values.cat.codes.to_numpy(), labels), tuple(labels))
     if len(levels) < len(labels):
         finder = LevelFinder(levels)
         merged = {old: levels[finder.find(old)] for old in labels if old not in finder.codes}
