@@ -16,9 +16,6 @@ from dendrum.estimators.auto.members import Blend, Ensemble, Grown
 from dendrum.estimators.auto.recipe import Plan
 from dendrum.model.kinds.auto.blend import Line
 
-# Where targets start at 0, as counts do, no prediction is below this share of their mean.
-_LEAST_SHARE = 1e-3
-
 
 def standardize(targets: Floats, weights: Floats) -> tuple[Floats, float, float]:
     """The targets less their mean, in units of their range so that no square overflows.
@@ -66,7 +63,6 @@ def blend_amounts(
 
     *shares, ridge = found.tolist()
     low, high = float(targets[ensemble.kept].min()), float(targets[ensemble.kept].max())
-    low = low or _LEAST_SHARE * mean
     line = Line(mean + ridge * scale * intercept, ridge * scale * slope, low, high)
     grown = [one.weighing(w, one.member.center) for one, w in zip(grown, shares, strict=True)]
     return Blend(ensemble.data, added, grown, line)

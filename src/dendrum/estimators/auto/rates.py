@@ -15,7 +15,7 @@ from scipy.special import logsumexp
 from dendrum._arrays import Floats
 from dendrum.estimators.auto.blending import fit_weights, starting_weights
 from dendrum.estimators.auto.deviance import poisson_deviance
-from dendrum.estimators.auto.members import Blend, Ensemble, Grown
+from dendrum.estimators.auto.members import Blend, Ensemble
 from dendrum.estimators.auto.recipe import Plan
 from dendrum.estimators.auto.ridges import LONGEST_STEP, MOST_STEPS
 from dendrum.model.kinds.auto.blend import Line
@@ -35,10 +35,8 @@ class _Fit(NamedTuple):
     weights: Floats
 
 
-def blend_rates(
-    ensemble: Ensemble, plans: Sequence[Plan], targets: Floats, plain: Grown, noise: float
-) -> Blend:
-    """Grow and weigh the members. ``plain`` is the first, and leaves ``noise`` of the variance."""
+def blend_rates(ensemble: Ensemble, plans: Sequence[Plan], targets: Floats, noise: float) -> Blend:
+    """Grow and weigh the members. A plain forest leaves ``noise`` of the variance unexplained."""
     weights, seen = ensemble.weights, targets[ensemble.kept]
     mean = float(np.average(targets[:, 0], weights=weights))
     relative = np.where(ensemble.kept[:, None], targets, mean) / mean
@@ -47,27 +45,24 @@ def blend_rates(
     expected = np.exp(fitted_ridge - fitted_ridge.max())
     expected /= np.average(expected[:, 0], weights=weights)
 
-    grown, rows_per_event = [plain], len(seen) / np.count_nonzero(seen)
-    for index, plan in enumerate(plans[1:], 1):
+    grown, rows_per_event = [], len(seen) / np.count_nonzero(seen)
+    for index, plan in enumerate(plans):
         leaf = min(plan.noisy_leaf * rows_per_event, max(_LARGEST_LEAF * len(seen), 2))
         sized = plan._replace(noisy_leaf=round(leaf))
         if plan.learns == "ridge":
-            grown.append(ensemble.grow(index, sized, relative / expected, noise, expected[:, 0]))
+            grown.append(ensemble.grow(index, sized, targets / expected, noise, expected[:, 0]))
         else:
-            grown.append(ensemble.grow(index, sized, relative, noise))
+            grown.append(ensemble.grow(index, sized, targets, noise))
 
-    # The plain forest learnt the targets themselves, and the others their ratios to the mean.
-    units = [mean] + [1.0] * len(plans[1:])
-    ratios = [one.means / unit for one, unit in zip(grown, units, strict=True)]
     priors, fits = starting_weights(plans, with_ridge=True), {}
     for offset in (0.0,) if seen.all() else _OFFSETS:
-        parts = [*(np.log(ratio + offset) for ratio in ratios), tested_ridge]
+        parts = [*(np.log(one.means / mean + offset) for one in grown), tested_ridge]
         fits[offset] = _fit_logs(parts, relative, weights, priors, ensemble.draws.n_individuals)
     offset, fit = min(fits.items(), key=lambda pair: pair[1].deviance)
 
     *shares, ridge = fit.weights.tolist()
-    grown = [one.weighing(w, -offset * u) for one, w, u in zip(grown, shares, units, strict=True)]
-    constant = fit.intercept + (1 - shares[0]) * math.log(mean) + ridge * intercept
+    grown = [one.weighing(w, -offset * mean) for one, w in zip(grown, shares, strict=True)]
+    constant = fit.intercept + (1 - sum(shares)) * math.log(mean) + ridge * intercept
     line = Line(constant, ridge * slope, float(seen.min()), float(seen.max()), is_log=True)
     return Blend(ensemble.data, added, grown, line)
 

@@ -105,8 +105,7 @@ LONG_REGRESSOR = (
 # are the ratios of the rates to its own.
 RATES: dict[int, tuple[Plan, ...]] = {
     effort: (
-        Plan("histogram", False, 1, 8, None, 0, 60 * effort, 0.05),
-        Plan("histogram", False, 0.7, 6, None, 3, 60 * effort, 0.15),
+        Plan("histogram", False, 0.8, 7, None, 2, 60 * effort, 0.2),
         Plan("random", True, 0.33, 4, 0.7, 4, 60 * effort, 0.2),
         Plan("random", True, 0.33, 4, 0.7, 2, 60 * effort, 0.2, "ridge"),
         Plan("histogram", False, 0.4, 4, None, 12, 60 * effort, 0.4, "ridge"),

@@ -12,7 +12,6 @@ from dendrum.estimators.auto.amounts import blend_amounts, standardize
 from dendrum.estimators.auto.blending import share_unexplained
 from dendrum.estimators.auto.members import Blend, Ensemble, Grown
 from dendrum.estimators.auto.rates import blend_rates
-from dendrum.estimators.auto.recipe import Plan
 
 # A target is wild if it lies this many times the range of the others beyond them. At either end,
 # only one row in so many can be: more are a part of the distribution, and belong in its mean.
@@ -23,67 +22,69 @@ _HEAVY = 20
 _SHARES = (1.0, 0.8, 0.6, 0.4, 0.2, 0.1, 0.03, 0.0)
 # By how much its errors may exceed the plain forest's, apart from chance.
 _MOST_EXCESS = 0.05
-
-
-def counts_events(targets: Floats, has_exposure: bool) -> bool:
-    """Whether the targets are rates: they have an exposure, or most are 0 and none is below it."""
-    n_events = np.count_nonzero(targets)
-    return bool(targets.min() >= 0 and n_events and (has_exposure or n_events < len(targets) / 2))
-
-
-def choose_plans(targets: Floats, effort: int, has_exposure: bool) -> tuple[Plan, ...]:
-    """The members for the targets of the rows that have weight."""
-    if counts_events(targets, has_exposure):
-        return recipe.RATES[effort]
-    is_long = effort == 1 and len(targets) >= recipe.LONG_TABLE
-    return recipe.LONG_REGRESSOR if is_long else recipe.REGRESSOR[effort]
+# If a plain forest leaves less of the variance than this, the columns decide where the zeros are.
+_LITTLE_NOISE = 0.5
+# Where a target is 0 only by chance, no prediction is below this share of the mean.
+_LEAST_RATE = 1e-3
 
 
 def blend_regression(ensemble: Ensemble, effort: int) -> Blend:
     """Grow and weigh the members."""
-    given, kept, has_exposure = ensemble.data.targets, ensemble.kept, ensemble.has_exposure
-    plans = choose_plans(given[kept], effort, has_exposure)
-    are_rates, full_depth = (
-        counts_events(given[kept], has_exposure),
-        plans[0]._replace(noisy_split=0),
-    )
-    first = plain = ensemble.grow(0, full_depth, given, 0.0)
-    # With an exposure the counts must keep their total.
-    targets = given if has_exposure else tame(given, ensemble.weights, are_rates, plain.means)
+    given, weights, kept = ensemble.data.targets, ensemble.weights, ensemble.kept
+    is_long = effort == 1 and kept.sum() >= recipe.LONG_TABLE
+    plans = recipe.LONG_REGRESSOR if is_long else recipe.REGRESSOR[effort]
+    plain_plan = plans[0]._replace(noisy_split=0)
+    tamed = plain = ensemble.grow(0, plain_plan, given, 0.0)
+    # With an exposure, the counts must keep their total.
+    targets = given if ensemble.has_exposure else tame(given, weights, plain.means)
     if (targets != given).any():
-        first = ensemble.grow(0, full_depth, targets, 0.0)
-    deviations, mean, scale = standardize(targets, ensemble.weights)
-    residuals = np.nan_to_num(deviations - (first.means - mean) / scale)
-    noise = share_unexplained(residuals, deviations, ensemble.weights)
-    if are_rates:
-        return blend_rates(ensemble, plans, targets, first, noise)
+        tamed = ensemble.grow(0, plain_plan, targets, 0.0)
+    deviations, mean, scale = standardize(targets, weights)
+    residuals = np.nan_to_num(deviations - (tamed.means - mean) / scale)
+    noise, seen = share_unexplained(residuals, deviations, weights), targets[kept]
+    counts_events = _counts_events(seen, noise)
+    if ensemble.has_exposure or (counts_events and _is_mostly_zero(seen)):
+        return blend_rates(ensemble, recipe.RATES[effort], targets, noise)
 
-    blend = blend_amounts(
-        ensemble, plans, targets, first if plans[0] == full_depth else None, noise
-    )
-    share = _safe_share(blend, plain.weighing(1.0, mean), ensemble.weights)
-    if share < 1 and targets[kept].min() > 0:
+    amounts = blend_amounts(ensemble, plans, targets, None if is_long else tamed, noise)
+    centred = plain.weighing(1.0, mean)
+    share = _safe_share(amounts, centred, weights)
+    if share < 1 and seen.min() > 0:
         # Errors in proportion to the target are what a blend of logarithms is made for.
-        logs = blend_rates(ensemble, recipe.RATES[effort], targets, first, noise)
-        if (own := _safe_share(logs, plain, ensemble.weights)) >= share:
+        logs = blend_rates(ensemble, recipe.RATES[effort], targets, noise)
+        if (own := _safe_share(logs, plain, weights)) >= share:
             return _towards(plain, logs, own)
-    return _towards(plain.weighing(1.0, mean), blend, share)
+    blend = _towards(centred, amounts, share)
+    assert blend.line is not None
+    return (
+        blend._replace(line=blend.line._replace(low=_LEAST_RATE * mean)) if counts_events else blend
+    )
 
 
-def tame(
-    targets: Floats, weights: Floats, are_rates: bool, predicted: Floats | None = None
-) -> Floats:
+def _is_mostly_zero(targets: Floats) -> bool:
+    return bool(targets.min() == 0 and 0 < np.count_nonzero(targets) < len(targets) / 2)
+
+
+def _counts_events(targets: Floats, noise: float) -> bool:
+    """Whether the targets are counts or rates, which are 0 by chance and never on average."""
+    are_counts = not (targets % 1).any() and np.isin([1, 2], targets).all()
+    return bool(targets.min() == 0 < targets.max() and (are_counts or noise > _LITTLE_NOISE))
+
+
+def tame(targets: Floats, weights: Floats, predicted: Floats) -> Floats:
     """The targets, with each wild one replaced by the nearest that is usual.
 
     A target is usual too if other rows have ``predicted`` one like it.
     """
-    seen = np.sort(targets[(weights > 0) & ~(are_rates & (targets[:, 0] == 0)), 0])
+    seen = np.sort(targets[weights > 0, 0])
+    # Beside its zeros, every rare event would look wild.
+    if are_rare := _is_mostly_zero(seen):
+        seen = seen[seen > 0]
     n_wild = max(len(seen) // _ROWS_PER_WILD, 1)
     if len(seen) < _FEWEST_ROWS or seen[n_wild] == seen[-1 - n_wild]:
         return targets
-    low, high = 0.0 if are_rates else seen[n_wild], seen[-1 - n_wild]
-    if predicted is not None:
-        low, high = np.fmin(low, predicted), np.fmax(high, predicted)
+    low = np.fmin(0.0 if are_rare else seen[n_wild], predicted)
+    high = np.fmax(seen[-1 - n_wild], predicted)
     usual = np.clip(targets, low, high)
     is_wild = np.abs(targets - usual) / _WILD_RANGES > high - low
     is_light = (weights > 0) & (weights < _HEAVY * weights[weights > 0].mean())
