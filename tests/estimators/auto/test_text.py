@@ -53,8 +53,9 @@ def classifier():
 def test_words_by_hand():
     assert find_words("Call  \uff15551!") == {"call", "5551", "!", "call 5551", "5551 !", "####"}
     assert find_words("好吃ok") == {"好", "吃", "ok", "好 吃", "吃 ok"}
-    assert find_words("हिन्दी") == {"हिन्दी"}
-    shown = show_words(["好 吃", "!", "####", "bad"], np.array([3, 9, 2, -1.0]), 5)
+    assert find_words("Delivered") == {"delivered", "deli-"}
+    assert "हिन्दी" in find_words("हिन्दी में")
+    shown = show_words(["好 吃", "!", "deli-", "####", "bad"], np.array([3, 9, 8, 2, -1.0]), 5)
     assert shown == {"好吃": 3, "(4 digits)": 2}
 
 
@@ -64,7 +65,7 @@ def test_the_ridge_converges_to_scikit_learns(monkeypatch):
     target, weights = Y[:80, None], np.c_[np.arange(80) % 2, np.ones(80)]
     found = text_ridges._fit_words(words, target, np.zeros((80, 1)), weights)
     for own, coefficients in zip(weights.T, found.T, strict=True):
-        expected = Ridge(1.0).fit(words.toarray(), target[:, 0], own).coef_
+        expected = Ridge(text_ridges._PENALTY).fit(words.toarray(), target[:, 0], own).coef_
         assert_allclose(coefficients, expected, atol=1e-6)
 
 

@@ -20,7 +20,6 @@ from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.progress import progress_bar
 from dendrum.model.calibration import OobResults
 from dendrum.model.kinds.auto.blend import FittedAuto
-from dendrum.model.kinds.auto.text import with_texts
 from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
 from dendrum.oob.decisions import DecisionSpec, check_decision, fit_decision, is_tuned
 from dendrum.oob.scoring import score_predictions
@@ -32,15 +31,20 @@ def fit_auto(spec: AutoSpec, training: Training) -> FittedAuto:
     data, n_threads = training.data, thread_count(spec.n_jobs)
     check_decision(spec.decision, spec.oob_score, data.targets, data.classes)
     signs, draws = _read_signs(spec, data), Draws(training, draw_seed(spec.random_state))
-    texts = learn_texts(training, draws.folds, n_threads)
-    table = with_texts(data.matrix, training.texts, texts, draws.folds)
+    texts, table = learn_texts(training, draws.folds, n_threads)
     features = Features.of(table, data.schema, signs)
 
+    plans = (recipe.TEXT_CLASSIFIER if texts else recipe.CLASSIFIER)[spec.effort]
     # A regression decides on its members as it goes.
-    n_trees = sum(plan.n_trees for plan in recipe.CLASSIFIER[spec.effort]) if data.classes else None
+    n_trees = sum(plan.n_trees for plan in plans) if data.classes else None
     with progress_bar(spec.verbose, n_trees) as progress:
         ensemble = Ensemble(training, features, draws, n_threads, progress)
-        blend = (blend_votes if data.classes else blend_regression)(ensemble, spec.effort).pruned()
+        blend = (
+            blend_votes(ensemble, plans)
+            if data.classes
+            else blend_regression(ensemble, spec.effort)
+        )
+    blend = blend.pruned()
     record = replace(
         blend.record, texts=texts, has_exposure=training.has_exposure, folds=draws.folds
     )

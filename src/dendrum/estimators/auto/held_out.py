@@ -45,7 +45,7 @@ def replay_auto(
     folds = training.deal_folds(members[0].draw)
     texts = tuple(
         saved._replace(fold_coefficients=again.fold_coefficients)
-        for saved, again in zip(record.texts, learn_texts(training, folds, 1), strict=True)
+        for saved, again in zip(record.texts, learn_texts(training, folds, 1)[0], strict=True)
     )
     return replace(record, members=members, texts=texts, folds=folds), data
 

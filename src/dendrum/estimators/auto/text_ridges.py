@@ -1,12 +1,13 @@
 """Learning each text column: its vocabulary, and ridge regressions on the TF-IDF of its words."""
 
-from collections import Counter
-from itertools import compress
+from collections import Counter, defaultdict
+from functools import partial
+from itertools import compress, count
 
 import numpy as np
 from scipy import sparse
 
-from dendrum._arrays import Floats, Ints, Longs
+from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._threads import ordered_map
 from dendrum.estimators.auto.adding import Features, learn_added_columns
 from dendrum.estimators.auto.amounts import standardize
@@ -15,47 +16,60 @@ from dendrum.estimators.auto.training import Training
 from dendrum.estimators.auto.votes import class_indicators
 from dendrum.model.kinds.auto.added_columns import N_FOLDS
 from dendrum.model.kinds.auto.text import TextRidge, with_texts
-from dendrum.model.kinds.auto.vocabulary import Texts, Vocabulary, find_words
+from dendrum.model.kinds.auto.vocabulary import Texts, Vocabulary, mark_words
+from dendrum.schema.matrices import Matrix
 
 # The vocabulary is stored with the model, so it holds no word of fewer texts than this. Copies of
 # a text count once, unless they are so many that it is nobody's own.
 _LEAST_TEXTS, _MANY_COPIES = 3, 10
 _MOST_WORDS = 2**16
-_PENALTY = 1.0
+_PENALTY = 2.0
 # Of many distinct targets, this few at either end count as the next one.
 _MANY_VALUES, _VALUES_PER_OUTLIER = 20, 200
 _MOST_STEPS, _LEAST_GAIN = 30, 1e-3
 
 
-def learn_texts(training: Training, folds: Ints, n_threads: int) -> tuple[TextRidge, ...]:
-    """The ridges of each text column. Its words learn only what the other columns leave."""
-    if not training.texts:
-        return ()
-    data, (codes, targets) = training.data, _ridge_targets(training)
-    rows, table = (
-        Rows(targets, training.weights, folds),
-        with_texts(data.matrix, training.texts, ()),
-    )
-    others = learn_added_columns(Features.of(table, data.schema), rows)
-    known = others.values(table, folds) if others.n_columns else np.zeros(targets.shape)
-    ridges = []
-    for feature, texts in training.texts.items():
-        vocabulary, fits = _fit_text(texts, rows, known, n_threads)
+def learn_texts(
+    training: Training, folds: Ints, n_threads: int
+) -> tuple[tuple[TextRidge, ...], Matrix]:
+    """The ridges of each text column, and the training table with their held-out scores.
+
+    The words of a text learn only what the columns without text leave unexplained.
+    """
+    data, texts = training.data, training.texts
+    if not texts:
+        return (), data.matrix
+    codes, targets = _ridge_targets(training)
+    rows = Rows(targets, training.weights, folds)
+    others = learn_added_columns(Features.of(data.matrix, data.schema), rows)
+    known = others.values(data.matrix, folds) if others.n_columns else np.zeros(targets.shape)
+    ridges, scores = [], {}
+    for feature, cells in texts.items():
+        vocabulary, words = learn_vocabulary(cells, rows.weights > 0)
+        has_text = np.array([bool(cell) for cell in cells])
+        fits = _fit_text(words, rows._replace(weights=rows.weights * has_text), known, n_threads)
         ridges.append(TextRidge(feature, vocabulary, codes, fits[-1].astype(np.float64), fits[:-1]))
-    return tuple(ridges)
+        scores[feature] = ridges[-1].scores(words, folds)
+    return tuple(ridges), with_texts(data.matrix, texts, scores)
 
 
-def learn_vocabulary(texts: Texts) -> Vocabulary:
-    """The commonest words that several of the texts share."""
-    counts: Counter[str] = Counter()
-    for text, copies in Counter(filter(None, texts)).items():
-        words = find_words(text)
-        counts.update(words if copies < _MANY_COPIES else dict.fromkeys(words, copies))
-    shared = sorted(word for word, count in counts.items() if count >= _LEAST_TEXTS)
+def learn_vocabulary(texts: Texts, kept: Bools) -> tuple[Vocabulary, sparse.csr_array]:
+    """The commonest words that several of the ``kept`` texts share, and each text's weights."""
+    places: dict[str, int] = defaultdict(count().__next__)
+    marks = mark_words(texts, partial(map, places.__getitem__))
+    copies = Counter(compress(texts, kept))
+    votes = {text: n if n >= _MANY_COPIES else 1 for text, n in copies.items()}
+    # The first of some copies casts the votes of them all.
+    voters = [
+        votes.pop(text, 0) if is_kept else 0 for text, is_kept in zip(texts, kept, strict=True)
+    ]
+    counts = dict(zip(places, (np.array(voters) @ marks).tolist(), strict=True))
+    shared = sorted(word for word, n in counts.items() if n >= _LEAST_TEXTS)
     words = sorted(sorted(shared, key=counts.__getitem__, reverse=True)[:_MOST_WORDS])
-    idf = 1 + np.log(len(texts) / np.array([counts[word] for word in words]))
+    idf = 1 + np.log(kept.sum() / np.array([counts[word] for word in words]))
     # A model file has single precision for these.
-    return Vocabulary(words, idf.astype(np.float32).astype(np.float64))
+    vocabulary = Vocabulary(words, idf.astype(np.float32).astype(np.float64))
+    return vocabulary, vocabulary.tf_idf(marks[:, [places[word] for word in words]])
 
 
 def _ridge_targets(training: Training) -> tuple[Longs, Floats]:
@@ -70,12 +84,9 @@ def _ridge_targets(training: Training) -> tuple[Longs, Floats]:
     return np.zeros(1, np.int64), standardize(usual, weights)[0]
 
 
-def _fit_text(texts: Texts, rows: Rows, known: Floats, n_threads: int) -> tuple[Vocabulary, Floats]:
-    """A vocabulary, and coefficients without each fold and then with all, as in `TextRidge`."""
-    vocabulary = learn_vocabulary(list(compress(texts, rows.weights > 0)))
-    words = vocabulary.weigh(texts)
-    weights = rows.weights * np.array([bool(text) for text in texts])
-    weights /= weights[weights > 0].mean() if weights.any() else 1.0
+def _fit_text(words: sparse.csr_array, rows: Rows, known: Floats, n_threads: int) -> Floats:
+    """Coefficients without each fold and then with all, as `TextRidge` has them."""
+    weights = rows.weights / (rows.weights[rows.weights > 0].mean() if rows.weights.any() else 1)
     by_fold = weights[:, None] * (rows.folds[:, None] != np.arange(N_FOLDS + 1))
 
     def fit(column: int) -> Floats:
@@ -83,7 +94,7 @@ def _fit_text(texts: Texts, rows: Rows, known: Floats, n_threads: int) -> tuple[
         means = _ratio((by_fold * (words @ coefficients)).sum(axis=0), by_fold.sum(axis=0))
         return np.vstack([coefficients, -means]).T.astype(np.float32)
 
-    return vocabulary, np.dstack(list(ordered_map(fit, range(rows.targets.shape[1]), n_threads)))
+    return np.dstack(list(ordered_map(fit, range(rows.targets.shape[1]), n_threads)))
 
 
 def _fit_words(words: sparse.csr_array, target: Floats, known: Floats, weights: Floats) -> Floats:

@@ -1,5 +1,7 @@
 """A classifier's blend: the members' votes, with weights that add up to 1."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
@@ -10,7 +12,7 @@ from dendrum.estimators.auto.blending import (
     starting_weights,
 )
 from dendrum.estimators.auto.members import Blend, Ensemble, Grown
-from dendrum.estimators.auto.recipe import CLASSIFIER
+from dendrum.estimators.auto.recipe import Plan
 from dendrum.fitting.data import Data
 
 # A ridge predicts each of the commonest classes, up to this many.
@@ -26,9 +28,9 @@ def class_indicators(data: Data) -> tuple[Longs, Floats]:
     return codes, (data.targets == codes).astype(np.float64)
 
 
-def blend_votes(ensemble: Ensemble, effort: int) -> Blend:
+def blend_votes(ensemble: Ensemble, plans: Sequence[Plan]) -> Blend:
     """Grow and weigh the members. The calibration then sharpens or flattens their votes."""
-    data, weights, plans = ensemble.data, ensemble.weights, CLASSIFIER[effort]
+    data, weights = ensemble.data, ensemble.weights
     shares = np.bincount(data.targets[:, 0], weights / weights.sum(), data.n_classes[0])
     residuals = deviations = (data.targets == np.arange(len(shares))) - shares
     added = ensemble.add_columns(class_indicators(data)[1])

@@ -133,7 +133,12 @@ class FittedAuto(FittedModel):
         Copies of training rows name those ``rows``, to be scored without their own folds.
         """
         folds = None if rows is None or self.folds is None else self.folds[rows]
-        return with_texts(self.schema.encode(X), self.schema.texts(X), self.texts, folds)
+        matrix, texts = self.schema.encode(X), self.schema.texts(X)
+        scores = {
+            ridge.feature: ridge.scores(ridge.vocabulary.weigh(texts[ridge.feature]), folds)
+            for ridge in self.texts
+        }
+        return with_texts(matrix, texts, scores)
 
     def values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """Each row's probabilities, or its value in one column."""

@@ -5,10 +5,11 @@ a training row is always scored by a ridge that was fitted without its fold.
 """
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum.model.kinds.auto.vocabulary import Texts, Vocabulary, show_words
@@ -36,13 +37,12 @@ class TextRidge(NamedTuple):
     coefficients: Floats
     fold_coefficients: Floats | None = None
 
-    def scores(self, texts: Texts, folds: Ints | None = None) -> Floats:
-        """The scores of some texts, as rows by scores. Training rows pass their ``folds``."""
-        words = self.vocabulary.weigh(texts)
+    def scores(self, words: sparse.csr_array, folds: Ints | None = None) -> Floats:
+        """The scores of texts that the vocabulary has weighed. Training rows pass their folds."""
         if folds is None:
             return words @ self.coefficients[:-1] + self.coefficients[-1]
         assert self.fold_coefficients is not None
-        scores = np.empty((len(texts), len(self.codes)))
+        scores = np.empty((len(folds), len(self.codes)))
         for fold, coefficients in enumerate(self.fold_coefficients):
             scores[folds == fold] = words[folds == fold] @ coefficients[:-1] + coefficients[-1]
         return scores
@@ -73,12 +73,7 @@ def with_checksums(matrix: Matrix, texts: Mapping[int, Texts]) -> Matrix:
     return table
 
 
-def with_texts(
-    matrix: Matrix,
-    texts: Mapping[int, Texts],
-    ridges: Sequence[TextRidge],
-    folds: Ints | None = None,
-) -> Matrix:
+def with_texts(matrix: Matrix, texts: Mapping[int, Texts], scores: Mapping[int, Floats]) -> Matrix:
     """A table with each text's length in its own column, and its scores after all the others.
 
     Where a text is missing or empty, so are they.
@@ -88,11 +83,8 @@ def with_texts(
     table = np.array(matrix, np.float64)
     for feature, own in texts.items():
         table[:, feature] = [len(text) if text else np.nan for text in own]
-    scores = [
-        np.where(np.isnan(table[:, [one.feature]]), np.nan, one.scores(texts[one.feature], folds))
-        for one in ridges
-    ]
-    return np.hstack([table, *scores])
+    blocks = (np.where(np.isnan(table[:, [at]]), np.nan, own) for at, own in scores.items())
+    return np.hstack([table, *blocks])
 
 
 def describe_text(ridge: TextRidge) -> State:
