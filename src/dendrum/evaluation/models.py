@@ -167,7 +167,9 @@ def recover_draws(model: Model, X: Any, *labels: Any, exposure: Any = None) -> M
     """A copy of a model that can tell each tree's out-of-bag rows, which a file doesn't keep."""
     record = record_of(model)
     if isinstance(record, FittedAuto):
-        return install(copy(model), auto_held_out.replay_auto(record, X, *labels, exposure)[0])
+        return install(
+            copy(model), auto_held_out.replay_auto(record, X, *labels, exposure=exposure)[0]
+        )
     if isinstance(model, BaseForest) and (model.bootstrap or model.max_samples is not None):
         draw = replay(model, "write_report", X, *labels).oob.draw
         return install(copy(model), replace(record, draw=draw))

@@ -35,7 +35,7 @@ def explain_auto(
     for start in range(0, n_rows, size):
         rows = slice(start, start + size)
         found, base = _explain_blend(record, matrix[rows], explain, n_jobs)
-        np.add.at(values[rows], (slice(None), record.owners), found)
+        np.add.at(values[rows].swapaxes(0, 1), record.owners, found.swapaxes(0, 1))
     if record.line is None:
         return explain_scaling(record.decision.scaling, values, base)
     return _rescale(record.finish, values, base)

@@ -9,7 +9,7 @@ from dendrum._threads import thread_count
 from dendrum.estimators.auto import recipe
 from dendrum.estimators.auto.adding import Features
 from dendrum.estimators.auto.deviance import deviance_explained
-from dendrum.estimators.auto.members import Draws, Ensemble
+from dendrum.estimators.auto.members import Blend, Draws, Ensemble
 from dendrum.estimators.auto.regression import blend_regression
 from dendrum.estimators.auto.text_ridges import learn_texts
 from dendrum.estimators.auto.training import AutoSpec, Training
@@ -34,22 +34,12 @@ def fit_auto(spec: AutoSpec, training: Training) -> FittedAuto:
     texts, table = learn_texts(training, draws.folds, n_threads)
     features = Features.of(table, data.schema, signs)
 
-    plans = (recipe.TEXT_CLASSIFIER if texts else recipe.CLASSIFIER)[spec.effort]
-    # A regression decides on its members as it goes.
-    n_trees = sum(plan.n_trees for plan in plans) if data.classes else None
-    with progress_bar(spec.verbose, n_trees) as progress:
-        ensemble = Ensemble(training, features, draws, n_threads, progress)
-        blend = (
-            blend_votes(ensemble, plans)
-            if data.classes
-            else blend_regression(ensemble, spec.effort)
-        )
-    blend = blend.pruned()
+    blend = _grow_blend(spec, Ensemble(training, features, draws, n_threads)).pruned()
     record = replace(
         blend.record, texts=texts, has_exposure=training.has_exposure, folds=draws.folds
     )
     held_out = blend.held_out()
-    if np.isnan(held_out[ensemble.kept]).all():
+    if np.isnan(held_out[training.weights > 0]).all():
         warn(
             "No row can be left out of bag, since there is a single row or group, or a few rows "
             "hold most of the weight. So this model is not calibrated, and its oob_score_ is NaN.",
@@ -62,6 +52,16 @@ def fit_auto(spec: AutoSpec, training: Training) -> FittedAuto:
         assert spreads is not None
         record = _calibrate_amounts(record, spec, data, held_out, spreads)
     return replace(record, summary=data.summarize(record.oob))
+
+
+def _grow_blend(spec: AutoSpec, ensemble: Ensemble) -> Blend:
+    if not ensemble.data.classes:
+        # A regression decides on its members as it goes.
+        with progress_bar(spec.verbose, None) as ensemble.progress:
+            return blend_regression(ensemble, spec.effort)
+    plans = (recipe.TEXT_CLASSIFIER if ensemble.has_text else recipe.CLASSIFIER)[spec.effort]
+    with progress_bar(spec.verbose, sum(plan.n_trees for plan in plans)) as ensemble.progress:
+        return blend_votes(ensemble, plans)
 
 
 def _read_signs(spec: AutoSpec, data: Data) -> Longs:

@@ -41,7 +41,10 @@ def replay_auto(
     check_same_training(record.draw.digest, training.digest)
     if record.folds is not None:
         return record, data
-    members = tuple(one._replace(draw=one.draw.recover(training.drawn)) for one in record.members)
+    draws = (one.draw.recover(training.drawn) or one.draw for one in record.members)
+    members = tuple(
+        one._replace(draw=draw) for one, draw in zip(record.members, draws, strict=True)
+    )
     folds = training.deal_folds(members[0].draw)
     texts = tuple(
         saved._replace(fold_coefficients=again.fold_coefficients)

@@ -113,18 +113,14 @@ class Ensemble:
     """Grows the members, from the forms of the training data that they share."""
 
     def __init__(
-        self,
-        training: Training,
-        features: Features,
-        draws: Draws,
-        n_threads: int,
-        progress: Progress,
+        self, training: Training, features: Features, draws: Draws, n_threads: int
     ) -> None:
-        self.data, self.has_exposure = training.data, training.has_exposure
+        self.data = training.data
+        self.has_exposure, self.has_text = training.has_exposure, bool(training.texts)
         self.features, self.draws, self.n_threads = features, draws, n_threads
         self.weights = training.weights
         self.kept = self.weights > 0
-        self._progress = progress
+        self.progress: Progress = None
         self._binned: dict[bool, BinnedData] = {}
         self._added: Added | None = None
 
@@ -169,7 +165,7 @@ class Ensemble:
             weights = factors if weights is None else factors * weights
         binned = self._bin(plan.is_wide)
         training = TrainingSet(binned, targets, data.n_classes, weights, draw.sampling, draw.seed)
-        trees = grow_forest(training, params, range(plan.n_trees), self.n_threads, self._progress)
+        trees = grow_forest(training, params, range(plan.n_trees), self.n_threads, self.progress)
         oob = OutOfBag(draw, targets, data.n_classes, data.weights)
         oob.add_trees(trees, tested, self.n_threads)
         means = np.where(oob.scored().any(), oob.means(), np.nan)

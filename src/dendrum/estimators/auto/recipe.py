@@ -79,8 +79,8 @@ CLASSIFIER: dict[int, tuple[Plan, ...]] = {
         Plan("histogram", True, 0.33, 3, None, 20, 100, 0.2),
     ),
 }
-# A text's score already ranks the rows well. Fully grown trees would blur that with their noise, and
-# give most rows no vote at all for a rare class, so smoother trees come first.
+# A text's score already ranks the rows well. Fully grown trees would blur that with their noise,
+# and give most rows no vote at all for a rare class, so smoother trees come first.
 TEXT_CLASSIFIER: dict[int, tuple[Plan, ...]] = {
     effort: (
         Plan("random", True, 0.6, 3, 0.7, 1, 50 * effort, 1.0, noisy_split=1 / 50),
