@@ -28,7 +28,6 @@ pictures.mkdir(exist_ok=True)
 
 def save(name):
     plt.savefig(pictures / name, dpi=100, bbox_inches="tight")
-    plt.close()
 
 
 # %% [markdown]
@@ -69,6 +68,7 @@ explanation = shap.TreeExplainer(forest)(X_test)
 totals = explanation.base_values + explanation.values.sum(axis=1)
 print(f"SHAP's largest error: {abs(totals - forest.predict(X_test)).max():.6f}")
 
+plt.figure()
 shap.plots.beeswarm(explanation, show=False)
 save("beeswarm.png")
 

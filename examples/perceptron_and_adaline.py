@@ -149,13 +149,13 @@ for name, columns in {"Raw": X, "Standardised": StandardScaler().fit_transform(X
 # The raw bowl is a ravine: a stride that is safe across it gets nowhere along it. The
 # standardised one is far rounder, so one rate suits every direction.
 #
-# With `record=True` a model keeps each epoch's weights, and we can watch it learn. In a
-# notebook, play the animation with `IPython.display.HTML(animation.to_jshtml())`.
+# With `record=True` a model keeps each epoch's weights, and we can watch it learn.
 
 # %%
 watched = make_pipeline(StandardScaler(), Adaline(eta=0.3, epochs=18, record=True)).fit(X, y)
 animation = plot.training_animation(watched, X, y)
 animation.save(pictures / "learning.gif", writer="pillow", dpi=80)
+animation  # noqa: B018
 
 # %% [markdown]
 # ### Without the guesswork

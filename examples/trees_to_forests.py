@@ -12,7 +12,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.datasets import make_blobs, make_moons
+from sklearn.datasets import load_diabetes, make_blobs, make_moons
 from sklearn.model_selection import train_test_split
 
 from dendrum import (
@@ -20,8 +20,10 @@ from dendrum import (
     BaggingRegressor,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    OOBSearch,
     RandomForestClassifier,
     RandomForestRegressor,
+    inspection,
     plot,
 )
 
@@ -183,6 +185,38 @@ figure.savefig(pictures / "regression.png")
 # %% [markdown]
 # The noise itself caps the score at about 0.74, and the ensembles close much of the gap.
 #
+# ## What has a forest learnt?
+#
+# Out-of-bag rows answer more questions. Here are 442 real patients with diabetes (Efron, Hastie,
+# Johnstone and Tibshirani, 2004), and the target is how far the disease has advanced a year
+# later. First, which size of leaf suits them?
+
+# %%
+X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+search = OOBSearch(RandomForestRegressor(random_state=0), {"min_samples_leaf": [1, 5, 20, 80]})
+search.fit(X, y)
+
+# %% [markdown]
+# To see whether a column matters, shuffle it, and see how far each tree's OOB score falls.
+
+# %%
+inspection.oob_importance(search, X, y)
+
+# %% [markdown]
+# The body mass index and the blood test `s5` lead. *Partial dependence* shows how they act: it
+# gives all the patients the same values of the two, and averages the predictions.
+
+# %%
+plot.partial_dependence(search, X, ["bmi", "s5"]).figure.savefig(pictures / "two_columns.png")
+
+# %% [markdown]
+# *SHAP values* explain one patient, by sharing out the gap between their prediction and the
+# average one among the columns.
+
+# %%
+inspection.shap_values(search, X, row=0)
+
+# %% [markdown]
 # ## Try it
 #
 # 1. Bag `Adaline()` on the crescents. Why does the vote gain so little?

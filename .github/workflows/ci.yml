@@ -29,8 +29,8 @@ jobs:
           - { python: "3.12", make: test-bounds }
           - { python: "3.13", make: lint test-plain test-slow }
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - run: make --keep-going ${{ matrix.make }}
@@ -45,14 +45,17 @@ jobs:
         system: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
         python: ["3.11", "3.12", "3.13"]
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: ${{ matrix.python }}
       - name: Install OpenMP, which Treelite needs
         if: runner.os == 'macOS'
         run: brew install libomp
       - name: Build and install the wheel
+        env:
+          # Without it, the wheel's tag would ask for the runner's own version of macOS.
+          MACOSX_DEPLOYMENT_TARGET: "11.0"
         run: |
           python -m pip wheel --no-deps --wheel-dir dist .
           python -m pip install "$(ls dist/*.whl)[dev]"
@@ -65,7 +68,7 @@ jobs:
           test ! -e compiled
       - name: Test the installed wheel
         run: python -m pytest -q -n auto --dist worksteal -m "not slow" tests
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: wheel-${{ matrix.system }}-${{ matrix.python }}
           path: dist/*.whl
