@@ -92,3 +92,11 @@ def test_rows_in_another_order_are_refused(forest):
     ]:
         with pytest.raises(ValueError, match=r"\.loc.*to_numpy"):
             draw()
+
+
+def test_the_positive_class_is_the_one_shown():
+    model = dendrum.RandomForestClassifier(20, pos_label="no", oob_score=True).fit(X, Y)
+    assert plot.calibration(model, X, Y).get_xlabel().endswith("probability of no")
+    assert plot.partial_dependence(model, X, "x").get_ylabel().endswith("probability of no")
+    found = inspection.shap_values(model, X)
+    assert_allclose(found.to_frame(), found.values[:, :, 0])

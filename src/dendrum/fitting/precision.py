@@ -79,15 +79,29 @@ def _inspect_columns(
 ) -> None:
     for column in range(len(codes)):
         values = edges[starts[column] : starts[column + 1]]
-        n_float32 = n_decimal = 0
-        for value in values:
-            n_float32 += np.float32(value) == value
-            n_decimal += np.rint(value * 1e6) / 1e6 == value
-        if n_float32 == len(values):
+        if _are_float32(values):
             codes[column] = FLOAT32
         else:
-            codes[column] = DECIMAL if 2 * n_decimal > len(values) else FLOAT64
+            codes[column] = DECIMAL if _are_mostly_short(values) else FLOAT64
             _mark_crowds(values, n_rows, crowded[starts[column] : starts[column + 1]])
+
+
+@inline
+def _are_float32(values: Floats) -> bool:
+    at = 0
+    while at < len(values) and np.float32(values[at]) == values[at]:
+        at += 1
+    return at == len(values)
+
+
+@inline
+def _are_mostly_short(values: Floats) -> bool:
+    """Whether most have six decimals or fewer. A few hundred of them tell that."""
+    n_seen = n_short = 0
+    for at in range(0, len(values), len(values) // 256 + 1):
+        n_seen += 1
+        n_short += np.rint(values[at] * 1e6) / 1e6 == values[at]
+    return 2 * n_short > n_seen
 
 
 @inline

@@ -12,8 +12,9 @@ from sklearn.pipeline import Pipeline
 from dendrum._arrays import Floats
 from dendrum._parameters import ParameterError
 from dendrum.model.base import FittedModel
+from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Classes
-from dendrum.model.holder import RecordHolder, record_of
+from dendrum.model.holder import RecordHolder, decision_of, record_of
 from dendrum.model.kinds.search import FittedSearch
 
 
@@ -29,12 +30,12 @@ class Outputs(NamedTuple):
     positive: int = 1
 
     @classmethod
-    def of(cls, classes: Classes, n_columns: int, positive: int = 1) -> "Outputs":
+    def of(cls, classes: Classes, n_columns: int, decision: Decision = PLAIN) -> "Outputs":
         """Those of a model with these classes, or of a regression if there are none."""
         if not classes:
             return cls(list(range(n_columns)), False)
         if len(classes) == 1:
-            return cls(classes[0].tolist(), True, positive)
+            return cls(classes[0].tolist(), True, decision.threshold_class)
         pairs = [(at, label) for at, labels in enumerate(classes) for label in labels.tolist()]
         return cls(pairs, True)
 
@@ -100,7 +101,7 @@ def feature_names_of(model: BaseEstimator) -> list[str]:
 
 def outputs_of(model: BaseEstimator, n_columns: int) -> Outputs:
     """What the columns of `predict_values` hold."""
-    return Outputs.of(classes_of(model), n_columns)
+    return Outputs.of(classes_of(model), n_columns, decision_of(last_step(model)))
 
 
 def predict_values(model: BaseEstimator, X: Any) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dendrum.interop.private import ReplayedDraw
 from dendrum.model.stored.fields import NewerFileError, PerRow, require
 from dendrum.model.stored.forests import describe_forest
 from dendrum.model.stored.registry import is_storable
@@ -91,6 +92,8 @@ def to_json(value: Any, arrays: list[NDArray[Any]], where: str) -> Any:
     if kind in _TAGGED:
         tag, simplify, _ = _TAGGED[kind]
         return {tag: to_json(simplify(value), arrays, where)}
+    if kind is ReplayedDraw:
+        return int(value)
     if kind is Forest:
         return to_json(describe_forest(value, compact=True), arrays, where)
     if is_storable(kind):

@@ -38,6 +38,6 @@ def _tabulate(search: FittedSearch) -> Display:
         for at in np.argsort(results["rank"])[:MOST_ROWS]
     ]
     header = ["rank", *(name.removeprefix("param_") for name in tuned), "trees", "score"]
-    note = "Candidates with fewer trees were dropped early. results_ has them all."
+    note = "Those dropped early rank by the score that more trees promised. results_ has them all."
     title = f"OOBSearch of {len(results['rank']):,} candidates, by out-of-bag score"
     return Display(title, header, rows, note)
