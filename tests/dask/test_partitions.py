@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from dendrum import RandomForestClassifier, RandomForestRegressor
-from dendrum.dask import fit
+from dendrum.dask import _partitions, fit
 from tests.dask.clusters import assert_same_trees, cut, from_pieces, make_frame
 
 X, y = make_frame(300)
@@ -19,8 +19,8 @@ FOREST = RandomForestClassifier(4, random_state=0)
 def test_partitions_that_are_sorted_empty_or_without_weight(client):
     order = np.lexsort((X["town"], y))
     rows, labels, ends = X.iloc[order], y.iloc[order], [0, 10, 10, 150, 299]
-    weights = pd.Series(np.arange(300) // 10 % 3)
-    groups = pd.Series([f"g{i % 70}" for i in range(300)])
+    weights = pd.Series(np.arange(300) // 10 % 3, rows.index)
+    groups = pd.Series([f"g{i % 70}" for i in range(300)], rows.index)
     local = RandomForestClassifier(30, oob_score=True, random_state=0)
     local.fit(rows, labels, weights, groups)
     extras = {"sample_weight": cut(weights, ends), "groups": cut(groups, ends)}
@@ -110,3 +110,24 @@ def test_tables_that_cannot_be_learnt_from(client):
         fit(forest, cut(X[:0], [0]), cut(y[:0], [0]), client)
     with pytest.raises(TypeError, match="not Series"):
         fit(forest, rows["a"], y, client)
+
+
+@pytest.mark.parametrize("n_sampled", [50_000, 200])
+def test_columns_are_read_by_the_rules_of_a_local_fit(client, monkeypatch, n_sampled):
+    monkeypatch.setattr(_partitions, "_SAMPLE_ROWS", n_sampled)
+    steps = np.arange(300)
+    rows = pd.DataFrame(
+        {
+            "customer_id": steps + 1000,
+            "amount": X["c"].round(3).astype(str),
+            "mail": [f"user{step}@example.org" for step in steps],
+            "pool": np.where(steps < 150, ["None", "Small"] * 150, ["Large", "None"] * 150),
+            "town": X["town"].mask(steps % 7 == 0),
+        }
+    )
+    with pytest.warns(UserWarning, match="left out.*customer_id.*mail"):
+        remote = fit(clone(FOREST), cut(rows, [150]), y, client)
+    with pytest.warns(UserWarning, match="left out"):
+        local = clone(FOREST).fit(rows, y)
+    assert remote._record.schema == local._record.schema
+    assert_same_trees(remote, local)

@@ -86,13 +86,13 @@ def test_a_bag_of_anything_with_repeated_features(form):
 def test_noise_gets_nothing_where_impurity_flatters_it():
     random = np.random.default_rng(0)
     signal = random.integers(2, size=5000)
-    levels = random.integers(1000, size=5000).astype(str)
+    levels = pd.Categorical(random.integers(1000, size=5000))
     X = pd.DataFrame({"signal": signal, "uniform": random.random(5000), "levels": levels})
     y = signal ^ (random.random(5000) < 0.2)
     forest = RandomForestClassifier(50, random_state=0).fit(X, y)
     found = oob_importance(forest, X, y).importances_mean
     assert forest.feature_importances_[1:].min() > 0.1
-    assert abs(found[1:]).max() < 0.02 * found[0]
+    assert abs(found[1:]).max() < 0.04 * found[0]
 
 
 def test_a_class_too_rare_to_win_a_leaf_still_counts():

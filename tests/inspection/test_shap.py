@@ -121,6 +121,8 @@ def test_names_columns_and_unseen_levels(mixed):
     assert (found.feature_names, found.output_names) == (list(X), ["down", "up"])
     with pytest.warns(UserWarning, match="unseen"):
         unseen = shap_values(forest, X.assign(color="new"))
-    assert_array_equal(unseen.values, shap_values(forest, X.assign(color=None)).values)
+    with pytest.warns(UserWarning, match="unseen"):
+        expected = forest.predict_proba(X.assign(color="new"))
+    assert_allclose(unseen.base_values + unseen.values.sum(axis=1), expected, atol=1e-12)
     both = DecisionTreeClassifier().fit([[0], [1]], [["a", "x"], ["b", "x"]])
     assert shap_values(both, [[0]]).output_names == [(0, "a"), (0, "b"), (1, "x")]

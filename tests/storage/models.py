@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 import dendrum
 from dendrum.engine.sampling import Sampling
 from dendrum.estimators.linear.encoded import EncodedLinear
+from dendrum.interop.private import ReplayedDraw
 from dendrum.model.base import FittedModel
 from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Draw
@@ -135,7 +136,7 @@ BY_ROW = {
     *("sampling", "samplings", "folds", "predictions", "by_row"),
     *("oob_prediction_", "oob_decision_function_"),
 }
-CACHES = {"_view", "_members", "voter", "_falls", "_savings_by_leaf"}
+CACHES = {"_view", "_refusal", "_members", "voter", "_falls", "_savings_by_leaf"}
 
 
 def parts_of(value):
@@ -146,6 +147,8 @@ def parts_of(value):
 
 def assert_same(found, expected, where="model", whole=False):
     """The same types and the same bits, all the way down."""
+    if isinstance(expected, ReplayedDraw):
+        expected = int(expected)  # A member's seed is stored as the number that it shows.
     assert type(found) is type(expected), where
     if isinstance(expected, BaseEstimator | FittedModel | Forest | Draw | Sampling | OobResults):
         skipped = CACHES if whole else CACHES | BY_ROW

@@ -1,7 +1,6 @@
 """A table in partitions: lining up its arguments, and agreeing on its schema and classes."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from dask import delayed, is_dask_collection
 from dask.delayed import Delayed
 from distributed import Client, Future
@@ -19,19 +19,16 @@ from scipy import sparse
 
 from dendrum._arrays import Longs
 from dendrum.dask._cluster import results_in_order
+from dendrum.dask._survey import Survey, merge_surveys, settle_kinds
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.estimators.trees.specs import spec_of, table_spec_of
 from dendrum.fitting.calendar import choose_parts, sample_rows
 from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.spec import TableSpec
-from dendrum.model.draw import Classes
-from dendrum.schema.calendar import PARTS, Part
-from dendrum.schema.limits import MAX_LEVELS, check_limit
-from dendrum.schema.schema import Column, Schema
-from dendrum.schema.targets import check_weights, encode_groups, encode_labels
-from dendrum.schema.vectors import find_levels, to_factor
+from dendrum.schema.targets import check_weights, encode_groups
 
 _ARGUMENTS = ("y", "sample_weight", "groups")
+_SAMPLE_ROWS = 50_000
 
 
 class Rows(NamedTuple):
@@ -49,10 +46,14 @@ class Rows(NamedTuple):
 
 @dataclass(frozen=True)
 class Reader:
-    """Reads partitions as the ``spec`` says, once the schema and classes are ``known``."""
+    """Reads partitions as the ``spec`` says, once the schema and classes are ``known``.
+
+    ``is_warm`` says that those come from an earlier fit, and must stay as they are.
+    """
 
     spec: TableSpec
     known: Any = None
+    is_warm: bool = False
 
     def read(self, number: int, partition: Sequence[Any]) -> Rows:
         """Check and encode a partition that has rows."""
@@ -68,7 +69,9 @@ class Reader:
         rows, places = self.read(number, partition), wanted - starts[number]
         return rows.take(places[(places >= 0) & (places < len(rows.targets))])
 
-    def survey(self, number: int, partition: Sequence[Any]) -> "_Survey | Exception | None":
+    def survey(
+        self, number: int, partition: Sequence[Any], n_sampled: int
+    ) -> Survey | Exception | None:
         """What a partition holds, or what is wrong with it, or None if it is empty."""
         if all(part.shape[0] == 0 for part in partition if np.ndim(part)):
             return None
@@ -80,12 +83,14 @@ class Reader:
         if sparse.issparse(matrix):
             n_bytes, filled = 2 * matrix.data.nbytes, np.ones(matrix.shape[1], bool)
         else:
-            n_bytes, filled = (
-                matrix.nbytes,
-                ~np.isnan(matrix).all(axis=0)[: len(data.schema.columns)],
-            )
+            own_columns = matrix[:, : len(data.schema.columns)]
+            n_bytes, filled = matrix.nbytes, ~np.isnan(own_columns).all(axis=0)
         n_kept = n_rows if data.weights is None else np.count_nonzero(data.weights)
-        return _Survey(data.schema, data.classes, filled, np.array([n_rows, n_kept, n_bytes]))
+        sizes, X, samples = np.array([n_rows, n_kept, n_bytes]), partition[0], []
+        if isinstance(X, pd.DataFrame) and not self.is_warm:
+            rows = np.sort(np.random.default_rng(number).permutation(n_rows)[:n_sampled])
+            samples = [X.iloc[rows]]
+        return Survey(data.schema, data.classes, filled, sizes, samples)
 
     def join(self, pieces: Sequence[Rows]) -> Data:
         """Rows from several partitions as one table."""
@@ -94,6 +99,8 @@ class Reader:
         targets, weights, groups = (None if p[0] is None else np.concatenate(p) for p in others)
         assert targets is not None
         schema, classes = self.known
+        if not self.is_warm:
+            schema = schema.with_typical_levels(matrix, targets)
         return Data(schema, classes, matrix, targets, weights, encode_groups(groups, len(targets)))
 
     def _read(self, number: int, partition: Sequence[Any]) -> Data:
@@ -132,38 +139,31 @@ class PartitionedTable:
         return self.reader.join(list(results_in_order(self.scan(Reader.read))))
 
 
-class _Survey(NamedTuple):
-    """``filled`` marks the columns with any value. ``sizes`` are the table's three counts."""
-
-    schema: Schema
-    classes: Classes
-    filled: Any
-    sizes: Any
-
-
 def open_table(forest: BaseForest, arguments: tuple[Any, ...], client: Client) -> PartitionedTable:
     """Check every partition, and learn the schema and classes that one table of them would have."""
     previous = spec_of(forest).previous
     known = (previous.schema, previous.classes) if previous else None
     partitions = dict(enumerate(_line_up(arguments, client)))
-    table = PartitionedTable(client, Reader(table_spec_of(forest), known), partitions)
+    table = PartitionedTable(client, Reader(table_spec_of(forest), known, bool(known)), partitions)
     whole, occupied, lengths = None, {}, []
-    with closing(results_in_order(table.scan(Reader.survey))) as surveys:
+    n_sampled = -(-_SAMPLE_ROWS // len(partitions))
+    with closing(results_in_order(table.scan(Reader.survey, n_sampled))) as surveys:
         for number, survey in enumerate(surveys):
             if isinstance(survey, Exception):
                 raise survey
             if survey is not None:
                 with _naming_partition(number):
-                    whole = survey if whole is None else _merge(whole, survey)
+                    whole = survey if whole is None else merge_surveys(whole, survey)
                 occupied[number] = partitions[number]
                 lengths.append(survey.sizes[0])
     if whole is None:
         raise ValueError("X is empty: none of its partitions has a row.")
     if whole.sizes[1] == 0:
         raise ValueError("Every sample_weight is zero: at least one weight must be positive.")
-    reader = replace(table.reader, known=known or (whole.schema, whole.classes))
+    schema, classes = known or (settle_kinds(whole, table.reader.spec), whole.classes)
+    reader = replace(table.reader, known=(schema, classes))
     table = PartitionedTable(client, reader, occupied, *whole.sizes.tolist())
-    return _choose_calendar(table, lengths) if whole.schema.calendar and not known else table
+    return _choose_calendar(table, lengths) if schema.calendar and not known else table
 
 
 def _choose_calendar(table: PartitionedTable, lengths: list[int]) -> PartitionedTable:
@@ -248,58 +248,6 @@ def _cut(name: str, values: Any, lengths: list[int], client: Client) -> list[Del
 
 def _splice(blocks: list[Any], rows: slice) -> Any:
     return (np.asarray(blocks[0]) if len(blocks) == 1 else np.concatenate(blocks))[rows]
-
-
-def _merge(whole: _Survey, part: _Survey) -> _Survey:
-    names, new_names = whole.schema.display_names, part.schema.display_names
-    if names != new_names:
-        raise ValueError(f"X has the columns {new_names}, but earlier partitions have {names}.")
-    columns = []
-    for at, (old, new) in enumerate(zip(whole.schema.columns, part.schema.columns, strict=True)):
-        # A column with no values may be of any type.
-        if whole.filled[at] and part.filled[at]:
-            columns.append(_merge_column(names[at], old, new))
-        else:
-            columns.append(new if part.filled[at] else old)
-    labels = map(np.concatenate, zip(whole.classes, part.classes, strict=True))
-    classes = [encode_labels(both, len(both))[0][0] for both in labels]
-    schema = Schema(tuple(columns), calendar=_merge_calendars(whole, part))
-    return _Survey(schema, classes, whole.filled | part.filled, whole.sizes + part.sizes)
-
-
-def _merge_calendars(*surveys: _Survey) -> tuple[Part, ...]:
-    """The parts of each date, with its zone if the partitions agree on one."""
-    zones = defaultdict(set)
-    for survey in surveys:
-        for part in survey.schema.calendar:
-            if survey.filled[part.column]:
-                zones[part.column].add(part.zone)
-    agreed = {column: found.pop() if len(found) == 1 else "" for column, found in zones.items()}
-    return tuple(Part(column, name, agreed[column]) for column in sorted(agreed) for name in PARTS)
-
-
-def _merge_column(name: str, old: Column, new: Column) -> Column:
-    if old == new:
-        return old
-    if old.kind != new.kind:
-        raise ValueError(
-            f"Column {name!r} is {new.kind}, but {old.kind} in earlier partitions. "
-            "Give it one type in all of them."
-        )
-    if old.kind == "datetime":
-        return max(old, new, key=lambda column: column.cell_format.last_year)
-    if not (old.ordered or new.ordered):
-        levels = find_levels(to_factor([*old.levels, *new.levels]))
-        check_limit(f"Column {name!r}", len(levels), "levels", MAX_LEVELS)
-        return replace(old, levels=levels)
-    fewer, more = sorted([old, new], key=lambda column: len(column.levels))
-    remaining = iter(more.levels)
-    if old.ordered != new.ordered or not all(level in remaining for level in fewer.levels):
-        raise ValueError(
-            f"Column {name!r} orders its categories otherwise than in earlier partitions. "
-            "Give it one CategoricalDtype in all of them."
-        )
-    return more
 
 
 @contextmanager

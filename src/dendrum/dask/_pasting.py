@@ -209,6 +209,9 @@ def _rank_sample(
 class _Pasting:
     """Grows trees round by round. Its ``job`` has the watched rows, and it is their draw."""
 
+    # No row is sure to be in every tree's sample.
+    certain = None
+
     def __init__(self, spec: ForestSpec, table: PartitionedTable, deal: _Deal) -> None:
         self._table, self._deal = table, deal
         self._spec = replace(spec, random_state=deal.seed, n_jobs=1, previous=None)
@@ -225,9 +228,9 @@ class _Pasting:
         self._watched = keys if self._scoring else keys[:0]
         self.job = job._replace(draw=replace(job.draw, sampling=cast(Sampling, self), digest=None))
 
-    def left_out(self, seed: int, index: int) -> Bools:
-        """Which watched rows a tree left out. `OutOfBag` asks once for each tree."""
-        return ~self._drawn.pop(index)
+    def batch_left_out(self, seed: int, trees: range) -> Bools:
+        """Which watched rows each tree left out. `OutOfBag` asks once for each tree."""
+        return ~np.array([self._drawn.pop(index) for index in trees])
 
     def batches(self, trees: range) -> Generator[Forest, None, None]:
         """Grow a range of trees, and yield them in order."""

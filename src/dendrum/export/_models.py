@@ -42,8 +42,9 @@ def to_matrix(model: BaseEstimator, X: Any) -> Floats:
     -------
     ndarray of float64, of shape (n_samples, n_features)
         The columns in the order of the fit. A category is the position of its level, a date is
-        seconds since 1970, and a missing value or an unseen level is NaN. The parts of dates that
-        the model uses come last, in the order of the export's metadata.
+        seconds since 1970, and a missing value is NaN. An unseen level gets the code that the
+        model takes it for. The parts of dates that the model uses come last, in the order of the
+        export's metadata.
 
     Examples
     --------

@@ -18,15 +18,24 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._arrays import Floats, Longs
+from dendrum._arrays import Bools, Floats, Longs
 from dendrum._jit import inline, kernel
 from dendrum.engine.binning.codes import MAX_CODES, BinEdges
 from dendrum.model.trees.forest import Forest
-from dendrum.schema.float32 import BLURRED, DECIMAL, FIRST_GAP, FLOAT32, FLOAT64, keep_blurred
+from dendrum.schema.float32 import (
+    BLURRED,
+    DECIMAL,
+    FIRST_GAP,
+    FLOAT32,
+    FLOAT64,
+    Precision,
+    join_precisions,
+)
 from dendrum.schema.schema import Schema
 
 # A step of float32 is at most this share of the number, and never less than the second.
 _RELATIVE_STEP, _LEAST_STEP = 2.0**-23, 2.0**-149
+_LARGEST = float(np.finfo(np.float32).max)
 # A range is narrow once a step is this share of it. For normal numbers around zero it is 5e-8, for
 # the logarithms of people's heights 5e-6, and for a year of timestamps 6e-6. The second is for
 # numbers past `FIRST_GAP`.
@@ -36,54 +45,68 @@ _UNLIKELY = 0.02
 _LONGEST_RUN, _CLOSE_STEPS = 8, 16
 # What is crowded: nothing, a value, or the whole gap from a value to the next.
 _NOTHING, _VALUE, _GAP = range(3)
-_TREES_AT_A_TIME = 8
 
 
 def with_precision(schema: Schema, edges: BinEdges, n_rows: int, trees: Forest) -> Schema:
     """The schema with the precision of each column, for trees that were grown on these edges."""
-    codes, crowded = np.empty(len(edges.starts) - 1, np.int8), np.zeros(len(edges.highs), np.int8)
-    _inspect_columns(edges.starts, edges.highs, n_rows, codes, crowded)
-    suspects = _suspects(edges, crowded)
-    for first in range(0, trees.n_trees if suspects else 0, _TREES_AT_A_TIME):
-        batch = trees.select(first, min(first + _TREES_AT_A_TIME, trees.n_trees))
-        features, thresholds, _ = batch.routing()
-        for feature in list(suspects):
-            own = slice(*edges.starts[feature : feature + 2])
-            if _cuts_a_crowd(thresholds[features == feature], edges.highs[own], crowded[own]):
-                codes[feature] = BLURRED
-                suspects.remove(feature)
-        if not suspects:
-            break
-    return replace(schema, precision=keep_blurred(codes, schema.precision))
-
-
-def _suspects(edges: BinEdges, crowded: NDArray[np.int8]) -> set[int]:
-    """The columns that have crowded values."""
-    if not crowded.any():
-        return set()
-    return set(np.unique(np.searchsorted(edges.starts, crowded.nonzero()[0], "right") - 1).tolist())
-
-
-def _cuts_a_crowd(thresholds: Floats, values: Floats, crowded: NDArray[np.int8]) -> bool:
-    places = np.flatnonzero(crowded)
-    starts, ends = values[places], values[places + (crowded[places] == _GAP)]
-    thresholds = thresholds[abs(thresholds) <= np.finfo(np.float32).max]
-    step = np.maximum(abs(thresholds) * _RELATIVE_STEP, _LEAST_STEP)
-    nearest = np.searchsorted(starts, thresholds + step, "right") - 1
-    return bool(((nearest >= 0) & (ends[nearest] >= thresholds - step)).any())
+    codes = np.full(len(edges.starts) - 1, DECIMAL, np.int8)
+    crowded = np.zeros(len(edges.highs), np.int8)
+    # In a wide table, most columns are never cut, and need no look.
+    is_suspect = np.full(len(codes), len(trees.nodes) > len(crowded))
+    _judge_columns(trees.nodes, edges.starts, edges.highs, n_rows, codes, is_suspect, crowded)
+    return replace(schema, precision=join_precisions(codes, schema.precision))
 
 
 @kernel
-def _inspect_columns(
-    starts: Longs, edges: Floats, n_rows: int, codes: NDArray[np.int8], crowded: NDArray[np.int8]
+def _judge_columns(
+    nodes: NDArray[np.void],
+    starts: Longs,
+    edges: Floats,
+    n_rows: int,
+    codes: Precision,
+    is_suspect: Bools,
+    crowded: NDArray[np.int8],
 ) -> None:
+    """Set the ``codes``. If no column ``is_suspect`` at the start, those that are cut become so."""
+    if not is_suspect[0]:
+        for node in nodes:
+            is_suspect[node["slot"] >> 1] |= not np.isnan(node["threshold"])
+
+    n_suspects = 0
     for column in range(len(codes)):
-        values = edges[starts[column] : starts[column + 1]]
-        if _are_float32(values):
-            codes[column] = FLOAT32
+        if not is_suspect[column]:
+            continue
+        first, stop = starts[column], starts[column + 1]
+        if _are_float32(edges[first:stop]):
+            codes[column], is_suspect[column] = FLOAT32, False
         else:
-            codes[column] = DECIMAL if _are_mostly_short(values) else FLOAT64
-            _mark_crowds(values, n_rows, crowded[starts[column] : starts[column + 1]])
+            codes[column] = DECIMAL if _are_mostly_short(edges[first:stop]) else FLOAT64
+            is_suspect[column] = _mark_crowds(edges[first:stop], n_rows, crowded[first:stop])
+            n_suspects += is_suspect[column]
+
+    for node in nodes:
+        if n_suspects == 0:
+            break
+        column, threshold = node["slot"] >> 1, node["threshold"]
+        # This is false at a leaf, and where only the gaps are parted from the values.
+        if is_suspect[column] and abs(threshold) <= _LARGEST:
+            first, stop = starts[column], starts[column + 1]
+            if _cuts_a_crowd(threshold, edges[first:stop], crowded[first:stop]):
+                codes[column], is_suspect[column] = BLURRED, False
+                n_suspects -= 1
+
+
+@inline
+def _cuts_a_crowd(threshold: float, values: Floats, crowded: NDArray[np.int8]) -> bool:
+    """Whether a crowded value or gap lies within a step of float32 from the threshold."""
+    step = max(abs(threshold) * _RELATIVE_STEP, _LEAST_STEP)
+    at = max(np.searchsorted(values, threshold - step) - 1, 0)
+    while at < len(values) and values[at] <= threshold + step:
+        is_near = values[at] >= threshold - step
+        if crowded[at] == _GAP or (crowded[at] == _VALUE and is_near):
+            return True
+        at += 1
+    return False
 
 
 @inline
@@ -105,9 +128,9 @@ def _are_mostly_short(values: Floats) -> bool:
 
 
 @inline
-def _mark_crowds(values: Floats, n_rows: int, crowded: NDArray[np.int8]) -> None:
-    """``values`` are a column's distinct ones, in ascending order."""
-    n_values = len(values)
+def _mark_crowds(values: Floats, n_rows: int, crowded: NDArray[np.int8]) -> bool:
+    """Mark the crowds among a column's ``values``, which ascend. Say if there are any."""
+    n_values, is_marked = len(values), False
     # A column with more values than codes has had neighbours merged.
     n_distinct = n_rows if n_values > MAX_CODES // 2 else n_values
     is_discrete = 4 * n_values <= n_rows
@@ -124,13 +147,14 @@ def _mark_crowds(values: Floats, n_rows: int, crowded: NDArray[np.int8]) -> None
         if is_narrow or gap < _CLOSE_STEPS * step:
             is_crowded = is_narrow or _starts_unlikely_run(values[at:], step, spread, n_distinct)
             if is_crowded and _loses_digits(value, values[at + 1], step):
-                crowded[at] = _GAP
+                crowded[at], is_marked = _GAP, True
         elif is_discrete and at > 0:
             above_middle = (value - values[at - 1] - gap) / 2
             # A value that is halfway but for its last bits goes left, in float32 too.
             is_just_above = gap * 2.0**-36 < above_middle < step
             if is_just_above and n_distinct * n_distinct * above_middle < _UNLIKELY * spread:
-                crowded[at] = _VALUE
+                crowded[at], is_marked = _VALUE, True
+    return is_marked
 
 
 @inline

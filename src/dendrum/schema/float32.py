@@ -13,9 +13,6 @@ Precision = NDArray[np.int8]
 FIRST_GAP = 2.0**24
 
 
-def keep_blurred(precision: Precision, *others: Precision | None) -> Precision:
-    """The precision of some trees, once they are joined by others."""
-    for other in others:
-        if other is not None:
-            precision = np.where(other == BLURRED, other, precision)
-    return precision
+def join_precisions(*precisions: Precision | None) -> Precision:
+    """The precision of several sets of trees together. A column that none cuts is `DECIMAL`."""
+    return np.maximum.reduce([one for one in precisions if one is not None])

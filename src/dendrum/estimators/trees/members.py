@@ -16,7 +16,7 @@ from dendrum.interop.private import ReplayedDraw
 from dendrum.model.draw import Draw
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
-from dendrum.schema.float32 import keep_blurred
+from dendrum.schema.float32 import join_precisions
 
 
 class Members(list[DecisionTree]):
@@ -98,6 +98,6 @@ def join_members(trees: Sequence[Any], kind: type[DecisionTree]) -> FittedTrees:
     forest = join_alike([one.trees for one in records])
     schema = first.schema
     if schema.precision is not None:
-        others = (one.schema.precision for one in records)
-        schema = replace(schema, precision=keep_blurred(schema.precision, *others))
+        precision = join_precisions(*(one.schema.precision for one in records))
+        schema = replace(schema, precision=precision)
     return FittedTrees(schema, first.labels, forest, first.max_features)
