@@ -3,7 +3,9 @@ import sys
 import time
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from distributed import Client
 from sklearn.base import clone
@@ -17,6 +19,7 @@ from dendrum import (
     RandomForestRegressor,
 )
 from dendrum.dask import _cluster, fit
+from dendrum.model.holder import record_of
 from tests.dask.clusters import assert_same_trees, kill_workers, make_frame, start_cluster
 
 X, y = make_frame(600)
@@ -46,6 +49,16 @@ def test_a_quantile_forest_predicts_as_a_local_one(client):
     local = clone(forest).fit(rows, X["a"])
     fit(forest, rows, da.from_array(X["a"].to_numpy(), 100), client)
     np.testing.assert_array_equal(forest.predict(rows, [0.1, 0.9]), local.predict(rows, [0.1, 0.9]))
+
+
+def test_partitions_choose_the_calendar_of_the_whole_table(client):
+    rows = X.assign(when=pd.date_range("2024-01-01", periods=len(X), tz="Asia/Tokyo"))
+    forest, weekend = RandomForestClassifier(5, random_state=0), rows["when"].dt.day_of_week > 4
+    local = clone(forest).fit(rows, weekend)
+    fit(forest, dd.from_pandas(rows, 7), weekend, client)
+    assert (X.shape[1], "weekday", "Asia/Tokyo") in record_of(forest).schema.calendar
+    assert record_of(forest).schema == record_of(local).schema
+    assert_same_trees(forest, local)
 
 
 def test_a_warm_start_goes_on_from_local_trees(client):

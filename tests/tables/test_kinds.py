@@ -85,7 +85,7 @@ def test_spellings_of_dates(read, cells):
     table = read([*cells, "NA"])
     assert table.features["v"] == "datetime"
     dates = [pd.Timestamp("2024-01-31"), pd.Timestamp("2024-02-03 17:05"), pd.NaT]
-    assert table.frame["v"].tolist() == dates
+    assert pd.to_datetime(table.frame["v"], utc=True).dt.tz_localize(None).tolist() == dates
 
 
 def test_a_month_is_its_first_day(read):

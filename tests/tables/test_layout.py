@@ -185,7 +185,7 @@ def test_parquet_keeps_its_types(tmp_path):
     frame.to_parquet(tmp_path / "a.parquet")
     table = read_training(tmp_path / "a.parquet")
     pd.testing.assert_series_equal(table.frame["size"], frame["size"].reset_index(drop=True))
-    assert table.frame["when"][0] == pd.Timestamp("2024-01-01 10:00")
+    assert str(table.frame["when"][0]) == "2024-01-01 12:00:00+02:00"
     assert table.frame["big"][0] == 2**62 + 1
     assert table.frame["land"].isna().tolist() == [False, True, False]
     assert table.features["code"] == "categorical"

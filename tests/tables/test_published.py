@@ -224,7 +224,8 @@ def test_footnote_marks_beside_grouped_thousands(save):
     ],
 )
 def test_rarer_forms_of_dates(save, cell, date):
-    assert read_training(save(column([cell] * 2))).frame["v"].tolist() == [pd.Timestamp(date)] * 2
+    dates = read_training(save(column([cell] * 2))).frame["v"]
+    assert pd.to_datetime(dates, utc=True).tolist() == [pd.Timestamp(date, tz="UTC")] * 2
 
 
 def test_short_dates_with_the_year_first(save):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from dendrum._arrays import Bools, Floats
-from dendrum.evaluation.dataset import Dataset, Origin
+from dendrum.evaluation.dataset import Dataset, Origin, in_one_zone
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.tasks.classification import Classification
 from dendrum.evaluation.tasks.regression import Rates, Regression
@@ -95,7 +95,7 @@ def read_data_file(
     notices = (*table.notices, *_describe_unused_text(table))
     origin = Origin(path.name, table.noun, names, reason, table.ignored, dropped, notices)
     unused = frame[[name for name in table.ignored if name not in names.values()]]
-    times = frame[names["time"]] if "time" in names else None
+    times = in_one_zone(frame[names["time"]]) if "time" in names else None
     X = frame[list(table.features)]
     data = Dataset(X, truth, table.lines, origin, weights, times=times, unused=unused)
     if "groups" in names:
@@ -227,7 +227,7 @@ def _find_time(table: TrainingTable, key: str, path: Path, options: Options) -> 
         # A dropped column was left as text.
         kinds = {other: kind for other, kind in options.kinds.items() if table.find(other) != name}
         table.frame[name] = read_training(path, replace(options, kinds=kinds)).frame[name]
-    values = table.frame[name]
+    values = in_one_zone(table.frame[name])
     if values.nunique() > 1 and values.dtype.kind not in "iufMm":
         kinds_of_time = either(as_kind(name, "datetime"), as_kind(name, "numeric"))
         raise InputError(

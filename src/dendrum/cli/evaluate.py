@@ -17,7 +17,7 @@ from dendrum.cli.terminal import notify, show, show_json
 from dendrum.cli.wording import flag
 from dendrum.evaluation.arguments import read_dataset
 from dendrum.evaluation.cautions import find_cautions
-from dendrum.evaluation.dataset import Dataset, Origin
+from dendrum.evaluation.dataset import Dataset, Origin, in_one_zone
 from dendrum.evaluation.drift import Drift
 from dendrum.evaluation.new_rows import (
     evaluate_new_rows,
@@ -146,7 +146,7 @@ def _cells_by_role(
     if "by" in roles:
         text = batch.text(roles["by"])
         feature = batch.features.get(text.name)
-        is_typed = feature is not None and feature.dtype.kind in "iufM"
+        is_typed = feature is not None and in_one_zone(feature).dtype.kind in "iufM"
         yield "by", (feature if is_typed else batch.labels(roles["by"], []).astype(object)).array
 
 
@@ -184,6 +184,7 @@ def _read_answered(
 
 def _as_slices(cells: pd.Series) -> pd.Series:
     """Numbers as numbers, and whole ones without a fraction. Codes such as 007 stay text."""
+    cells = in_one_zone(cells)
     if cells.dtype.kind not in "iufM" and not cells.astype(str).str.match(r"0\d").any():
         with suppress(ValueError):
             cells = pd.to_numeric(cells)

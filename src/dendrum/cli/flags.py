@@ -295,6 +295,8 @@ def _settings(command: _Parser) -> None:
     for flag, verb in (("--rising", "falls"), ("--falling", "rises")):
         meaning = f"the prediction never {verb} as this column grows (repeatable)"
         group.add_argument(flag, action="append", metavar="COLUMN", help=meaning)
+    meaning = "use a date's weekday, season and hour always, or never (default: if they matter)"
+    group.add_argument("--calendar", action=argparse.BooleanOptionalAction, help=meaning)
     meaning = "correct a forest's probabilities on its out-of-bag rows"
     group.add_argument("--calibrate", action="store_const", const=True, help=meaning)
     meaning = "predict the --positive class from this probability, or tune it, as with f1"

@@ -41,14 +41,14 @@ _STEMS = {
 _DIRECTIONS = {"rising": 1, "falling": -1}
 _OF_TREES = (
     *("criterion", "max_depth", "min_samples_leaf", "max_features", "class_weight"),
-    *_DIRECTIONS,
+    *("calendar", *_DIRECTIONS),
 )
 _OF_DECISIONS = ("calibrate", "threshold")
 PARAMETERS = {
     **dict.fromkeys(FORESTS, ("n_estimators", "max_samples", *_OF_TREES, *_OF_DECISIONS)),
     **dict.fromkeys(LINEAR, ("eta", "epochs")),
     "tree": _OF_TREES,
-    "auto": ("effort", *_OF_DECISIONS, *_DIRECTIONS),
+    "auto": ("effort", "calendar", *_OF_DECISIONS, *_DIRECTIONS),
     "survival": ("n_estimators", "max_depth", "min_samples_leaf", "max_features", "max_samples"),
 }
 

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import infer_dtype
 
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum.evaluation.tasks.base import Predictions
@@ -91,6 +92,11 @@ class Dataset:
         """The keywords of a model's ``fit``, apart from ``X``."""
         given = {"sample_weight": self.weights, "groups": self.groups}
         return self.truth.fit_arguments() | {k: v for k, v in given.items() if v is not None}
+
+
+def in_one_zone(values: pd.Series) -> pd.Series:
+    """Times of several zones, which pandas holds as objects, in UTC. Anything else is unchanged."""
+    return pd.to_datetime(values, utc=True) if infer_dtype(values) == "datetime" else values
 
 
 def as_numbers(values: pd.Series) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dendrum.evaluation.dataset import in_one_zone
 from dendrum.evaluation.metrics import Metric
 from dendrum.evaluation.tasks.base import Estimate, Predictions, Table
 from dendrum.evaluation.words import amount, count, named
@@ -73,7 +74,7 @@ def _show(metric: Metric, estimate: Estimate) -> str:
 
 def find_slices(predictions: Predictions, by: pd.Series) -> Slices:
     """Score the rows of each value. ``by`` has a cell for each row, and the column's name."""
-    codes, values = _in_quarters(by).factorize(sort=True)
+    codes, values = _in_quarters(in_one_zone(by)).factorize(sort=True)
     if len(values) > _MOST_SLICES:
         raise ValueError(
             f"{named(by.name)} has {count(len(values), 'value')}, and there can be at most "

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Longs
 from dendrum._fitted import record_of
-from dendrum.evaluation.dataset import Dataset
+from dendrum.evaluation.dataset import Dataset, in_one_zone
 from dendrum.evaluation.evaluation import Evaluation, NewGroups
 from dendrum.evaluation.models import Model, encode, fit_copy, schema_of
 from dendrum.evaluation.periods import deal_periods
@@ -163,8 +163,8 @@ def _suspects(usual: Evaluation) -> Iterator[tuple[str, Longs]]:
     columns = [(name, data.X.iloc[:, at]) for at, name in enumerate(schema.display_names)]
     columns += [] if data.unused is None else [(str(k), v) for k, v in data.unused.items()]
     for name, cells in sorted(columns, key=lambda column: not names_subjects(column[0])):
-        first = cells.iloc[:_SAMPLE_ROWS]
-        if cells.dtype.kind in "mMb" or (cells.dtype.kind == "f" and (first % 1 > 0).any()):
+        first = in_one_zone(cells.iloc[:_SAMPLE_ROWS])
+        if first.dtype.kind in "mMb" or (cells.dtype.kind == "f" and (first % 1 > 0).any()):
             continue
         is_named = names_subjects(name)
         if not is_named and not _MANY_GROUPS <= first.nunique() <= len(first) / 2:

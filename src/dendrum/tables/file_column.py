@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
-from datetime import timedelta
+from datetime import UTC, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dendrum.schema.calendar import zone_of
 from dendrum.schema.cell_formats import (
     DATE_ORDERS,
     SHORT_DATE,
@@ -23,6 +24,7 @@ from dendrum.schema.levels import NO_LEVEL, UNSEEN, LevelFinder
 from dendrum.schema.notices import InputError, Option, Words, either
 from dendrum.schema.other_frames import from_arrow
 from dendrum.schema.parsing import find_ambiguity
+from dendrum.schema.sources import zone_named
 from dendrum.schema.text import TextColumn
 from dendrum.schema.vectors import Factor, Vector, to_factor
 from dendrum.tables.blocks import HEAD_ROWS, Block, OpenFile
@@ -141,6 +143,24 @@ class FileColumn(TextColumn):
         if kind != "numeric" and _SERIAL_DATE.fullmatch(self.cell(row)):
             problem += " A spreadsheet saves a date so unless its cell is formatted as one."
         raise self._refusal(row, problem, remedies, may_retype)
+
+    def with_zones(self, dates: np.ndarray) -> pd.Series:
+        """Its dates in the time zones that the file gives them, which their calendar needs.
+
+        No type of pandas holds several offsets, so times that have them become objects.
+        """
+        instants = pd.Series(dates)
+        if name := getattr(self.array.type, "tz", None):
+            return instants.dt.tz_localize(UTC).dt.tz_convert(zone_named(name))
+        if not any(map(zone_of, self.sample)):
+            return instants
+        zones = self.spread(np.array(list(map(zone_of, self.distinct.to_pylist())), object))
+        instants, found = instants.dt.tz_localize(UTC), set(zones[~np.isnat(dates)])
+        if len(found) == 1:
+            return instants.dt.tz_convert(found.pop())
+        return pd.Series(
+            [at.tz_convert(zone) for at, zone in zip(instants, zones, strict=True)], dtype=object
+        )
 
     def refuse_shares(self) -> None:
         """Refuse 0.5 for a column that had 50% in training, unless the user vouches for it."""

@@ -218,7 +218,8 @@ def _read_feature(
         return read_values(cells, "text", ())
     if feature.kind == "categorical":
         return cells.categories(NO_LABEL, feature.levels)
-    return _read_values(cells, feature.kind, invalid_cells)
+    values = _read_values(cells, feature.kind, invalid_cells)
+    return cells.with_zones(values) if feature.kind == "datetime" else values
 
 
 def _read_values(

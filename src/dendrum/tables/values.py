@@ -57,15 +57,13 @@ def read_values(cells: FileColumn, kind: str, missing: Collection[str]) -> pd.Se
         values = cells.categories(missing, (False, True) if cells.is_boolean else ())
     else:
         values = cells.read(kind, may_retype=True)
-        if kind == "numeric" and cells.stores_durations:
+        if kind == "datetime":
+            values = cells.with_zones(values)
+        elif cells.stores_durations:
             values = cells.array.to_pandas()
-        elif kind == "numeric" and is_whole(values):
+        elif is_whole(values):
             values = values.astype(np.int64)
-        elif (
-            kind == "numeric"
-            and pa.types.is_integer(cells.array.type)
-            and not np.isnan(values).any()
-        ):
+        elif pa.types.is_integer(cells.array.type) and not np.isnan(values).any():
             values = cells.array.to_numpy()  # Too large for a float.
     return pd.Series(values, name=cells.name)
 
@@ -96,6 +94,6 @@ def reason_to_leave_out(values: pd.Series, kind: str, position: int) -> str | No
     if kind == "categorical":
         codes = values.cat.codes.where(values.notna()).to_numpy(np.float64)
         return kinds.reason_to_leave_out(name, position, codes, values.cat.categories)
-    if values.dtype.kind in "mM":
+    if kind == "datetime" or values.dtype.kind == "m":
         return None
     return kinds.reason_to_leave_out(name, position, values.to_numpy())
