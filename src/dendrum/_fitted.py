@@ -4,7 +4,7 @@ from functools import cache
 from inspect import signature
 from typing import Any
 
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from dendrum.model.holder import (
@@ -18,8 +18,18 @@ from dendrum.model.holder import (
 from dendrum.model.stored.fields import require
 from dendrum.model.stored.old_attributes import upgrade_attributes
 from dendrum.model.stored.pickles import reduce_model
+from dendrum.schema.checks import check_alignment
 
-__all__ = ["Estimator", "RecordType", "atomic_fit", "has_record", "install", "record_of"]
+__all__ = [
+    "Classifier",
+    "Estimator",
+    "RecordType",
+    "Regressor",
+    "atomic_fit",
+    "has_record",
+    "install",
+    "record_of",
+]
 
 
 class Estimator(BaseEstimator, RecordHolder[RecordType]):
@@ -55,6 +65,24 @@ class Estimator(BaseEstimator, RecordHolder[RecordType]):
         state = upgrade_attributes(kind, _defaults(kind) | state)
         derived = self._attributes(state["_record"]) if "_record" in state else {}
         self.__dict__.update(derived | state)
+
+
+class Classifier(ClassifierMixin):
+    """scikit-learn's mixin, with a score that checks the order of the rows as a fit does."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows whose class is predicted rightly, counting ``sample_weight``."""
+        check_alignment(X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
+
+
+class Regressor(RegressorMixin):
+    """scikit-learn's mixin, with a score that checks the order of the rows as a fit does."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The R² of the predictions, counting ``sample_weight``. The mean of y would get 0."""
+        check_alignment(X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
 
 @cache

@@ -78,13 +78,15 @@ def test_an_identifier_that_is_left_out_may_still_tie_rows_together():
 
 @pytest.mark.parametrize("index", [ROWS, [f"r{i}" for i in ROWS]])
 @pytest.mark.parametrize(
-    "model", [dendrum.DecisionTreeClassifier(), dendrum.BaggingClassifier(), dendrum.Adaline()]
+    "model", [dendrum.DecisionTreeRegressor(), dendrum.BaggingClassifier(), dendrum.Adaline()]
 )
 def test_rows_in_another_order(model, index):
     features, y = X[["x"]].set_axis(index).sort_values("x"), Y.set_axis(index)
     with pytest.raises(ValueError, match=r"X and y hold the same labels.*y.loc\[X.index\]"):
         model.fit(features, y)
     assert not warnings_of(model.fit, features, y.loc[features.index])
+    with pytest.raises(ValueError, match="X and y hold the same labels"):
+        model.score(features, y)
     assert not warnings_of(model.fit, features[::2], y[:150].set_axis(range(500, 650)))
 
 

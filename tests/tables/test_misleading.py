@@ -205,7 +205,7 @@ def test_a_period_is_its_first_day(tmp_path):
     [
         ("a,b\n1,2\n,\n3,4\n", [2, 3, 4]),
         ("a,b\n,\n1,2\n,\n\n", [2, 3, 4]),
-        ("a,b\n1,2\n\n3,4\n", [2, 4]),
+        ("a,b\n1,2\n\n3,4\n,\n,\n", [2, 4]),
         ("a\n1\n\n3\n\n", [2, 3, 4]),
         ("a,b\n1,2\n3,4\n5,6\n,\nSource: our own survey,\n", [2, 3, 4]),
     ],
@@ -231,6 +231,6 @@ def test_an_address_of_two_lines_is_one_cell(save):
 
 
 def test_a_copy_keeps_the_header_and_the_empty_cells(save):
-    table = read_training(save("a,a,,b\n1,2,,3\n,,,\n4,5,,6\n,,,\n"), keep_cells=True)
+    table = read_training(save("a,a,,b\n1,2,,3\n,,,\n4,5,,6\n"), keep_cells=True)
     assert [cells.title for cells in table.cells.values()] == ["a", "a", "", "b"]
     assert table.lines.tolist() == [2, 3, 4]

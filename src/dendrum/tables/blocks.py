@@ -55,8 +55,7 @@ def find_table(
     if options.skipping.guess:
         data = without_footer(data, top.body, notify)
     if keep_empty:
-        # New data has an answer for every row, but a spreadsheet's spare rows need no copy.
-        data = empty.restore(data, top, notify, at_end=expected is not None)
+        data = empty.restore(data, top, notify)
     blocks = _blocks(empty.report(data, notify), top, options, notify)
     return OpenFile(top.names, top.titles, top.header is not None, blocks)
 
@@ -82,7 +81,7 @@ class _EmptyRows:
         while self._held and self._held[-1][0] > self._last_filled and not self._held[-1][1]:
             self._held.pop()
 
-    def restore(self, rows: Rows, top: TableTop, notify: Notify, *, at_end: bool) -> Rows:
+    def restore(self, rows: Rows, top: TableTop, notify: Notify) -> Rows:
         width, kept = len(top.names), []
 
         def held_above(end: float) -> Rows:
@@ -99,7 +98,8 @@ class _EmptyRows:
             if self._held:
                 yield from held_above(line)
             yield line, cells
-        if at_end and line >= self._last_filled:  # Otherwise they only set the notes apart.
+        # Several at the end are a spreadsheet's spare rows, and one above notes sets them apart.
+        if len(self._held) == 1 and line >= self._last_filled:
             yield from held_above(np.inf)
         if kept:
             notify(Notice("empty_rows", f"Read {_from_line(kept, 'empty row')}, as gaps."))

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import Tags
 
 from dendrum._arrays import Bools, Floats
-from dendrum._fitted import Estimator, install, record_of
+from dendrum._fitted import Classifier, Estimator, Regressor, install, record_of
 from dendrum.estimators.auto.deviance import deviance_explained
 from dendrum.estimators.auto.fitting import fit_auto
 from dendrum.estimators.auto.training import AutoSpec, read_training
@@ -69,7 +69,7 @@ class AutoForest(Estimator[FittedAuto]):
         return tags
 
 
-class AutoForestClassifier(ClassifierMixin, AutoForest):
+class AutoForestClassifier(Classifier, AutoForest):
     """The most accurate classifier here: a blend of forests, with nothing to tune.
 
     It adds a ridge regression's predictions and principal components to the table, and grows a
@@ -190,7 +190,7 @@ class AutoForestClassifier(ClassifierMixin, AutoForest):
         return record_of(self).predict_set(X, coverage, by_class=by_class, n_jobs=self.n_jobs)
 
 
-class AutoForestRegressor(RegressorMixin, AutoForest):
+class AutoForestRegressor(Regressor, AutoForest):
     """The most accurate regressor here: a blend of forests, with nothing to tune.
 
     It has `AutoForestClassifier`'s parameters and attributes, less those of classes. The ridge

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from dendrum._arrays import Floats
+from dendrum._fitted import Classifier, Regressor
 from dendrum._parameters import check_choice
 from dendrum.estimators.bagging.base import Bag
 from dendrum.estimators.bagging.members import any_member, template_of
 from dendrum.model.draw import DrawRule
 
 
-class BaggingClassifier(ClassifierMixin, Bag):
+class BaggingClassifier(Classifier, Bag):
     """Copies of a classifier, each fitted on its own random sample, that vote.
 
     Parameters
@@ -131,7 +131,7 @@ class BaggingClassifier(ClassifierMixin, Bag):
         return self._ask("decision_function", X, params)
 
 
-class BaggingRegressor(RegressorMixin, Bag):
+class BaggingRegressor(Regressor, Bag):
     """Copies of a regressor, each fitted on its own random sample, whose predictions are averaged.
 
     The parameters and attributes are those of `BaggingClassifier`, less those about classes and

@@ -6,11 +6,10 @@ from dataclasses import replace
 from typing import Any, Protocol, Self
 
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 
 from dendrum._arrays import Floats
-from dendrum._fitted import Estimator, has_record, install, record_of
+from dendrum._fitted import Classifier, Estimator, has_record, install, record_of
 from dendrum.estimators.linear import inputs
 from dendrum.estimators.linear.epochs import Schedule, start_randomly
 from dendrum.estimators.linear.lesson import Lesson
@@ -26,7 +25,7 @@ class Rule(Protocol):
         """The record after some more epochs."""
 
 
-class LinearClassifier(ClassifierMixin, Estimator[FittedLinear], ABC):
+class LinearClassifier(Classifier, Estimator[FittedLinear], ABC):
     """One linear unit for two classes, or one for each of many.
 
     Learning works on the record's ``units``. Prediction reads only ``coef_`` and

@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import clone
 
 from dendrum._arrays import Floats
-from dendrum._fitted import Estimator, atomic_fit, install, record_of
+from dendrum._fitted import Classifier, Estimator, atomic_fit, install, record_of
 from dendrum.model.kinds.encoded_linear import Coding, FittedEncodedLinear
 from dendrum.model.summary import summarize
 from dendrum.schema.schema import learn_schema
 from dendrum.schema.targets import check_weights, encode_labels
 
 
-class EncodedLinear(ClassifierMixin, Estimator[FittedEncodedLinear]):
+class EncodedLinear(Classifier, Estimator[FittedEncodedLinear]):
     """A Perceptron or Adaline behind its own imputing, scaling and one-hot coding.
 
     This is what ``dendrum fit`` saves for those models. A number or a date becomes one input:

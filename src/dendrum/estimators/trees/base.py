@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin, MultiOutputMixin, is_classifier
+from sklearn.base import MultiOutputMixin, is_classifier
 from sklearn.utils import Tags
 
 from dendrum._arrays import Floats
-from dendrum._fitted import Estimator, record_of
+from dendrum._fitted import Classifier, Estimator, record_of
 from dendrum._parameters import check_choice
 from dendrum.fitting.spec import TableSpec, TreeSpec
 from dendrum.interop.private import PartialDependenceByRecursion
@@ -102,7 +102,7 @@ def n_jobs_of(model: TreeModel) -> int | None:
     return getattr(model, "n_jobs", 1)
 
 
-class TreeClassifier(ClassifierMixin, TreeModel):
+class TreeClassifier(Classifier, TreeModel):
     """Labels and probabilities from the class shares that trees predict."""
 
     def predict_proba(self, X: Any) -> Any:

@@ -5,12 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import RegressorMixin
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from dendrum._arrays import Longs
-from dendrum._fitted import install, record_of
+from dendrum._fitted import Regressor, install, record_of
 from dendrum._parameters import check_choice
 from dendrum.engine.grow.pruning import pruning_path
 from dendrum.estimators.trees.base import TreeClassifier, TreeModel, check_search
@@ -219,7 +218,7 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
         return super().predict_proba(X)
 
 
-class DecisionTreeRegressor(RegressorMixin, DecisionTree):
+class DecisionTreeRegressor(Regressor, DecisionTree):
     """A regression tree.
 
     The other parameters and the attributes are `DecisionTreeClassifier`'s, less those of classes.

@@ -6,11 +6,11 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
-from dendrum._fitted import has_record, install, record_of
+from dendrum._fitted import Regressor, has_record, install, record_of
 from dendrum._parameters import check_choice, check_flag, is_integer
 from dendrum.estimators.trees.base import TreeClassifier, TreeModel
 from dendrum.estimators.trees.decision_tree import (
@@ -232,7 +232,7 @@ class ForestClassifier(BaseForest, TreeClassifier):
         return record_of(self).predict_set(X, coverage, by_class=by_class, n_jobs=self.n_jobs)
 
 
-class ForestRegressor(RegressorMixin, BaseForest):
+class ForestRegressor(Regressor, BaseForest):
     """A forest of regression trees."""
 
     _tree_class = DecisionTreeRegressor
