@@ -72,7 +72,7 @@ def scores(split: dict, result: dict) -> tuple[float, float]:
     alive = time[:, None] > grid
     late, early = 1 / uncensored[np.searchsorted(known, grid, "right")], event / uncensored[rank]
     brier = np.where(alive, late, early[:, None]) * (alive - result["survival"]) ** 2
-    return concordance(Outcomes(event, time), result["risk"]), brier.mean()
+    return concordance(Outcomes(1 * event, time), result["risk"]), brier.mean()
 
 
 def run_peer(python: str, split: dict, n_trees: int) -> dict:

@@ -70,7 +70,7 @@ _MOVED: dict[str, dict[str, Any]] = {
     "dendrum.engine.model.forest": {"Forest": _forest, "Statistics": _Values},
     "dendrum.family": {},
     "dendrum.family.survival": {},
-    "dendrum.family.survival.curves": {"StepFunction": "dendrum.model.kinds.survival"},
+    "dendrum.family.survival.curves": {"StepFunction": "dendrum.model.curves"},
     "dendrum.trees.fitted": {},
     "dendrum.trees.fitted.tree_view": {"TreeView": "dendrum.storage.old_views:restore_view"},
 }

@@ -43,6 +43,25 @@ def test_fit_report_predict_and_evaluate(run, patients):
     assert run("evaluate m.dendrum new.csv --json").json["score"] == pytest.approx(score)
 
 
+def test_competing_causes(run, patients):
+    status = np.where(patients["died"], np.where(patients.index % 3, "death", "relapse"), "well")
+    patients.assign(died=status).to_csv("patients.csv", index=False)
+    assert "--censored" in run(FIT + "died").error
+    assert "competing cause" in run(FIT + "died --event-value death").error
+    assert "Correct --censored" in run(FIT + "died --censored wel").error
+    found = run(FIT + "died --censored well -o m.dendrum --report r.html --json").json
+    assert found["causes"] == {cause: (status == cause).sum() for cause in ("death", "relapse")}
+    assert found["metrics"]["concordance_death"] > 0.6
+    assert "Which event comes first?" in Path("r.html").read_text(encoding="utf-8")
+    predicted = run("predict m.dendrum patients.csv --times 1,1e6").frame
+    assert_allclose(
+        predicted[["survival_1", "incidence_death_1", "incidence_relapse_1"]].sum(axis=1), 1
+    )
+    assert predicted["survival_1000000"].isna().all()
+    patients.assign(died=status)[::2].to_csv("half.csv", index=False)
+    assert "Had the event of cause" in run("evaluate m.dendrum half.csv").out
+
+
 def test_every_spelling_of_the_event_gives_one_model(run, patients):
     score = run(FIT + "died --json").json["score"]
     for words, flag in [([0, 1], ""), (["No", "yes"], ""), ([1, 2], " --event-value 2")]:

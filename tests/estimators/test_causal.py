@@ -202,7 +202,7 @@ def test_rows_without_overlap_get_no_number():
     treatment = (X[:, 0] > 0.3) & (random.random(2000) < 0.5)
     with pytest.warns(DataWarning, match="no overlap"):
         forest = fit(X, treatment + random.normal(size=2000), treatment)
-    with pytest.warns(DataWarning, match="unknown for 1 row"):
+    with pytest.warns(DataWarning, match="unknown for some rows"):
         assert np.isnan(forest.predict([[0.1, 0.5], [0.7, 0.5]])).tolist() == [True, False]
     with pytest.raises(ValueError, match="target='treated' or target='overlap'"):
         forest.average_effect()

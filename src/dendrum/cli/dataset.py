@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from dendrum._arrays import Bools, Floats
-from dendrum.evaluation.dataset import Dataset, Origin, in_one_zone
+from dendrum._arrays import Floats
+from dendrum.evaluation.dataset import Dataset, Origin, as_numbers, in_one_zone
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.tasks.classification import Classification
+from dendrum.evaluation.tasks.effects import Effects
 from dendrum.evaluation.tasks.regression import Rates, Regression
 from dendrum.evaluation.tasks.survival import Survival
 from dendrum.evaluation.words import listing
-from dendrum.oob.positive import find_positive
+from dendrum.oob.positive import ask_for_positive, find_positive
 from dendrum.schema.cells import to_level
 from dendrum.schema.kinds import ON_REQUEST
 from dendrum.schema.levels import level_key
@@ -25,13 +27,14 @@ from dendrum.schema.targets import encode_labels
 from dendrum.tables.options import Options, as_kind, quote
 from dendrum.tables.training import TrainingTable, read_training
 
-_HAPPENED, _CENSORED = (1, "yes", "y"), (0, "no", "n")
 # The parts that take a column away from the features, and what each row needs in that column.
 _SET_ASIDE = {
     "weights": "a weight of 0 or more",
     "exposure": "an exposure of 0 or more",
     "groups": "a group",
     "event": "to say whether it had the event",
+    "treatment": "its treatment",
+    "propensity": "a propensity",
 }
 
 
@@ -46,8 +49,11 @@ class Roles(NamedTuple):
     time: str | None = None
     event: str | None = None
     event_value: str | None = None
+    censored: list[str] | None = None
     positive: str | None = None
     exposure: str | None = None
+    treatment: str | None = None
+    propensity: str | None = None
 
 
 class DataFile(NamedTuple):
@@ -66,7 +72,7 @@ def read_data_file(
     path: Path, options: Options, roles: Roles, *, is_sample: bool = False
 ) -> DataFile:
     """Read a file, less its rows with no target or weight. Refuse it if nothing can be learnt."""
-    for key in filter(None, (roles.weights, roles.exposure)):
+    for key in filter(None, (roles.weights, roles.exposure, roles.propensity)):
         options = replace(options, kinds={**options.kinds, key: "numeric"})
     if roles.exposure and roles.task == "classification":
         raise ValueError("--exposure makes the target a count, so it can't hold classes.")
@@ -89,6 +95,8 @@ def read_data_file(
     truth = _read_truth(table, names, roles, np.ones(len(frame)) if weights is None else weights)
     if "exposure" in names:
         reason = f"counts for each unit of {quote(names['exposure'])}"
+    if "treatment" in names:
+        reason = f"of {quote(names['treatment'])}"
     if "event" in names:
         reason = f"the time until {quote(names['event'])}"
         table.layout |= {"event": names["event"], "event_value": roles.event_value}
@@ -138,7 +146,9 @@ def _read_truth(
     if roles.positive is not None and table.target.task != "classification":
         raise ValueError(f"--positive names a class, but the target {target} holds amounts.")
     if "event" in names:
-        return _read_survival(table, names, roles.event_value, weights)
+        return _read_survival(table, names, roles, weights)
+    if "treatment" in names:
+        return _read_study(table.frame, names, roles.positive, weights)
     if "exposure" in names:
         return Rates.of(values.to_numpy(np.float64), table.frame[names["exposure"]], weights)
     if table.target.task == "regression":
@@ -164,18 +174,45 @@ def find_label(labels: list[Any], typed: str | None) -> Any:
     return alike[0] if len(alike) == 1 else typed
 
 
+def _read_study(
+    frame: pd.DataFrame, names: dict[str, str], typed: str | None, weights: Floats
+) -> Effects:
+    """An outcome of two labels counts as 1 where it has the positive one."""
+    outcomes, positive = frame[names["target"]], None
+    if typed is not None or outcomes.dtype.kind not in "iufbm":
+        labels = np.array(sorted(outcomes.unique().tolist()))
+        if len(labels) > 2:
+            raise ValueError(
+                f"An outcome is a number or one of two labels, but {quote(names['target'])} has "
+                f"{_some_values(labels)}."
+            )
+        if (place := find_positive(labels, find_label(labels.tolist(), typed))) is None:
+            raise ask_for_positive("An effect", labels)
+        outcomes, positive = outcomes == labels[place], labels[place]
+    given = {
+        role: frame[names[role]].to_numpy() for role in names.keys() & {"treatment", "propensity"}
+    }
+    return Effects.of(as_numbers(outcomes), names, positive, weights=weights, **given)
+
+
 def _read_survival(
-    table: TrainingTable, names: dict[str, str], event_value: str | None, weights: Floats
+    table: TrainingTable, names: dict[str, str], roles: Roles, weights: Floats
 ) -> Survival:
     times, cells = table.frame[names["target"]].to_numpy(np.float64), table.frame[names["event"]]
     check_times(names["target"], times, table.lines, table.noun)
-    events = read_events(names["event"], cells, event_value)
-    if not events.any():
+    holds = f"{quote(names['event'])} holds {_some_values(cells.unique())}"
+    if roles.event_value is not None and cells.nunique() > 2:
         raise ValueError(
-            f"No row has the event, so there is nothing to learn: {quote(names['event'])} holds "
-            f"only {_some_values(cells.unique())}. Name its value with --event-value."
+            f"{holds}, and to count a competing cause as censored would overstate the risk. Leave "
+            "out --event-value, and give --censored for each value that means no event."
         )
-    truth = Survival(targets=times, events=events, weights=weights).at_round_times()
+    events = pd.DataFrame({"event": read_events(cells, roles.event_value), "time": times})
+    truth = Survival.read(events, weights, roles.censored).at_round_times()
+    if not truth.is_learnable:
+        raise ValueError(
+            f"No row has the event, so there is nothing to learn: {holds}. Name its value with "
+            "--event-value."
+        )
     table.layout["times"] = list(truth.times)
     return truth
 
@@ -190,19 +227,13 @@ def check_times(name: str, times: Floats, lines: Any, noun: str) -> None:
         )
 
 
-def read_events(name: str, cells: pd.Series, event_value: str | None) -> Bools:
-    """Which rows had the event: those with the ``event_value``, or else with 1, true or yes."""
+def read_events(cells: pd.Series, event_value: str | None) -> NDArray[Any]:
+    """The cells as a survival forest takes them: whether each is the ``event_value``, if given."""
+    if event_value is None:
+        return cells.to_numpy()
     codes, values = cells.factorize()
     keys = [level_key(to_level(value) or 0) for value in values]
-    if event_value is not None:
-        return np.array([key == level_key(event_value) for key in keys])[codes]
-    if any(key not in (*_HAPPENED, *_CENSORED) for key in keys):
-        raise ValueError(
-            f"The --event column must hold 1 and 0, true and false, or yes and no, but "
-            f"{quote(name)} has {_some_values(values)}. Name the value that means the event with "
-            "--event-value, and all other rows count as censored."
-        )
-    return np.array([key in _HAPPENED for key in keys])[codes]
+    return np.array([key == level_key(event_value) for key in keys])[codes]
 
 
 def _some_values(values: Iterable[Any]) -> str:

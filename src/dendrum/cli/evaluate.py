@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from dendrum.cli.dataset import check_times, find_label, read_events
@@ -88,9 +87,12 @@ def _tell_drift(
 ) -> Report | None:
     lack = "This model doesn't know its target's name"
     lack = lack if target is None else f"No row has a value of {quote(target)}"
+    remedy = " If the file has the answers, name them with --target."
+    if saved.record.task == "effects":
+        lack, remedy = "No row's true effect is known", ""
     if idle := [name for name in _OF_SCORES if getattr(flags, name)]:
-        raise ValueError(f"{lack}, and --{idle[0]} needs the answers. Name them with --target.")
-    notify(f"{lack}, so there is no score. If the file has the answers, name them with --target.")
+        raise ValueError(f"{lack}, and --{idle[0]} needs the answers.{remedy}")
+    notify(f"{lack}, so there is no score.{remedy}")
     if drift is None:
         raise no_summary_error()
     if flags.json:
@@ -104,11 +106,16 @@ def _tell_drift(
 def _find_roles(saved: SavedModel, flags: Namespace) -> dict[str, str]:
     """The columns that the flags name, or else those that played each part in training."""
     roles = {role: getattr(flags, role) or saved.habits.get(role) for role in ("target", "event")}
+    if saved.record.task == "effects":
+        # No row's true effect is known, so there are no answers to look for.
+        roles["target"] = flags.target
     is_survival = saved.record.task == "survival"
     if is_survival and roles["target"] and not roles["event"]:
         raise ValueError("This model doesn't know its event's name. Pass --event COLUMN.")
     if (flags.event or flags.event_value) and not is_survival:
         raise ValueError("--event and --event-value are for a survival forest, and this is none.")
+    if flags.event_value and saved.model.censored is not None:
+        raise ValueError("This model knows which values are events, so leave out --event-value.")
     exposure = flags.exposure or saved.notes.get("roles", {}).get("exposure")
     roles |= {"weights": flags.weights, "exposure": exposure, "by": flags.by}
     return {role: name for role, name in roles.items() if name}
@@ -167,7 +174,7 @@ def _read_answered(
             line, event = lines[lacking.argmax()], quote(roles["event"])
             raise ValueError(f"Every row needs its event, but line {line} lacks {event}.")
         value = flags.event_value or saved.habits.get("event_value")
-        y = np.column_stack([read_events(roles["event"], cells["event"], value), y])
+        y = cells[["event", "target"]].assign(event=read_events(cells["event"], value))
     others = {role: cells.get(role) for role in ("groups", "exposure")}
     others["sample_weight"] = cells.get("weights")
     positive = find_label(saved.classes, flags.positive or saved.notes.get("positive"))

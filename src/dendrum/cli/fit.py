@@ -25,8 +25,15 @@ from dendrum.tables.parts import is_pattern
 # The flags of `fit` that only a classification or a regression can follow.
 _OF_PLAIN_TASKS = (
     *("task", "time", "metric", "tune", "folds", "scheduler", "workers"),
-    *("positive", "exposure", "model"),
+    *("exposure", "model"),
 )
+# The flags that say more of a column that another flag names.
+_NEEDS = {
+    "event_value": "event",
+    "censored": "event",
+    "treated": "treatment",
+    "propensity": "treatment",
+}
 
 
 def run(flags: Namespace) -> None:
@@ -58,7 +65,9 @@ def run(flags: Namespace) -> None:
 
         render_report(evaluation, flag, cautions).write(flags.report)
     if flags.json:
-        show_json(decisions(file) | _settings(evaluation, recipe) | scores(evaluation) | told)
+        found = {} if file.data.truth.shows_scores else evaluation.predictions.facts()
+        found |= scores(evaluation)
+        show_json(decisions(file) | _settings(evaluation, recipe) | found | told)
         return
     show()
     show(f"Saved the model to {flags.output}" if flags.output else "Add -o FILE to save the model.")
@@ -101,11 +110,16 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
             for name in _OF_PLAIN_TASKS
             if getattr(flags, name) not in (None, False, [], "forest")
         ]
+        idle += [name for name in ("positive", "treatment") if flags.event and getattr(flags, name)]
         if idle:
-            hint = " The time until the event is the --target." * (idle[0] == "time")
+            is_of_survival = idle[0] == "time" and flags.event is not None
+            hint = " The time until the event is the --target." * is_of_survival
             raise ValueError(f"--{idle[0]} can't go with --{recipe.task_flag}.{hint}")
-    if flags.event_value is not None and flags.event is None:
-        raise ValueError("--event-value needs --event COLUMN.")
+    for name, needed in _NEEDS.items():
+        if getattr(flags, name) is not None and getattr(flags, needed) is None:
+            raise ValueError(f"--{name.replace('_', '-')} needs --{needed} COLUMN.")
+    if flags.event_value is not None and flags.censored is not None:
+        raise ValueError("--event-value and --censored say the same thing, so give only one.")
     if recipe.name != "auto" and flags.exposure:
         raise ValueError("--exposure needs --model auto.")
     is_forest = recipe.name in FORESTS

@@ -21,6 +21,7 @@ _EXAMPLES = {
         "policies.csv --target claims --exposure years --report claims.html",
         "sales.csv --target units --time date",
         "patients.csv --target days --event died --report patients.html",
+        "trial.csv --target spent --treatment coupon --report trial.html",
         "iris.data --target -1 --model perceptron",
     ),
     "predict": (
@@ -122,7 +123,9 @@ def _fit(command: _Parser) -> None:
     meaning = "fit the target's counts as rates for each unit of this, with --model auto"
     add("--exposure", metavar="COLUMN", help=meaning)
     add("--tune", action="store_true", help="search for a forest's best settings")
-    _event(command)
+    meaning = "a cell that means no event; every other is a cause (repeatable)"
+    _event(command).add_argument("--censored", action="append", metavar="CELL", help=meaning)
+    _treatment(command)
     _json(command)
     _settings(command)
     _cluster(command)
@@ -263,11 +266,21 @@ def _columns(command: _Parser) -> Any:
     return add
 
 
-def _event(command: _Parser) -> None:
+def _event(command: _Parser) -> argparse._ArgumentGroup:
     about = "The --target is the time until an event, or until a row was last seen without it."
-    add = command.add_argument_group("survival", about).add_argument
-    add("--event", metavar="COLUMN", help="whether the event happened: 1, true or yes")
-    add("--event-value", metavar="CELL", help="the cell that means the event, if it is another")
+    group = command.add_argument_group("survival", about)
+    meaning = "1, true or yes for the event; or 0 for none, and 1, 2, ... for competing causes"
+    group.add_argument("--event", metavar="COLUMN", help=meaning)
+    group.add_argument("--event-value", metavar="CELL", help="which of two cells is the event")
+    return group
+
+
+def _treatment(command: _Parser) -> None:
+    about = "Estimate how much a treatment changes the --target, and for whom."
+    add = command.add_argument_group("effects", about).add_argument
+    add("--treatment", metavar="COLUMN", help="one of two arms, or an amount such as a dose")
+    add("--treated", metavar="CELL", help="the treated arm, if that isn't evident")
+    add("--propensity", metavar="COLUMN", help="each row's known chance of being treated")
 
 
 def _metric(command: _Parser) -> None:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from dendrum._arrays import Floats
 from dendrum.cli.csv_output import text_for
 from dendrum.cli.saved import SavedModel
-from dendrum.cli.terminal import notify
-from dendrum.evaluation.words import amount
 from dendrum.model import conformal
 from dendrum.model.base import Task
+from dendrum.model.kinds.survival import FittedSurvival
 
 _NEEDS_OUT_OF_BAG = (
     "--coverage needs a forest with out-of-bag scores, as `dendrum fit` makes with "
@@ -90,24 +90,38 @@ def _classes(saved: SavedModel, flags: Namespace) -> Output:
 
 
 def _survival(saved: SavedModel, flags: Namespace) -> Output:
-    model = saved.predictor
-    last = model.unique_times_[-1]
-    if flags.times and "predict_survival_function" not in saved.record.methods:
+    model, record = saved.predictor, saved.record
+    assert isinstance(record, FittedSurvival)
+    if flags.times and record.curves is None:
         raise ValueError("--times needs curves, but this model was fitted with low_memory=True.")
-    if max(flags.times, default=0) > last:
-        notify(
-            f"No training row was followed beyond {amount(last, 6)}, so survival at "
-            "later times is only that at the end."
-        )
     times = list(dict.fromkeys(flags.times or saved.habits.get("times", [])))
+    rivals = record.causes.tolist() if len(record.causes) > 1 else []
+    curves = ["survival", *(f"incidence_{cause}" for cause in rivals)]
 
     def compute(X: pd.DataFrame) -> list[Any]:
-        columns = [model.predict(X).tolist()]
-        if times:
-            columns += model.predict_survival_function(X, times=np.minimum(times, last)).T.tolist()
-        return columns
+        columns = [model.predict(X)[:, None]]
+        columns += [model.predict_survival_function(X, times=times)] if times else []
+        if times and rivals:
+            columns.append(model.predict_cumulative_incidence(X, times=times).reshape(len(X), -1))
+        return _with_gaps(np.hstack(columns))
 
-    return Output(["risk", *(f"survival_{time:.15g}" for time in times)], compute)
+    return Output(["risk", *(f"{one}_{time:.15g}" for one in curves for time in times)], compute)
+
+
+def _effects(saved: SavedModel, flags: Namespace) -> Output:
+    if flags.interval:
+        raise ValueError("--interval is for a regression, and this model estimates effects.")
+    model, coverage = saved.predictor, () if flags.coverage is None else (flags.coverage,)
+
+    def compute(X: pd.DataFrame) -> list[Any]:
+        return _with_gaps(np.column_stack([model.predict(X), model.predict_interval(X, *coverage)]))
+
+    return Output(["effect", "lower", "upper"], compute)
+
+
+def _with_gaps(table: Floats) -> list[Any]:
+    """The columns of a table, with an empty cell for each figure that is unknown."""
+    return np.where(np.isnan(table), "", table.astype(object)).T.tolist()
 
 
 def _outliers(saved: SavedModel, flags: Namespace) -> Output:
@@ -122,5 +136,6 @@ _OUTPUTS: dict[Task, Callable[[SavedModel, Namespace], Output]] = {
     "classification": _classes,
     "regression": _values,
     "survival": _survival,
+    "effects": _effects,
     "outliers": _outliers,
 }

@@ -27,7 +27,7 @@ TITLES = {
 }
 FORESTS = ("forest", "extra-trees")
 # The models that a flag asks for, by naming a column that makes the task another.
-_OF_FLAG = {"event": "survival"}
+_OF_FLAG = {"event": "survival", "treatment": "causal"}
 # The models that are tested on their out-of-bag rows.
 OUT_OF_BAG = (*FORESTS, "auto", *_OF_FLAG.values())
 LINEAR = ("perceptron", "adaline")
@@ -43,13 +43,15 @@ _OF_TREES = (
     *("criterion", "max_depth", "min_samples_leaf", "max_features", "class_weight"),
     *("calendar", *_DIRECTIONS),
 )
+_OF_ANY_FOREST = ("n_estimators", "max_depth", "min_samples_leaf", "max_features", "calendar")
 _OF_DECISIONS = ("calibrate", "threshold")
 PARAMETERS = {
     **dict.fromkeys(FORESTS, ("n_estimators", "max_samples", *_OF_TREES, *_OF_DECISIONS)),
     **dict.fromkeys(LINEAR, ("eta", "epochs")),
     "tree": _OF_TREES,
     "auto": ("effort", "calendar", *_OF_DECISIONS, *_DIRECTIONS),
-    "survival": ("n_estimators", "max_depth", "min_samples_leaf", "max_features", "max_samples"),
+    "survival": (*_OF_ANY_FOREST, "max_samples", "censored"),
+    "causal": (*_OF_ANY_FOREST, "treated"),
 }
 
 
@@ -87,6 +89,8 @@ class Recipe:
         given["random_state"] = self.plan.seed
         if self.name == "survival":
             return dendrum.RandomSurvivalForest(**given, n_jobs=self.n_jobs)
+        if self.name == "causal":
+            return dendrum.CausalForest(**given, n_jobs=self.n_jobs)
         if self.name in LINEAR:
             return self._build_linear(classify, given)
         for name in ("class_weight", *_OF_DECISIONS):

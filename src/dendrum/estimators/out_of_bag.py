@@ -9,8 +9,9 @@ from dendrum._fitted import record_of
 from dendrum.estimators.bagging.base import Bag
 from dendrum.estimators.bagging.inputs import align, read_bag_data
 from dendrum.estimators.bagging.members import predict_left_out
+from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.estimators.trees.forest import BaseForest
-from dendrum.fitting.data import read_data
+from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import digest_training
 from dendrum.oob.replay import predict_by_tree, start_again
@@ -46,3 +47,13 @@ def replay(ensemble: BaseForest | Bag, purpose: str, X: Any, *labels: Any) -> Re
     oob = start_again(record.draw, record.trees, data, digest, purpose)
     predictions = partial(predict_by_tree, record.voter, oob.draw, data.matrix, ensemble.n_jobs)
     return Replay(oob, predictions, data.matrix)
+
+
+def replay_survival(
+    model: RandomSurvivalForest, purpose: str, X: Any, y: Any, sample_weight: Any, groups: Any
+) -> tuple[Data, OutOfBag]:
+    """Like `replay`. The targets of the data are the log-rank scores."""
+    forest = record_of(model).forest
+    data = model._read(X, y, sample_weight, groups, forest)  # noqa: SLF001
+    digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
+    return data, start_again(forest.draw, forest.trees, data, digest, purpose)

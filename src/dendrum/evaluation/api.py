@@ -106,6 +106,7 @@ def write_report(
     sample_weight: Any = None,
     groups: Any = None,
     exposure: Any = None,
+    treatment: Any = None,
     metric: str | None = None,
     pos_label: Any = None,
 ) -> Report:
@@ -118,7 +119,7 @@ def write_report(
     ----------
     model : estimator
         Any fitted Dendrum model of one output that is scored against answers. It isn't changed.
-    X, y, sample_weight, groups, exposure
+    X, y, sample_weight, groups, exposure, treatment
         What the model was fitted with.
     path : str or path, optional
         The file to write, such as "report.html".
@@ -143,7 +144,7 @@ def write_report(
     """
     fitted, tuned = _unwrap(model, "write_report"), getattr(model, "best_params_", {})
     others = {"sample_weight": sample_weight, "groups": groups, "exposure": exposure}
-    data = read_dataset(fitted, X, y, pos_label=pos_label, **others)
+    data = read_dataset(fitted, X, y, pos_label=pos_label, treatment=treatment, **others)
     if not data.truth.is_learnable:
         raise ValueError("y has only one value, so there is nothing to report.")
     data = replace(data, truth=data.truth.going_by(metric))

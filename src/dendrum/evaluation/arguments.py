@@ -10,12 +10,12 @@ from scipy.sparse import issparse
 
 from dendrum._arrays import Floats
 from dendrum._fitted import record_of
-from dendrum.estimators.survival.outcomes import read_outcomes
 from dendrum.evaluation import models
 from dendrum.evaluation.dataset import Dataset, Origin
 from dendrum.evaluation.models import Model
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.tasks.classification import Classification
+from dendrum.evaluation.tasks.effects import Effects
 from dendrum.evaluation.tasks.regression import Rates, Regression
 from dendrum.evaluation.tasks.survival import Survival
 from dendrum.evaluation.words import count, listing
@@ -55,19 +55,24 @@ def split_columns(model: Model, table: pd.DataFrame) -> tuple[pd.DataFrame, pd.D
 
 
 def read_dataset(model: Model, X: Any, y: Any, *, pos_label: Any = None, **others: Any) -> Dataset:
-    """Some rows and their answers. ``others`` are the weights, the groups or the exposure."""
+    """Some rows and their answers. ``others`` are the weights, groups, exposure or treatment."""
     given = {name: value for name, value in others.items() if value is not None}
     check_alignment(X, y=y, **given)
     features, unused = split_columns(model, as_frame(X))
     weights = check_weights(given.get("sample_weight"), len(features))
     groups = encode_groups(given.get("groups"), len(features))
     each = np.ones(len(features)) if weights is None else weights
-    truth = replace(_read_truth(model, y, each, pos_label, given.get("exposure")), groups=groups)
     roles = {name.removeprefix("sample_"): _name_of(value, name) for name, value in given.items()}
     roles = {"weights" if role == "weight" else role: name for role, name in roles.items()}
     n_weightless = len(each) - int(np.count_nonzero(each))
+    roles["target"] = _name_of(y, "y")
+    if "treatment" in given:
+        truth: Predictions = _read_study(model, y, each, given["treatment"], roles)
+    else:
+        truth = _read_truth(model, y, each, pos_label, given.get("exposure"))
+    truth = replace(truth, groups=groups)
     origin = Origin(
-        roles=roles | {"target": _name_of(y, "y")},
+        roles=roles,
         dropped={"weight zero": n_weightless} if n_weightless else {},
     )
     return Dataset(features, truth, places_of(features), origin, weights, groups, unused=unused)
@@ -117,15 +122,31 @@ def _read_truth(
     if task == "classification":
         return _read_labels(model, y, weights, pos_label)
     if task == "survival":
-        events, times = read_outcomes(y, n_rows)
-        truth, record = Survival(targets=times, events=events, weights=weights), record_of(model)
-        return truth if record.hazards is None else truth.at_round_times(record.times[-1])
+        record = record_of(model)
+        truth = Survival.read(y, weights, model.get_params()["censored"], record.causes.tolist())
+        return truth.at_round_times(record.curves.times[-1]) if record.curves else truth
+    if task == "effects":
+        raise ValueError(
+            "No row's true effect is known, so new rows can't score a causal forest, and can only "
+            "be checked for drift. Its report is on the training rows, with their treatment."
+        )
     if task != "regression":
         raise ValueError(f"A {type(model).__name__} has no answers to be scored against.")
     amounts = _one_output(encode_values(y, n_rows))
     if exposure is None:
         return Regression(targets=amounts, weights=weights)
     return Rates.of(amounts, exposure, weights)
+
+
+def _read_study(
+    model: Model, y: Any, weights: Floats, treatment: Any, roles: dict[str, str]
+) -> Effects:
+    if record_of(model).task != "effects":
+        raise ValueError("A treatment needs a CausalForest, and this model is none.")
+    if len(treatment) != len(weights):
+        raise ValueError(f"X has {len(weights):,} rows, but the treatment has {len(treatment):,}.")
+    outcomes = _one_output(encode_values(y, len(weights)))
+    return Effects.of(outcomes, roles, weights=weights, treatment=np.asarray(treatment).ravel())
 
 
 def _one_output(values: np.ndarray) -> np.ndarray:

@@ -148,7 +148,7 @@ def _few_rows(evaluation: Evaluation) -> Iterator[Caution]:
 
 
 def _untested(evaluation: Evaluation) -> Iterator[Caution]:
-    missed = evaluation.data.n_rows - len(evaluation.validation.rows)
+    missed = evaluation.validation.data.n_rows - len(evaluation.validation.rows)
     if missed and evaluation.validation.method == "out-of-bag":
         more_trees = ("A larger ", Option("n_estimators", in_python="n_estimators"), " tests more.")
         yield Caution(

@@ -72,9 +72,9 @@ def _show(metric: Metric, estimate: Estimate) -> str:
     return f"{value} ({low} to {high})" if np.isfinite(estimate).all() else value
 
 
-def find_slices(predictions: Predictions, by: pd.Series) -> Slices:
+def find_slices(predictions: Predictions, by: pd.Series, many: int = _MANY_VALUES) -> Slices:
     """Score the rows of each value. ``by`` has a cell for each row, and the column's name."""
-    codes, values = _in_quarters(in_one_zone(by)).factorize(sort=True)
+    codes, values = _in_quarters(in_one_zone(by), many).factorize(sort=True)
     if len(values) > _MOST_SLICES:
         raise ValueError(
             f"{named(by.name)} has {count(len(values), 'value')}, and there can be at most "
@@ -88,8 +88,8 @@ def find_slices(predictions: Predictions, by: pd.Series) -> Slices:
     return Slices(str(by.name), list(predictions.slice_figures()), slices)
 
 
-def _in_quarters(cells: pd.Series) -> pd.Series:
-    if cells.dtype.kind not in "iufM" or cells.nunique() <= _MANY_VALUES:
+def _in_quarters(cells: pd.Series, many: int) -> pd.Series:
+    if cells.dtype.kind not in "iufM" or cells.nunique() <= many:
         return cells
     is_date, cells = cells.dtype.kind == "M", cells.reset_index(drop=True)
     ends = cells.quantile([0.25, 0.5, 0.75, 1], interpolation="lower").unique()

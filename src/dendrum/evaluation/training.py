@@ -44,6 +44,10 @@ def evaluate_training(
     model: Model, data: Dataset, plan: Plan, by_folds: bool = False
 ) -> Evaluation:
     """Test a model on its training rows: out of bag if it can be, unless ``by_folds``."""
+    if (own := data.truth.held_out_by(model)) is not None:
+        return Evaluation(
+            model, data, Validation("out-of-bag", data.take(own[0]), own[1]), plan.seed
+        )
     data, holds_counts = _read_ties(model, data)
     if holds_counts:
         return Evaluation(model, data, _test_cases(model, data, plan), plan.seed)

@@ -16,8 +16,8 @@ from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.auto.held_out import replay_auto
 from dendrum.estimators.bagging.base import Bag
 from dendrum.estimators.bagging.members import each_member, member_method
-from dendrum.estimators.out_of_bag import replay
-from dendrum.estimators.survival.forest import RandomSurvivalForest, as_regression
+from dendrum.estimators.out_of_bag import replay, replay_survival
+from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
 from dendrum.inspection._auto_importance import shuffled_losses
@@ -175,8 +175,11 @@ def _measure(forest: BaseForest, training: _Training, seed: int | None) -> tuple
 
 @_measure.register
 def _(model: RandomSurvivalForest, training: _Training, seed: int | None) -> tuple[Falls, str]:
-    forest, scores = as_regression(model, training.y, training.sample_weight)
-    return _measure(forest, training._replace(y=scores), seed)[0], "R² of the log-rank scores"
+    forest = record_of(model).forest
+    data, oob = replay_survival(model, "oob_importance", *training[:4])
+    seed = oob.draw.seed if seed is None else seed
+    falls = tree_falls(forest.trees, oob, data.matrix, seed, model.n_jobs, forest.schema.owners)
+    return falls, "R² of the log-rank scores"
 
 
 @_measure.register

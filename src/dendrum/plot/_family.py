@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from dendrum._fitted import record_of
-from dendrum._parameters import check_integer
+from dendrum._parameters import ParameterError, check_integer
 from dendrum.estimators.selection.selector import ShadowSelector
 from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.plot import _style
@@ -19,7 +19,9 @@ _ALL_SEEN = {"observed": True, "dropna": False}
 _DASHES = ("-", "--", "-.", ":")
 
 
-def survival(forest: Any, X: Any, *, labels: Any = None, ax: Axes | None = None) -> Axes:
+def survival(
+    forest: Any, X: Any, *, labels: Any = None, cause: Any = None, ax: Axes | None = None
+) -> Axes:
     """Draw the predicted survival curve of each row, or the mean curve of each group of rows.
 
     Parameters
@@ -30,6 +32,8 @@ def survival(forest: Any, X: Any, *, labels: Any = None, ax: Axes | None = None)
         The rows.
     labels : array-like of shape (n_samples,), optional
         A name for each row, such as a column of ``X``. Rows with the same name share one curve.
+    cause : optional
+        One of the forest's ``causes_``, to draw its cumulative incidence instead.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default, on a new figure.
 
@@ -47,10 +51,20 @@ def survival(forest: Any, X: Any, *, labels: Any = None, ax: Axes | None = None)
     """
     if not isinstance(forest, RandomSurvivalForest):
         raise TypeError(f"Pass a RandomSurvivalForest, not a {type(forest).__name__}.")
-    times = np.union1d(0, record_of(forest).times)
+    if (known := record_of(forest).curves) is None:
+        raise ValueError("This forest has no curves. Fit it with low_memory=False.")
+    times = np.union1d(0, known.times)
     if len(times) > _MOST_TIMES:
         times = np.linspace(0, times[-1], _MOST_TIMES)
-    curves = forest.predict_survival_function(X, times=times)
+    if cause is None:
+        curves, title = forest.predict_survival_function(X, times=times), "being without an event"
+    else:
+        causes = record_of(forest).causes.tolist()
+        if cause not in causes:
+            raise ParameterError("cause", f"None or one of {causes}", cause)
+        place = causes.index(cause)
+        curves = forest.predict_cumulative_incidence(X, times=times)[:, place]
+        title = f"an event of cause {_style.plain(cause)}"
     names = [f"Row {row}" for row in range(len(curves))]
     if labels is not None:
         if np.shape(labels) != (len(curves),):
@@ -69,7 +83,7 @@ def survival(forest: Any, X: Any, *, labels: Any = None, ax: Axes | None = None)
             for at, curve in enumerate(curves)
         ]
         _style.legend(ax, lines, names)
-    ax.set(xlabel="Time", ylabel="Chance of being without the event", ylim=(0, 1.02))
+    ax.set(xlabel="Time", ylabel=f"Chance of {title}", ylim=(0, 1.02 if cause is None else None))
     ax.set_xlim(left=0)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return ax

@@ -15,6 +15,7 @@ from dendrum.fitting.forest import fit_forest
 from dendrum.fitting.jobs import bin_data
 from dendrum.fitting.parameters import resolve_params
 from dendrum.fitting.spec import ForestSpec, TreeSpec
+from dendrum.model.calibration import OobResults
 from dendrum.model.draw import DrawRule
 from dendrum.model.kinds.causal.effects import FittedCausal
 from dendrum.model.kinds.causal.findings import Findings, RowScores
@@ -79,4 +80,5 @@ def fit_causal(spec: ForestSpec, study: Study, given: Data) -> FittedCausal:
             of_given = record.effects(given.matrix, spec.n_jobs)
         of_given[study.rows] = by_row.effects
         by_row = by_row._replace(effects=of_given)
-    return replace(record, by_row=by_row)
+    summary = given.summarize(OobResults(np.nan, by_row.effects))
+    return replace(record, summary=summary, by_row=by_row)

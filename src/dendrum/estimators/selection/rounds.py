@@ -8,11 +8,8 @@ from scipy import sparse
 from sklearn.base import clone
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum.estimators.survival.forest import (
-    RandomSurvivalForest,
-    make_regressor,
-    read_survival_data,
-)
+from dendrum.estimators.survival.forest import RandomSurvivalForest
+from dendrum.estimators.trees.random_forest import RandomForestRegressor
 from dendrum.fitting import steps
 from dendrum.fitting.directions import read_directions
 from dendrum.oob.importance import tree_falls
@@ -29,8 +26,9 @@ class Rounds:
 
     def __init__(self, forest: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
         if isinstance(forest, RandomSurvivalForest):
-            self.data, _ = read_survival_data(forest, X, y, sample_weight, groups, None)
-            forest = make_regressor(forest)
+            self.data = forest._read(X, y, sample_weight, groups)  # noqa: SLF001
+            own, forest = forest.get_params(), RandomForestRegressor()
+            forest.set_params(**{name: own[name] for name in own.keys() & forest.get_params()})
         else:
             forest = clone(forest)
             self.data = steps.read_forest_data(forest, X, y, sample_weight, groups)

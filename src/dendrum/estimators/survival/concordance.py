@@ -19,7 +19,7 @@ def concordance(outcomes: Outcomes, risk: Floats, weights: Floats | None = None)
     order = np.lexsort((outcomes.event, -outcomes.time))
     levels, ranks = np.unique(risk[order], return_inverse=True)
     weights = np.ones(len(order)) if weights is None else weights[order] / weights.max()
-    event, time = outcomes.take(order)
+    event, time = outcomes.event[order], outcomes.time[order]
     right, pairs = _count(event, time, ranks.astype(np.int64), weights, np.zeros(len(levels) + 1))
     return right / pairs if pairs else np.nan
 

@@ -1,7 +1,6 @@
 """Random survival forests (Ishwaran and others, 2008), grown as regressions on log-rank scores."""
 
 from dataclasses import replace
-from inspect import signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,23 +9,20 @@ from sklearn.utils import Tags
 
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import has_record, install, record_of
-from dendrum._parameters import check_flag
-from dendrum.estimators.base import FamilyModel, read_features
+from dendrum._parameters import check_choice, check_flag
+from dendrum.estimators.base import FamilyModel
 from dendrum.estimators.survival.concordance import concordance
-from dendrum.estimators.survival.curves import find_hazards
-from dendrum.estimators.survival.outcomes import Outcomes, log_rank_scores, read_outcomes
-from dendrum.estimators.trees.random_forest import RandomForestRegressor
-from dendrum.fitting import steps
-from dendrum.fitting.data import Data
-from dendrum.model.calibration import OobResults
-from dendrum.model.kinds.survival import FittedSurvival, leaf_risks
+from dendrum.estimators.survival.fitting import fit_survival
+from dendrum.estimators.survival.hazards import log_rank_scores
+from dendrum.estimators.survival.outcomes import Outcomes, read_outcomes, split_outcomes
+from dendrum.fitting.data import Data, read_data
+from dendrum.fitting.spec import ForestSpec, TableSpec, TreeSpec
+from dendrum.model.draw import DrawRule
+from dendrum.model.kinds.survival import FittedSurvival
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
-from dendrum.model.trees.tree import feature_importances
-from dendrum.oob.sums import OutOfBag, require_rows_left_out
 from dendrum.schema.checks import check_alignment
-from dendrum.schema.notices import warn
-from dendrum.schema.schema import Schema
-from dendrum.schema.targets import check_weights, encode_groups
+from dendrum.schema.targets import check_weights
 
 
 class RandomSurvivalForest(FamilyModel[FittedSurvival]):
@@ -41,10 +37,15 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         Whether to predict each training row's risk with the trees that never drew it, and score
         that by Harrell's C.
     low_memory : bool, default=False
-        If True, the forest keeps no curves and can only predict risk.
+        If True, the forest keeps no curves and can only predict risk. Its file holds no time.
+    censored : value or list of values, optional
+        What the event column has for a row without an event. Every other value is a cause. It is
+        needed unless that is 0, False, "no" or "censored".
 
     Attributes
     ----------
+    causes_ : ndarray of shape (n_causes,)
+        The values of the event column that are events, in order. True and "yes" are the cause 1.
     unique_times_ : ndarray of shape (n_times,)
         The distinct training times, in order.
     is_event_time_ : ndarray of shape (n_times,)
@@ -62,6 +63,12 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
     >>> forest = RandomSurvivalForest(bootstrap=False).fit(X, y)
     >>> forest.predict_survival_function([[0], [1]], times=[4, 25]).round(2).tolist()
     [[0.75, 0.0], [1.0, 0.67]]
+
+    Events that are coded 1, 2 and so on are competing causes:
+
+    >>> forest = forest.fit([[0]] * 4, [(1, 2), (0, 3), (2, 5), (1, 6)])
+    >>> forest.predict_cumulative_incidence([[0]], times=[2, 6]).tolist()
+    [[[0.25, 0.625], [0.0, 0.375]]]
     """
 
     __metadata_request__fit: ClassVar = {"groups": False}
@@ -84,8 +91,10 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         warm_start: bool = False,
         max_samples: float | None = None,
         low_memory: bool = False,
+        censored: Any = None,
         categorical_features: Any = "from_dtype",
         split_search: str = "histogram",
+        calendar: bool | str = "auto",
     ) -> None:
         self._keep(locals())
 
@@ -97,8 +106,8 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
             The training rows, with any missing values, categories and dates as they are.
         y : structured array, or array-like or data frame of shape (n_samples, 2)
-            First whether each row had the event, and then its time: that of the event, or else
-            that at which it was last seen.
+            First each row's event: True, or the code of its cause, or 0 if it had none. Then its
+            time: that of the event, or else that at which it was last seen.
         sample_weight, groups : array-like of shape (n_samples,), default=None
             As for `RandomForestRegressor.fit`.
 
@@ -106,35 +115,54 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         -------
         self
         """
-        low_memory = check_flag("low_memory", self.low_memory)
-        oob_score, regressor = check_flag("oob_score", self.oob_score), make_regressor(self)
-        previous = self._record.forest if has_record(self) and self.warm_start else None
-        if previous:
-            install(regressor, previous)
-        schema = previous.schema if previous else None
-        data, outcomes = read_survival_data(self, X, y, sample_weight, groups, schema)
-        job = steps.prepare_forest(regressor, data)
-        if job.draw.digest is None:
-            raise ValueError(
-                "With warm_start, a survival forest needs the same rows, weights, groups and "
-                "sampling parameters in every fit, since all its curves come from them."
-            )
-        if oob_score:
-            require_rows_left_out(job.draw.sampling, "oob_score")
-        forest = steps.finish_forest(regressor, job, *steps.grow_trees(regressor, job))
+        spec, low_memory = self._spec(), check_flag("low_memory", self.low_memory)
+        data, outcomes, causes = self._read_outcomes(X, y, sample_weight, groups, spec.previous)
+        record = fit_survival(spec, data, outcomes, causes)
+        return install(self, replace(record, curves=None) if low_memory else record)
 
-        counted = outcomes if data.weights is None else outcomes.take(data.weights > 0)
-        times = np.unique(counted.time)
-        is_event = np.isin(times, counted.time[counted.event])
-        hazards = find_hazards(forest.trees, job, outcomes, times)
-        risks = leaf_risks(hazards, is_event)
-        record = FittedSurvival(forest, times, is_event, risks, None if low_memory else hazards)
-        if oob_score:
-            record = replace(record, oob=_score_out_of_bag(record, job, outcomes))
-        return install(self, record)
+    def _spec(self) -> ForestSpec:
+        resumes = check_flag("warm_start", self.warm_start) and has_record(self)
+        tree = TreeSpec(
+            search=check_choice("split_search", self.split_search, ("histogram", "exact")),
+            max_features=self.max_features,
+            max_depth=self.max_depth,
+            min_samples_split=self.min_samples_split,
+            min_samples_leaf=self.min_samples_leaf,
+            min_weight_fraction_leaf=self.min_weight_fraction_leaf,
+            max_leaf_nodes=self.max_leaf_nodes,
+        )
+        return ForestSpec(
+            tree,
+            self.n_estimators,
+            DrawRule(check_flag("bootstrap", self.bootstrap), self.max_samples),
+            oob_score=check_flag("oob_score", self.oob_score),
+            random_state=self.random_state,
+            n_jobs=self.n_jobs,
+            verbose=self.verbose,
+            previous=record_of(self).forest if resumes else None,
+        )
+
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, known: FittedTrees | None = None
+    ) -> Data:
+        """The arguments of ``fit`` as the trees learn from them, by any ``known`` trees' schema."""
+        return self._read_outcomes(X, y, sample_weight, groups, known)[0]
+
+    def _read_outcomes(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, known: FittedTrees | None
+    ) -> tuple[Data, Outcomes, NDArray[Any]]:
+        check_alignment(X, y=y)
+        weights = check_weights(sample_weight, len(split_outcomes(y)[0]))
+        outcomes, causes = read_outcomes(y, weights, self.censored)
+        scores = log_rank_scores(outcomes, weights)
+        # One of the scores stands for all, since their differences in scale are meant.
+        table = TableSpec(False, self.categorical_features, calendar=self.calendar)
+        columns = (known.schema, known.classes) if known else None
+        data = read_data(table, X, scores[:, 0], sample_weight, groups, columns)
+        return data._replace(targets=scores), outcomes, causes
 
     def predict(self, X: Any) -> Floats:
-        """Each row's risk, which is higher for an earlier event.
+        """Each row's risk, which is higher for an earlier event of any cause.
 
         As in scikit-survival, it is the cumulative hazard summed over the training times that have
         an event. Use it to rank rows, and `predict_survival_function` for probabilities.
@@ -144,7 +172,7 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
     def predict_survival_function(
         self, X: Any, return_array: bool = False, *, times: Any = None
     ) -> NDArray[Any]:
-        """Each row's chance of being without the event after each time.
+        """Each row's chance of being without any event after each time.
 
         Parameters
         ----------
@@ -153,7 +181,8 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         return_array : bool, default=False
             Whether to give the values at ``unique_times_``, and not a function for each row.
         times : float or array-like, optional
-            Give the values at these times, in any order. That takes far less memory.
+            Give the values at these times, in any order. That takes far less memory. After the
+            last training time they are NaN.
 
         Returns
         -------
@@ -172,11 +201,32 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
             X, return_array, times=times, n_jobs=self.n_jobs
         )
 
+    def predict_cumulative_incidence(self, X: Any, *, times: Any = None) -> Floats:
+        """Each row's chance of having had each cause's event by each time.
+
+        With the chance of being without any event, these add up to 1.
+
+        Parameters
+        ----------
+        X : array-like, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows.
+        times : float or array-like, optional
+            The times, by default ``unique_times_``. After the last of those the values are NaN.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_causes, n_times)
+            The causes are in the order of ``causes_``.
+        """
+        return record_of(self).predict_cumulative_incidence(X, times=times, n_jobs=self.n_jobs)
+
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Harrell's C: how often the earlier of two rows has the higher risk. Chance gives 0.5."""
         risk = self.predict(X)
-        weights = check_weights(sample_weight, len(risk))
-        found = concordance(read_outcomes(y, len(risk)), risk, weights)
+        check_alignment(X, y=y, sample_weight=sample_weight)
+        weights = check_weights(1 if sample_weight is None else sample_weight, len(risk))
+        outcomes, _ = read_outcomes(y, weights, self.censored, record_of(self).causes.tolist())
+        found = concordance(outcomes, risk, weights)
         if np.isnan(found):
             raise ValueError(
                 "Harrell's C needs an event that another row outlasts, but y has no such pair."
@@ -191,7 +241,7 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
     @property
     def feature_importances_(self) -> Floats:
         """Each feature's share of the gains of the splits. It flatters those with many values."""
-        return feature_importances(record_of(self).forest.trees)
+        return record_of(self).column_importances()
 
     def _encode(self, X: Any) -> Any:
         return record_of(self).forest.encode(X)
@@ -200,49 +250,3 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.target_tags.required = True
         return tags
-
-
-_TREE_PARAMETERS = signature(RandomSurvivalForest).parameters.keys() - {"low_memory", "oob_score"}
-
-
-def make_regressor(model: RandomSurvivalForest) -> RandomForestRegressor:
-    """The unfitted regression forest that grows a survival forest's trees."""
-    return RandomForestRegressor(**{name: getattr(model, name) for name in _TREE_PARAMETERS})
-
-
-def as_regression(
-    model: RandomSurvivalForest, y: Any, sample_weight: Any
-) -> tuple[RandomForestRegressor, Floats]:
-    """A fitted model's trees as the regression forest that they are, and its target for ``y``."""
-    outcomes = read_outcomes(y)
-    scores = log_rank_scores(outcomes, check_weights(sample_weight, len(outcomes.time)))
-    return install(RandomForestRegressor(n_jobs=model.n_jobs), record_of(model).forest), scores
-
-
-def read_survival_data(
-    model: RandomSurvivalForest,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    groups: Any,
-    schema: Schema | None,
-) -> tuple[Data, Outcomes]:
-    """The arguments of ``fit`` as a regression's data. Without a ``schema``, it is learnt."""
-    schema, matrix = read_features(model, X, schema, has_groups=groups is not None)
-    check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)
-    n_rows = matrix.shape[0]
-    outcomes, weights = read_outcomes(y, n_rows), check_weights(sample_weight, n_rows)
-    scores = log_rank_scores(outcomes, weights)
-    return Data(schema, [], matrix, scores, weights, encode_groups(groups, n_rows)), outcomes
-
-
-def _score_out_of_bag(record: FittedSurvival, job: steps.Job, outcomes: Outcomes) -> OobResults:
-    weights = job.data.weights
-    oob = OutOfBag(job.draw, outcomes.time[:, None], (0,), weights)
-    oob.add_trees(record.voter, job.data.matrix, job.n_threads)
-    oob.warn_if_incomplete()
-    risk, rows = oob.predictions(), oob.scored()
-    found = concordance(outcomes.take(rows), risk[rows], None if weights is None else weights[rows])
-    if np.isnan(found):
-        warn("oob_score_ is NaN: no out-of-bag row had an event that another such row outlasted.")
-    return OobResults(found, risk)

@@ -1,59 +1,86 @@
-"""The target of a survival forest: each row's time, and whether it ended in the event."""
+"""The target of a survival forest: each row's time, and which event ended it, if any."""
 
+from collections.abc import Hashable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Longs
+from dendrum.schema.cells import Level, to_level
+from dendrum.schema.levels import level_key
+from dendrum.schema.naming import listing
+from dendrum.schema.notices import InputError, Option, Words
 from dendrum.schema.sources import open_source
-from dendrum.schema.targets import encode_values
+from dendrum.schema.targets import encode_values, read_column
 
 _FORMS = (
     "y must have two columns, the event and then the time: a structured array such as "
     "scikit-survival's, or a table such as data[['died', 'days']]."
 )
-_HOLDS = {
-    "event": "True or False in every row, as from status == 'dead'",
-    "time": "a number or a duration in every row, as from end - start",
-}
-# How much a difference between early and late hazards counts, beside one in the overall hazard.
-_CROSSING = 0.7
+_YES, _NO = {1, "yes", "y"}, {"no", "n"}
+# Beside one of these, every other value is a cause.
+_CENSORED = {0, "censored", "censor"}
+_MOST_CAUSES = 20
 
 
 class Outcomes(NamedTuple):
-    """A row without the ``event`` is *censored*: all we know is that it lasted for its ``time``."""
+    """Each row's ``cause``, counted from 1, and its ``time``.
 
-    event: Bools
+    A row with the cause 0 is *censored*: all we know is that it lasted for its time.
+    """
+
+    cause: Longs
     time: Floats
+
+    @property
+    def event(self) -> Bools:
+        """Which rows had an event of any cause."""
+        return self.cause > 0
 
     def take(self, rows: Any) -> "Outcomes":
         """The outcomes of some of the rows."""
-        return Outcomes(self.event[rows], self.time[rows])
+        return Outcomes(self.cause[rows], self.time[rows])
 
 
-def read_outcomes(y: Any, n_rows: int | None = None) -> Outcomes:
-    """Check a structured array or a table of (event, time)."""
-    event, time = (
-        _read_numbers(column, name, n_rows)
-        for column, name in zip(_two_columns(y), ("event", "time"), strict=True)
-    )
-    if not _is_binary(event):
-        found = ", ".join(f"{value:g}" for value in np.unique(event)[:5])
-        advice = "Compare it with the code of the event, as in status == 2."
-        raise ValueError(
-            f"The event, y's first column, must be True or 1 where it happened and False or 0 "
-            f"where the row is censored, but it has values such as {found}. "
-            + ("The columns seem to be swapped." if _is_binary(time) else advice)
-        )
+def read_outcomes(
+    y: Any, weights: Floats | None, censored: Any, known: Sequence[Level] = ()
+) -> tuple[Outcomes, NDArray[Any]]:
+    """Check a structured array or a table of (event, time), and list its causes.
+
+    The causes that a fitted model has ``known`` come first. A row of weight zero adds none.
+    """
+    events, times = split_outcomes(y)
+    try:
+        time = encode_values(times, len(times))[:, 0]
+    except ValueError as error:
+        holds = "a number or a duration in every row, as from end - start"
+        raise ValueError(f"The time column of y must hold {holds}. {error}") from None
+    if weights is not None and len(weights) != len(time):
+        raise ValueError(f"y has {len(time):,} rows, but X has {len(weights):,}.")
     if time.min() < 0:
         raise ValueError(
             f"A time can't be negative, but {np.count_nonzero(time < 0)} row(s) of y have one. "
             f"Row {time.argmin()} has {time.min():g}."
         )
-    return Outcomes(event == 1, time)
+    factor = read_column(events, "y", len(time))
+    levels = [*map(to_level, factor.values), None]
+    if (lacking := np.array([level is None for level in levels])[factor.codes]).any():
+        raise ValueError(f"The event column of y is missing in row {lacking.argmax()}.")
+    present = np.unique(factor.codes if weights is None else factor.codes[weights > 0])
+    keys = [None if level is None else level_key(level) for level in levels]
+    found = {keys[code]: _plain(levels[code]) for code in present}
+    if len(found) > max(len(np.unique(time)), 2) and _may_be_codes(time):
+        raise ValueError(f"The columns of y seem to be swapped. {_FORMS}")
+    causes = _find_causes(found, censored, {level_key(cause): cause for cause in known})
+    codes = {key: code for code, key in enumerate(causes, start=1)}
+    by_value = np.array([codes.get(key, 0) for key in keys])
+    return Outcomes(by_value[factor.codes], time), np.array(list(causes.values()))
 
 
-def _two_columns(y: Any) -> list[Any]:
+def split_outcomes(y: Any) -> list[Any]:
+    """The event column and the time column of ``y``, as they are."""
     if y is None:
         raise ValueError(f"This model requires y to be passed, but the target y is None. {_FORMS}")
     if isinstance(y, np.ndarray) and y.dtype.names:
@@ -66,52 +93,73 @@ def _two_columns(y: Any) -> list[Any]:
     return columns
 
 
-def _read_numbers(column: Any, name: str, n_rows: int | None) -> Floats:
-    try:
-        return encode_values(column, len(column) if n_rows is None else n_rows)[:, 0]
-    except ValueError as error:
-        raise ValueError(f"The {name} column of y must hold {_HOLDS[name]}. {error}") from None
+def _may_be_codes(time: Floats) -> bool:
+    return bool(time.max() <= 1 or (time.min() == 0 and time.max() <= _MOST_CAUSES))
 
 
-def _is_binary(values: Floats) -> bool:
-    return bool(((values == 0) | (values == 1)).all())
-
-
-class LifeTable(NamedTuple):
-    """The distinct ``times``, each row's ``rank`` among them, and each time's events and hazard."""
-
-    times: Floats
-    rank: Longs
-    events: Floats
-    hazard: Floats
-
-
-def tabulate(outcomes: Outcomes, weights: Floats | None) -> LifeTable:
-    """A time's hazard is the share of the rows still at risk that have the event then."""
-    times, rank = np.unique(outcomes.time, return_inverse=True)
-    weights = np.ones(len(rank)) if weights is None else weights / weights.max()
-    events = np.bincount(rank, weights * outcomes.event).astype(np.float64)
-    at_risk = np.bincount(rank, weights)[::-1].cumsum()[::-1]
-    hazard = np.divide(events, at_risk, out=np.zeros(len(events)), where=events > 0)
-    return LifeTable(times, rank, events, hazard)
-
-
-def log_rank_scores(outcomes: Outcomes, weights: Floats | None) -> Floats:
-    """Two numbers for each row, such that a regression tree on them is a survival tree.
-
-    The first is the row's events (0 or 1) less those expected in its time, going by the
-    Nelson-Aalen hazard of all the rows. Its sum on one side of a cut is the numerator of the
-    log-rank statistic. That test can't see hazards that cross, since early and late differences
-    cancel. So the second is the same, but with time weighted from negative to positive.
-    """
-    event, (_, rank, events, hazard) = outcomes.event, tabulate(outcomes, weights)
-    if not events.any():
+def _find_causes(
+    found: dict[Hashable, Level], censored: Any, known: dict[Hashable, Level]
+) -> dict[Hashable, Level]:
+    """The values that are events, by their keys. One that says "yes" is the cause 1."""
+    if censored is None:
+        none = _evident_censoring(found, known)
+    else:
+        given = [to_level(value) or 0 for value in np.ravel(np.array(censored, object))]
+        none = set(map(level_key, given))
+        if not known and none != {0} and not none & found.keys():
+            problem = f"No row has {listing(map(repr, given))}: the events are {_show(found)}."
+            raise InputError("unknown_censoring", problem, ("Correct ", Option("censored"), "."))
+    new = {key: level for key, level in found.items() if key not in none and key not in known}
+    if len(new) == 1 and new.keys() <= _YES and known.keys() <= {1}:
+        return dict.fromkeys(new, 1)
+    if len(new) > _MOST_CAUSES:
         raise ValueError(
-            "y has no events: every row that has any weight is censored, so there is nothing to "
-            "learn. The first column of y must be True where the event happened."
+            f"The event column has {len(new):,} values, such as {_show(new)}, but the limit is "
+            f"{_MOST_CAUSES} causes. {_FORMS}"
         )
-    # The share of the events that are over, rescaled to a mean of 0 and a variance of 1.
-    so_far = events.cumsum()
-    lateness = ((so_far - events / 2) / so_far[-1] - 0.5) * 12**0.5
-    emphases = np.ones(len(events)), _CROSSING * lateness
-    return np.column_stack([event * one[rank] - (one * hazard).cumsum()[rank] for one in emphases])
+    return known | {level_key(level): level for level in _in_order(new)}
+
+
+def _evident_censoring(found: dict[Hashable, Level], known: dict[Hashable, Level]) -> set[Hashable]:
+    """The keys that mean no event, where nobody would read them otherwise."""
+    others = found.keys() - known.keys() - _CENSORED
+    if not others - _NO or (len(others - _NO) == 1 and others - _NO <= _YES):
+        return {*_CENSORED, *_NO}
+    are_codes = all(_is_code(found[key]) for key in others)
+    if (0 in found and are_codes) or (found.keys() & (_CENSORED - {0})):
+        return set(_CENSORED)
+    first, *_, last = 2 * _in_order(found)
+    remedy: Words = (
+        *("Name the value for no event, as in ", Option("censored", first), ", or pass "),
+        *(Option("censored", 0), " if no row is censored."),
+    )
+    if len(found) == 2:
+        event = Option("event_value", last, in_python=f"status == {last!r}")
+        remedy = "If only one is the event, say which, as in ", event, ". If both are, pass "
+        remedy += Option("censored", 0), "."
+    raise InputError(
+        "unclear_events",
+        f"The event column has the values {_show(found)}. Does one of them mean that a row is "
+        "censored, or are they all competing causes?",
+        remedy,
+    )
+
+
+def _is_code(level: Level) -> bool:
+    return isinstance(level, int) and level >= 0
+
+
+def _plain(level: Level) -> Level:
+    """A whole number as an int, however it was written."""
+    key = level_key(level)
+    return (
+        int(key) if isinstance(key, int | Decimal) and abs(key) < 2**53 and key % 1 == 0 else level
+    )
+
+
+def _in_order(values: dict[Hashable, Level]) -> list[Level]:
+    return sorted(values.values(), key=lambda level: (isinstance(level, str), level))
+
+
+def _show(values: dict[Hashable, Level]) -> str:
+    return listing(map(repr, _in_order(values)))

@@ -53,7 +53,7 @@ class Chart:
     marks: list[Marks] = field(default_factory=list)
 
     def draw(self, shapes: str, x: ArrayLike, y: ArrayLike, color: int = 0) -> Self:
-        """Add any of a "line", a "guide", an "area", "dots" and a "cloud" through some points."""
+        """Add any of "line", "guide", "area", "band", "dots" and "cloud" through some points."""
         heights = np.round(100 - np.array(self.y.place(y)), 2).tolist()
         points = list(zip(self.x.place(x), heights, strict=True))
         self.marks += [Marks(shape, points, color) for shape in shapes.split()]

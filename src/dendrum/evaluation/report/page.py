@@ -19,7 +19,7 @@ from dendrum.evaluation.dataset import Origin
 from dendrum.evaluation.drift import Drift
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.models import Model, describe, schema_of
-from dendrum.evaluation.report import amounts, classes, columns, survival
+from dendrum.evaluation.report import amounts, classes, columns, effects, survival
 from dendrum.evaluation.report.growth import growth_curve
 from dendrum.evaluation.report.misses import worst_misses
 from dendrum.evaluation.tasks.base import Caution
@@ -31,6 +31,7 @@ _FINDINGS: dict[str, Callable[[Evaluation, np.random.Generator], dict[str, Any]]
     "regression": amounts.findings,
     "rates": amounts.rate_findings,
     "survival": survival.findings,
+    "effects": effects.findings,
 }
 _ON = {
     "later rows": "On rows later than those it learnt from",
@@ -122,6 +123,8 @@ def _render(
 
 def _findings(evaluation: Evaluation, cautions: list[Caution]) -> dict[str, Any]:
     random, predictions = np.random.default_rng(evaluation.seed), evaluation.predictions
+    if not predictions.shows_scores:
+        return {"predictions": predictions} | _FINDINGS[predictions.task](evaluation, random)
     importance = columns.importance(evaluation, random)
     leading = columns.leading(evaluation, importance)
     shared = {

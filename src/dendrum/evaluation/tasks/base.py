@@ -57,7 +57,7 @@ class Predictions(ABC):
     """
 
     task: ClassVar[str]
-    # Whether a summary opens with the table of scores.
+    # Whether predictions are scored against the answers, so that a summary opens with the scores.
     shows_scores: ClassVar[bool] = True
 
     targets: NDArray[Any]
@@ -100,6 +100,10 @@ class Predictions(ABC):
     def ask_out_of_bag(self, model: Estimator[Any]) -> Predictor | None:
         """Like `ask`, for training rows, by the trees that left each out. None if none did."""
         return out_of_bag_predictor(model)
+
+    def held_out_by(self, model: Estimator[Any]) -> tuple[Longs, Self] | None:
+        """Some rows and their predictions, if only the fit itself can make those fairly."""
+        return None
 
     def decided_by(self, model: Estimator[Any], rows: Longs) -> Self:
         """Note how the model that predicted some rows turns `values` into answers."""

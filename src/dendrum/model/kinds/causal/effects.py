@@ -13,6 +13,7 @@ from dendrum.model.predict.traversal import predict
 from dendrum.model.stored.fields import Fields, PerRow, State, require
 from dendrum.model.stored.forests import restore_forest
 from dendrum.model.stored.schema import describe_schema, restore_schema
+from dendrum.model.summary import Summary, describe_summary, restore_summary
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.cells import Level
 from dendrum.schema.matrices import Matrix
@@ -79,6 +80,7 @@ class FittedCausal(FittedModel):
     scaling: Scaling
     no_overlap: Forest | None
     findings: Findings
+    summary: Summary | None = None
     by_row: RowScores | None = None
 
     @property
@@ -101,6 +103,10 @@ class FittedCausal(FittedModel):
             "feature_importances_": self.findings.importances.copy(),
             "n_estimators_": self.trees.n_trees,
         }
+
+    def column_importances(self) -> Floats:
+        """Each column's share of the differences in the effect."""
+        return self.findings.importances
 
     def values(self, X: Any, *, n_jobs: int | None = None) -> Floats:
         """Each row's effect, in one column."""
@@ -154,8 +160,8 @@ class FittedCausal(FittedModel):
         lacking = predict(self.no_overlap, matrix, n_jobs)[:, 0] > 0.5
         if lacking.any():
             warn(
-                f"The effect is unknown for {np.count_nonzero(lacking):,} row(s), since "
-                "training rows like them nearly all had the same treatment.",
+                "The effect is unknown for some rows, since training rows like them nearly all had "
+                "the same treatment.",
                 DataWarning,
                 kind="no_overlap",
             )
@@ -172,6 +178,7 @@ class FittedCausal(FittedModel):
             "scaling": {"offset": offset, "slope": slope, "slope_error": slope_error},
             "no_overlap": self.no_overlap,
             "findings": self.findings.describe(),
+            **describe_summary(self.summary),
             "by_row": PerRow(self.by_row and self.by_row._asdict()),
         }
 
@@ -188,8 +195,8 @@ class FittedCausal(FittedModel):
         line = map(state.part("scaling").number, ("offset", "slope", "slope_error"))
         scaling, by_row = Scaling(findings.averages["overlap"], *line), state.per_row("by_row")
         shared_by = state.integer("shared_by", 2, trees.n_trees // 2)
-        by_row = by_row and RowScores(**by_row)
-        return cls(schema, arms, trees, shared_by, scaling, no_overlap, findings, by_row)
+        kept = restore_summary(state, len(schema.columns)), by_row and RowScores(**by_row)
+        return cls(schema, arms, trees, shared_by, scaling, no_overlap, findings, *kept)
 
 
 def divide_sums(sums: Floats) -> Floats:

@@ -65,7 +65,7 @@ class Findings(NamedTuple):
     heterogeneity
         The slope of the true effects on the trees' out-of-bag answers.
     importances
-        Each feature's share of the differences in the effect.
+        Each column's share of the differences in the effect.
     share_without_overlap
         The share of the rows that have no like rows with another treatment.
     """
