@@ -95,6 +95,13 @@ def test_an_identifier_leaves_no_trace():
     assert X["customer_id"].max() > 0
 
 
+def test_a_bag_leaves_a_column_out_once_for_all_its_members():
+    with pytest.warns(dendrum.DataWarning, match="contact") as caught:
+        bag = dendrum.BaggingRegressor(max_features=1).fit(FRAME[["contact", "size"]], SIZES)
+    assert len(caught) == 1
+    assert np.unique(bag.estimators_features_).tolist() == [1]
+
+
 def test_free_text_is_for_auto_forest():
     with pytest.raises(ValueError, match=r"'remark' \(free text\).*AutoForest"):
         learn_schema(FRAME[["remark"]])

@@ -94,7 +94,7 @@ class Encoder:
         if self._is_full:
             return matrix
         wide = np.zeros((matrix.shape[0], len(self._all)), matrix.dtype, "F")
-        wide[:, self._positions] = matrix.toarray() if is_sparse(matrix) else matrix
+        wide[:, self._positions] = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
         return wide
 
     def _is_matrix(self, X: Any) -> bool:

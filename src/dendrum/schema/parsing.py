@@ -55,7 +55,7 @@ def parse_numbers(cells: Sequence[str | None], style: CellFormat, *, known: bool
         numbers[:] = [parse(cell) if cell else math.nan for cell in cells]
     if style.holds_times:
         left = np.flatnonzero(np.isnan(numbers))
-        seconds = [parse_time(cells[place] or "", style.clock) for place in left]
+        seconds = [parse_time(cells[place] or "", style.clock) for place in left.tolist()]
         numbers[left] = style.from_seconds(np.array(seconds, np.float64))
     return numbers
 
@@ -113,8 +113,9 @@ def _parse_date(cell: str, order: str | None, known: bool) -> tuple[int, bool] |
 def _read_parts(cell: str, order: str | None) -> tuple[int, bool]:
     if not (match := _DATE_PARTS.fullmatch(cell.lower())):
         raise ValueError(cell)
-    *parts, hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = match.groups("")
-    year, month, day = _year_month_day(*parts, order)
+    parts = match.groups("")
+    year, month, day = _year_month_day(parts[0], parts[1], parts[2], order)
+    hour, minute, second, fraction, half, sign, zone_hours, zone_minutes = parts[3:]
     if len(year) not in (2, 4) or len(day) > 2 or (sign and not hour):
         raise ValueError(cell)
     if half and not 1 <= int(hour) <= 12:

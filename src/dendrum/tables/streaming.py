@@ -169,15 +169,15 @@ def _name_by_position(
 ) -> list[str]:
     """Name columns as in the training file, with or without its target, or as the features."""
     trained = layout.get("columns", wanted)
-    layouts = [trained, [name for name in trained if name != layout.get("target")], wanted]
+    choices = [trained, [name for name in trained if name != layout.get("target")], wanted]
     used = [index for index, cells in enumerate(columns) if not cells.is_empty] or [0]
     # Empty columns at the edges are features with gaps if the count fits, and otherwise margins.
     for start, stop in product((0, used[0]), range(len(columns), used[-1], -1)):
-        for layout in layouts:
-            if len(layout) == stop - start:
+        for choice in choices:
+            if len(choice) == stop - start:
                 names = [f"Unnamed: {index}" for index in range(len(columns))]
-                return [*names[:start], *layout, *names[stop:]]
-    counts = " or ".join(map(str, sorted({len(layout) for layout in layouts})))
+                return [*names[:start], *choice, *names[stop:]]
+    counts = " or ".join(map(str, sorted({len(choice) for choice in choices})))
     raise InputError(
         "wrong_number_of_columns",
         f"The file has {len(columns)} columns and no names to match, but the model needs {counts}.",

@@ -23,6 +23,7 @@ from dendrum.estimators.bagging.members import (
     seeded_copy,
     takes,
     template_of,
+    usable_features,
 )
 from dendrum.fitting.draws import start_draw
 from dendrum.fitting.progress import progress_bar
@@ -46,6 +47,7 @@ class _Recipe(NamedTuple):
     estimator: Any
     data: BagData
     draw: Draw
+    usable: Longs
     n_features: int
     bootstrap_features: bool
     params: dict[str, Any]
@@ -53,7 +55,7 @@ class _Recipe(NamedTuple):
     def fit(self, index: int) -> tuple[Any, Longs]:
         table, targets = self.data.table, self.data.targets
         random = np.random.default_rng([self.draw.seed, index, 1])
-        features = np.sort(random.choice(table.shape[1], self.n_features, self.bootstrap_features))
+        features = np.sort(random.choice(self.usable, self.n_features, self.bootstrap_features))
         member = seeded_copy(self.estimator, random)
         y = targets[:, 0] if targets.shape[1] == 1 else targets
         if takes(self.estimator, "sample_weight"):
@@ -154,10 +156,11 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         if not indices:
             warn("Warm-start fitting without increasing n_estimators does not fit new members.")
             return self
-        n_features = self._count_features(table.shape[1])
+        usable = usable_features(estimator, table)
+        n_features = min(self._count_features(table.shape[1]), len(usable))
         repeats = check_flag("bootstrap_features", self.bootstrap_features)
         fitted = self._fit_members(
-            _Recipe(estimator, data, draw, n_features, repeats, params), indices
+            _Recipe(estimator, data, draw, usable, n_features, repeats, params), indices
         )
         members, features = map(list, zip(*fitted, strict=True))
         if previous:

@@ -11,12 +11,14 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
+from dendrum._fitted import Estimator, record_of
 from dendrum.estimators.bagging.inputs import BagData
 from dendrum.estimators.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from dendrum.model.draw import Draw
 from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.model.kinds.bag.voting import predict_member, voting_method
+from dendrum.schema.checks import check_features
+from dendrum.schema.schema import learn_schema
 
 
 def template_of(bag: Any) -> Any:
@@ -24,6 +26,18 @@ def template_of(bag: Any) -> Any:
     if bag.estimator is not None:
         return bag.estimator
     return DecisionTreeClassifier() if isinstance(bag, ClassifierMixin) else DecisionTreeRegressor()
+
+
+def usable_features(template: Any, table: RawTable) -> Longs:
+    """The columns that members draw from. Dendrum's own get none that they would leave out."""
+    is_own = isinstance(template, Estimator)
+    if not is_own or str(getattr(template, "categorical_features", "from_dtype")) != "from_dtype":
+        return np.arange(table.shape[1])
+    text_features = getattr(template, "text_features", None)
+    schema, matrix = learn_schema(table.data, text_features=text_features)
+    for notice in check_features(table.data, schema, matrix, has_groups=True):
+        notice.warn()
+    return np.flatnonzero([column.kind != "ignored" for column in schema.columns])
 
 
 def any_member(bag: Any) -> Any:

@@ -8,6 +8,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from dendrum.estimators.linear.lesson import Lesson
 from dendrum.model.kinds.linear import check_numbers
+from dendrum.schema.checks import check_features
 from dendrum.schema.notices import warn
 from dendrum.schema.schema import Schema, learn_schema
 from dendrum.schema.targets import check_weights, encode_labels
@@ -29,6 +30,8 @@ def learn_numbers(X: Any) -> tuple[Schema, Any]:
                 f"Column {name!r} holds dates, and a linear model needs numbers. Turn them into "
                 "days since a start, with FunctionTransformer, before the model in a pipeline."
             )
+    for notice in check_features(X, schema, matrix, has_groups=True):
+        notice.warn()
     return schema, check_numbers(schema, matrix)
 
 
