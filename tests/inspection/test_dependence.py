@@ -101,3 +101,13 @@ def test_two_columns_equal_scikit_learns_brute_force(form):
 def test_one_or_two_different_columns(features):
     with pytest.raises(ValueError, match="one column, or two different ones"):
         partial_dependence(dendrum.DecisionTreeRegressor().fit(X, X["rooms"]), X, features)
+
+
+def test_a_column_that_is_left_out_has_no_curve_and_no_value():
+    rows = X.assign(customer_id=np.arange(200) + 1000)
+    with pytest.warns(dendrum.DataWarning, match="left out"):
+        tree = dendrum.DecisionTreeRegressor().fit(rows, X["rooms"])
+    with pytest.raises(ValueError, match="left out the column 'customer_id'"):
+        partial_dependence(tree, rows, "customer_id")
+    effects = dendrum.inspection.shap_values(tree, rows).explain_row(0)[2]
+    assert ("customer_id", "(left out)", 0) in effects

@@ -170,7 +170,8 @@ def _prepare(
 
 def _draws_from_sample(rule: DrawRule, sample: Data, share: float) -> Any:
     """``max_samples`` speaks of the whole table, but a tree can't have more than its sample."""
-    wanted, most = rule.max_samples, _MOST_PASTED
+    wanted: Any = rule.max_samples
+    most = _MOST_PASTED
     if rule.replace:
         wanted = 1.0 if wanted is None else wanted
         # A sample may have rows of every group, so more draws would leave few groups out of bag.

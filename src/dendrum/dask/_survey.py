@@ -59,8 +59,10 @@ def settle_kinds(whole: Survey, spec: TableSpec) -> Schema:
         return whole.schema
     sample = concat(whole.samples, ignore_order=True).reset_index(drop=True)
     judged, matrix = learn_schema(sample, spec.categorical_features)
-    columns = zip(whole.schema.columns, judged.columns, sample.items(), strict=True)
-    settled = (_settle(*two, cells, whole.sizes[0]) for *two, (_, cells) in columns)
+    settled = (
+        _settle(by_type, judged.columns[at], sample.iloc[:, at], whole.sizes[0])
+        for at, by_type in enumerate(whole.schema.columns)
+    )
     schema = Schema(tuple(settled))
     for notice in check_features(sample, schema, matrix, has_groups=True):
         notice.warn()

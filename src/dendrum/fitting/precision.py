@@ -100,7 +100,7 @@ def _judge_columns(
 def _cuts_a_crowd(threshold: float, values: Floats, crowded: NDArray[np.int8]) -> bool:
     """Whether a crowded value or gap lies within a step of float32 from the threshold."""
     step = max(abs(threshold) * _RELATIVE_STEP, _LEAST_STEP)
-    at = max(np.searchsorted(values, threshold - step) - 1, 0)
+    at = max(int(np.searchsorted(values, threshold - step)) - 1, 0)
     while at < len(values) and values[at] <= threshold + step:
         is_near = values[at] >= threshold - step
         if crowded[at] == _GAP or (crowded[at] == _VALUE and is_near):

@@ -166,6 +166,11 @@ def _read_column(model: BaseEstimator, table: Any, position: int) -> tuple[Colum
             if position not in places:
                 raise ValueError(f"The model wasn't fitted on the column {labels[position]!r}.")
             position = places.index(position)
+        name, kind = schema.display_names[position], schema.columns[position].kind
+        if kind == "ignored":
+            raise ValueError(f"The model left out the column {name!r}, so nothing depends on it.")
+        if kind == "text":
+            raise ValueError(f"Column {name!r} is free text. top_words shows what matters in it.")
     cells: Any = matrix[:, [position]]
     cells = cells.toarray() if sparse.issparse(cells) else cells
     return schema.columns[position], np.asarray(cells, np.float64).ravel()

@@ -25,6 +25,8 @@ def decode(cells: Floats, column: Column) -> NDArray[Any]:
 
 def show_value(value: float, column: Column, precision: int = 6) -> str:
     """A cell of an encoded matrix as the user knows it."""
+    if column.kind == "ignored":
+        return "(left out)"
     if math.isnan(value):
         return "missing"
     if column.kind == "categorical":
