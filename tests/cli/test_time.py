@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import r2_score
 
 import dendrum
-from dendrum.evaluation.periods import deal_periods
+from dendrum.fitting.later_rows import deal_periods
 
 FIT = "fit sales.csv --target sales --trees 30 -q"
 

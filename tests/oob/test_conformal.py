@@ -1,15 +1,13 @@
 import math
+import pickle
 
 import numpy as np
 import pytest
 
 from dendrum import ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from dendrum.engine.strata import plan_sampling
 from dendrum.model import leaf_index
 from dendrum.model.conformal import highest_score
-from dendrum.model.draw import Draw
-from dendrum.oob.conformal import calibrate
-from dendrum.oob.sums import OutOfBag
+from dendrum.oob.conformal import calibrate_sets
 
 RANDOM = np.random.default_rng(0)
 X, NEW = RANDOM.random((2, 3000, 3))
@@ -17,11 +15,8 @@ Y, NEW_Y = (rows[:, 0] + RANDOM.normal(0, 0.02 + rows[:, 1] / 2) for rows in (X,
 
 
 def calibration_of(true_shares, weights=None):
-    n_rows = len(true_shares)
-    sampling = plan_sampling(n_rows, replace=True)
-    oob = OutOfBag(Draw(0, sampling), np.zeros((n_rows, 1), np.int32), (2,), weights)
-    oob.add_member(np.arange(n_rows), np.column_stack([true_shares, 1 - true_shares]))
-    return calibrate(oob)
+    probabilities = np.column_stack([true_shares, 1 - true_shares])
+    return calibrate_sets(probabilities, np.zeros(len(true_shares), np.int32), weights)
 
 
 def covered(intervals, y):
@@ -62,7 +57,7 @@ def test_too_few_rows():
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
 def test_intervals_cover_and_widen_with_the_noise(forest, coverage):
-    intervals = forest.predict_interval(NEW, coverage)
+    intervals = forest.predict_interval(NEW, coverage, method="spread")
     widths = np.diff(intervals).ravel()
     assert covered(intervals, NEW_Y).mean() == pytest.approx(coverage, abs=0.03)
     assert widths[NEW[:, 1] > 0.8].mean() > 3 * widths[NEW[:, 1] < 0.2].mean()
@@ -137,9 +132,40 @@ def test_quantile_intervals_miss_on_both_sides_and_keep_to_the_range():
         [0.1] * 2, abs=0.03
     )
     assert y[:3000].min() <= lower.min() < upper.max() <= y[:3000].max()
-    assert forest.predict_interval(X[3000:], 0.8)[:, 0].min() < 0
+    assert forest.predict_interval(X[3000:], 0.8, method="spread")[:, 0].min() < 0
     # No band has the rows for this coverage, so only the range is left.
     widest = forest.predict_interval(X[:5], 0.999, method="quantile")
     assert (widest == [y[:3000].min(), y[:3000].max()]).all()
     with pytest.raises(ValueError, match="'spread', 'quantile'"):
         forest.predict_interval(X, method="skewed")
+
+
+@pytest.mark.parametrize(("n_rows", "coverage"), [(12, 0.9), (25, 0.95), (120, 0.99), (110, 0.9)])
+def test_the_default_intervals_cover_on_few_rows(n_rows, coverage):
+    held = []
+    for start in range(0, min(3000 - n_rows, 60 * n_rows), n_rows):
+        rows = slice(start, start + n_rows)
+        forest = RandomForestRegressor(40, oob_score=True, random_state=0).fit(X[rows], Y[rows])
+        low, high = forest.predict_interval(NEW[:500], coverage).T
+        held.append(np.mean((low <= NEW_Y[:500]) & (NEW_Y[:500] <= high)))
+    assert np.mean(held) > 1 - 1.2 * (1 - coverage)
+
+
+@pytest.mark.parametrize("n_rows", [30, 1000])
+def test_the_default_intervals_of_counts_are_never_negative(n_rows):
+    counts = np.random.default_rng(0).poisson(X[:n_rows, 0])
+    forest = RandomForestRegressor(40, oob_score=True, random_state=0).fit(X[:n_rows], counts)
+    assert forest.predict_interval(NEW).min() == 0
+    assert (forest.predict_interval(NEW) == forest.predict_interval(NEW, method="quantile")).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_sets_by_class_are_useful_though_rows_of_a_rare_class_get_no_vote():
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(9000, 4))
+    labels = random.random(9000) < 1 / (1 + np.exp(4 - 1.7 * rows[:, 0]))
+    forest = RandomForestClassifier(oob_score=True, random_state=0).fit(rows[:3000], labels[:3000])
+    assert (forest.oob_decision_function_[labels[:3000], 1] == 0).mean() > 0.1
+    sets = pickle.loads(pickle.dumps(forest)).predict_set(rows[3000:], by_class=True)
+    assert min(sets[labels[3000:], 1].mean(), sets[~labels[3000:], 0].mean()) > 0.86
+    assert sets.sum(axis=1).mean() < 1.5

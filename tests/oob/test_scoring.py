@@ -63,8 +63,9 @@ def test_bags_regressions_and_several_outputs_take_scorers():
 
 def test_a_class_without_scored_rows_does_not_stop_the_log_loss():
     rows, labels = load_iris(return_X_y=True)
-    model = forest("neg_log_loss", min_samples_leaf=5).fit(rows, labels, labels > 0)
-    shares = model.oob_decision_function_[50:]
+    model = forest("neg_log_loss", min_samples_leaf=5, sampling="stratified")
+    with pytest.warns(UserWarning, match="1 of 101 rows"):
+        shares = model.fit(rows[49:], labels[49:]).oob_decision_function_[1:]
     expected = metrics.log_loss(labels[50:], shares, labels=[0, 1, 2])
     assert model.oob_score_ == pytest.approx(-expected)
 
@@ -160,3 +161,12 @@ def test_a_search_judges_each_candidate_with_its_threshold():
     search = OOBSearch(forest(), {"threshold": [0.99, 0.4]}, scoring="f1").fit(X, Y)
     assert search.threshold_ == 0.4
     assert search.best_score_ == search.best_estimator_.oob_score_
+
+
+def test_the_auc_of_a_few_rows_is_not_biased():
+    random, labels = np.random.default_rng(0), np.arange(20) % 4 // 3
+    model = RandomForestClassifier(oob_score=metrics.roc_auc_score, random_state=random)
+    noise = [model.fit(random.random((20, 10)), labels).oob_score_ for _ in range(150)]
+    assert np.mean(noise) == pytest.approx(0.5, abs=0.045)
+    assert model.fit(labels[:, None], labels).oob_score_ == 1
+    assert model.fit(np.zeros((20, 1)), labels).oob_score_ == 0.5

@@ -146,7 +146,7 @@ def _predict(command: _Parser) -> None:
         help="add an interval, or a set of classes, that is right for this share of rows",
     )
     add("--by-class", action="store_true", help="make the sets right that often for each class")
-    meaning = "spread (default) is symmetric; quantile is skewed, and keeps to the target's range"
+    meaning = "quantile (default) is skewed as the errors are; spread is symmetric"
     add("--interval", choices=("spread", "quantile"), help=meaning)
     add(
         "--reasons",

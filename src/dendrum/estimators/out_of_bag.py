@@ -36,7 +36,9 @@ def replay(ensemble: BaseForest | Bag, purpose: str, X: Any, *labels: Any) -> Re
     ``purpose`` names the caller in the error for an ensemble that leaves no rows out.
     """
     if isinstance(ensemble, Bag):
-        rows = read_bag_data(ensemble, align(ensemble, X), *labels)
+        rows = read_bag_data(
+            ensemble, align(ensemble, X), *labels, known=record_of(ensemble).classes
+        )
         oob = start_again(record_of(ensemble).draw, None, rows, rows.digest(), purpose)
         return Replay(oob, partial(predict_left_out, ensemble, rows, oob.draw), rows.table)
     record = record_of(ensemble)

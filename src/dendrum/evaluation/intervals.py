@@ -64,7 +64,8 @@ def _try_on_half(validation: Validation, spreads: Floats, is_first_half: Bools) 
     """Set the intervals' width on half of the rows, and try them on the other half."""
     held_out, tested = validation.held_out, validation.rows[~is_first_half[validation.rows]]
     means, weights = held_out.values[:, 0], held_out.weights * is_first_half
-    calibration = calibrate_intervals(means, spreads, held_out.targets, weights)
+    drifts = validation.method == "later rows"
+    calibration = calibrate_intervals(means, spreads, held_out.targets, weights, drifts=drifts)
     return [
         _try(
             held_out.take(tested),
@@ -120,11 +121,8 @@ def calibrate_on_later_rows(model: Model, validation: Validation) -> None:
         _with_calibration(model, calibrate_sets(values, targets, weights))
         return
     spreads = _fold_spreads(validation)
-    calibration = calibrate_intervals(values[:, 0], spreads, targets, weights)
-    assert calibration.tails is not None
-    # The earliest rows weren't tested, but their targets belong to the range too.
-    tails = calibration.tails._replace(low=float(targets.min()), high=float(targets.max()))
-    _with_calibration(model, calibration._replace(tails=tails))
+    calibration = calibrate_intervals(values[:, 0], spreads, targets, weights, drifts=True)
+    _with_calibration(model, calibration)
 
 
 def _with_calibration(model: Model, calibration: Calibration) -> Model:

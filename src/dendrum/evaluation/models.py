@@ -16,6 +16,7 @@ from dendrum.estimators.auto import held_out as auto_held_out
 from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.evaluation.words import amount, count
+from dendrum.fitting.later_rows import without_later_rows
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.encoded_linear import FittedEncodedLinear
 from dendrum.model.kinds.quantiles import FittedQuantiles
@@ -127,7 +128,9 @@ def fit_copy(model: Model, X: pd.DataFrame, arguments: dict[str, Any]) -> Model:
 def fit(model: Model, X: pd.DataFrame, arguments: dict[str, Any]) -> Model:
     """Fit a model. One that takes no groups has no use for them, as it draws no rows."""
     is_used = has_fit_parameter(model, "groups")
-    return model.fit(X, **{k: v for k, v in arguments.items() if k != "groups" or is_used})
+    # An evaluation makes its own test on later rows, which suits any kind of model.
+    with without_later_rows():
+        return model.fit(X, **{k: v for k, v in arguments.items() if k != "groups" or is_used})
 
 
 def describe(model: Model) -> str:

@@ -18,9 +18,9 @@ from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import Dataset, in_one_zone
 from dendrum.evaluation.evaluation import Evaluation, NewGroups
 from dendrum.evaluation.models import Model, encode, fit_copy, schema_of
-from dendrum.evaluation.periods import deal_periods
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.validation import Plan, Validation, blank, cross_validate, out_of_bag
+from dendrum.fitting.later_rows import deal_periods
 from dendrum.fitting.ties import read_ties
 from dendrum.model.ties import find_ties
 from dendrum.schema.naming import names_subjects

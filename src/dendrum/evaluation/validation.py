@@ -12,8 +12,9 @@ import pandas as pd
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum.evaluation.dataset import Dataset, as_numbers
 from dendrum.evaluation.models import Model, Predictor, fit_copy
-from dendrum.evaluation.periods import deal_periods, describe_times
+from dendrum.evaluation.periods import describe_times
 from dendrum.evaluation.tasks.base import Predictions, Table
+from dendrum.fitting.later_rows import deal_periods
 from dendrum.fitting.progress import progress_bar
 from dendrum.schema.notices import InputError, Option, collecting
 

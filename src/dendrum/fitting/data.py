@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._arrays import Floats, Ints
+from dendrum._arrays import Bools, Floats, Ints
 from dendrum.fitting.calendar import choose_parts, offer_parts, sample_rows
 from dendrum.fitting.spec import TableSpec
+from dendrum.fitting.weightless import drop_labels, drop_levels, rows_that_count
 from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Classes
 from dendrum.model.summary import Summary, summarize
 from dendrum.schema.calendar import compute_parts
 from dendrum.schema.checks import check_alignment, check_classes, check_features, check_scales
 from dendrum.schema.named_rows import open_table
-from dendrum.schema.notices import Notice
+from dendrum.schema.notices import Notice, collecting
 from dendrum.schema.schema import Schema, learn_schema
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
 
@@ -62,26 +63,28 @@ def read_data(
     Likely mistakes get a warning, unless the rows are only one part of the table.
     """
     if known is None:
-        schema, matrix = learn_schema(
-            X, spec.categorical_features, text_features=spec.text_features, by_type=not is_whole
-        )
+        schema, matrix = learn_schema(X, spec.categorical_features, by_type=not is_whole)
+        notices: list[Notice] = []
     else:
-        schema, matrix = known[0], known[0].encode(X)
+        with collecting() as notices:
+            schema, matrix = known[0], known[0].encode(X)
     n_rows = matrix.shape[0]
     classes: Classes = []
     targets: NDArray[Any]
     if spec.classify:
         classes, targets = encode_labels(y, n_rows)
-        if known is not None:
-            classes, targets = known[1], _recode(targets, classes, known[1])
     else:
         targets = encode_values(y, n_rows)
     weights = check_weights(sample_weight, n_rows)
+    kept = rows_that_count(sample_weight, weights) if is_whole else None
+    if classes:
+        classes, targets = settle_classes(classes, targets, kept, known and known[1])
     if known is None and is_whole:
-        schema = schema.with_typical_levels(matrix, targets)
+        schema, matrix = _settle_levels(schema, X, matrix, targets, kept)
     data = Data(schema, classes, matrix, targets, weights, encode_groups(groups, n_rows))
     check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)
-    findings: list[Notice] = []
+    # The levels of rows without weight are unseen, which is no news.
+    findings = notices if kept is None else []
     if known is None and is_whole:
         has_groups = groups is not None
         findings += check_features(X, schema, matrix, has_groups=has_groups)
@@ -110,13 +113,32 @@ def _add_calendar(spec: TableSpec, X: Any, data: Data, is_whole: bool) -> Data:
     return data._replace(schema=schema, matrix=np.hstack([data.matrix, parts]))
 
 
-def _recode(codes: Ints, found: Classes, known: Classes) -> Ints:
-    if len(found) != len(known):
-        raise ValueError(f"y has {len(found)} outputs, but the model has {len(known)}.")
+def settle_classes(
+    classes: Classes, codes: Ints, kept: Bools | None, known: Classes | None
+) -> tuple[Classes, Ints]:
+    """The ``known`` classes, or else those of the ``kept`` rows, with each row's among them."""
+    if known is None:
+        return (classes, codes) if kept is None else drop_labels(classes, codes, kept)
+    if len(classes) != len(known):
+        raise ValueError(f"y has {len(classes)} outputs, but the model has {len(known)}.")
     recoded = np.empty_like(codes)
-    for output, (labels, known_labels) in enumerate(zip(found, known, strict=True)):
+    for output, (labels, known_labels) in enumerate(zip(classes, known, strict=True)):
         places = {label: code for code, label in enumerate(known_labels.tolist())}
-        if new := [label for label in labels.tolist() if label not in places]:
+        counted = labels if kept is None else labels[np.unique(codes[kept, output])]
+        if new := [label for label in counted.tolist() if label not in places]:
             raise ValueError(f"y has classes that the model was not fitted with: {new[:5]}.")
-        recoded[:, output] = np.take([places[label] for label in labels.tolist()], codes[:, output])
-    return recoded
+        found = [places.get(label, 0) for label in labels.tolist()]
+        recoded[:, output] = np.take(found, codes[:, output])
+    return known, recoded
+
+
+def _settle_levels(
+    schema: Schema, X: Any, matrix: Any, targets: NDArray[Any], kept: Bools | None
+) -> tuple[Schema, Any]:
+    """The schema as the ``kept`` rows alone would give it, and the matrix under that."""
+    if kept is None or not any(column.levels for column in schema.columns):
+        return schema.with_typical_levels(matrix, targets), matrix
+    with collecting():
+        schema = drop_levels(schema, matrix, kept)
+        schema = schema.with_typical_levels(schema.encode(X)[kept], targets[kept])
+        return schema, schema.encode(X)

@@ -7,9 +7,11 @@ forest whose leaves say something else stops before the last.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from dendrum._arrays import Bools
 from dendrum._threads import thread_count
 from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.params import TreeParams
@@ -17,22 +19,26 @@ from dendrum.fitting.auto_trees import batches_until_settled
 from dendrum.fitting.data import Data
 from dendrum.fitting.draws import start_draw
 from dendrum.fitting.jobs import Job, bin_data
+from dendrum.fitting.later_rows import HeldOut, judge_on_later_rows
 from dendrum.fitting.leaves import fill_leaves
 from dendrum.fitting.parameters import resolve_params
 from dendrum.fitting.progress import progress_bar
 from dendrum.fitting.spec import ForestSpec
 from dendrum.model.calibration import OobResults
+from dendrum.model.decision import Decision
 from dendrum.model.draw import Draw, digest_training
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.builder import join
 from dendrum.model.trees.forest import Forest
+from dendrum.model.trees.tree import feature_importances
 from dendrum.oob.conformal import calibrate
 from dendrum.oob.decisions import check_decision, decide
 from dendrum.oob.sums import OutOfBag, require_rows_left_out
 
 # Whole weights up to this are taken for the number of times that a row occurred.
 _FEW_REPEATS = 5
+_FEWEST_TREES = 25
 
 
 def fit_forest(spec: ForestSpec, data: Data) -> FittedTrees:
@@ -144,9 +150,7 @@ def finish_forest(spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag | Non
     """The record of a grown forest. ``oob`` has the sums of all its trees, for ``oob_score``."""
     results, decision = None, decide(spec.decision, job.data.classes, oob)
     if spec.oob_score and oob is not None:
-        oob.warn_if_incomplete()
-        score = oob.score(spec.oob_score, decision)
-        results = OobResults(score, oob.predictions(decision), calibrate(oob, decision))
+        results = _judge(spec, job, trees, oob, decision)
     record = FittedTrees(
         job.schema_for(trees),
         job.data.classes,
@@ -162,6 +166,31 @@ def finish_forest(spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag | Non
     if not spec.keeps_leaf_rows:
         return record
     return FittedQuantiles.around(record, leaves=fill_leaves(trees, job.data, job.n_threads))
+
+
+def _judge(
+    spec: ForestSpec, job: Job, trees: Forest, oob: OutOfBag, decision: Decision
+) -> OobResults:
+    """The score and the calibration of a forest."""
+    oob.warn_if_incomplete()
+    data, scoring = job.data, spec.oob_score
+    calibration = calibrate(oob, decision, trees, data.matrix, job.n_threads)
+    results = OobResults(oob.score(scoring, decision), oob.predictions(decision), calibration)
+    if not spec.tests_later_rows:
+        return results
+
+    def refit(earlier: Bools) -> HeldOut:
+        part = job.restricted_to(earlier)
+        # As many trees as vote on an out-of-bag row make the two tests alike.
+        grown = part.grow(range(min(trees.n_trees, max(int(oob.counts.mean()), _FEWEST_TREES))))
+        # Rows of weight zero are out of every tree's bag.
+        later = part.start_out_of_bag()
+        later.add_trees(grown.voting() if spec.hard_voting else grown, data.matrix, job.n_threads)
+        spreads = later.spreads() if data.n_classes == (0,) else np.zeros(len(earlier))
+        return HeldOut(later.means(decision), spreads)
+
+    usual, importances = oob.means(decision), partial(feature_importances, trees)
+    return judge_on_later_rows(results, data, usual, importances, refit, scoring, decision)
 
 
 def join_alike(forests: list[Forest]) -> Forest:

@@ -2,7 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from dendrum._arrays import Floats
+from dendrum._arrays import Bools, Floats
+from dendrum._parameters import is_integer
 from dendrum.engine.binning.codes import BinnedData, bin_columns
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
@@ -41,6 +42,22 @@ class Job(NamedTuple):
     def grow(self, trees: range, progress: Progress = None) -> Forest:
         """Grow the trees with these indices."""
         return grow_forest(self.training, self.params, trees, self.n_threads, progress)
+
+    def restricted_to(self, rows: Bools) -> "Job":
+        """The same fit with no weight on any other rows. Trees draw the same share of these."""
+        rule, sampling = self.draw.rule, self.draw.sampling
+        assert rule is not None
+        assert sampling is not None
+        if is_integer(rule.max_samples):
+            share = (
+                sampling.draws.sum() / rule._replace(max_samples=None).plan(self.data).draws.sum()
+            )
+            rule = rule._replace(max_samples=float(share))
+        data = self.data._replace(
+            weights=rows * (1.0 if self.data.weights is None else self.data.weights)
+        )
+        draw = Draw(self.draw.seed, rule.plan(data), rule)
+        return self._replace(data=data, weights=draw.member_weights(data), draw=draw)
 
     def schema_for(self, trees: Forest) -> Schema:
         """The schema to keep with some trees, which says how their cuts fare in float32."""

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from dendrum.fitting.data import Data
-from dendrum.model.kinds.quantiles import LeafRows
 from dendrum.model.leaf_index import index_leaves
+from dendrum.model.leaf_quantiles import LeafRows
 from dendrum.model.trees.forest import Forest
 
 

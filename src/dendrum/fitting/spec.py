@@ -73,6 +73,8 @@ class ForestSpec:
         Whether the record lists the training rows in each leaf, as quantiles need.
     previous
         The record that a warm start adds trees to.
+    tests_later_rows
+        Whether the score and the intervals come from later rows, if it fails on its latest ones.
     """
 
     tree: TreeSpec
@@ -86,6 +88,7 @@ class ForestSpec:
     n_jobs: int | None = None
     verbose: int = 0
     previous: FittedTrees | None = None
+    tests_later_rows: bool = False
 
     def __post_init__(self) -> None:
         check_verbose(self.verbose)

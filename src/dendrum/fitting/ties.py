@@ -15,7 +15,6 @@
     the individuals that were counted.
 """
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -27,23 +26,24 @@ from dendrum.model.ties import Hashes, Ties, hash_cells, hash_rows
 
 # Fewer repeated rows than this share can't move a score by much.
 _FEW_REPEATS = 0.02
-# With fewer distinct rows, they are kinds of row and not observations.
-_FEW_DISTINCT = 20
+# With fewer distinct rows, or fewer that repeat, they are kinds of row and not observations.
+_FEW_DISTINCT, _FEW_TIED = 20, 3
 # The share of copies that have their original's target, and how many times chance they exceed.
 _SAME_TARGET, _BEYOND_CHANCE = 0.9, 20
 # Chance is judged on at most this many rows and columns.
-_JUDGED_ROWS, _JUDGED_COLUMNS = 1000, 64
+_JUDGED_ROWS, _JUDGED_COLUMNS = 200, 64
+# Samples are large enough to show this many neighbours, if each tied row has one.
+_EXPECTED_NEIGHBOURS = 20
 
 
 def read_ties(matrix: Any, targets: NDArray[Any], weights: Floats | None, classify: bool) -> Ties:
     """What the ties of a table mean. Rows of weight zero don't count."""
     rows = np.arange(len(targets)) if weights is None else np.flatnonzero(weights)
     uneven = weights[rows] if weights is not None and np.ptp(weights[rows]) else None
-    hashes = _hash_if_repeated(matrix, rows, _FEW_REPEATS * len(rows))
-    if hashes is None:
+    if (found := _sort_if_repeated(matrix, rows)) is None:
         return "apart"
-    order = hashes.argsort(kind="stable")
-    rows, hashes = rows[order], hashes[order]
+    order, hashes = found
+    rows = rows[order]
     # A cheap way to compare each repeat with another row of its cell.
     repeats = np.flatnonzero(hashes[1:] == hashes[:-1])
     is_most = False
@@ -76,48 +76,59 @@ def _lists_outcomes(cells: Longs, targets: NDArray[Any], classify: bool, is_most
     return is_most and _are_too_alike(cells, outcomes, pairs, None if classify else targets)
 
 
-def _hash_if_repeated(matrix: Any, rows: Longs, least: float) -> Hashes | None:
-    """The hashes of some rows, or None if fewer than ``least`` of them repeat an earlier one.
+def _sort_if_repeated(matrix: Any, rows: Longs) -> tuple[Longs, Hashes] | None:
+    """An order of the rows that puts equal ones together, with their hashes, unless few repeat.
 
     Most tables show that in a few of their columns, at a small part of the cost.
     """
     width = matrix.shape[1]
     some = [] if issparse(matrix) else [slice(width // 2, width // 2 + 1)]
-    if some and width >= 16:
+    if some and width >= 32:
         some.append(slice(2, None, max(width // 32, 4)))
+    # With each row's place in the lowest bits, a plain sort is a stable one, and far quicker.
+    place_bits = np.uint64(2 ** len(rows).bit_length() - 1)
     for columns in [*some, slice(None)]:
         hashes = hash_rows(matrix, columns)
         hashes = hashes if len(rows) == len(hashes) else hashes[rows]
-        if _count_repeats(hashes) < max(least, 1):
+        keys = np.sort((hashes & ~place_bits) | np.arange(len(rows), dtype=np.uint64))
+        if np.count_nonzero((keys[1:] ^ keys[:-1]) <= place_bits) < max(
+            _FEW_REPEATS * len(rows), 1
+        ):
             return None
-    return hashes
-
-
-def _count_repeats(hashes: Hashes) -> int:
-    ordered = np.sort(hashes)
-    return int(np.count_nonzero(ordered[1:] == ordered[:-1]))
+    order = (keys & place_bits).astype(np.intp)
+    return order, hashes[order]
 
 
 def _may_be_chance(matrix: Any, rows: Longs, hashes: Hashes) -> bool:
-    """Whether unrelated rows could tie so often. The ``rows`` come in order of their hashes."""
-    starts = np.flatnonzero(np.r_[True, hashes[1:] != hashes[:-1]])
-    if len(starts) < _FEW_DISTINCT:
+    """Whether unrelated rows could tie so often.
+
+    The ``rows`` come in order of their hashes, so the first few cells are a random sample.
+    """
+    edges = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))
+    cells, sizes = edges[:-1], np.diff(edges)
+    tied = cells[sizes > 1]
+    if len(cells) < _FEW_DISTINCT or len(tied) < _FEW_TIED:
         return True
-    distinct, hashes = rows[starts], hashes[starts]
-    columns = _choose_columns(matrix)
-    sample = np.sort(distinct)[:: len(distinct) // _JUDGED_ROWS + 1]
-    chances = np.array([_chance_of_tie(values) for values in _read(matrix, sample, columns)])
-    expected = _pairs(np.array([len(rows)])) * chances.prod()
-    if _pairs(np.diff(np.r_[starts, len(rows)])) < _BEYOND_CHANCE * expected:
+    n_sampled = int(np.sqrt(_EXPECTED_NEIGHBOURS * len(cells)))
+    tied = tied[:n_sampled]
+    sample = cells[: _EXPECTED_NEIGHBOURS * len(cells) // len(tied)]
+    columns, both = _choose_columns(matrix), np.concatenate([sample, tied])
+    values = (
+        matrix.tocsr()[rows[both]][:, columns].toarray()
+        if issparse(matrix)
+        else matrix[np.ix_(rows[both], columns)]
+    )
+    chances = _chances_of_tie(values[: min(len(sample), _JUDGED_ROWS)])
+    if _pairs(sizes) < _BEYOND_CHANCE * len(rows) ** 2 / 2 * chances.prod():
         return True
-    # Related columns tie together more often than that. But then rows also come near each other,
-    # and differ in one column alone. The finest column may be all that tells any rows apart.
-    near, columns = 0, np.delete(columns, chances.argmin())
-    for column, values in zip(columns, _read(matrix, distinct, columns), strict=True):
-        near += _count_repeats(hashes - hash_cells(values, column))
-        if near >= len(rows) - len(distinct):
-            return True
-    return False
+    # Related columns tie together more often than that. But then the rows that tie also have
+    # neighbours, which differ in one column alone. The finest may be all that tells any rows apart.
+    others = np.arange(len(columns)) != chances.argmin()
+    but_one = hashes[both, None] - hash_cells(values[:, others], columns[others])
+    sampled, wanted = np.sort(but_one[: len(sample)], None), np.sort(but_one[len(sample) :], None)
+    n_alike = (np.searchsorted(sampled, wanted, "right") - np.searchsorted(sampled, wanted)).sum()
+    n_neighbours = n_alike - np.count_nonzero(tied <= sample[-1]) * others.sum()
+    return bool(n_neighbours * len(cells) >= len(sample) * len(tied))
 
 
 def _choose_columns(matrix: Any) -> Longs:
@@ -127,21 +138,18 @@ def _choose_columns(matrix: Any) -> Longs:
     return np.arange(0, matrix.shape[1], -(-matrix.shape[1] // _JUDGED_COLUMNS))
 
 
-def _read(matrix: Any, rows: Longs, columns: Longs) -> Iterator[NDArray[Any]]:
-    matrix = matrix.tocsc() if issparse(matrix) else matrix
-    for column in columns:
-        yield (matrix[:, [column]].toarray()[:, 0] if issparse(matrix) else matrix[:, column])[rows]
-
-
-def _chance_of_tie(values: NDArray[Any]) -> float:
-    """The chance that two rows have the same value, given the values of distinct rows."""
-    distinct, counts = np.unique(values.astype(np.float64), return_counts=True)
-    chance = float(np.square(counts / len(values)).sum())
-    if len(distinct) < len(values):
-        return chance
-    # Measurements are finer than their number shows, as the narrowest gap between them does.
-    gaps = np.diff(distinct[~np.isnan(distinct)] / 2)
-    return chance * float(gaps.min() / np.median(gaps))
+def _chances_of_tie(values: NDArray[Any]) -> Floats:
+    """The chance that two rows have the same value in each column, judged by distinct rows."""
+    ordered = np.sort(np.ascontiguousarray(values.T, np.float64))
+    is_new = (ordered[:, 1:] != ordered[:, :-1]) & ~np.isnan(ordered[:, :-1])
+    places = np.arange(1, len(values))
+    n_pairs = (places - np.maximum.accumulate(places * is_new, axis=1)).sum(axis=1)
+    chances = (2 * n_pairs + len(values)) / len(values) ** 2
+    for column in np.flatnonzero(n_pairs == 0):
+        # Measurements are finer than their number shows, as the narrowest gap between them does.
+        gaps = np.sort(np.diff(ordered[column] / 2))
+        chances[column] *= gaps[0] / gaps[len(gaps) // 2]
+    return chances
 
 
 def _are_too_alike(

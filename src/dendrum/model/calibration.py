@@ -23,7 +23,8 @@ class Tails(NamedTuple):
 
     The rows are split into bands by their prediction. Band ``i`` has its median prediction in
     ``centres[i]``, and the quantiles of its signed errors in ``below[i]`` and ``above[i]``.
-    ``low`` and ``high`` are the least and the greatest target.
+    ``low`` and ``high`` are the least and the greatest target. ``least`` is what no target
+    can be below: 0 or minus infinity. Formats 1 and 2 don't have it.
     """
 
     centres: Floats
@@ -31,6 +32,18 @@ class Tails(NamedTuple):
     above: list[Quantiles]
     low: float
     high: float
+    least: float | None = None
+
+
+class Lifts(NamedTuple):
+    """What sets by class add to the probability of a class whose own rows often get no vote.
+
+    Among rows without a vote, those that reach small leaves are nearer to other classes. So a
+    class gains ``by_class`` times the trees' mean of ``leaf_rows / (leaf_rows + leaf's size)``.
+    """
+
+    by_class: Floats
+    leaf_rows: float
 
 
 class Calibration(NamedTuple):
@@ -45,6 +58,7 @@ class Calibration(NamedTuple):
     floor: float
     by_class: list[Quantiles] | None = None
     tails: Tails | None = None
+    lifts: Lifts | None = None
 
 
 class OobResults(NamedTuple):
@@ -85,19 +99,23 @@ def restore_oob(state: Fields, n_outputs: int, n_classes: int = 0) -> OobResults
 
 def describe_calibration(calibration: Calibration) -> State:
     """What intervals and sets need."""
-    scores, coverages, floor, by_class, tails = calibration
+    scores, coverages, floor, by_class, tails, lifts = calibration
     state: State = {"scores": scores, "coverages": coverages, "floor": floor}
     if by_class is not None:
         state["by_class"] = _describe_quantiles(by_class)
     if tails is not None:
         sides = {side: _describe_quantiles(getattr(tails, side)) for side in ("below", "above")}
         state["tails"] = {"centres": tails.centres, "low": tails.low, "high": tails.high, **sides}
+        if tails.least is not None:
+            state["tails"]["is_never_negative"] = tails.least == 0
+    if lifts is not None:
+        state["lifts"] = lifts._asdict()
     return state
 
 
 def restore_calibration(fields: Fields, n_classes: int) -> Calibration:
     """The reverse of `describe_calibration`. A regression has 0 classes."""
-    by_class = tails = None
+    by_class = tails = lifts = None
     if fields.has("by_class"):
         by_class = _restore_quantiles(fields.part("by_class"), n_classes)
     if fields.has("tails"):
@@ -108,7 +126,13 @@ def restore_calibration(fields: Fields, n_classes: int) -> Calibration:
         )
         tails = Tails(centres, below, above, part.get("low", float), part.get("high", float))
         require(tails.low <= tails.high, "the range of the targets is empty")
-    return Calibration(*_restore_table(fields), fields.get("floor", float), by_class, tails)
+        if part.has("is_never_negative"):
+            tails = tails._replace(least=0.0 if part.get("is_never_negative", bool) else -np.inf)
+    if fields.has("lifts"):
+        part = fields.part("lifts")
+        lifts = Lifts(part.finite("by_class", n_classes), part.get("leaf_rows", float))
+        require(lifts.leaf_rows > 0, "the size of a leaf is out of range")
+    return Calibration(*_restore_table(fields), fields.get("floor", float), by_class, tails, lifts)
 
 
 def _describe_quantiles(groups: list[Quantiles]) -> State:

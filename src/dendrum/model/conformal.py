@@ -23,6 +23,8 @@ from dendrum.model.trees.forest import Forest
 from dendrum.schema.notices import DataWarning, warn
 
 ROUNDING = 1e-9
+# Intervals keep to the training targets' range if that adds at most this share to their misses.
+_OUTSIDE_RANGE = 0.2
 
 
 def _score_for(quantiles: Quantiles, coverage: float) -> float:
@@ -31,7 +33,9 @@ def _score_for(quantiles: Quantiles, coverage: float) -> float:
     return float(quantiles.scores[place]) if place < len(quantiles.scores) else math.inf
 
 
-def check_kept(calibration: Calibration, *, by_class: bool = False, method: str = "spread") -> None:
+def check_kept(
+    calibration: Calibration, *, by_class: bool = False, method: str | None = None
+) -> None:
     """Refuse an option for which a model of format 1 has no quantiles."""
     lacks_classes = by_class and calibration.by_class is None
     if lacks_classes or (method == "quantile" and calibration.tails is None):
@@ -61,13 +65,20 @@ def highest_score(calibration: Calibration | None, coverage: float) -> float:
 
 
 def predict_set(
-    probabilities: Floats, calibration: Calibration | None, coverage: float, by_class: bool = False
+    probabilities: Floats,
+    calibration: Calibration | None,
+    coverage: float,
+    by_class: bool = False,
+    lifts: Floats | float = 0.0,
 ) -> Bools:
-    """The classes that are likely enough for each row. No set is empty."""
+    """The classes that are likely enough for each row. No set is empty.
+
+    Sets by class add the ``lifts`` to the probabilities.
+    """
     least = -highest_score(calibration, coverage)
     assert calibration is not None
     if check_flag("by_class", by_class):
-        return _sets_by_class(probabilities, calibration, coverage)
+        return _sets_by_class(probabilities, lifts, calibration, coverage)
     if least <= ROUNDING and probabilities.shape[1] > 1:
         warn(
             f"With a coverage of {coverage}, every set holds every class, because too many "
@@ -80,7 +91,14 @@ def predict_set(
     return chosen
 
 
-def _sets_by_class(probabilities: Floats, calibration: Calibration, coverage: float) -> Bools:
+def smallness_of_leaves(forest: Forest, leaf_rows: float) -> Forest:
+    """Trees that predict how small a row's leaves are, from 0 to 1, as `Lifts` describes."""
+    return forest.predicting((leaf_rows / (leaf_rows + forest.statistics.rows))[:, None])
+
+
+def _sets_by_class(
+    probabilities: Floats, lifts: Floats | float, calibration: Calibration, coverage: float
+) -> Bools:
     check_kept(calibration, by_class=True)
     assert calibration.by_class is not None
     least = -np.array([_score_for(quantiles, coverage) for quantiles in calibration.by_class])
@@ -92,7 +110,7 @@ def _sets_by_class(probabilities: Floats, calibration: Calibration, coverage: fl
             "larger min_samples_leaf.",
             DataWarning,
         )
-    chosen = probabilities >= least - ROUNDING
+    chosen = probabilities + lifts >= least - ROUNDING
     # Always adding the likeliest class would cover a common class far more often than asked.
     empty = np.flatnonzero(~chosen.any(axis=1))
     chosen[empty, probabilities[empty].argmax(axis=1)] = True
@@ -104,7 +122,7 @@ def intervals(
     spreads: Floats,
     calibration: Calibration | None,
     coverage: float,
-    method: str = "spread",
+    method: str | None = None,
 ) -> Floats:
     """The lower and upper ends for predictions with these spreads, as rows by 2."""
     ends = _interval_rule(calibration, coverage, method)
@@ -118,7 +136,7 @@ def predict_interval(
     calibration: Calibration | None,
     coverage: float,
     n_jobs: int | None,
-    method: str = "spread",
+    method: str | None = None,
 ) -> Floats:
     """The `intervals` around a forest's mean, which follow the spread of its trees."""
     ends = _interval_rule(calibration, coverage, method)
@@ -135,14 +153,16 @@ def predict_interval(
 
 
 def _interval_rule(
-    calibration: Calibration | None, coverage: float, method: str
+    calibration: Calibration | None, coverage: float, method: str | None
 ) -> Callable[[Floats, Floats], Floats]:
     """A function from a column of means, and one of spreads in units of the floor, to the ends."""
-    check_choice("method", method, ("spread", "quantile"))
     score = highest_score(calibration, coverage)
     assert calibration is not None
     floor, tails = calibration.floor, calibration.tails
-    if method == "spread":
+    if method is None:
+        # A model that an earlier release saved goes on giving the intervals that it gave.
+        method = "spread" if tails is None or tails.least is None else "quantile"
+    if check_choice("method", method, ("spread", "quantile")) == "spread":
         return lambda means, spreads: means + score * floor * (spreads + 1) * [-1, 1]
     check_kept(calibration, method=method)
     assert tails is not None
@@ -151,11 +171,18 @@ def _interval_rule(
         np.array([_score_for(band, (1 + coverage) / 2) for band in side])
         for side in (tails.below, tails.above)
     ]
+    low, high = tails.low, tails.high
+    if tails.least is not None:
+        # A few rows can't place both ends, but they can still say how far errors reach.
+        sides = [np.where(np.isinf(scores), score, scores) for scores in sides]
+        # Nor do they show the range. A new row is outside it with a chance of 2 / (n + 1).
+        if 2 * (1 - calibration.coverages[-1]) > _OUTSIDE_RANGE * (1 - coverage):
+            low, high = tails.least, np.inf
 
     def ends(means: Floats, spreads: Floats) -> Floats:
         # Between the centres of two bands, the reach passes smoothly from one's to the other's.
         reaches = np.hstack([np.interp(means, tails.centres, scores) for scores in sides])
         reaches[np.isnan(reaches)] = np.inf
-        return np.clip(means + reaches * floor * (spreads + 1) * [-1, 1], tails.low, tails.high)
+        return np.clip(means + reaches * floor * (spreads + 1) * [-1, 1], low, high)
 
     return ends

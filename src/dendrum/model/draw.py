@@ -17,7 +17,7 @@ from dendrum.engine.sampling import Sampling
 from dendrum.engine.strata import plan_sampling
 from dendrum.model.heavy_rows import count_individuals, find_heavy_rows
 from dendrum.model.stored.fields import Fields, NewerFileError, PerRow, State
-from dendrum.model.ties import Ties, find_ties
+from dendrum.model.ties import Ties, find_copies, find_ties
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.targets import class_weights
 
@@ -114,7 +114,7 @@ class DrawRule(NamedTuple):
         """The groups of rows that are drawn whole: the user's, or else copies."""
         if self.ties != "together":
             return data.groups
-        ties = find_ties(data.matrix, None if data.weights is None else data.weights > 0)
+        ties = find_copies(data.matrix, None if data.weights is None else data.weights > 0)
         # Classes can't be balanced by groups that mix them.
         return find_ties(np.c_[ties, data.targets]) if self.scheme == "balanced" else ties
 

@@ -1,11 +1,14 @@
 """Calibrating intervals and sets on held-out rows. `dendrum.model.conformal` has the method."""
 
+from typing import Any
+
 import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum.model.calibration import Calibration, Quantiles, Tails
-from dendrum.model.conformal import ROUNDING
-from dendrum.model.decision import PLAIN, Decision
+from dendrum.model.calibration import Calibration, Lifts, Quantiles, Tails
+from dendrum.model.conformal import ROUNDING, smallness_of_leaves
+from dendrum.model.decision import Decision
+from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag
 
 # The coverages whose quantiles are kept. Any other is rounded up to the next of them.
@@ -14,15 +17,32 @@ _LEVELS = np.r_[np.arange(1, 200) / 200, 0.998, 0.999, 0.9995, 0.9999, 1]
 _FLOOR = 0.1
 # A band of predictions has at least this many rows, so that both of its tails can be measured.
 _BAND_ROWS, _MOST_BANDS = 250, 10
+# A class is lifted if more than this share of its rows get no vote. The lift, and the share of the
+# rows that makes a leaf half small, gave sets nearly as small as those of a forest of large leaves.
+_UNVOTED, _LIFT, _LEAF_SHARE = 0.02, 0.5, 1 / 15
 
 
-def calibrate(oob: OutOfBag, decision: Decision = PLAIN) -> Calibration | None:
+def calibrate(
+    oob: OutOfBag, decision: Decision, trees: Forest, matrix: Any, n_jobs: int | None
+) -> Calibration | None:
     """Calibrate a forest on its OOB predictions. None if it has several outputs."""
     if len(oob.n_classes) > 1:
         return None
-    if oob.n_classes[0]:
-        return calibrate_sets(oob.means(decision), oob.targets[:, 0], oob.weights)
-    return calibrate_intervals(oob.means()[:, 0], oob.spreads(), oob.targets[:, 0], oob.weights)
+    targets = oob.targets[:, 0]
+    if not oob.n_classes[0]:
+        return calibrate_intervals(oob.means()[:, 0], oob.spreads(), targets, oob.weights)
+    probabilities = oob.means(decision)
+    calibration = calibrate_sets(probabilities, targets, oob.weights)
+    has_no_vote = (oob.means()[np.arange(len(targets)), targets] == 0) & oob.scored()
+    n_unvoted, n_rows = (
+        np.bincount(targets, rows, oob.n_columns) for rows in (has_no_vote, oob.scored())
+    )
+    if not (is_lifted := n_unvoted > _UNVOTED * n_rows).any():
+        return calibration
+    lifts = Lifts(_LIFT * is_lifted, float(_LEAF_SHARE * n_rows.sum()))
+    smallness = oob.means_of(smallness_of_leaves(trees, lifts.leaf_rows), matrix, n_jobs)
+    lifted = calibrate_sets(probabilities + lifts.by_class * smallness, targets, oob.weights)
+    return calibration._replace(by_class=lifted.by_class, lifts=lifts)
 
 
 def calibrate_sets(probabilities: Floats, codes: Ints, weights: Floats | None) -> Calibration:
@@ -37,25 +57,35 @@ def calibrate_sets(probabilities: Floats, codes: Ints, weights: Floats | None) -
 
 
 def calibrate_intervals(
-    means: Floats, spreads: Floats, targets: Floats, weights: Floats | None
+    means: Floats, spreads: Floats, targets: Floats, weights: Floats | None, *, drifts: bool = False
 ) -> Calibration:
-    """Calibrate on held-out predictions, with any measure of their doubt as the ``spreads``."""
+    """Calibrate on held-out predictions, with any measure of their doubt as the ``spreads``.
+
+    A target that ``drifts`` may next go either way, and beyond its range, so both ends of its
+    intervals reach equally far.
+    """
+    seen = targets if weights is None else targets[weights > 0]
     rows, weights = _usable(means, weights)
     if len(rows) == 0:
         return Calibration(np.empty(0), np.empty(0), 0.0)
     means, spreads, targets = means[rows], spreads[rows], targets[rows]
     # The errors give the scale where there is no spread, as with a single tree.
     floor = float(_FLOOR * max(spreads.mean(), _FLOOR * abs(targets - means).mean())) or 1.0
-    errors, bands = (targets - means) / (spreads + floor), _split_into_bands(means)
-    upper_half = _LEVELS[_LEVELS >= 0.5]
+    errors, least = (targets - means) / (spreads + floor), 0.0 if seen.min() >= 0 else -np.inf
+    reach = _quantiles(abs(errors), weights)
+    if drifts:
+        side = [Quantiles(reach.scores, (1 + reach.coverages) / 2)]
+        return Calibration(*reach, floor, tails=Tails(means[:1], side, side, least, np.inf, least))
+    bands, upper_half = _split_into_bands(means), _LEVELS[_LEVELS >= 0.5]
     tails = Tails(
         np.array([means[band[len(band) // 2]] for band in bands]),
         [_quantiles(-errors[band], weights[band], upper_half) for band in bands],
         [_quantiles(errors[band], weights[band], upper_half) for band in bands],
-        float(targets.min()),
-        float(targets.max()),
+        float(seen.min()),
+        float(seen.max()),
+        least,
     )
-    return Calibration(*_quantiles(abs(errors), weights), floor, tails=tails)
+    return Calibration(*reach, floor, tails=tails)
 
 
 def _usable(predictions: Floats, weights: Floats | None) -> tuple[Longs, Floats]:

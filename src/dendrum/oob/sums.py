@@ -1,6 +1,6 @@
 """Out-of-bag (OOB) predictions: each row as seen by the members that never drew it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,14 +11,17 @@ from dendrum.engine.sampling import Sampling
 from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Draw
 from dendrum.model.heavy_rows import count_individuals
+from dendrum.model.leaf_index import find_records
 from dendrum.model.predict.traversal import accumulate
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.scorers import Labels, split_outputs
-from dendrum.oob.scoring import Scoring, score_predictions
+from dendrum.oob.scoring import Scoring, score_predictions, scoring_name
 from dendrum.schema.notices import warn
 
 # The (tree, row) pairs marked in-bag at a time, which bounds the memory on tall tables.
 _BATCH_CELLS = 2**24
+# With fewer rows, leaving one out moves the classes' shares enough to lower an AUC by over 0.01.
+_FEW_ROWS = 100
 
 
 class OutOfBag:
@@ -57,28 +60,46 @@ class OutOfBag:
         # A single regression also sums squares, since intervals follow the spread of the trees.
         self._has_spread = self.n_classes == (0,)
         self._sums = np.zeros((len(targets), self.n_columns + self._has_spread))
+        is_small = len(targets) < _FEW_ROWS and len(self.n_classes) == 1 and self.n_classes[0]
+        self._leanings = np.zeros_like(self._sums) if is_small else None
         if self._has_spread:
             weighty = targets if weights is None else targets[weights > 0]
             self._low, self._span = weighty.min(), np.ptp(weighty) or 1.0
 
     def add_trees(self, forest: Forest, matrix: Any, n_jobs: int | None) -> None:
         """Add the next trees of the ensemble. ``matrix`` holds the training rows."""
-        batch_size = max(_BATCH_CELLS // len(self.counts), 1)
-        for start in range(0, forest.n_trees, batch_size):
-            batch = forest.select(start, min(start + batch_size, forest.n_trees))
-            members = range(self.n_members, self.n_members + batch.n_trees)
-            left_out = self.draw.batch_left_out(members)
+        for batch, left_out in self._batches(forest, self.n_members):
             self.counts += left_out.sum(axis=0, dtype=np.int32)
-            self.n_members = members.stop
+            if self._leanings is not None:
+                self._leanings += _sum_leanings(batch, matrix, left_out)
             if self._has_spread:
                 batch = batch.predicting(self._with_squares(batch.packed.values))
             accumulate(batch, matrix, self._sums, n_jobs, skip=~left_out)
+        self.n_members += forest.n_trees
 
     def add_member(self, rows: Longs, values: Floats) -> None:
         """Add the next member by its OOB rows and what it predicts for them, in columns."""
         self._sums[rows] += self._with_squares(values) if self._has_spread else values
+        if self._leanings is not None and len(rows):
+            self._leanings[rows] += values.mean(axis=0)
         self.counts[rows] += 1
         self.n_members += 1
+
+    def means_of(self, forest: Forest, matrix: Any, n_jobs: int | None) -> Floats:
+        """The `means` that there would be if the trees so far had these other leaves."""
+        sums = np.zeros((len(self.counts), forest.n_columns))
+        for batch, left_out in self._batches(forest, 0):
+            accumulate(batch, matrix, sums, n_jobs, skip=~left_out)
+        with np.errstate(invalid="ignore"):
+            return sums / self.counts[:, None]
+
+    def _batches(self, forest: Forest, first: int) -> Iterator[tuple[Forest, Bools]]:
+        """Yield some trees at a time with the rows that they left out, from member ``first``."""
+        batch_size = max(_BATCH_CELLS // len(self.counts), 1)
+        for start in range(0, forest.n_trees, batch_size):
+            stop = min(start + batch_size, forest.n_trees)
+            left_out = self.draw.batch_left_out(range(first + start, first + stop))
+            yield forest.select(start, stop), left_out
 
     def _with_squares(self, values: Floats) -> Floats:
         # Squares of raw targets would lose a small spread around a large mean, or overflow.
@@ -112,6 +133,21 @@ class OutOfBag:
         with np.errstate(invalid="ignore"):
             return decision.probabilities(self._sums[:, : self.n_columns] / self.counts[:, None])
 
+    def rankings(self, decision: Decision = PLAIN) -> Floats:
+        """`means` by which rows can be compared with each other, as an AUC does.
+
+        The members that left a row out saw one less of its class, so they lean against it. On a
+        few rows that gives noise an AUC of 0.35. So a vote counts by how far it is above what the
+        same member gave all its OOB rows.
+        """
+        # A row of a table of counts takes only one individual out with it.
+        if self._leanings is None or self.n_individuals is not None:
+            return self.means(decision)
+        with np.errstate(invalid="ignore"):
+            excess = (self._sums - self._leanings) / self.counts[:, None]
+        # Votes that are equal but for rounding must stay tied.
+        return (1 + excess.round(12)) / self.n_columns
+
     def spreads(self) -> Floats:
         """The standard deviation of each row's OOB predictions, in a single regression."""
         with np.errstate(invalid="ignore"):
@@ -136,7 +172,8 @@ class OutOfBag:
         """Accuracy or R², or else what a metric or a scorer gives. NaN if no row counts."""
         rows = self.scored()
         weights = None if self.weights is None else self.weights[rows]
-        values = self.means(decision)[rows]
+        is_auc = scoring_name(scoring, True).startswith("roc_auc")
+        values = (self.rankings(decision) if is_auc else self.means(decision))[rows]
         return score_predictions(
             scoring, self.targets[rows], values, self.classes, weights, decision
         )
@@ -157,6 +194,14 @@ class OutOfBag:
                 "estimators or a smaller max_samples.",
                 kind="rows_never_out_of_bag",
             )
+
+
+def _sum_leanings(forest: Forest, matrix: Any, left_out: Bools) -> Floats:
+    """Each tree's mean vote for its OOB rows, summed over the trees that left each row out."""
+    records = np.concatenate([block for _, block in find_records(forest, matrix, 1)])
+    votes = forest.values().toarray()[records.T] * left_out[:, :, None]
+    leanings = votes.sum(axis=1) / np.maximum(left_out.sum(axis=1, keepdims=True), 1)
+    return np.einsum("tr,tc->rc", left_out, leanings)
 
 
 def require_rows_left_out(sampling: Sampling | None, purpose: str) -> None:

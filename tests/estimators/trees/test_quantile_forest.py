@@ -65,7 +65,7 @@ def test_shapes_the_median_and_the_mean():
     forest = QuantileForestRegressor(5, random_state=0).fit(X, Y)
     assert forest.predict(NEW, [0.5]).shape == (150, 1)
     assert forest.predict(NEW).tolist() == forest.predict(NEW, LEVELS)[:, 3].tolist()
-    plain = RandomForestRegressor(5, random_state=0).fit(X, Y)
+    plain = RandomForestRegressor(5, min_samples_leaf=10, random_state=0).fit(X, Y)
     assert (forest.predict(NEW, "mean") == plain.predict(NEW)).all()
 
 
@@ -80,7 +80,7 @@ def test_threads_sparse_rows_warm_starts_and_pickles_change_nothing():
 def test_leaves_without_their_rows_are_refused():
     forest = QuantileForestRegressor(2, random_state=0, warm_start=True).fit(X, Y)
     with pytest.raises(ValueError, match="rows of earlier fits"):
-        forest.set_params(n_estimators=3).fit(X[:20], Y[:20])
+        forest.set_params(n_estimators=3).fit(X[:3], Y[:3])
     forest.estimators_ = forest.estimators_[:1]
     with pytest.raises(ValueError, match="need the training rows"):
         forest.predict(NEW)
@@ -95,3 +95,27 @@ def test_bad_quantiles(quantiles):
 def test_monotonic_constraints_are_refused():
     with pytest.raises(ValueError, match=r"monotonic_cst.*quantiles wouldn't follow"):
         QuantileForestRegressor(monotonic_cst=[1]).fit(X[:, :1], Y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_default_band_holds_about_what_it_should():
+    random = np.random.default_rng(0)
+    rows = random.random((4000, 3))
+    targets = 3 * rows[:, 0] + random.normal(size=4000)
+    forest = QuantileForestRegressor(random_state=0).fit(rows[:1000], targets[:1000])
+    low, high = forest.predict(rows[1000:], [0.05, 0.95]).T
+    held = (low <= targets[1000:]) & (targets[1000:] <= high)
+    assert held.mean() == pytest.approx(0.9, abs=0.04)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bisecting_large_leaves_gives_what_reading_them_does(weighted, monkeypatch):
+    random = np.random.default_rng(0)
+    rows, targets = random.random((600, 2)), random.normal(size=(600, 2)).round(1)
+    weights = random.integers(4, size=600) if weighted else None
+    forest = QuantileForestRegressor(8, min_samples_leaf=20).fit(rows, targets, weights)
+    found = []
+    for limit in (0, 10**6):
+        monkeypatch.setattr("dendrum.model.kinds.quantiles._BISECTED_ROWS", limit)
+        found.append(forest.predict(rows[:100], [1, 0, 0.05, 0.25, 0.5, 0.9]))
+    assert (found[0] == found[1]).all()

@@ -4,10 +4,16 @@ import hashlib
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
 
 from dendrum import (
     BaggingClassifier,
+    BaggingRegressor,
+    DecisionTreeClassifier,
+    ExtraTreesClassifier,
     ExtraTreesRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -64,12 +70,11 @@ def test_expected_counts_follow_the_weights_and_add_up_to_the_draws(replace, max
     np.testing.assert_allclose(shares, weights[:5] / weights[:5].sum(), rtol=0.04)
 
 
-def test_one_huge_weight_leaves_no_tree_empty():
+def test_one_huge_weight_decides_and_leaves_the_other_rows_their_draw():
     weights = np.r_[1e300, np.full(49, 1e-300)]
-    forest = RandomForestRegressor(30, random_state=0).fit(X[:50], X[:50, 0], weights)
-    counts = counts_of(forest, 50)
-    assert (counts.sum(axis=1) == 50).all()
-    assert set(counts[:, 0]) == {0, 50}
+    forest = RandomForestRegressor(30, random_state=0).fit(np.zeros((50, 1)), X[:50, 0], weights)
+    assert forest.predict([[0]]) == pytest.approx(X[0, 0])
+    assert (counts_of(forest, 50)[:, 1:] > 0).mean() == pytest.approx(0.632, abs=0.05)
 
 
 def test_a_row_is_not_out_of_bag_while_its_group_is_in():
@@ -102,3 +107,99 @@ def test_the_weighted_draw_never_changes():
     plans = [even.weighted(1.0 + rows % 7, (rows % 7 == 6)[:, None] * 1, b) for b in (False, True)]
     counts = np.array([plan.counts(1, 2) for plan in plans], "<i4")
     assert hashlib.sha256(counts).hexdigest()[:16] == "3a3e49d36954ac2c"
+
+
+@pytest.mark.parametrize("scale", [1, 1 / 2000, 1e6])
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestClassifier(),
+        RandomForestClassifier(max_samples=0.5, bootstrap=False),
+        RandomForestClassifier(calibrate=True),
+        ExtraTreesClassifier(),
+        BaggingClassifier(n_estimators=30),
+        BaggingClassifier(make_pipeline(DecisionTreeClassifier()), 30),
+    ],
+)
+def test_a_table_of_counts_gives_each_cell_its_rate(model, scale):
+    weights = np.array([990, 10, 10, 990]) * scale
+    model.set_params(random_state=0).fit([[0], [0], [1], [1]], [0, 1, 0, 1], weights)
+    np.testing.assert_allclose(model.predict_proba([[0], [1]])[:, 1], [0.01, 0.99], atol=0.007)
+
+
+def test_a_table_of_counts_is_fitted_and_scored_as_its_long_form_is():
+    random = np.random.default_rng(0)
+    cells = random.integers(4, size=(1500, 4))
+    long = np.c_[cells, random.random(1500) < 0.2 + 0.2 * cells[:, 0]]
+    short, counts = np.unique(long, axis=0, return_counts=True)
+    forest = RandomForestClassifier(300, oob_score="neg_brier_score", random_state=0)
+    expected, score = forest.fit(cells, long[:, -1]).predict_proba(cells), forest.oob_score_
+    forest.fit(short[:, :-1], short[:, -1], counts)
+    assert abs(forest.predict_proba(cells) - expected).mean() < 0.02
+    assert forest.oob_score_ == pytest.approx(score, abs=0.005)
+
+
+def test_whole_weights_that_are_not_counts_leave_the_score_honest():
+    random = np.random.default_rng(0)
+    rows, labels = random.integers(4, size=(1500, 4)), random.integers(2, size=1500)
+    forest = RandomForestClassifier(oob_score=True, random_state=0)
+    assert forest.fit(rows, labels, random.integers(100, 900, 1500)).oob_score_ < 0.56
+
+
+@pytest.mark.parametrize("n_cells", [1, 40])
+@pytest.mark.parametrize("model", [RandomForestRegressor(), BaggingRegressor()])
+def test_a_heavy_row_gets_its_share(model, n_cells):
+    cells, is_heavy = np.arange(1000)[:, None] % n_cells, np.arange(1000) < n_cells
+    targets = is_heavy + X[:1000, 0] / 100
+    model.set_params(random_state=0).fit(cells, targets, np.where(is_heavy, 9000 / n_cells - 9, 1))
+    assert model.predict(cells).mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_there_is_no_score_without_the_rows_that_hold_most_of_the_weight():
+    with pytest.warns(UserWarning, match="90% of the sample weight"):
+        forest = RandomForestClassifier(oob_score=True).fit(X[:99], Y[:99], np.r_[882, [1] * 98])
+    assert np.isnan(forest.oob_score_)
+
+
+@pytest.mark.parametrize("weight", ["balanced", "balanced_subsample"])
+def test_classes_are_balanced_once(weight):
+    forest = RandomForestClassifier(20, sampling="balanced", random_state=0)
+    once = forest.fit(X, Y).predict_proba(NEW)
+    assert (forest.set_params(class_weight=weight).fit(X, Y).predict_proba(NEW) == once).all()
+
+
+def test_every_stratified_tree_has_the_rare_class_whatever_the_weights():
+    forest = RandomForestClassifier(200, max_depth=1, sampling="stratified", random_state=0)
+    forest.fit(X[:1000], np.arange(1000) < 3, np.random.default_rng(0).lognormal(size=1000))
+    assert counts_of(forest, 1000)[:, :3].any(axis=1).all()
+
+
+@pytest.mark.parametrize(("by_class", "by_row"), [("balanced", None), (None, 1 + 4 * Y)])
+def test_weights_raise_the_recall_of_extra_trees(by_class, by_row):
+    forest = ExtraTreesClassifier(random_state=0)
+    plain = forest.fit(X, Y).predict(NEW)[NEW_Y].mean()
+    forest.set_params(class_weight=by_class).fit(X, Y, by_row)
+    assert forest.predict(NEW)[NEW_Y].mean() > plain + 0.08
+
+
+def test_calibration_undoes_a_balanced_draw_of_a_very_rare_class():
+    labels = np.random.default_rng(1).random(12_000) < 1 / (1 + np.exp(7.9 - 1.5 * ROWS[:, 0]))
+    forest = RandomForestClassifier(sampling="balanced", calibrate=True, random_state=0)
+    rate = forest.fit(ROWS, labels).predict_proba(ROWS[::-1, [0, 2, 3, 1]])[:, 1].mean()
+    assert rate == pytest.approx(labels.mean(), rel=0.2)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "model", [DecisionTreeClassifier(), RandomForestClassifier(), BaggingClassifier()]
+)
+def test_a_row_of_weight_zero_leaves_no_trace(model):
+    table = pd.DataFrame({"town": ["Aberdeen", *"bcdefgh" * 7, "z"], "x": X[:51, 0]})
+    labels, weights = ["Ailing", *["no", "yes"] * 25], np.arange(51) > 0
+    model.set_params(random_state=0).fit(table, labels, weights)
+    assert b"Aberdeen" not in (stored := pickle.dumps(model))
+    assert b"Ailing" not in stored
+    without = clone(model).fit(table[1:], labels[1:])
+    np.testing.assert_allclose(model.predict_proba(table[1:]), without.predict_proba(table[1:]))
+    if isinstance(model, RandomForestClassifier):
+        assert 0 < oob_curve(model, table, labels, sample_weight=weights)[-1] < 1

@@ -272,6 +272,8 @@ class AutoForestRegressor(Regressor, AutoForest):
         rates, weights = read_exposure(1 if exposure is None else exposure, targets, weights)
         return deviance_explained(rates, predicted, weights)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, *, method: str = "spread") -> Floats:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, method: str | None = None
+    ) -> Floats:
         """An interval for each row's target, as in `RandomForestRegressor.predict_interval`."""
         return record_of(self).predict_interval(X, coverage, method=method, n_jobs=self.n_jobs)

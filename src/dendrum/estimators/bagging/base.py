@@ -28,6 +28,7 @@ from dendrum.estimators.bagging.members import (
 from dendrum.fitting.draws import start_draw
 from dendrum.fitting.progress import progress_bar
 from dendrum.fitting.spec import check_verbose
+from dendrum.fitting.weightless import DrawCounts
 from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Draw, DrawRule
 from dendrum.model.kinds.bag.raw_table import RawTable
@@ -62,7 +63,12 @@ class _Recipe(NamedTuple):
             # Counts as weights copy no rows, and show the member every class.
             weights = self.draw.member_weights(self.data)
             counts = self.draw.counts(index) * (1.0 if weights is None else weights)
-            member.fit(table.take(features=features), y, sample_weight=counts, **self.params)
+            is_ours = isinstance(member, Estimator)
+            params = self.params | {"sample_weight": counts.view(DrawCounts) if is_ours else counts}
+            if self.data.weights is None or self.data.weights.all():
+                member.fit(table.take(features=features), y, **params)
+            else:
+                fit_on_rows(member, table, y, np.flatnonzero(self.data.weights), features, params)
         else:
             rows = self._repeated_rows(index, random)
             fit_on_rows(member, table, y, rows, features, self.params)
@@ -132,8 +138,8 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         y : array-like
             The targets. Members of a classifier see positions in ``classes_``.
         sample_weight : array-like of shape (rows,), optional
-            How much each row counts. Members draw heavy rows more often and light rows less often,
-            but leave every row out at times. Rows of weight zero are never drawn.
+            How much each row counts. Members draw heavy rows more often and light rows less often.
+            Rows of weight zero are never drawn, and leave no trace in the model.
         groups : array-like of shape (rows,), optional
             Rows with the same label are drawn together, or left out together.
         **fit_params

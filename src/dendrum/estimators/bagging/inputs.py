@@ -9,6 +9,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from dendrum._arrays import Floats, Ints
 from dendrum._fitted import record_of
+from dendrum.fitting.data import settle_classes
+from dendrum.fitting.weightless import rows_that_count
 from dendrum.model.draw import Classes, Digest, digest_training
 from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.oob.positive import find_positive
@@ -47,8 +49,10 @@ class BagData(NamedTuple):
         return digest_training(self.table.fingerprint(), self.targets, self.weights, self.groups)
 
 
-def read_bag_data(bag: Any, table: RawTable, y: Any, sample_weight: Any, groups: Any) -> BagData:
-    """Check and encode what comes with the rows."""
+def read_bag_data(
+    bag: Any, table: RawTable, y: Any, sample_weight: Any, groups: Any, known: Classes | None = None
+) -> BagData:
+    """Check and encode what comes with the rows, by a fit's ``known`` classes if given."""
     n_rows = table.shape[0]
     classes, targets = (
         encode_labels(y, n_rows) if is_classifier(bag) else ([], encode_values(y, n_rows))
@@ -61,6 +65,9 @@ def read_bag_data(bag: Any, table: RawTable, y: Any, sample_weight: Any, groups:
     if classes and np.asarray(y).ndim == 2:
         warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
     weights = check_weights(sample_weight, n_rows)
+    if classes:
+        kept = rows_that_count(sample_weight, weights)
+        classes, targets = settle_classes(classes, targets, kept, known)
     check_alignment(table.data, y=y, sample_weight=sample_weight, groups=groups)
     return BagData(table, classes, targets, weights, encode_groups(groups, n_rows))
 

@@ -100,7 +100,7 @@ def fit_on_rows(
         shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
         if shape[:1] != table.shape[:1]:
             return value
-        return RawTable(value).take(rows) if len(shape) == 2 else np.asarray(value)[rows]
+        return RawTable(value).take(rows) if len(shape) == 2 else np.asanyarray(value)[rows]
 
     metadata = {name: for_rows(value) for name, value in params.items()}
     member.fit(table.take(rows, features), y[rows], **metadata)

@@ -52,8 +52,8 @@ class BaseForest(TreeModel):
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             Their labels or values.
         sample_weight : array-like of shape (n_samples,), default=None
-            How much each row counts. Trees draw heavy rows more often and light rows less often,
-            but leave every row out at times. Rows of weight zero are never drawn.
+            How much each row counts. Trees draw heavy rows more often and light rows less often.
+            Rows of weight zero are never drawn, and leave no trace in the model.
         groups : array-like of shape (n_samples,), default=None
             Each row's group, such as its patient. Trees then draw whole groups, so that a row's
             relatives can't flatter its out-of-bag prediction.
@@ -83,6 +83,7 @@ class BaseForest(TreeModel):
             n_jobs=self.n_jobs,
             verbose=self.verbose,
             previous=self._previous(),
+            tests_later_rows=True,
         )
 
     def _previous(self) -> FittedTrees | None:
@@ -237,7 +238,9 @@ class ForestRegressor(Regressor, BaseForest):
 
     _tree_class = DecisionTreeRegressor
 
-    def predict_interval(self, X: Any, coverage: float = 0.9, *, method: str = "spread") -> Floats:
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, method: str | None = None
+    ) -> Floats:
         """An interval for each row's target, which is wider where the trees disagree.
 
         This needs a forest with one output, fitted with ``oob_score=True``.
@@ -248,10 +251,10 @@ class ForestRegressor(Regressor, BaseForest):
             The rows.
         coverage : float, default=0.9
             The share of intervals that should hold the target, over rows like the training rows.
-        method : {"spread", "quantile"}, default="spread"
-            "spread" reaches equally far on both sides of the prediction. "quantile" is skewed as
-            the errors are, so that it misses as often below as above, and it stays within the
-            range of the training targets. It suits counts, prices and durations.
+        method : {"quantile", "spread"}, default=None
+            "quantile" is skewed as the errors are, so that it misses as often below as above, and
+            it is never negative if no target was. "spread" reaches equally far on both sides of
+            the prediction. The default is "quantile", except for a model saved before 2.0.
 
         Returns
         -------

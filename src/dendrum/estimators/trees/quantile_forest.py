@@ -1,5 +1,6 @@
 """The quantile regression forest. `dendrum.model.kinds.quantiles` has its method."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -15,18 +16,45 @@ from dendrum.model.kinds.trees import FittedTrees
 class QuantileForestRegressor(RandomForestRegressor):
     """A random forest that predicts any quantile of the target, and by default the median.
 
-    It has the parameters and attributes of `RandomForestRegressor`, and grows the same trees.
+    It has the parameters and attributes of `RandomForestRegressor`, but ``min_samples_leaf`` is
+    10 by default: with smaller leaves, a band between two quantiles is too narrow.
     Its out-of-bag results and `predict_interval` are about the forest's mean. It refuses
     ``monotonic_cst``, which can't constrain quantiles.
 
     Examples
     --------
     >>> from dendrum import QuantileForestRegressor
-    >>> X, y = [[0]] * 10 + [[1]] * 10, [*range(1, 11), *range(100, 1100, 100)]
+    >>> X, y = [[0]] * 50 + [[1]] * 50, [*range(1, 11)] * 5 + [*range(100, 1100, 100)] * 5
     >>> forest = QuantileForestRegressor(random_state=0).fit(X, y)
     >>> forest.predict([[0], [1]], quantiles=[0.1, 0.5, 0.9]).tolist()
     [[1.0, 5.0, 9.0], [100.0, 500.0, 900.0]]
     """
+
+    def __init__(
+        self,
+        n_estimators: int | str = 100,
+        *,
+        criterion: str = "squared_error",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 10,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        bootstrap: bool = True,
+        oob_score: bool | str | Callable[..., float] = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        ccp_alpha: float = 0.0,
+        max_samples: float | None = None,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+        split_search: str = "histogram",
+    ) -> None:
+        self._keep(locals())
 
     def predict(self, X: Any, quantiles: Any = 0.5) -> NDArray[Any]:
         """Predict quantiles of each row's target.

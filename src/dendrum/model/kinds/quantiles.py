@@ -5,41 +5,36 @@ leaf share it by their weights. Their targets, with those masses, are the row's 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from dendrum._arrays import Floats, Ints, Longs
-from dendrum._jit import inline, kernel, trailing_zeros, widen
+from dendrum._arrays import Floats, Longs
 from dendrum._parameters import ParameterError
 from dendrum._threads import ordered_map, thread_count
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.leaf_index import find_records
+from dendrum.model.leaf_quantiles import (
+    LeafRows,
+    SortedLeaves,
+    bisect_leaves,
+    read_leaves,
+    sort_leaves,
+)
 from dendrum.model.stored.fields import Fields, State, require, within
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.notices import DataWarning, warn
 
 _ROWS_PER_TASK = 512
+# Bisecting for one quantile takes as long as reading leaves of this many rows.
+_BISECTED_ROWS = 30
 # With fewer rows in a leaf, a prediction rests on a few neighbours, which show too little spread.
 _FEW_IN_A_LEAF = 7
 # Masses that add up to a quantile exactly, but for rounding, have reached it.
 _ALMOST = 1 - 1e-12
-
-
-class LeafRows(NamedTuple):
-    """The training rows of non-zero weight, and which of them reach each leaf.
-
-    The leaf with record ``r`` holds ``rows[starts[r]:starts[r + 1]]``. Row ``i`` weighs
-    ``weights[i]``, and its target in output ``k`` is ``targets[k, ranks[k, i]]``. Targets ascend.
-    """
-
-    starts: Longs
-    rows: Ints
-    weights: Floats
-    ranks: Ints
-    targets: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +62,41 @@ class FittedQuantiles(FittedTrees):
                 "more, or use predict_interval, which is calibrated.",
                 DataWarning,
             )
-        values = _predict_quantiles(trees, leaves, matrix, levels.ravel(), n_jobs)
+        values = self._quantiles(leaves, matrix, levels.ravel(), n_jobs)
         outputs = values.shape[1:2] if values.shape[1] > 1 else ()
         return values.reshape(len(values), *outputs, *levels.shape)
+
+    def _quantiles(
+        self, leaves: LeafRows, matrix: Any, levels: Floats, n_jobs: int | None
+    ) -> Floats:
+        """The quantiles as an array of rows by outputs by levels."""
+        matrix = matrix.tocsr() if issparse(matrix) else matrix
+        values = np.empty((matrix.shape[0], len(leaves.targets), len(levels)))
+        order = levels.argsort()
+        goals = levels[order] * self.trees.n_trees * _ALMOST
+
+        def read(records: Longs) -> Floats:
+            sizes = (leaves.starts[records + 1] - leaves.starts[records]).mean(axis=1)
+            found = np.empty((len(records), *values.shape[1:]))
+            is_large = sizes > _BISECTED_ROWS * len(goals)
+            found[~is_large] = read_leaves(leaves, records[~is_large], goals)
+            if is_large.any():
+                sorted_leaves = self._sorted_leaves
+                found[is_large] = bisect_leaves(
+                    sorted_leaves, leaves.targets, records[is_large], goals
+                )
+            return found
+
+        for rows, records in find_records(self.trees, matrix, n_jobs):
+            tasks = np.array_split(records, -(-len(records) // _ROWS_PER_TASK))
+            n_threads = min(thread_count(n_jobs), len(tasks))
+            values[rows, :, order] = np.concatenate(list(ordered_map(read, tasks, n_threads)))
+        return values
+
+    @cached_property
+    def _sorted_leaves(self) -> list[SortedLeaves]:
+        assert self.leaves is not None
+        return [sort_leaves(self.leaves, output) for output in range(self.n_outputs)]
 
     def describe(self) -> State:
         """The stored form."""
@@ -111,93 +138,3 @@ def _check_quantiles(quantiles: Any) -> Floats:
     if not (numeric and ((levels >= 0) & (levels <= 1)).all()):
         raise ParameterError("quantiles", "'mean', or one or more numbers in [0, 1]", quantiles)
     return levels.astype(np.float64)
-
-
-def _predict_quantiles(
-    forest: Forest, leaves: LeafRows, matrix: Any, levels: Floats, n_jobs: int | None
-) -> Floats:
-    """The quantiles as an array of rows by outputs by levels."""
-    matrix = matrix.tocsr() if issparse(matrix) else matrix
-    n_outputs, n_training = leaves.targets.shape
-    values = np.empty((matrix.shape[0], n_outputs, len(levels)))
-    order = levels.argsort()
-    goals = levels[order] * forest.n_trees * _ALMOST
-
-    def read(records: Longs) -> Floats:
-        found = np.empty((len(records), n_outputs, len(levels)))
-        _read_quantiles(leaves, records, goals, _allocate_masses(n_training), found)
-        return found
-
-    for rows, records in find_records(forest, matrix, n_jobs):
-        tasks = np.array_split(records, -(-len(records) // _ROWS_PER_TASK))
-        n_threads = min(thread_count(n_jobs), len(tasks))
-        values[rows, :, order] = np.concatenate(list(ordered_map(read, tasks, n_threads)))
-    return values
-
-
-class _Masses(NamedTuple):
-    """One row's distribution: the mass at each rank of the targets.
-
-    A bit in ``marks`` stands for each rank with mass, and a bit in ``summary`` for each word of
-    ``marks`` that isn't 0. So the ranks are read in order with no sorting, and a word's masses are
-    cleared only when it gets its first bit.
-    """
-
-    masses: Floats
-    marks: NDArray[np.uint64]
-    summary: NDArray[np.uint64]
-
-
-def _allocate_masses(n_ranks: int) -> _Masses:
-    marks, summary = (np.zeros(n_ranks // size + 1, np.uint64) for size in (64, 64 * 64))
-    return _Masses(np.empty(64 * len(marks)), marks, summary)
-
-
-@kernel
-def _read_quantiles(
-    leaves: LeafRows, records: Longs, goals: Floats, table: _Masses, out: Floats
-) -> None:
-    """For each row, find the first target at which the masses so far reach each goal."""
-    for row in range(len(records)):
-        for output in range(len(leaves.ranks)):
-            _add_masses(leaves, records[row], output, table)
-            reached, so_far, rank = 0, 0.0, 0
-            for block in range(len(table.summary)):
-                while table.summary[block]:
-                    word = _take_first(table.summary, block)
-                    while table.marks[word]:
-                        rank = _take_first(table.marks, word)
-                        so_far += table.masses[rank]
-                        while reached < len(goals) and so_far >= goals[reached]:
-                            out[row, output, reached] = leaves.targets[output, rank]
-                            reached += 1
-            for level in range(reached, len(goals)):
-                out[row, output, level] = leaves.targets[output, rank]
-
-
-@inline
-def _add_masses(leaves: LeafRows, records: Longs, output: int, table: _Masses) -> None:
-    """Share out each leaf's unit of mass among its rows."""
-    masses, marks, summary = table
-    for record in records:
-        members = leaves.rows[leaves.starts[record] : leaves.starts[record + 1]]
-        total = 0.0
-        for member in members:
-            total += leaves.weights[member]
-        for member in members:
-            rank = widen(leaves.ranks[output, member])
-            word = rank >> 6
-            if not marks[word]:
-                summary[word >> 6] |= np.uint64(1) << np.uint64(word & 63)
-                for neighbor in range(64):
-                    masses[64 * word + neighbor] = 0.0
-            marks[word] |= np.uint64(1) << np.uint64(rank & 63)
-            masses[rank] += leaves.weights[member] / total
-
-
-@inline
-def _take_first(bits: NDArray[np.uint64], word: int) -> int:
-    """Clear the lowest set bit of a word, and return its place among all the bits."""
-    place = 64 * word + widen(trailing_zeros(bits[word]))
-    bits[word] &= bits[word] - np.uint64(1)
-    return int(place)

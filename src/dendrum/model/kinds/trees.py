@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._arrays import Floats
+from dendrum._arrays import Bools, Floats
+from dendrum._parameters import check_flag
 from dendrum.model import conformal
 from dendrum.model.base import FittedModel, Task, category_attribute
 from dendrum.model.calibration import OobResults, describe_oob, restore_oob
@@ -147,8 +148,29 @@ class FittedTrees(FittedModel):
         alike = len({output.dtype.kind for output in outputs}) == 1
         return np.stack(outputs, axis=1, dtype=None if alike else object)
 
+    def predict_set(
+        self, X: Any, coverage: float = 0.9, *, by_class: bool = False, n_jobs: int | None = None
+    ) -> Bools:
+        """The classes to allow for each row, so that the true one is usually among them."""
+        matrix, calibration = self.encode(X), self.calibration
+        lifts: Floats | float = 0.0
+        if (
+            check_flag("by_class", by_class)
+            and calibration is not None
+            and calibration.lifts is not None
+        ):
+            lifts = calibration.lifts.by_class * predict(self._smallness, matrix, n_jobs)
+        probabilities = self.matrix_values(matrix, n_jobs)
+        return conformal.predict_set(probabilities, calibration, coverage, by_class, lifts)
+
+    @cached_property
+    def _smallness(self) -> Forest:
+        assert self.calibration is not None
+        assert self.calibration.lifts is not None
+        return conformal.smallness_of_leaves(self.trees, self.calibration.lifts.leaf_rows)
+
     def predict_interval(
-        self, X: Any, coverage: float = 0.9, *, method: str = "spread", n_jobs: int | None = None
+        self, X: Any, coverage: float = 0.9, *, method: str | None = None, n_jobs: int | None = None
     ) -> Floats:
         """The lower and upper end of an interval for each row's target."""
         matrix, calibration = self.encode(X), self.calibration

@@ -145,7 +145,7 @@ class FittedAuto(FittedModel):
         return self.matrix_values(self.encode(X), n_jobs)
 
     def predict_interval(
-        self, X: Any, coverage: float = 0.9, *, method: str = "spread", n_jobs: int | None = None
+        self, X: Any, coverage: float = 0.9, *, method: str | None = None, n_jobs: int | None = None
     ) -> Floats:
         """The lower and upper end of an interval for each row's target."""
         if self.has_exposure:
