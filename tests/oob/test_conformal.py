@@ -133,9 +133,9 @@ def test_quantile_intervals_miss_on_both_sides_and_keep_to_the_range():
     )
     assert y[:3000].min() <= lower.min() < upper.max() <= y[:3000].max()
     assert forest.predict_interval(X[3000:], 0.8, method="spread")[:, 0].min() < 0
-    # No band has the rows for this coverage, so only the range is left.
+    # No band has the rows for this coverage, so both ends go by the errors of all rows.
     widest = forest.predict_interval(X[:5], 0.999, method="quantile")
-    assert (widest == [y[:3000].min(), y[:3000].max()]).all()
+    assert (widest == forest.predict_interval(X[:5], 0.999, method="spread").clip(0)).all()
     with pytest.raises(ValueError, match="'spread', 'quantile'"):
         forest.predict_interval(X, method="skewed")
 

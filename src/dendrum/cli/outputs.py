@@ -50,7 +50,7 @@ def _check_coverage(saved: SavedModel, flags: Namespace) -> None:
     if (calibration := saved.record.calibration) is None:
         raise ValueError(_NEEDS_OUT_OF_BAG)
     conformal.highest_score(calibration, flags.coverage)
-    conformal.check_kept(calibration, by_class=flags.by_class, method=flags.interval or "spread")
+    conformal.check_kept(calibration, by_class=flags.by_class, method=flags.interval)
 
 
 def _values(saved: SavedModel, flags: Namespace) -> Output:
@@ -77,12 +77,12 @@ def _classes(saved: SavedModel, flags: Namespace) -> Output:
         names.append("set")
 
     def compute(X: pd.DataFrame) -> list[Any]:
-        # The label and the set both follow from the probabilities, so the trees are walked once.
+        # The label follows from the probabilities, which spares a walk of the trees.
         shares = model.predict_proba(X)
         labels = np.array(list(cells.values()), object)[record.decision.choose(shares)]
         if flags.coverage is None:
             return [labels, *shares.T.tolist()]
-        sets = conformal.predict_set(shares, record.calibration, flags.coverage, flags.by_class)
+        sets = model.predict_set(X, flags.coverage, by_class=flags.by_class)
         allowed = [as_text("|".join(map(str, compress(cells, row)))) for row in sets.tolist()]
         return [labels, *shares.T.tolist(), allowed]
 

@@ -71,6 +71,8 @@ def _tree_models() -> list[Any]:
         dendrum.DecisionTreeClassifier(ccp_alpha=1e-3, random_state=0),
         dendrum.DecisionTreeRegressor(ccp_alpha=1e-3, random_state=0),
         dendrum.QuantileForestRegressor(3, random_state=0),
+        # Large leaves have a kernel of their own.
+        dendrum.QuantileForestRegressor(3, min_samples_leaf=_N_ROWS, random_state=0),
     ]
 
 

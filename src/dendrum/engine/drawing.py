@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, kernel
-from dendrum.engine.randomness import ROWS, Stream, random_below, random_fraction, start_stream
+from dendrum.engine.randomness import ROWS, fraction_ahead, random_below, start_stream
 
 
 @kernel
@@ -41,80 +41,107 @@ def draw_evenly(
             first += size
 
 
-class Lots(NamedTuple):
-    """A uniform random number for each unit and one to spare, and the same for each row.
+class Weighing(NamedTuple):
+    """What steps 2 and 3 of a weighted draw go by.
 
-    The rows of a group share a lot, so that they are kept together where they can be. ``units``
-    is empty if each row is its own. Unless ``classes`` is empty, each class keeps a row, and
-    ``luckiest`` has room to note which.
+    The rows of a unit share a lot, so that they are kept together where they can be. ``units`` is
+    empty if each row is its own. Unless ``classes`` is empty, each class keeps a row.
     """
 
+    weights: Floats
+    thinning: float
+    n_units: int
     units: Ints
     classes: Ints
-    by_unit: Floats
-    by_row: Floats
+
+
+class Scratch(NamedTuple):
+    """Room for a list of rows, a number for each of those, and a place for each class."""
+
+    rows: Ints
+    numbers: Floats
     luckiest: Longs
 
 
 @kernel
 def draw_by_weight(
-    weights: Floats, thinning: float, streams: NDArray[np.uint64], lots: Lots, counts: Ints
+    weighing: Weighing, streams: NDArray[np.uint64], scratch: Scratch, counts: Ints
 ) -> None:
     """Steps 2 and 3 of a weighted draw, which change each member's counts but not their sum."""
     for number in range(len(counts)):
-        _cast_lots(streams[number], lots)
-        if len(lots.classes):
-            _spare_one_of_each_class(weights, lots, counts[number])
-        _resample(weights, thinning, lots.by_row, lots.by_unit[-1], counts[number])
+        stream, own = streams[number], counts[number]
+        n_drawn, n_draws = _list_drawn(own, scratch.rows)
+        drawn, lots = scratch.rows[:n_drawn], scratch.numbers
+        total, heaviest = 0.0, 0.0
+        for place, row in enumerate(drawn):
+            total += own[row] * weighing.weights[row]
+            heaviest = max(heaviest, weighing.weights[row])
+            lots[place] = fraction_ahead(
+                stream, weighing.units[row] if len(weighing.units) else row
+            )
+        if len(weighing.classes):
+            _spare_one_of_each_class(weighing, drawn, lots, scratch.luckiest)
+        typical = min(weighing.thinning * total / n_draws, heaviest)
+        n_kept, total = _thin(weighing.weights, typical, drawn, lots, own)
+        offset = fraction_ahead(stream, weighing.n_units)
+        _share_out(n_draws, drawn[:n_kept], lots, total, offset, own)
 
 
 @inline
-def _cast_lots(stream: Stream, lots: Lots) -> None:
-    for unit in range(len(lots.by_unit)):
-        lots.by_unit[unit] = random_fraction(stream)
-    for row in range(len(lots.by_row)):
-        lots.by_row[row] = lots.by_unit[lots.units[row] if len(lots.units) else row]
+def _list_drawn(counts: Ints, rows: Ints) -> tuple[int, int]:
+    """The number of rows that were drawn, and of draws."""
+    n_drawn, n_draws = 0, 0
+    for row in range(len(counts)):
+        rows[n_drawn] = row
+        n_drawn += counts[row] > 0
+        n_draws += counts[row]
+    return n_drawn, n_draws
 
 
 @inline
-def _spare_one_of_each_class(weights: Floats, lots: Lots, counts: Ints) -> None:
+def _spare_one_of_each_class(weighing: Weighing, rows: Ints, lots: Floats, luckiest: Longs) -> None:
     """Give a sure lot to the row of each class that would be the last to be dropped."""
-    by_row, luckiest = lots.by_row, lots.luckiest
+    weights = weighing.weights
     for code in range(len(luckiest)):
         luckiest[code] = -1
-    for row in range(len(counts)):
-        best = luckiest[lots.classes[row]]
-        if counts[row] and (best < 0 or by_row[row] * weights[best] < by_row[best] * weights[row]):
-            luckiest[lots.classes[row]] = row
-    for row in luckiest:
-        if row >= 0:
-            by_row[row] = 0.0
+    for place, row in enumerate(rows):
+        best = luckiest[weighing.classes[row]]
+        if best < 0 or lots[place] * weights[rows[best]] < lots[best] * weights[row]:
+            luckiest[weighing.classes[row]] = place
+    for place in luckiest:
+        if place >= 0:
+            lots[place] = 0.0
 
 
 @inline
-def _resample(weights: Floats, thinning: float, lots: Floats, offset: float, counts: Ints) -> None:
-    """``lots`` and ``offset`` are uniform random numbers. The lots are used up as scratch."""
-    n_draws, total, heaviest = 0, 0.0, 0.0
-    for row in range(len(counts)):
-        n_draws += counts[row]
-        total += counts[row] * weights[row]
-        heaviest = max(heaviest, (counts[row] > 0) * weights[row])
-    typical = min(thinning * total / n_draws, heaviest)
+def _thin(
+    weights: Floats, typical: float, rows: Ints, lots: Floats, counts: Ints
+) -> tuple[int, float]:
+    """Move the rows that are kept to the front, with their shares in the place of their lots.
 
-    # A light row that is kept stands for those that are not, so it counts as a typical one.
+    Return their number and the total of their shares. Every count becomes 0.
+    """
     n_kept, total = 0, 0.0
-    for row in range(len(counts)):
-        kept = (counts[row] > 0) & (lots[row] * typical <= weights[row])
-        lots[row] = kept * counts[row] * max(weights[row], typical)
-        n_kept += kept
-        total += lots[row]
+    for place in range(len(rows)):
+        row = rows[place]
+        is_kept = lots[place] * typical <= weights[row]
+        # A light row that is kept stands for those that are not, so it counts as a typical one.
+        share = (is_kept * counts[row]) * max(weights[row], typical)
+        rows[n_kept], lots[n_kept], counts[row] = row, share, 0
+        n_kept += is_kept
+        total += share
+    return n_kept, total
 
-    # Rounding the running total, not each share, keeps the sum. Every row kept gets a draw.
-    due, n_given, n_spare = offset, 0, n_draws - n_kept
-    for row in range(len(counts)):
-        due += lots[row] / total * n_draws
-        kept = lots[row] > 0
-        extra = kept * min(max(int(due) - n_given - 1, 0), n_spare)
-        counts[row] = kept + extra
-        n_given += kept + extra
+
+@inline
+def _share_out(
+    n_draws: int, rows: Ints, shares: Floats, total: float, offset: float, counts: Ints
+) -> None:
+    """Give every row a draw or more. Rounding the running total, not each share, keeps the sum."""
+    due, n_given, n_spare = offset, 0, n_draws - len(rows)
+    for place, row in enumerate(rows):
+        due += shares[place] / total * n_draws
+        extra = min(max(int(due) - n_given - 1, 0), n_spare)
+        counts[row] = 1 + extra
+        n_given += 1 + extra
         n_spare -= extra

@@ -55,6 +55,13 @@ def random_fraction(stream: Stream) -> float:
 
 
 @inline
+def fraction_ahead(stream: Stream, n_skipped: int) -> float:
+    """The `random_fraction` that would come after some others. The stream stays where it is."""
+    word = _scramble(stream[0] + np.uint64(n_skipped + 1) * _STEP)
+    return np.int64(word >> np.uint64(11)) * 2.0**-53
+
+
+@inline
 def random_below(stream: Stream, bound: int) -> int:
     """A uniform integer in [0, bound)."""
     return int(random_fraction(stream) * bound)

@@ -31,7 +31,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
-from dendrum.engine.drawing import Lots, draw_by_weight, draw_evenly
+from dendrum.engine.drawing import Scratch, Weighing, draw_by_weight, draw_evenly
 from dendrum.engine.randomness import second_seed
 
 # The share of the rows that a bootstrap draws, 1 - 1/e.
@@ -198,13 +198,14 @@ class Sampling:
             for codes in (self.units, self.kept_classes)
         )
         luckiest = np.empty(classes.max(initial=-1) + 1, np.int64)
-        lots = Lots(units, classes, np.empty(self.n_units + 1), np.empty(self.n_rows), luckiest)
+        scratch = Scratch(np.empty(self.n_rows, np.int32), np.empty(self.n_rows), luckiest)
         # Members that balance their own classes each have their own weights.
         step = len(counts) if self.balanced_labels is None else 1
         for first in range(0, len(counts), step):
             own = _balance(weights, self.balanced_labels, counts[first])
             part = slice(first, first + step)
-            draw_by_weight(own, self.thinning, streams[part], lots, counts[part])
+            weighing = Weighing(own, float(self.thinning), int(self.n_units), units, classes)
+            draw_by_weight(weighing, streams[part], scratch, counts[part])
 
     def _other_individuals(self, individuals: Ints, seed: int, members: range) -> Ints:
         """The draws of all but the first individual of each row."""

@@ -30,8 +30,8 @@ _FEW_REPEATS = 0.02
 _FEW_DISTINCT, _FEW_TIED = 20, 3
 # The share of copies that have their original's target, and how many times chance they exceed.
 _SAME_TARGET, _BEYOND_CHANCE = 0.9, 20
-# Chance is judged on at most this many rows and columns.
-_JUDGED_ROWS, _JUDGED_COLUMNS = 200, 64
+# Chance is judged on so many cells, but on no fewer rows and no more columns than these.
+_JUDGED_CELLS, _JUDGED_ROWS, _JUDGED_COLUMNS = 2000, 100, 64
 # Samples are large enough to show this many neighbours, if each tied row has one.
 _EXPECTED_NEIGHBOURS = 20
 
@@ -111,14 +111,16 @@ def _may_be_chance(matrix: Any, rows: Longs, hashes: Hashes) -> bool:
         return True
     n_sampled = int(np.sqrt(_EXPECTED_NEIGHBOURS * len(cells)))
     tied = tied[:n_sampled]
-    sample = cells[: _EXPECTED_NEIGHBOURS * len(cells) // len(tied)]
-    columns, both = _choose_columns(matrix), np.concatenate([sample, tied])
+    columns = _choose_columns(matrix)
+    n_judged = max(_JUDGED_CELLS // len(columns), _JUDGED_ROWS)
+    sample = cells[: max(_EXPECTED_NEIGHBOURS * len(cells) // len(tied), n_judged)]
+    both = np.concatenate([sample, tied])
     values = (
         matrix.tocsr()[rows[both]][:, columns].toarray()
         if issparse(matrix)
         else matrix[np.ix_(rows[both], columns)]
     )
-    chances = _chances_of_tie(values[: min(len(sample), _JUDGED_ROWS)])
+    chances = _chances_of_tie(values[: min(len(sample), n_judged)])
     if _pairs(sizes) < _BEYOND_CHANCE * len(rows) ** 2 / 2 * chances.prod():
         return True
     # Related columns tie together more often than that. But then the rows that tie also have

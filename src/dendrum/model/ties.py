@@ -72,5 +72,6 @@ def _sum_hashes(values: Floats, columns: Longs, hashes: Hashes) -> None:
             value = values[row, place] + 0.0
             bits = np.float64(value).view(np.uint64) if value == value else _NAN
             bits = (bits ^ (bits >> _HALF)) * (np.uint64(2 * numbers[place] + 1) * _ODD)
+            bits = (bits ^ (bits >> _HALF)) * _ODD
             total += bits ^ (bits >> _HALF)
         hashes[row] = total
