@@ -97,12 +97,6 @@ def test_events_and_times_are_sent_to_the_survival_forest(model):
         model().fit(X, y)
 
 
-def test_outputs_on_different_scales():
-    tree, y = dendrum.DecisionTreeRegressor(), pd.DataFrame({"rate": X["x"], "price": X["x"] * 1e5})
-    assert "'price' of y varies 1e+05 times as much as output 'rate'" in warnings_of(tree.fit, X, y)
-    assert not warnings_of(tree.fit, X, y.assign(price=X["x"] * 9 + 1e9, constant=1))
-
-
 def test_an_amount_given_to_a_classifier():
     assert "300 classes in 300 rows" in fit(X, ROWS)
     assert not fit(X, ROWS % 100)

@@ -23,6 +23,8 @@ class TreeParams:
         -1, 0 or 1 for each feature. With two classes it binds the share of the second.
     scatter_rare_levels
         Whether a level's position is random as far as its mean is in doubt, as an ensemble needs.
+    output_scales
+        What a regression's outputs are multiplied by to choose splits. Leaves keep their units.
     """
 
     criterion: str
@@ -37,6 +39,7 @@ class TreeParams:
     ccp_alpha: float = 0.0
     monotonic: tuple[int, ...] | None = None
     scatter_rare_levels: bool = False
+    output_scales: tuple[float, ...] | None = None
 
 
 class KernelParams(NamedTuple):

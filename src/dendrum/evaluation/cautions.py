@@ -8,8 +8,8 @@ import pandas as pd
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.models import schema_of
 from dendrum.evaluation.tasks.base import Caution
-from dendrum.evaluation.training import holds_dates
 from dendrum.evaluation.words import count, listing, named
+from dendrum.fitting.later_rows import holds_dates
 from dendrum.oob.decisions import is_tuned
 from dendrum.schema.notices import Option
 

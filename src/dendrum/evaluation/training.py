@@ -4,7 +4,6 @@ Rows are held out one by one unless the table says otherwise. It may be a table 
 hold copies of rows, the model may fail on its latest rows, or many rows may be of one patient.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -20,9 +19,16 @@ from dendrum.evaluation.evaluation import Evaluation, NewGroups
 from dendrum.evaluation.models import Model, encode, fit_copy, schema_of
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.validation import Plan, Validation, blank, cross_validate, out_of_bag
-from dendrum.fitting.later_rows import deal_periods
+from dendrum.fitting.later_rows import (
+    FEWEST_LATEST,
+    LATEST_SHARE,
+    deal_periods,
+    holds_dates,
+    is_much_worse,
+    most_used,
+)
 from dendrum.fitting.ties import read_ties
-from dendrum.model.ties import find_ties
+from dendrum.model.ties import find_copies
 from dendrum.schema.naming import names_subjects
 
 # The most cases that stand for a table of counts.
@@ -31,13 +37,6 @@ _MOST_CASES = 50_000
 _LEAST_TESTED = 0.5
 _FEW_GROUPS, _MANY_GROUPS, _MOST_SUSPECTS = 10, 20, 2
 _SAMPLE_ROWS = 3000
-
-_LATEST_SHARE = 0.2
-_FEWEST_LATEST = 20
-_LEAST_USE = 0.002
-_LARGE_RISES = ((1.25, 0.1), (3.0, 0.03))
-_MARGINS = 1.5
-_DATE_NAME = re.compile(r"(?i:(?<![a-z])date|time_?stamp|unix_?time)(?![a-z])|[a-z]Date(?![a-z])")
 
 
 def evaluate_training(
@@ -81,7 +80,7 @@ def _read_ties(model: Model, data: Dataset) -> tuple[Dataset, bool]:
     matrix = np.column_stack([matrix, *texts]) if texts else matrix
     ties = read_ties(matrix, truth.targets[:, None], data.weights, truth.task == "classification")
     if ties == "together":
-        data = replace(data, truth=replace(truth, groups=find_ties(matrix, truth.weights > 0)))
+        data = replace(data, truth=replace(truth, groups=find_copies(matrix, truth.weights > 0)))
     return data, ties == "counts"
 
 
@@ -107,22 +106,19 @@ def _find_failing_date(usual: Evaluation, plan: Plan) -> pd.Series | None:
         for at, name in enumerate(schema.display_names)
         if holds_dates(name, schema.columns[at].kind) and data.X.iloc[:, at].nunique() > 1
     ]
-    if not dates:
-        return None
-    use = record_of(usual.model).column_importances()
-    best = max(dates, key=lambda at: use[at])
-    if not use[best] > _LEAST_USE * use.sum():
+    best = most_used(dates, record_of(usual.model).column_importances()) if dates else None
+    if best is None:
         return None
     times = usual.matrix[:, best].astype(np.float64)
     dated = ~np.isnan(times) & (data.truth.weights > 0)
     latest = np.zeros(len(data), bool)
-    latest[dated] = deal_periods(times[dated], 1, _LATEST_SHARE) == 0
+    latest[dated] = deal_periods(times[dated], 1, LATEST_SHARE) == 0
     rows = np.intersect1d(np.flatnonzero(latest), usual.validation.rows)
     earlier = data.apart_from(rows, dated & ~latest)
-    if min(len(rows), int(earlier.sum())) < _FEWEST_LATEST:
+    if min(len(rows), int(earlier.sum())) < FEWEST_LATEST:
         return None
     later = cross_validate(usual.model, data, plan._replace(verbose=False), [(earlier, rows)])
-    if not is_much_worse(later.predictions, usual.validation.held_out.take(rows)):
+    if not _is_much_worse(later.predictions, usual.validation.held_out.take(rows)):
         return None
     is_date = schema.columns[best].kind == "datetime"
     return pd.Series(
@@ -130,20 +126,9 @@ def _find_failing_date(usual: Evaluation, plan: Plan) -> pd.Series | None:
     )
 
 
-def holds_dates(name: str, kind: str) -> bool:
-    """Whether a feature holds dates, or numbers whose name says that they stand for dates."""
-    return kind == "datetime" or (kind == "numeric" and bool(_DATE_NAME.search(name)))
-
-
-def is_much_worse(second: Predictions, first: Predictions) -> bool:
-    """Compare two tests of the same rows, so that rows which are merely harder don't count."""
-    after, before = second.mean(second.errors), first.mean(first.errors)
-    scale = second.mean(second.baseline.errors)
-    is_large = any(
-        after >= factor * before and after - before >= share * scale
-        for factor, share in _LARGE_RISES
-    )
-    return is_large and after - before > _MARGINS * second.margin(second.errors - first.errors)
+def _is_much_worse(second: Predictions, first: Predictions) -> bool:
+    errors = second.errors, first.errors, second.baseline.errors
+    return is_much_worse(*errors, second.weights, second.groups)
 
 
 def _test_new_groups(usual: Evaluation, plan: Plan) -> NewGroups | None:
@@ -154,7 +139,7 @@ def _test_new_groups(usual: Evaluation, plan: Plan) -> NewGroups | None:
         refitted = model if by_folds else fit_copy(model, data.X, data.fit_arguments())
         second = _validate(refitted, data, plan, by_folds)
         rows = np.intersect1d(second.rows, usual.validation.rows)
-        if is_much_worse(second.held_out.take(rows), usual.validation.held_out.take(rows)):
+        if _is_much_worse(second.held_out.take(rows), usual.validation.held_out.take(rows)):
             return NewGroups(name, second, True)
         if names_subjects(name):
             found = found or NewGroups(name, second, False)

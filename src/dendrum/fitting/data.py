@@ -14,7 +14,7 @@ from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Classes
 from dendrum.model.summary import Summary, summarize
 from dendrum.schema.calendar import compute_parts
-from dendrum.schema.checks import check_alignment, check_classes, check_features, check_scales
+from dendrum.schema.checks import check_alignment, check_classes, check_features
 from dendrum.schema.named_rows import open_table
 from dendrum.schema.notices import Notice, collecting
 from dendrum.schema.schema import Schema, learn_schema
@@ -88,7 +88,7 @@ def read_data(
     if known is None and is_whole:
         has_groups = groups is not None
         findings += check_features(X, schema, matrix, has_groups=has_groups)
-        findings += check_classes(classes, n_rows) if classes else check_scales(y, targets)
+        findings += check_classes(classes, n_rows) if classes else []
     for finding in findings:
         finding.warn()
     return _add_calendar(spec, X, data, is_whole) if known is None and spec.calendar else data

@@ -7,11 +7,10 @@ forest whose leaves say something else stops before the last.
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from dendrum._arrays import Bools
+from dendrum._arrays import Bools, Floats
 from dendrum._threads import thread_count
 from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.params import TreeParams
@@ -189,7 +188,10 @@ def _judge(
         spreads = later.spreads() if data.n_classes == (0,) else np.zeros(len(earlier))
         return HeldOut(later.means(decision), spreads)
 
-    usual, importances = oob.means(decision), partial(feature_importances, trees)
+    def importances() -> Floats:
+        return data.schema.fold(feature_importances(trees))
+
+    usual = oob.means(decision)
     return judge_on_later_rows(results, data, usual, importances, refit, scoring, decision)
 
 

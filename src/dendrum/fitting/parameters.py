@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from dendrum._arrays import Floats
 from dendrum._parameters import (
     ParameterError,
@@ -17,6 +19,10 @@ from dendrum.engine.params import TreeParams
 from dendrum.fitting.data import Data
 from dendrum.fitting.directions import check_directions
 from dendrum.fitting.spec import TreeSpec
+
+# Outputs whose standard deviations are within this factor are left as they are.
+_ALIKE = 1.5
+_ROUNDING = 1e-14
 
 
 def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) -> TreeParams:
@@ -41,10 +47,28 @@ def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) ->
         max_leaves=_limit("max_leaf_nodes", spec.max_leaf_nodes, 2, n_rows),
         ccp_alpha=check_number("ccp_alpha", spec.ccp_alpha, 0),
         monotonic=check_directions(spec.monotonic_cst, schema, n_classes),
+        output_scales=_even_scales(data, weights) if spec.evens_outputs else None,
     )
     if check_targets := CRITERIA[params.criterion].check_targets:
         check_targets(targets)
     return params
+
+
+def _even_scales(data: Data, weights: Floats | None) -> tuple[float, ...] | None:
+    """The factors that give each output the spread of the widest, unless they are alike already."""
+    if data.classes or data.targets.shape[1] == 1:
+        return None
+    targets = data.targets if weights is None else data.targets[weights > 0]
+    shares = None if weights is None else weights[weights > 0] / weights.max()
+    # On a common scale, no square overflows or vanishes.
+    spans = np.ptp(targets, axis=0)
+    values = (targets - targets[0]) / np.where(spans, spans, 1)
+    deviations = values - np.average(values, axis=0, weights=shares)
+    spreads = spans * np.sqrt(np.average(deviations**2, axis=0, weights=shares))
+    # An output that varies only by rounding has nothing to say.
+    varies = spreads > _ROUNDING * abs(targets).max(axis=0)
+    scales = np.divide(spreads.max(), spreads, out=np.ones(len(spreads)), where=varies)
+    return tuple(scales.tolist()) if scales.max() > _ALIKE else None
 
 
 def _limit(name: str, value: Any, minimum: int, n_rows: int) -> int | None:

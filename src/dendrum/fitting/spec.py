@@ -44,7 +44,11 @@ class TableSpec:
 
 @dataclass(frozen=True)
 class TreeSpec:
-    """How to grow each tree. ``search`` is "histogram", "exact" or "random"."""
+    """How to grow each tree. ``search`` is "histogram", "exact" or "random".
+
+    With ``evens_outputs``, the outputs of a regression have the same say in the splits whatever
+    their scales.
+    """
 
     criterion: str = "squared_error"
     search: str = "histogram"
@@ -57,6 +61,7 @@ class TreeSpec:
     max_leaf_nodes: int | None = None
     ccp_alpha: float = 0.0
     monotonic_cst: Sequence[int] | Mapping[Any, int] | None = None
+    evens_outputs: bool = False
 
 
 @dataclass(frozen=True)

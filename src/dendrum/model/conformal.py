@@ -93,7 +93,9 @@ def predict_set(
 
 def smallness_of_leaves(forest: Forest, leaf_rows: float) -> Forest:
     """Trees that predict how small a row's leaves are, from 0 to 1, as `Lifts` describes."""
-    return forest.predicting((leaf_rows / (leaf_rows + forest.statistics.rows))[:, None])
+    return forest.predicting(
+        (leaf_rows / (leaf_rows + forest.packed.rows.astype(np.float64)))[:, None]
+    )
 
 
 def _sets_by_class(

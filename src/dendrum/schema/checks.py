@@ -19,13 +19,10 @@ from dendrum.schema.named_rows import align_series, open_table
 from dendrum.schema.naming import SUBJECTS, names_subjects
 from dendrum.schema.notices import InputError, Notice, Option
 from dendrum.schema.schema import Schema, describe_left_out
-from dendrum.schema.sources import open_source
 from dendrum.schema.vectors import find_levels, to_factor
 
 _MANY_CLASSES = 20
 _SAMPLE_ROWS = 2000
-# One output's standard deviation may be this many times another's. Splits go by its square.
-_MOST_SCALE_RATIO = 100
 _FEW_GROUPS = 10
 _AS_GROUPS = "it as groups, to a forest's fit or to GroupKFold, and take it out of X"
 # A quick test that lets most names skip the exact one.
@@ -97,24 +94,6 @@ def check_alignment(X: Any, **others: Any) -> None:
                 f"To pair them by label, pass {name}.loc[{first}.index]. If the positions are "
                 f"right, pass {name}.to_numpy().",
             )
-
-
-def check_scales(y: Any, values: np.ndarray) -> Iterator[Notice]:
-    """Find a regression's output that is too small, beside another, to have a say in the splits."""
-    if values.shape[1] == 1:
-        return
-    spreads = values[:: len(values) // _SAMPLE_ROWS + 1].std(axis=0)
-    # An output that is constant in the sample has nothing to lose.
-    small, large = np.where(spreads > 0, spreads, np.inf).argmin(), spreads.argmax()
-    if spreads[large] > _MOST_SCALE_RATIO * spreads[small] > 0:
-        names = open_source(y, "y").labels or range(values.shape[1])
-        yield Notice(
-            "outputs_on_different_scales",
-            f"Output {names[large]!r} of y varies {spreads[large] / spreads[small]:.3g} times as "
-            f"much as output {names[small]!r}. Splits follow the larger scale, so the smaller "
-            "output is predicted poorly.",
-            "Standardise the outputs, as with TransformedTargetRegressor, or fit a model for each.",
-        )
 
 
 def check_classes(classes: Sequence[np.ndarray], n_rows: int) -> Iterator[Notice]:

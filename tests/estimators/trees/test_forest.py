@@ -314,3 +314,13 @@ def test_verbose_shows_progress_on_standard_error(capsys):
     shown = capsys.readouterr()
     assert "7/7" in shown.err
     assert not shown.out
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("options", [{}, {"split_search": "exact"}])
+def test_outputs_have_the_same_say_whatever_their_scales(options):
+    forest = RandomForestRegressor(20, random_state=0, **options)
+    alike = forest.fit(X[:300], X[:300, :2]).predict(X[300:])
+    unlike = forest.fit(X[:300], X[:300, :2] * [1, 1000]).predict(X[300:]) / [1, 1000]
+    errors = [np.square(found - X[300:, :2]).mean(axis=0) for found in (unlike, alike)]
+    assert_allclose(*errors, atol=0.02)

@@ -27,7 +27,7 @@ from dendrum.simd.lanes import padded
 
 def _allocate_splitter(shared: Shared, n_columns: int, ordered: Longs) -> tuple[Splitter, int]:
     """The splitter that goes with a table, and the bits that its nodes' weights may take up."""
-    table, targets, params = shared.table, shared.targets, shared.params
+    table, targets, params = shared.table, shared.split_targets, shared.params
     criterion = CRITERIA[params.criterion]
     if table is None:
         n_features = len(shared.training.binned.level_starts) - 1
@@ -82,7 +82,7 @@ class Grower:
             is_whole = params.search != "histogram" and are_whole(training.weights)
             row_weight = 1 / shared.weight_unit if is_whole else 0.0
             self._level_sorter = LevelSorter.allocate(
-                binned, targets, n_columns, params.scatter_rare_levels, row_weight
+                binned, shared.split_targets, n_columns, params.scatter_rare_levels, row_weight
             )
 
     def allocate_output(self, n_trees: int) -> Output:

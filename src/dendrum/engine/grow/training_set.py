@@ -41,7 +41,8 @@ class TrainingSet(NamedTuple):
 class Shared(NamedTuple):
     """A training set in the forms that kernels read, which all threads share.
 
-    ``targets`` has a row for each output, with a class replaced by its column. A row's weight is
+    ``targets`` has a row for each output, with a class replaced by its column, and
+    ``split_targets`` are those on the scales that choose splits. A row's weight is
     ``weight_unit`` times its entries in ``repeats`` and in ``factors``, unless those are empty.
     ``table`` is that of the cut-wise or the row-wise search, or None for the column-wise one.
     """
@@ -49,6 +50,7 @@ class Shared(NamedTuple):
     training: TrainingSet
     params: TreeParams
     targets: NDArray[Any]
+    split_targets: NDArray[Any]
     repeats: Ints
     factors: Floats
     weight_unit: float
@@ -72,7 +74,10 @@ def share(training: TrainingSet, params: TreeParams) -> Shared:
         table = make_row_table(binned, columns, n_rows, floats)
     else:
         by_row = codes_by_row(binned, n_rows)
-    return Shared(training, params, targets, *_split_weights(training), table, by_row)
+    scaled = (
+        targets if params.output_scales is None else targets * np.c_[list(params.output_scales)]
+    )
+    return Shared(training, params, targets, scaled, *_split_weights(training), table, by_row)
 
 
 def _fits_lanes(training: TrainingSet, params: TreeParams) -> bool:

@@ -54,6 +54,7 @@ class TreeModel(
             max_leaf_nodes=self.max_leaf_nodes,
             ccp_alpha=self.ccp_alpha,
             monotonic_cst=self.monotonic_cst,
+            evens_outputs=True,
         )
 
     def _encode(self, X: Any) -> Any:

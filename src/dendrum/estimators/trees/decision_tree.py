@@ -100,7 +100,11 @@ class DecisionTree(TreeModel):
             ``impurities``, the total impurity of its leaves at each.
         """
         job = self._prepare(X, y, sample_weight)
-        tree = job._replace(params=replace(job.params, ccp_alpha=0.0)).grow(range(1))
+        if scales := job.params.output_scales:
+            # Pruning goes by the scales that choose the splits.
+            job = job._replace(data=job.data._replace(targets=job.data.targets * scales))
+        params = replace(job.params, ccp_alpha=0.0, output_scales=None)
+        tree = job._replace(params=params).grow(range(1))
         alphas, impurities = pruning_path(unpack_tree(tree, 0))
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
