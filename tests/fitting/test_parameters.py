@@ -19,6 +19,7 @@ PEERS = [
     ensemble.ExtraTreesRegressor,
 ]
 WRONG = {
+    "calendar": ["weekly"],
     "calibrate": ["sigmoid", None],
     "threshold": [1.5, -0.1, [0.5]],
     "pos_label": ["maybe"],
@@ -128,3 +129,8 @@ def test_monotonic_cst_takes_column_names():
     ):
         with pytest.raises(ValueError, match=words):
             DecisionTreeRegressor(monotonic_cst=signs).fit(rows, y)
+
+
+def test_the_quantile_forest_has_the_random_forests_parameters():
+    expected = dendrum.RandomForestRegressor(min_samples_leaf=10).get_params()
+    assert dendrum.QuantileForestRegressor().get_params() == expected

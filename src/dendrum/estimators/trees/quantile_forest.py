@@ -52,6 +52,7 @@ class QuantileForestRegressor(RandomForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        calendar: bool | str = "auto",
         split_search: str = "histogram",
     ) -> None:
         self._keep(locals())
