@@ -147,6 +147,7 @@ def test_treelite_follows_and_scikit_learn_is_refused(forest, sales):
 def test_rules_name_the_part():
     tree = dendrum.DecisionTreeClassifier().fit(table(), WEEKEND)
     assert "when (weekday) in {Sat, Sun}: True" in inspection.tree_text(tree)
+    assert tree.calendar_ == {"when": ["weekday"]}
     assert "day (weekday)" in inspection.tree_text(tree, feature_names=["day", "x"])
 
 

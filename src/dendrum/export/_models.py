@@ -135,6 +135,8 @@ def describe(record: FittedModel) -> dict[str, Any]:
         | ({"levels": column.levels} if column.kind == "categorical" else {})
         for column in schema.features
     ]
+    for entry, part in zip(features[len(schema.columns) :], schema.calendar, strict=True):
+        entry.update(part=part.name, of=schema.display_names[part.column], zone=part.zone)
     classes = [labels.tolist() for labels in record.classes]
     found = {"features": features, "classes": classes[0] if len(classes) == 1 else classes}
     return json.loads(json.dumps(found, default=str))

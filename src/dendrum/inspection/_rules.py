@@ -151,6 +151,7 @@ class _Reader:
         self, tree: FittedTrees, feature_names: Any, class_names: Any, precision: int
     ) -> None:
         self.view, self.columns = TreeView(tree.trees, tree.schema), tree.schema.features
+        self.owners = tree.schema.owners
         self.precision = check_integer("precision", precision, 1)
         names = _renamed("feature_names", feature_names, tree.schema.display_names)
         parts = (part.as_column(names[part.column]).name for part in tree.schema.calendar)
@@ -173,7 +174,7 @@ class _Reader:
             yield Rule(depth, condition, *self._outcome(node), view.value[node, 0], cut_off)
             if splits and not cut_off:
                 feature = view.feature[node]
-                left, right = self._conditions(node, known.get(feature))
+                left, right = self._conditions(node, known)
                 for children, side in (view.children_right, right), (view.children_left, left):
                     pending.append((children[node], depth + 1, side, known | {feature: side}))
 
@@ -186,10 +187,11 @@ class _Reader:
         labels = ", ".join(str(names[winner]) for names, winner in winners)
         return labels, ", ".join([*map(_percent, values.max(axis=1)), rows])
 
-    def _conditions(self, node: int, earlier: Condition | None) -> tuple[Condition, Condition]:
+    def _conditions(self, node: int, known: dict[int, Condition]) -> tuple[Condition, Condition]:
         """The two sides of a split, without the values that an earlier one has ruled out."""
         feature, threshold = self.view.feature[node], self.view.exact_threshold[node]
         name, column = str(self.names[feature]), self.columns[feature]
+        earlier, owner = known.get(feature), self.owners[feature]
         tests, left, right = ("", ""), (), ()
         if column.kind == "categorical":
             chosen = set(self.view.left_categories(node))
@@ -201,7 +203,9 @@ class _Reader:
         else:
             cut = show_value(threshold, column, self.precision)
             tests = f"<= {cut}", f"> {cut}"
-        missing, goes_left = not earlier or earlier.missing, self.view.missing_go_to_left[node] == 1
+        # A date and its parts are missing together.
+        missing = all(one.missing for at, one in known.items() if self.owners[at] == owner)
+        goes_left = self.view.missing_go_to_left[node] == 1
         return (
             Condition(name, tests[0], left, missing and goes_left),
             Condition(name, tests[1], right, missing and not goes_left),

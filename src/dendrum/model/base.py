@@ -163,6 +163,10 @@ def logarithms(shares: Any) -> Any:
 
 
 def category_attribute(schema: Schema) -> dict[str, Any]:
-    """``is_categorical_``, for a kind of model that reads categories itself."""
+    """``is_categorical_`` and any ``calendar_``, for a kind of model that reads tables itself."""
     is_category = np.array([column.kind == "categorical" for column in schema.columns])
-    return {"is_categorical_": is_category if is_category.any() else None}
+    found: dict[str, Any] = {"is_categorical_": is_category if is_category.any() else None}
+    for part in schema.calendar:
+        parts = found.setdefault("calendar_", {})
+        parts.setdefault(schema.display_names[part.column], []).append(part.name)
+    return found

@@ -176,6 +176,8 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
         The sorted labels and their number, or one of each for every output.
     n_features_in_, n_outputs_, max_features_ : int
         The number of features, of outputs, and of features tried at a node.
+    calendar_ : dict
+        The parts in use of each date column, if there are any.
     feature_names_in_ : ndarray of str
         The column names, if ``X`` had any.
     is_categorical_ : ndarray of bool, or None
