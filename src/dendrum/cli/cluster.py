@@ -20,10 +20,9 @@ import pandas as pd
 from dendrum._threads import thread_count
 from dendrum.cli.dataset import DataFile, read_data_file
 from dendrum.cli.files import check_outputs, reading_options
-from dendrum.cli.fit import fit_and_test
 from dendrum.cli.recipe import Recipe
 from dendrum.cli.terminal import notify
-from dendrum.cli.training import announce, read_data, read_roles
+from dendrum.cli.training import announce, fit_and_test, read_data, read_roles
 from dendrum.dask import _load
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.validation import Validation

@@ -1,10 +1,7 @@
 """``dendrum fit``: train a model, test it, and write it and its report."""
 
 from argparse import Namespace
-from dataclasses import replace
 from typing import Any
-
-from sklearn.exceptions import ConvergenceWarning
 
 import dendrum
 from dendrum.cli.dataset import DataFile
@@ -12,14 +9,11 @@ from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.recipe import FORESTS, OUT_OF_BAG, Recipe, read_recipe
 from dendrum.cli.scores import scores, show_scores, tell_cautions
 from dendrum.cli.terminal import show, show_json
-from dendrum.cli.training import decisions, read_data, show_fact
+from dendrum.cli.training import decisions, fit_and_test, read_data, show_fact
 from dendrum.cli.wording import flag
 from dendrum.evaluation import models
 from dendrum.evaluation.cautions import find_cautions
 from dendrum.evaluation.evaluation import Evaluation
-from dendrum.evaluation.intervals import calibrate_on_later_rows
-from dendrum.evaluation.training import evaluate_training
-from dendrum.schema.notices import collecting
 from dendrum.tables.parts import is_pattern
 
 # The flags of `fit` that only a classification or a regression can follow.
@@ -73,33 +67,6 @@ def run(flags: Namespace) -> None:
     show(f"Saved the model to {flags.output}" if flags.output else "Add -o FILE to save the model.")
     if flags.report:
         show(f"Wrote the report to {flags.report}")
-
-
-def fit_and_test(file: DataFile, recipe: Recipe, client: Any = None) -> Evaluation:
-    """Fit the model to keep, on a Dask ``client``'s workers if there is one, and test it."""
-    model, data = recipe.prepare(file)
-    settings = {"oob_score": True, "verbose": int(recipe.plan.verbose)}
-    if is_forest := recipe.name in OUT_OF_BAG:
-        model.set_params(**{k: v for k, v in settings.items() if k in model.get_params()})
-    tuned = {}
-    with collecting() as notices:
-        if recipe.tune:
-            chosen = data.truth.chosen
-            search = dendrum.OOBSearch(model, scoring=chosen and (chosen.scorer or chosen.name))
-            search.fit(data.X, **data.fit_arguments())
-            model, tuned = search.best_estimator_, search.best_params_
-        elif client is not None:
-            dendrum.dask.fit(model, data.X, client=client, **data.fit_arguments())
-        else:
-            models.fit(model, data.X, data.fit_arguments())
-    if is_forest:
-        model.set_params(verbose=0)
-    evaluation = evaluate_training(model, data, recipe.plan)
-    calibrate_on_later_rows(model, evaluation.validation)
-    if recipe.name == "perceptron":
-        # On real data it nearly always errs to the end, and its averaged weights are made for that.
-        notices = [one for one in notices if one.category is not ConvergenceWarning]
-    return replace(evaluation, tuned=tuned, notices=tuple(notices))
 
 
 def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:

@@ -3,12 +3,22 @@
 import shutil
 import textwrap
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
+from sklearn.exceptions import ConvergenceWarning
+
+import dendrum
 from dendrum.cli.dataset import DataFile, Roles, read_data_file
 from dendrum.cli.files import reading_options
+from dendrum.cli.recipe import OUT_OF_BAG, Recipe
 from dendrum.cli.terminal import harmless, is_terminal, notify, show
+from dendrum.evaluation import models
+from dendrum.evaluation.evaluation import Evaluation
+from dendrum.evaluation.intervals import calibrate_on_later_rows
+from dendrum.evaluation.training import evaluate_training
 from dendrum.evaluation.words import count, listing
+from dendrum.schema.notices import collecting
 
 _MOST_NAMES = 100
 
@@ -21,6 +31,33 @@ def read_data(flags: Namespace) -> DataFile:
 def read_roles(flags: Namespace) -> Roles:
     """The parts that the flags give to columns."""
     return Roles(**{name: value for name, value in vars(flags).items() if name in Roles._fields})
+
+
+def fit_and_test(file: DataFile, recipe: Recipe, client: Any = None) -> Evaluation:
+    """Fit the model to keep, on a Dask ``client``'s workers if there is one, and test it."""
+    model, data = recipe.prepare(file)
+    settings = {"oob_score": True, "verbose": int(recipe.plan.verbose)}
+    if is_forest := recipe.name in OUT_OF_BAG:
+        model.set_params(**{k: v for k, v in settings.items() if k in model.get_params()})
+    tuned = {}
+    with collecting() as notices:
+        if recipe.tune:
+            chosen = data.truth.chosen
+            search = dendrum.OOBSearch(model, scoring=chosen and (chosen.scorer or chosen.name))
+            search.fit(data.X, **data.fit_arguments())
+            model, tuned = search.best_estimator_, search.best_params_
+        elif client is not None:
+            dendrum.dask.fit(model, data.X, client=client, **data.fit_arguments())
+        else:
+            models.fit(model, data.X, data.fit_arguments())
+    if is_forest:
+        model.set_params(verbose=0)
+    evaluation = evaluate_training(model, data, recipe.plan)
+    calibrate_on_later_rows(model, evaluation.validation)
+    if recipe.name == "perceptron":
+        # On real data it nearly always errs to the end, and its averaged weights are made for that.
+        notices = [one for one in notices if one.category is not ConvergenceWarning]
+    return replace(evaluation, tuned=tuned, notices=tuple(notices))
 
 
 def announce(file: DataFile, flags: Namespace) -> DataFile:

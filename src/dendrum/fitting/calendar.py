@@ -19,9 +19,9 @@ from scipy.special import fdtrc
 
 from dendrum._arrays import Floats, Longs
 from dendrum.fitting.directions import read_directions
+from dendrum.schema.array_source import Source
 from dendrum.schema.calendar import DAY, HOUR, PARTS, Part, find_zones, name_zone
 from dendrum.schema.schema import Schema
-from dendrum.schema.sources import Source
 
 # The p-value that a part must reach. A few years say little of how far the level wanders, so the
 # year's is too hopeful, and must be lower to give as few false alarms.

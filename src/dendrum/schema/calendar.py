@@ -14,10 +14,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from dendrum._arrays import Floats
+from dendrum.schema.array_source import Source
 from dendrum.schema.cell_formats import tidy
 from dendrum.schema.columns import Column
 from dendrum.schema.date_forms import usual_form
-from dendrum.schema.sources import Source
 from dendrum.schema.vectors import Factor
 
 HOUR, DAY = 3600, 86400

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dendrum.schema.array_source import Source
 from dendrum.schema.cell_formats import PLAIN
 from dendrum.schema.columns import (
     Column,
@@ -31,7 +32,7 @@ from dendrum.schema.named_rows import as_dict, is_named_row, only_row, open_name
 from dendrum.schema.naming import describe_column, listing, match_columns, naming_errors
 from dendrum.schema.notices import Notice
 from dendrum.schema.row_encoder import Row, RowEncoder, stack_rows
-from dendrum.schema.sources import Source, open_source, refuse_sparse
+from dendrum.schema.sources import open_source, refuse_sparse
 from dendrum.schema.vectors import Factor, Vector, holds
 
 # Up to this many rows, reading cell by cell beats asking a data frame for each of its columns.

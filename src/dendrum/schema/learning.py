@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from dendrum.schema.array_source import Source
 from dendrum.schema.cell_formats import (
     GAPS_TO_PANDAS,
     PLAIN,
@@ -33,7 +34,7 @@ from dendrum.schema.limits import MAX_LEVELS, check_limit
 from dendrum.schema.matrices import Matrix, stack_columns
 from dendrum.schema.naming import describe_column, naming_errors
 from dendrum.schema.notices import Notice
-from dendrum.schema.sources import Source, refuse_sparse
+from dendrum.schema.sources import refuse_sparse
 from dendrum.schema.vectors import Factor, Kind, Vector, find_levels, holds, kind_of_type, to_factor
 
 if TYPE_CHECKING:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from dendrum.schema.array_source import Source
 from dendrum.schema.attributes import read_cell_formats
 from dendrum.schema.cell_formats import CellFormat
 from dendrum.schema.libraries import is_pandas_series, is_sparse, loaded
 from dendrum.schema.naming import are_positions, listing
-from dendrum.schema.sources import Source, open_source
+from dendrum.schema.sources import open_source
 from dendrum.schema.vectors import Vector
 
 _LONG = 10_000

@@ -7,9 +7,9 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from dendrum.schema.array_source import Source, arrow_factor, zone_named
 from dendrum.schema.libraries import loaded
 from dendrum.schema.matrices import Matrix, as_array, readable
-from dendrum.schema.sources import Source, arrow_factor, zone_named
 from dendrum.schema.vectors import Factor, Vector
 
 # Mixing any of these, Polars and Arrow choose a type that loses no more than float64 does.

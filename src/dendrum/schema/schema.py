@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
+from dendrum.schema.array_source import Source
 from dendrum.schema.calendar import Part, compute_parts
 from dendrum.schema.cells import is_missing
 from dendrum.schema.columns import Column, find_typical_level
@@ -18,7 +19,6 @@ from dendrum.schema.matrices import Matrix, check_shape
 from dendrum.schema.named_rows import open_table
 from dendrum.schema.naming import are_positions, choose_columns, listing
 from dendrum.schema.notices import InputError, Option, Words
-from dendrum.schema.sources import Source
 from dendrum.schema.vectors import to_factor
 
 __all__ = ["Column", "Matrix", "Schema", "learn_schema"]

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from datetime import datetime, tzinfo
+from datetime import tzinfo
 from functools import cached_property
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from dendrum.schema.array_source import Source, arrow_factor, zone_named
 from dendrum.schema.attributes import read_cell_formats
 from dendrum.schema.cell_formats import CellFormat
 from dendrum.schema.libraries import is_pandas_frame, is_pandas_series, is_sparse, loaded
@@ -17,53 +17,6 @@ from dendrum.schema.vectors import Factor, Vector, from_array
 
 # A frame is wide from this many columns on, unless it has this many times more rows.
 _WIDE = 100
-
-
-class Source:
-    """An array. Subclasses hold other tables, and only those have labels."""
-
-    labels: list[str] | None = None
-
-    def __init__(self, table: Any) -> None:
-        self.table = table
-        self.shape: tuple[int, ...] = tuple(table.shape)
-
-    def cell_formats(self) -> Mapping[str, CellFormat]:
-        """How the file behind this table wrote its columns, if `read_table` read it."""
-        return {}
-
-    def left_out(self) -> Mapping[str, str]:
-        """Why `read_table` would leave out some columns, if it read this table."""
-        return {}
-
-    def select(self, positions: Sequence[int]) -> "Source":
-        """Some of a labelled table's columns, in the given order."""
-        raise NotImplementedError
-
-    def native(self) -> Any:
-        """The table, as its library holds it."""
-        return self.table
-
-    def matrix(self) -> Matrix | None:
-        """The whole table in one step, if it holds nothing but numbers."""
-        return readable(self.table) if self.table.dtype.kind in "biuf" else None
-
-    def rows(self) -> Sequence[Sequence[Any]]:
-        """The rows as Python values. Only numbers and text are sure to be exact."""
-        # NumPy would turn times in nanoseconds into integers.
-        return self.table if self.table.dtype.kind in "mM" else self.table.tolist()
-
-    def column(self, position: int) -> Any:
-        """One column, as its library holds it."""
-        return self.table[:, position]
-
-    def time_zone(self, position: int) -> tzinfo | None:
-        """The zone that a column's type gives all its times. Its `vector` has them in UTC."""
-        return None
-
-    def vector(self, position: int) -> Vector:
-        """One column, free of its library."""
-        return from_array(self.column(position))
 
 
 class _Sparse(Source):
@@ -163,11 +116,6 @@ def _is_arrow_text(dtype: Any) -> bool:
     return isinstance(dtype, loaded("pandas").StringDtype) and dtype.storage != "python"
 
 
-def zone_named(name: str) -> tzinfo | None:
-    """The zone that Arrow and Polars call "Europe/Oslo" or "+01:00"."""
-    return datetime.strptime(name, "%z").tzinfo if name[0] in "+-" else ZoneInfo(name)
-
-
 def text_factor(values: Any) -> Factor | None:
     """A pandas Series of text as a factor, without making an object for each row, or else None."""
     is_text = is_pandas_series(values) and _is_arrow_text(values.dtype)
@@ -176,14 +124,6 @@ def text_factor(values: Any) -> Factor | None:
 
 def _text_factor(series: Any) -> Factor:
     return arrow_factor(series.array.__arrow_array__().dictionary_encode())
-
-
-def arrow_factor(chunks: Any) -> Factor:
-    """The factor for a chunked Arrow array that is encoded as a dictionary."""
-    array = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-    indices = array.indices
-    codes = (indices.cast("int64").fill_null(-1) if indices.null_count else indices).to_numpy()
-    return Factor(codes, array.dictionary.to_pylist(), array.type.ordered)
 
 
 def open_source(table: Any, name: str) -> Source:

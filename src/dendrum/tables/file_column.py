@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from dendrum.schema.array_source import zone_named
 from dendrum.schema.calendar import zone_of
 from dendrum.schema.cell_formats import (
     DATE_ORDERS,
@@ -24,7 +25,6 @@ from dendrum.schema.levels import NO_LEVEL, UNSEEN, LevelFinder
 from dendrum.schema.notices import InputError, Option, Words, either
 from dendrum.schema.other_frames import from_arrow
 from dendrum.schema.parsing import find_ambiguity
-from dendrum.schema.sources import zone_named
 from dendrum.schema.text import TextColumn
 from dendrum.schema.vectors import Factor, Vector, to_factor
 from dendrum.tables.blocks import HEAD_ROWS, Block, OpenFile

@@ -11,10 +11,10 @@ from narwhals.dependencies import get_pandas, get_pyarrow, is_pandas_dataframe
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
+from dendrum.schema.array_source import Source
 from dendrum.schema.cells import is_missing
 from dendrum.schema.levels import UNSEEN
 from dendrum.schema.schema import Column
-from dendrum.schema.sources import Source
 from dendrum.schema.vectors import Factor, Vector, holds, to_factor
 
 # The rows to fill in a column, and their values.
