@@ -1,4 +1,4 @@
-"""What ``fit`` and ``compare`` share: reading the data, and saying what was decided."""
+"""What the commands that train share: reading the data, saying what was decided, and fitting."""
 
 import shutil
 import textwrap

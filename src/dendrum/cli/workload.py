@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.inspection import partial_dependence
 
 import dendrum
@@ -76,7 +76,7 @@ def _tree_models() -> list[Any]:
     ]
 
 
-def _fit_and_use(model: Any, X: Any, folder: Path) -> None:
+def _fit_and_use(model: BaseEstimator, X: Any, folder: Path) -> None:
     y = _LABELS if is_classifier(model) else _AMOUNTS
     model.fit(X, y, sample_weight=np.arange(1, _N_ROWS + 1))
     model.fit(X, y)

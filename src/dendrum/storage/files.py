@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dendrum._files import atomic_write
 from dendrum._threads import thread_count
 from dendrum._version import __version__
-from dendrum.model.holder import has_record, record_of
+from dendrum.model.holder import RecordHolder, has_record, record_of
 from dendrum.model.predictor import Predictor
 from dendrum.model.stored.fields import FORMAT, Fields, NewerFileError, require
 from dendrum.model.stored.migrations import move_habits
@@ -22,7 +22,7 @@ Path = str | os.PathLike[str]
 _FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 
-def save(model: Any, path: Path, *, notes: dict[str, Any] | None = None) -> None:
+def save(model: RecordHolder[Any], path: Path, *, notes: dict[str, Any] | None = None) -> None:
     """Write a fitted model to a small file that holds no code.
 
     The file is written whole or not at all, and every later version of Dendrum reads it.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from inspect import signature
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dendrum.model.holder import RecordHolder, has_record, install, record_of
 from dendrum.model.predictor import Predictor
@@ -10,11 +10,14 @@ from dendrum.model.stored.fields import Fields, NewerFileError, State
 from dendrum.model.stored.migrations import upgrade
 from dendrum.model.stored.registry import find_class, find_record_class, kind_of
 
+if TYPE_CHECKING:
+    from dendrum._fitted import Estimator
+
 # Makes what will hold a record, from the name of a class and its parameters.
 MakeHolder = Callable[[str, dict[str, Any]], RecordHolder[Any]]
 
 
-def describe_model(model: Any) -> State:
+def describe_model(model: "Estimator[Any]") -> State:
     """An estimator as a file has it."""
     state = record_of(model).describe() if has_record(model) else None
     parameters = model.get_params(deep=False)

@@ -22,7 +22,7 @@ class OldRecord(NamedTuple):
     state: State
 
 
-def reduce_model(model: Any) -> tuple[Any, ...]:
+def reduce_model(model: object) -> tuple[Any, ...]:
     """What ``__reduce__`` returns for an estimator. A user's subclass is stored as a class."""
     kind = type(model)
     return new_model, (kind.__name__ if is_storable(kind) else kind,), model.__getstate__()
