@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dendrum.engine.binning import codes
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
-from dendrum.engine.strata import plan_sampling
+from dendrum.model.sampling.strata import plan_sampling
 from dendrum.model.trees.tree import unpack_tree
 from tests.reference import cart
 

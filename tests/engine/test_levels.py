@@ -3,8 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
-from dendrum.engine.strata import plan_sampling
 from dendrum.model.predict.traversal import predict
+from dendrum.model.sampling.strata import plan_sampling
 from dendrum.model.trees.forest import UNSEEN
 from dendrum.model.trees.tree import unpack_tree
 from tests.engine.growers import grow

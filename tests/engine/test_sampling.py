@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from dendrum.engine.strata import plan_sampling
+from dendrum.model.sampling.strata import plan_sampling
 
 SKEWED = np.random.default_rng(0).permutation(np.repeat([0, 1, 2], [900, 20, 80])).astype(np.int32)
 

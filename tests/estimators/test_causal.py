@@ -11,8 +11,8 @@ from scipy.special import expit
 
 import dendrum
 from dendrum import CausalForest, DataWarning, plot
-from dendrum.engine.strata import plan_sampling
 from dendrum.estimators.causal.halves import HELD_BACK, LEFT_OUT, SPLITS, LittleBags
+from dendrum.model.sampling.strata import plan_sampling
 
 
 def make_study(n_rows=1500, seed=0):

@@ -3,8 +3,8 @@ import pytest
 from sklearn.metrics import accuracy_score, mean_absolute_error, r2_score
 
 from dendrum import RandomForestClassifier, RandomForestRegressor
-from dendrum.engine.strata import plan_sampling
 from dendrum.model.draw import Draw
+from dendrum.model.sampling.strata import plan_sampling
 from dendrum.oob import sums
 from dendrum.oob.scoring import score_predictions
 from dendrum.oob.sums import OutOfBag

@@ -8,13 +8,13 @@ from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator
 
 import dendrum
-from dendrum.engine.sampling import Sampling
 from dendrum.estimators.linear.encoded import EncodedLinear
 from dendrum.interop.private import ReplayedDraw
 from dendrum.model.base import FittedModel
 from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Draw
 from dendrum.model.holder import has_record, record_of
+from dendrum.model.sampling.plan import Sampling
 from dendrum.model.trees.forest import Forest
 
 METHODS = ("predict", "predict_proba", "decision_function", "predict_interval", "predict_set")

@@ -33,7 +33,6 @@ from dendrum.dask._cluster import collect_trees, find_workers, results_in_order,
 from dendrum.dask._partitions import PartitionedTable, Reader, Rows
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
-from dendrum.engine.sampling import Sampling
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.estimators.trees.specs import spec_of
 from dendrum.fitting.data import Data
@@ -42,6 +41,7 @@ from dendrum.fitting.forest import finish_forest, grow_trees, prepare_forest
 from dendrum.fitting.jobs import Job
 from dendrum.fitting.spec import ForestSpec
 from dendrum.model.draw import DrawRule, digest_training
+from dendrum.model.sampling.plan import Sampling
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.cells import to_level

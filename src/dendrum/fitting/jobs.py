@@ -7,7 +7,6 @@ from dendrum._parameters import is_integer
 from dendrum.engine.binning.codes import BinnedData, bin_columns
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
-from dendrum.engine.strata import plan_sampling
 from dendrum.fitting.data import Data
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.parameters import resolve_params
@@ -15,6 +14,7 @@ from dendrum.fitting.precision import with_precision
 from dendrum.fitting.progress import Progress
 from dendrum.fitting.spec import Seed, TreeSpec
 from dendrum.model.draw import Draw, weigh_rows
+from dendrum.model.sampling.strata import plan_sampling
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.schema import Schema

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple, Protocol, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
-from dendrum.engine.sampling import Sampling
-from dendrum.engine.strata import plan_sampling
 from dendrum.model.heavy_rows import count_individuals, find_heavy_rows
+from dendrum.model.sampling.plan import Sampling
+from dendrum.model.sampling.strata import plan_sampling
 from dendrum.model.stored.fields import Fields, NewerFileError, PerRow, State
 from dendrum.model.ties import Ties, find_copies, find_ties
 from dendrum.model.trees.forest import Forest
+from dendrum.schema.libraries import is_sparse
 from dendrum.schema.targets import class_weights
 
 Classes = list[NDArray[Any]]
@@ -53,7 +53,7 @@ class DrawRule(NamedTuple):
     act:
 
     "proportional"
-        They act on the draw, as `dendrum.engine.sampling` describes.
+        They act on the draw, as `dendrum.model.sampling.plan` describes.
     "resample"
         Likewise, but no row is certain, and a stratified draw may lose a class. If every member
         gets all the rows, they multiply instead. Models of format 2 were fitted this way.
@@ -227,7 +227,7 @@ def digest_training(
     n_rows, n_features = matrix.shape
     step, table = -(-n_rows * n_features // _DIGEST_CELLS), n_rows
     for part in [matrix] if step == 1 else [matrix[::step], matrix[:, ::step]]:
-        table = _checksum(part.toarray() if issparse(part) else part, start=table)
+        table = _checksum(part.toarray() if is_sparse(part) else part, start=table)
     return {
         "X": table,
         "y": _checksum(targets),

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, issparse
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import kernel
 from dendrum._threads import ordered_map, thread_count
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.trees.forest import Forest
+from dendrum.schema.libraries import is_sparse
 
 # The (row, tree) pairs whose leaves are held at a time.
 _BLOCK_CELLS = 2**20
@@ -35,6 +35,8 @@ class LeafIndex(NamedTuple):
 
     def totals(self, values: Floats) -> Floats:
         """The sum of ``values[row]`` over each leaf's rows."""
+        from scipy.sparse import csr_array  # A service that only predicts does without.
+
         shape = len(self.starts) - 1, len(values)
         return csr_array((np.ones(len(self.rows)), self.rows, self.starts), shape=shape) @ values
 
@@ -51,7 +53,7 @@ def index_leaves(
     forest: Forest, matrix: Any, n_jobs: int | None, chosen: Bools | None = None
 ) -> LeafIndex:
     """Sort the rows into the leaves of every tree, or only those with ``chosen[tree, row]``."""
-    matrix = matrix.tocsr() if issparse(matrix) else matrix
+    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
     n_rows, n_threads = matrix.shape[0], thread_count(n_jobs)
     n_chosen = np.full(forest.n_trees, n_rows) if chosen is None else chosen.sum(axis=1)
     firsts = np.r_[0, n_chosen.cumsum()]

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import kernel
+from dendrum.schema.libraries import is_sparse
 
 Hashes = NDArray[np.uint64]
 # What a table's ties mean for a draw. `dendrum.fitting.ties` explains each, and tells them apart.
@@ -42,7 +42,7 @@ def find_copies(matrix: Any, kept: Bools | None = None) -> Ints:
 def hash_rows(matrix: Any, columns: slice = slice(None)) -> Hashes:
     """The sum of `hash_cells` along each row, over some of the columns of a dense matrix."""
     hashes = np.zeros(matrix.shape[0], np.uint64)
-    if issparse(matrix):
+    if is_sparse(matrix):
         cells = matrix.tocoo()
         np.add.at(hashes, cells.row, hash_cells(cells.data, cells.col))
         return hashes

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Longs
-from dendrum.engine.sampling import Sampling
 from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Draw
 from dendrum.model.heavy_rows import count_individuals
 from dendrum.model.leaf_index import find_records
 from dendrum.model.predict.traversal import accumulate
+from dendrum.model.sampling.plan import Sampling
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.scorers import Labels, split_outputs
 from dendrum.oob.scoring import Scoring, score_predictions, scoring_name

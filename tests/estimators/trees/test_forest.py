@@ -24,7 +24,7 @@ from dendrum import (
     RandomForestRegressor,
 )
 from dendrum.engine.grow import grower, training
-from dendrum.engine.sampling import Sampling
+from dendrum.model.sampling.plan import Sampling
 
 X, LABELS = make_classification(400, 8, n_informative=4, n_classes=3, flip_y=0.1, random_state=0)
 VALUES = X[:, 0] * X[:, 1] + LABELS

@@ -20,8 +20,8 @@ from dendrum import (
     load,
     save,
 )
-from dendrum.engine.strata import plan_sampling
 from dendrum.inspection import oob_curve
+from dendrum.model.sampling.strata import plan_sampling
 
 RANDOM = np.random.default_rng(0)
 ROWS = RANDOM.normal(size=(12_000, 4))

@@ -22,7 +22,7 @@ from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.criteria.objective import COPIES
 from dendrum.engine.grow.columns import DenseColumns, gather_stored
 from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows, weight_of_row
-from dendrum.engine.randomness import LEVELS, Stream, random_fraction, start_stream
+from dendrum.model.sampling.randomness import LEVELS, Stream, random_fraction, start_stream
 from dendrum.model.trees.forest import UNSEEN
 
 # So few levels can't fit much noise in any order. They go by their means, or if those differ no

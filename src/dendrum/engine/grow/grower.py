@@ -20,7 +20,7 @@ from dendrum.engine.grow.training_set import Shared, are_whole
 from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows
 from dendrum.engine.grow.writer import Output, WriteOptions, write_tree
 from dendrum.engine.params import KernelParams, kernel_params
-from dendrum.engine.randomness import SPLITS, start_stream
+from dendrum.model.sampling.randomness import SPLITS, start_stream
 from dendrum.model.trees.forest import Forest
 from dendrum.simd.lanes import padded
 

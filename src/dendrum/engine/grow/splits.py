@@ -10,7 +10,7 @@ from dendrum._jit import by_type, inline
 from dendrum.engine.binning.codes import BinEdges
 from dendrum.engine.criteria.objective import NodeStats
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
-from dendrum.engine.randomness import Stream
+from dendrum.model.sampling.randomness import Stream
 from dendrum.model.trees.forest import LEAF
 
 # A cut at this code sends only the missing values to the right.

@@ -18,7 +18,7 @@ from dendrum.engine.grow.row_wise.random_cuts import RANKS, FloatCodes, float_co
 from dendrum.engine.grow.row_wise.records import RowTable, make_row_table
 from dendrum.engine.grow.row_wise.targets import MAX_COLUMNS, WEIGHT_BITS
 from dendrum.engine.params import TreeParams
-from dendrum.engine.sampling import Sampling
+from dendrum.model.sampling.plan import Sampling
 from dendrum.simd.lanes import WIDE
 
 # A lighter row, beside one of weight 1, counts as this, so that no total of weights underflows.

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Ints
 from dendrum._jit import inline, kernel
-from dendrum.engine.randomness import ROWS, Stream, random_below, second_seed, start_stream
-from dendrum.engine.sampling import Sampling
+from dendrum.model.sampling.plan import Sampling
+from dendrum.model.sampling.randomness import ROWS, Stream, random_below, second_seed, start_stream
 
 Roles = NDArray[np.int8]
 LEFT_OUT, HELD_BACK, SPLITS = range(3)

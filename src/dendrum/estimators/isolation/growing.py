@@ -13,14 +13,14 @@ import numpy as np
 from dendrum._arrays import Ints, Longs
 from dendrum._threads import ordered_map
 from dendrum.engine.params import TreeParams
-from dendrum.engine.sampling import Sampling
-from dendrum.engine.strata import plan_sampling
 from dendrum.fitting.data import Data
 from dendrum.fitting.jobs import Job, bin_data
 from dendrum.fitting.progress import Progress
 from dendrum.model.draw import Draw
 from dendrum.model.kinds.isolation.samples import FOR_FEATURES, FOR_LEVELS, FOR_TARGET, Samples
 from dendrum.model.kinds.isolation.unusual import look_up
+from dendrum.model.sampling.plan import Sampling
+from dendrum.model.sampling.strata import plan_sampling
 from dendrum.model.trees.builder import join
 from dendrum.model.trees.forest import LEAF, Forest, pack
 from dendrum.schema.schema import Column, Schema

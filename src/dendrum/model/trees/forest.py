@@ -16,14 +16,16 @@ position
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum.model.trees.statistics import PackedStatistics, Statistics, pack_statistics
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 LEAF = -1
 # The position of a level that no training row had. It goes where missing values go.
@@ -133,8 +135,10 @@ class Forest:
         marks = self.nodes["threshold"][leaves + self.node_starts[:-1]].view(np.int64)
         return marks + (self.record_starts[:-1] - NAN_BITS)
 
-    def values(self) -> csr_array:
+    def values(self) -> "csr_array":
         """What each record predicts, as a matrix of records by columns."""
+        from scipy.sparse import csr_array  # A service that only predicts does without.
+
         starts, columns, values = self.packed.predictions(self.n_columns)
         return csr_array((values, columns, starts), shape=(self.n_records, self.n_columns))
 
@@ -152,7 +156,7 @@ class Forest:
             positions=self.positions[start:stop],
         )
 
-    def predicting(self, values: Floats | csr_array) -> Self:
+    def predicting(self, values: "Floats | csr_array") -> Self:
         """The same trees as a regression whose records predict the rows of ``values``."""
         if isinstance(values, np.ndarray):
             starts, columns, numbers = [], [], values

@@ -15,7 +15,7 @@ import numpy as np
 from dendrum._arrays import Floats, Ints
 from dendrum._jit import inline, leading_zeros
 from dendrum.engine.grow.columns import NO_CODE, last_at_most
-from dendrum.engine.randomness import Stream, random_fraction
+from dendrum.model.sampling.randomness import Stream, random_fraction
 from dendrum.simd import lanes
 
 # A small node has as many bins as one word has bits, to mark those in use.

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from dendrum._arrays import Ints
 from dendrum._jit import inline, widen
-from dendrum.engine.randomness import Stream, random_below
+from dendrum.model.sampling.randomness import Stream, random_below
 
 
 class FeatureDraw(NamedTuple):

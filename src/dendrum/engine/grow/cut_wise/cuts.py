@@ -5,7 +5,7 @@ import numpy as np
 from dendrum._arrays import Ints
 from dendrum._jit import inline
 from dendrum.engine.grow.cut_wise.table import LOWEST, MISSING, TOP, Codes, CodeTable
-from dendrum.engine.randomness import Stream, random_fraction
+from dendrum.model.sampling.randomness import Stream, random_fraction
 from dendrum.simd import lanes
 from dendrum.simd.lanes import LANES, WIDE, Lanes
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dendrum._arrays import Ints
 from dendrum._jit import inline, span, widen
-from dendrum.engine.randomness import Stream, random_below
+from dendrum.model.sampling.randomness import Stream, random_below
 from dendrum.simd import lanes
 from dendrum.simd.lanes import LANES, Lanes
 

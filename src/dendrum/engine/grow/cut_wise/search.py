@@ -25,7 +25,7 @@ from dendrum.engine.grow.cut_wise.runs import Runs, weight_at
 from dendrum.engine.grow.cut_wise.sums import GROUP, RUN_STEP, Sums, sum_group
 from dendrum.engine.grow.cut_wise.table import LOWEST, MISSING, TOP, Codes, CodeTable, Reader
 from dendrum.engine.grow.splits import Workspace
-from dendrum.engine.randomness import random_word
+from dendrum.model.sampling.randomness import random_word
 from dendrum.simd import lanes
 from dendrum.simd.lanes import LANES, WIDE, Lanes
 

@@ -19,7 +19,7 @@ import numpy as np
 from dendrum._arrays import Ints
 from dendrum._jit import inline, kernel, widen
 from dendrum.engine.binning.codes import BinEdges
-from dendrum.engine.randomness import LANE_BITS, Stream, random_lanes
+from dendrum.model.sampling.randomness import LANE_BITS, Stream, random_lanes
 from dendrum.simd import lanes
 from dendrum.simd.lanes import Lanes
 

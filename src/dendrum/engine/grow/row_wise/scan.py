@@ -14,7 +14,7 @@ from dendrum._arrays import Ints
 from dendrum._jit import inline, widen
 from dendrum.engine.grow.row_wise.blocks import Ranges
 from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, one_pair
-from dendrum.engine.randomness import Stream, random_lanes
+from dendrum.model.sampling.randomness import Stream, random_lanes
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE, Lanes
 

@@ -20,7 +20,7 @@ from dendrum.engine.grow.row_wise.histograms import (
 from dendrum.engine.grow.row_wise.random_cuts import draw_cuts
 from dendrum.engine.grow.row_wise.scan import best_cut
 from dendrum.engine.grow.row_wise.targets import NodeSums
-from dendrum.engine.randomness import Stream
+from dendrum.model.sampling.randomness import Stream
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE
 

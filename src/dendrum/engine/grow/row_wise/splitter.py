@@ -39,7 +39,7 @@ from dendrum.engine.grow.splits import (
 )
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
 from dendrum.engine.params import HISTOGRAM
-from dendrum.engine.randomness import random_below
+from dendrum.model.sampling.randomness import random_below
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE
 

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
 from dendrum._threads import ordered_map, thread_count
-from dendrum.engine.sampling import Sampling
 from dendrum.model.base import FittedModel
 from dendrum.model.calibration import OobResults, describe_oob, restore_oob
 from dendrum.model.draw import Classes, Draw, describe_draw, describe_sampling, restore_draw
 from dendrum.model.holder import RecordHolder, has_record, record_of
 from dendrum.model.kinds.bag.raw_table import RawTable
+from dendrum.model.sampling.plan import Sampling
 from dendrum.model.stored.fields import Fields, PerRow, State, require, within
 from dendrum.model.stored.schema import checked_labels
 from dendrum.schema.named_rows import open_named_rows

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
-from dendrum.engine.sampling import Sampling
-from dendrum.engine.strata import plan_sampling
+from dendrum.model.sampling.plan import Sampling
+from dendrum.model.sampling.strata import plan_sampling
 
 # A tree needs only a few hundred rows, but the engine bins all that it is given. So a batch of
 # trees draws from a random pool of rows, which is this many times the size of one tree's sample.

@@ -4,7 +4,7 @@ import numpy as np
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._parameters import ParameterError, check_choice, is_fraction, is_integer
-from dendrum.engine.sampling import Sampling
+from dendrum.model.sampling.plan import Sampling
 
 SCHEMES = ("uniform", "stratified", "balanced")
 MOST_DRAWS = 2**31 - 1

@@ -31,8 +31,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
-from dendrum.engine.drawing import Scratch, Weighing, draw_by_weight, draw_evenly
-from dendrum.engine.randomness import second_seed
+from dendrum.model.sampling.drawing import Scratch, Weighing, draw_by_weight, draw_evenly
+from dendrum.model.sampling.randomness import second_seed
 
 # The share of the rows that a bootstrap draws, 1 - 1/e.
 _IN_BAG = 0.632

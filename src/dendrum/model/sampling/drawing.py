@@ -1,4 +1,4 @@
-"""The kernels of `dendrum.engine.sampling`. Each fills the counts of a batch of members.
+"""The kernels of `dendrum.model.sampling.plan`. Each fills the counts of a batch of members.
 
 A saved model finds its out-of-bag rows by drawing again, so what they give may never change.
 """
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, kernel
-from dendrum.engine.randomness import ROWS, fraction_ahead, random_below, start_stream
+from dendrum.model.sampling.randomness import ROWS, fraction_ahead, random_below, start_stream
 
 
 @kernel
