@@ -52,7 +52,7 @@ def test_unseen_and_empty_columns_get_one_notice(run, classifier, penguins, smal
     penguins.assign(island="Atlantis", year=None).to_csv("new.csv", index=False)
     result = run("predict model new.csv -q")
     unseen, empty, drift = result.err.splitlines()
-    assert "“island” is a new or rare category in 100% of the rows" in drift
+    assert "“island” is a new or rare category in 100% of these rows" in drift
     assert "344 rows of 'island'" in unseen
     assert "'year'" in empty
     expected = classifier.predict_proba(penguins.assign(island=None, year=None))

@@ -41,7 +41,8 @@ class Change(NamedTuple):
 
     def __str__(self) -> str:
         now, before = percent(self.now, 0), percent(self.before, 0)
-        return f"{named(self.column)} is {self.condition} in {now} of the rows ({before} before)."
+        subject = f"{named(self.column)} is {self.condition}"
+        return f"{subject} in {now} of these rows, against {before} in training."
 
 
 class Drift(NamedTuple):
@@ -132,12 +133,12 @@ class DriftWatch:
             return ""
         now = values.mean(axis=0)
         if record.task == "regression":
-            return f"The mean prediction is {amount(now[0])} ({amount(before[0])} before)."
+            return f"The mean prediction is {amount(now[0])}, against {amount(before[0])} before."
         if record.task != "classification":
             return ""
         code = int(abs(now - before).argmax()) if len(now) != 2 else record.decision.threshold_class
         label, chances = record.classes[0][code], (percent(now[code]), percent(before[code]))
-        return f"The mean chance of {named(label)} is {chances[0]} ({chances[1]} before)."
+        return f"The mean chance of {named(label)} is {chances[0]}, against {chances[1]} before."
 
 
 class _Conditions:

@@ -278,10 +278,13 @@ class Predictions(ABC):
         if metric.is_share:
             return Estimate(score, *_wilson(score, self._effective_rows(metric, score, margin)))
         margin *= float(stdtrit(number - 1, 0.975)) / Z
-        low, high = score - margin, score + margin
-        if metric.sign > 0:
-            return Estimate(score, low, min(high, metric.best))
-        return Estimate(score, max(low, metric.best) if metric.sign else low, high)
+        distance = score - metric.best
+        if not (metric.sign and 0 < margin < 20 * abs(distance) < np.inf):
+            return Estimate(score, score - margin, score + margin)
+        # An error may be several times as large, but never below nothing: it varies by a factor.
+        factor = np.exp(margin / abs(distance))
+        low, high = sorted(float(metric.best + distance * one) for one in (factor, 1 / factor))
+        return Estimate(score, low, high)
 
     def _effective_rows(self, metric: Metric, share: float, margin: float) -> float:
         """How many plain, unrelated rows would give a share this margin."""
