@@ -92,6 +92,25 @@ def test_an_exposure_gives_rates_that_go_by_poisson_deviance(run):
         dendrum.evaluate(model, new, new.claims)
 
 
+def test_only_autoforest_is_given_free_text(run):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": random.random(200), "y": random.choice(["good", "awful"], 200)})
+    others = random.choice([f"w{letter}{n}" for letter in "abc" for n in "xyz"], (200, 6))
+    frame["review"] = [
+        f"It was {y}, {' '.join(row)}." for y, row in zip(frame.y, others, strict=True)
+    ]
+    frame.to_csv("t.csv", index=False)
+    for flags, n_models in (("", 7), ("--drop x", 2)):
+        models = run(f"compare t.csv --target y --folds 2 --trees 5 --json {flags}").json["models"]
+        *others, auto = (model["score"] for model in models)
+        assert len(models) == n_models
+        assert max(others) < 0.65 < 0.95 < auto
+    assert run("fit t.csv --target y --text review --json --report r.html").json["model"] == "auto"
+    assert "awful</bdi>," in read_page("r.html").partition("Which words")[2]
+    assert frame.review[0] not in read_page("r.html")
+    assert "needs --model auto" in run("fit t.csv --target y --text review --model tree").error
+
+
 def test_fit_and_compare_test_it_on_the_same_later_rows(run):
     result = run(f"{MASS} --time year --folds 2 --report r.html --json").json
     assert result["validation"] == "later rows"

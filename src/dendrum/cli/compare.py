@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from dendrum.cli.dataset import DataFile
 from dendrum.cli.recipe import LINEAR, TITLES, read_recipe
 from dendrum.cli.scores import tell_cautions
 from dendrum.cli.terminal import notify, show, show_json, show_table
@@ -17,32 +18,32 @@ from dendrum.evaluation.metrics import Metric
 from dendrum.evaluation.models import Model
 from dendrum.evaluation.training import evaluate_training
 from dendrum.evaluation.validation import Plan, Validation, cross_validate
-from dendrum.evaluation.words import count
+from dendrum.evaluation.words import count, listing
 from dendrum.fitting.progress import progress_bar
 from dendrum.schema.notices import collecting
+from dendrum.tables.options import quote
 
 
 def run(flags: Namespace) -> None:
     """Run the command."""
+    flags.model = "auto"  # So that free text is read.
     file, recipe = read_data(flags), read_recipe(flags)
-    classify = file.data.truth.task == "classification"
-    if not classify:
-        notify("The Perceptron and Adaline predict classes, so they sit out a regression.")
+    texts = [name for name, kind in file.table.features.items() if kind == "text"]
+    names = _choose_models(file, texts)
     # Building every model first refuses a flag that doesn't suit the task before any work.
-    names = [name for name in TITLES if classify or name not in LINEAR]
     rivals = {name: replace(recipe, name=name).build(file) for name in names}
     plan, (_, data) = recipe.plan._replace(verbose=False), recipe.prepare(file)
     with progress_bar(recipe.plan.verbose, len(names), "Comparing models") as advance:
-        # The forest finds the test that doesn't flatter, and then all the models take that one.
+        # One model finds the test that doesn't flatter, and then all the models take that one.
         with collecting() as notices:
-            forest = models.fit(rivals["forest"], data.X, data.fit_arguments())
-        first = evaluate_training(forest, data, plan, by_folds=True)
+            lead = models.fit(rivals["auto" if texts else "forest"], data.X, data.fit_arguments())
+        first = evaluate_training(lead, data, plan, by_folds=True)
         told = tell_cautions(find_table_cautions(replace(first, notices=tuple(notices))))
         if not first.has_scores:
             raise ValueError("These rows allow no fair test, so the models can't be compared.")
-        results = [_result("baseline", None, first, plan)]
+        results = [_result("baseline", None, first, plan, texts)]
         for name, model in rivals.items():
-            results.append(_result(name, model, first, plan))
+            results.append(_result(name, model, first, plan, texts))
             if advance:
                 advance(1)
     validation, metric = first.validation, data.truth.metric
@@ -53,11 +54,24 @@ def run(flags: Namespace) -> None:
         _show_results(results, metric, first)
 
 
-def _result(name: str, model: Model | None, first: Evaluation, plan: Plan) -> dict[str, Any]:
+def _choose_models(file: DataFile, texts: list[str]) -> list[str]:
+    if texts:
+        notify(f"Only AutoForest uses the free text in {listing(list(map(quote, texts)))}.")
+    if len(texts) == len(file.table.features):
+        return ["auto"]
+    if file.data.truth.task == "classification":
+        return list(TITLES)
+    notify("The Perceptron and Adaline predict classes, so they sit out a regression.")
+    return [name for name in TITLES if name not in LINEAR]
+
+
+def _result(
+    name: str, model: Model | None, first: Evaluation, plan: Plan, texts: list[str]
+) -> dict[str, Any]:
     def test(like: Validation) -> Validation:
         if model is first.model:
             return like
-        data = like.data
+        data = replace(like.data, X=like.data.X.drop(columns=texts))
         if name in LINEAR:
             data = replace(data, truth=data.truth.without_probabilities())
         return cross_validate(model, data, plan)

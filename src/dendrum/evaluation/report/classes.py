@@ -119,7 +119,9 @@ def reliability(rows: Classification) -> Reliability:
     axes = share_axis("Chance the model gave", [0, 1]), share_axis("How often it came true", [0, 1])
     chart = Chart(*axes).draw("guide", [0, 1], [0, 1]).draw("line dots", said, true)
     # Weighed by their rows alone, the many easy cases of a rare class would hide all the others.
-    gaps, precisions = abs(said - true), np.sqrt(sizes[shown])
+    precisions = np.sqrt(sizes[shown])
+    # Even true chances miss by the luck of the rows, which is no fault of the model.
+    gaps = np.sqrt(np.maximum(np.square(said - true) - said * (1 - said) / sizes[shown], 0))
     worst = (gaps * precisions).argmax()
     return Reliability(chart, np.average(gaps, weights=precisions), said[worst], true[worst])
 

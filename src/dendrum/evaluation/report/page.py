@@ -35,7 +35,7 @@ _FINDINGS: dict[str, Callable[[Evaluation, np.random.Generator], dict[str, Any]]
 }
 _ON = {
     "later rows": "On rows later than those it learnt from",
-    "new rows": "On these rows",
+    "new rows": "On the new data",
 }
 
 
