@@ -119,3 +119,11 @@ def test_the_intervals_of_slices_hold_and_equal_slices_seldom_differ():
             gaps.append(bool(slices.gaps()))
     assert np.mean(held) > 0.9
     assert np.mean(gaps) < 0.1
+
+
+def test_a_survival_forest_refuses_its_training_rows_too():
+    X, y = loans(200, 0)
+    outcomes = np.c_[y == "yes", np.exp(X.debt)]
+    forest = dendrum.RandomSurvivalForest(5).fit(X, outcomes)
+    with pytest.raises(ValueError, match="these very rows"):
+        dendrum.evaluate(forest, X, outcomes)

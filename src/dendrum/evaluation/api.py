@@ -18,6 +18,7 @@ from dendrum.evaluation.report.page import Report, render_report
 from dendrum.evaluation.result import EvaluationResult
 from dendrum.evaluation.training import evaluate_training
 from dendrum.evaluation.validation import Plan
+from dendrum.model.predictor import Predictor
 
 
 def evaluate(
@@ -159,6 +160,8 @@ def write_report(
 
 def _unwrap(model: BaseEstimator, caller: str) -> Model:
     """The fitted model itself, or the one that a search chose."""
+    if isinstance(model, Predictor):
+        raise TypeError(f"{caller} needs the whole model. Open its file with dendrum.load.")
     check_is_fitted(model)
     model = getattr(model, "best_estimator_", model)
     if not isinstance(model, Estimator):

@@ -131,7 +131,7 @@ def _read_truth(
             "be checked for drift. Its report is on the training rows, with their treatment."
         )
     if task != "regression":
-        raise ValueError(f"A {type(model).__name__} has no answers to be scored against.")
+        raise ValueError(f"{type(model).__name__} has no answers to be scored against.")
     amounts = _one_output(encode_values(y, n_rows))
     if exposure is None:
         return Regression(targets=amounts, weights=weights)

@@ -17,10 +17,12 @@ def evaluate_new_rows(
     model: Model, data: Dataset, drift: Drift | None, by: pd.Series | None, before: dict[str, float]
 ) -> Evaluation:
     """Score some rows, and their slices ``by`` a column. ``before`` has the scores in training."""
-    summary, counted = record_of(model).summary, data.truth.weights > 0
-    if summary is not None and counted.sum() == summary.n_rows:
-        own = data.take(counted)
-        if summary.is_of(encode(model, own.X), own.truth.targets):
+    record, counted = record_of(model), data.truth.weights > 0
+    if (summary := record.summary) is not None and counted.sum() == summary.n_rows:
+        # The same rows may come with new answers, as in a designed experiment. Other tasks' trees
+        # learn from something else than the answers, so there only the rows can tell.
+        own, is_plain = data.take(counted), record.task in ("classification", "regression")
+        if summary.is_of(encode(model, own.X), own.truth.targets if is_plain else None):
             raise training_rows_error(data.truth, before)
     with collecting() as notices:
         validation = on_new_rows(model, data)

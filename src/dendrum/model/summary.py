@@ -39,8 +39,8 @@ class Summary(NamedTuple):
     counts
         For each column: the sampled rows below each cut, those at or below each, and those that
         have any value.
-    checksum
-        Of the sampled rows and their targets, in any order.
+    checksums
+        Of the sampled rows in any order, without their targets and with them.
     predictions
         The mean of the held-out predictions, if the fit made any.
     """
@@ -49,15 +49,17 @@ class Summary(NamedTuple):
     n_sampled: int
     cuts: Singles
     counts: NDArray[np.int16]
-    checksum: int
+    checksums: list[int]
     predictions: Floats | None
 
-    def is_of(self, matrix: NDArray[Any], targets: NDArray[Any]) -> bool:
-        """Whether these are the training rows."""
+    def is_of(self, matrix: NDArray[Any], targets: NDArray[Any] | None) -> bool:
+        """Whether these are the training rows, with their targets if those are given."""
         if len(matrix) != self.n_rows:
             return False
         rows = _sample(self.n_rows, self.n_sampled)
-        return _checksum(_by_column(matrix, rows, len(self.cuts)), targets[rows]) == self.checksum
+        columns = _by_column(matrix, rows, len(self.cuts))
+        found = _checksums(columns, None if targets is None else targets[rows])
+        return found == self.checksums[: len(found)]
 
 
 def summarize(
@@ -76,13 +78,13 @@ def summarize(
     rows = _sample(n_rows, min(wanted, n_rows, _MOST_SAMPLED))
     rows = rows if counted is None else counted[rows]
     columns = _by_column(matrix, rows, n_columns)
-    checksum = _checksum(columns, targets[rows])
+    checksums = _checksums(columns, targets[rows])
     columns.sort()
     cuts = np.full((n_columns, MOST_CUTS), np.nan, np.float32)
     counts = np.zeros((n_columns, 2 * MOST_CUTS + 1), np.int16)
     _cut(columns, cuts, counts)
     means = None if held_out is None else _mean(held_out[rows].reshape(len(rows), -1))
-    return Summary(n_rows, len(rows), cuts, counts, checksum, means)
+    return Summary(n_rows, len(rows), cuts, counts, checksums, means)
 
 
 def count_like(summary: Summary, matrix: NDArray[Any]) -> Longs:
@@ -109,11 +111,13 @@ def _by_column(matrix: NDArray[Any], rows: Longs, n_columns: int) -> Singles:
         return matrix[rows, :n_columns].T.astype(np.float32, order="C")
 
 
-def _checksum(columns: Singles, targets: NDArray[Any]) -> int:
-    hashes = columns.view(np.uint32).sum(axis=0, dtype=np.uint64)
-    hashes += targets.reshape(len(hashes), -1)[:, 0].astype(np.float64).view(np.uint32)[1::2]
-    # Squares tie each row's cells to its target, which a plain sum would not.
-    return int(np.square(hashes).sum()) % 2**63
+def _checksums(columns: Singles, targets: NDArray[Any] | None) -> list[int]:
+    hashes = [columns.view(np.uint32).sum(axis=0, dtype=np.uint64)]
+    if targets is not None:
+        first = targets.reshape(len(targets), -1)[:, 0].astype(np.float64)
+        hashes.append(hashes[0] + first.view(np.uint32)[1::2])
+    # Squares tie the cells of a row together, which a plain sum would not.
+    return [int(np.square(each).sum()) % 2**63 for each in hashes]
 
 
 def _mean(values: Floats) -> Floats | None:
@@ -163,4 +167,4 @@ def restore_summary(state: Fields, n_columns: int) -> Summary | None:
     counts = fields.array("counts", np.int16, n_columns, 2 * MOST_CUTS + 1)
     require(within(counts, 0, n_sampled), "the summary counts more rows than it has")
     means = fields.finite("predictions", None) if fields.has("predictions") else None
-    return Summary(n_rows, n_sampled, cuts, counts, fields.integer("checksum"), means)
+    return Summary(n_rows, n_sampled, cuts, counts, fields.list("checksums", int), means)
