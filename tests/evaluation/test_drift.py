@@ -144,3 +144,10 @@ def test_an_array_in_either_precision_has_not_drifted():
     forest = dendrum.RandomForestRegressor(3).fit(X[:300].astype(np.float32), X[:300, 0])
     assert shifted(forest, X[300:]) == []
     assert shifted(forest, X[300:] * [1, 10]) == ["x1"]
+
+
+def test_dates_may_move_on_but_not_back():
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=300)})
+    forest = dendrum.RandomForestRegressor(3).fit(X, X.index)
+    assert shifted(forest, X + pd.Timedelta(days=300)) == []
+    assert shifted(forest, X - pd.Timedelta(days=300)) == ["day"]

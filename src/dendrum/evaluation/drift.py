@@ -27,6 +27,7 @@ _LEAST_EFFECT = 0.2
 _FALSE_FLAGS, _TESTS_PER_COLUMN = 0.05, 15
 FEWEST_ROWS = 10
 _BLOCK_ROWS = 2**16
+_LATER = "after"
 
 
 class Change(NamedTuple):
@@ -123,9 +124,12 @@ class DriftWatch:
             effects = 2 * (np.arcsin(np.sqrt(now)) - np.arcsin(np.sqrt(before)))
             effects[np.minimum(old[1], new[1]) < FEWEST_ROWS] = 0
             is_clear = (effects >= _LEAST_EFFECT) & (_g_statistics(old, new) > bar)
+            words = conditions.words()
+            # Dates get later as a matter of course.
+            is_clear &= ~np.char.startswith(words, _LATER)
             best = int(np.lexsort((-effects, ~is_clear))[0])
             shares = float(before[best]), float(now[best])
-            yield Change(name, bool(is_clear[best]), 0.0, conditions.words()[best], *shares)
+            yield Change(name, bool(is_clear[best]), 0.0, words[best], *shares)
 
     def _describe_predictions(self, values: Floats | None) -> str:
         record, before = self._record, self._summary.predictions
@@ -170,7 +174,7 @@ class _Conditions:
             unmet = [*(f"not {level}" for level in levels), "a common category"]
         elif column.kind == "datetime":
             days = [moment(cut, with_time=cuts[-1] - cuts[0] < 5 * 86_400) for cut in cuts]
-            met, unmet = ([f"{side} {day}" for day in days] * 2 for side in ("before", "after"))
+            met, unmet = ([f"{side} {day}" for day in days] * 2 for side in ("before", _LATER))
         else:
             sides = (("at most", "below"), ("above", "at least"))
             met, unmet = ([f"{s} {amount(cut, 4)}" for s in pair for cut in cuts] for pair in sides)
