@@ -114,3 +114,18 @@ def test_compare_leaves_linear_models_out_of_a_regression(run):
     assert "Random forest" in result.out
     assert "Adaline" not in result.out
     assert "Adaline" in result.err
+
+
+def test_identifiers_and_slices_are_shown_on_request(run, penguins):
+    frame = penguins.assign(contact=[f"p{row}@zoo.example" for row in penguins.index])
+    frame.to_csv("t.csv", index=False)
+    frame[1:].to_csv("new.csv", index=False)
+    for command in ("fit t.csv --target body_mass_g --trees 30 -o m", "evaluate m new.csv"):
+        for flags, n_shown in (("", 0), ("--id contact", 10)):
+            result = run(f"{command} --report r.html --by sex --json {flags}").json
+            assert Path("r.html").read_text(encoding="utf-8").count("@zoo") == n_shown
+            assert [one["value"] for one in result["slices"]] == ["female", "male", "(missing)"]
+            errors, sizes = ([one[key] for one in result["slices"]] for key in ("mae", "rows"))
+            assert np.average(errors, weights=sizes) == pytest.approx(result["metrics"]["mae"])
+        assert "needs --report" in run(f"{command} --id contact").error
+        assert "at most 200 slices" in run(f"{command} --by contact").error

@@ -57,8 +57,7 @@ def fit_on_cluster(flags: Namespace, recipe: Recipe) -> tuple[DataFile, Evaluati
         with _open_cluster(flags) as client:
             return file, fit_and_test(file, recipe, client)
 
-    if flags.report or flags.time:
-        flag = "--report" if flags.report else "--time"
+    for flag in (f"--{name}" for name in ("report", "time", "by") if getattr(flags, name)):
         raise ValueError(
             f"{flag} needs the whole table here, so it takes at most {MOST_CELLS:,} cells and no "
             "--memory-budget. Use it on some of the files."

@@ -1,6 +1,7 @@
 """A training file as a `Dataset`, with each column in the part that the flags give it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats
 from dendrum.evaluation.dataset import Dataset, Origin, as_numbers, in_one_zone
+from dendrum.evaluation.slices import cut_slices
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.tasks.classification import Classification
 from dendrum.evaluation.tasks.effects import Effects
@@ -54,6 +56,8 @@ class Roles(NamedTuple):
     exposure: str | None = None
     treatment: str | None = None
     propensity: str | None = None
+    by: str | None = None
+    id: Sequence[str] = ()
 
 
 class DataFile(NamedTuple):
@@ -106,9 +110,21 @@ def read_data_file(
     times = in_one_zone(frame[names["time"]]) if "time" in names else None
     X = frame[list(table.features)]
     data = Dataset(X, truth, table.lines, origin, weights, times=times, unused=unused)
+    by = None if roles.by is None else read_slices(frame[table.find(roles.by)])
+    data = replace(data, by=by, ids=frame[list(map(table.find, roles.id))])
     if "groups" in names:
         data = data.grouped(frame[names["groups"]].factorize(sort=True)[0])
     return DataFile(data, table, len(data))
+
+
+def read_slices(cells: pd.Series) -> pd.Series:
+    """The slices of --by. Numbers are taken as such even from text, unless they are like 007."""
+    cells = in_one_zone(cells)
+    if cells.dtype.kind not in "iufM" and not cells.astype(str).str.match(r"0\d").any():
+        with suppress(ValueError):
+            cells = pd.to_numeric(cells.astype(object))
+    # Gaps make floats of whole numbers.
+    return cut_slices(cells.convert_dtypes() if cells.dtype.kind == "f" else cells)
 
 
 def _describe_unused_text(table: TrainingTable) -> Iterable[Notice]:

@@ -8,10 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from dendrum.cli.dataset import check_times, find_label, read_events
+from dendrum.cli.dataset import check_times, find_label, read_events, read_slices
 from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.saved import SavedModel
-from dendrum.cli.scores import drift_facts, scores, show_drift, show_scores, tell_cautions
+from dendrum.cli.scores import (
+    check_ids,
+    drift_facts,
+    scores,
+    show_drift,
+    show_scores,
+    tell_cautions,
+)
 from dendrum.cli.terminal import notify, show, show_json
 from dendrum.cli.wording import flag
 from dendrum.evaluation.arguments import read_dataset
@@ -38,6 +45,7 @@ def run(flags: Namespace) -> None:
     """Run the command."""
     check_outputs([flags.report], [flags.model_file, flags.data])
     check_suffix(flags.report, "an HTML report", ".html")
+    check_ids(flags)
     saved = SavedModel(flags)
     if saved.record.task == "outliers":
         raise ValueError("An isolation forest has no answers to be scored against. Use `predict`.")
@@ -64,8 +72,7 @@ def _tell_scores(
     before, target = saved.notes.get("scores", {}), data.origin.roles["target"]
     if (own := saved.notes.get("checksum")) and own == checksum(flags.data):
         raise training_rows_error(data.truth, before)
-    by = None if data.unused is None else data.unused.iloc[:, 0]
-    evaluation = evaluate_new_rows(saved.model, data, drift, by, before)
+    evaluation = evaluate_new_rows(saved.model, data, drift, before)
     if n_dropped := data.origin.dropped.get("no target", 0):
         notify(f"Dropped {count(n_dropped, 'row')} with no target.")
     if not flags.json:
@@ -126,7 +133,8 @@ def _read_roles(
 ) -> pd.DataFrame:
     """The cells of each column that plays a part. A batch that lacks the answers has none."""
     has_answers = flags.target or _has_column(batch, roles.get("target"))
-    return pd.DataFrame(dict(_cells_by_role(batch, saved, roles)) if has_answers else {})
+    ids = {f"id {key}": batch.text(key).to_numpy(object) for key in flags.id}
+    return pd.DataFrame(dict(_cells_by_role(batch, saved, roles)) | ids if has_answers else {})
 
 
 def _has_column(batch: Batch, name: str | None) -> bool:
@@ -160,7 +168,7 @@ def _cells_by_role(
 def _read_answered(
     saved: SavedModel, X: pd.DataFrame, cells: pd.DataFrame, roles: dict[str, str], flags: Namespace
 ) -> Dataset:
-    """The rows that have an answer. The column to slice by is their ``unused`` one."""
+    """The rows that have an answer."""
     known = cells["target"].notna().to_numpy()
     X, cells = X[known], cells[known].infer_objects()
     lines, y = cells["line"].to_numpy(), cells["target"]
@@ -185,14 +193,6 @@ def _read_answered(
         truth=data.truth.going_by(flags.metric or saved.notes.get("metric")),
         places=lines,
         origin=Origin(flags.data.name, "line", roles, dropped=dropped),
-        unused=_as_slices(cells["by"]).to_frame(roles["by"]) if "by" in cells else None,
+        by=read_slices(cells["by"].rename(roles["by"])) if "by" in cells else None,
+        ids=cells[[f"id {key}" for key in flags.id]].set_axis(flags.id, axis=1),
     )
-
-
-def _as_slices(cells: pd.Series) -> pd.Series:
-    """Numbers as numbers, and whole ones without a fraction. Codes such as 007 stay text."""
-    cells = in_one_zone(cells)
-    if cells.dtype.kind not in "iufM" and not cells.astype(str).str.match(r"0\d").any():
-        with suppress(ValueError):
-            cells = pd.to_numeric(cells)
-    return cells.convert_dtypes() if cells.dtype.kind == "f" else cells

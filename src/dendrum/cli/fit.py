@@ -7,7 +7,7 @@ import dendrum
 from dendrum.cli.dataset import DataFile
 from dendrum.cli.files import check_outputs, check_suffix, checksum
 from dendrum.cli.recipe import FORESTS, OUT_OF_BAG, Recipe, read_recipe
-from dendrum.cli.scores import scores, show_scores, tell_cautions
+from dendrum.cli.scores import check_ids, scores, show_scores, tell_cautions
 from dendrum.cli.terminal import show, show_json
 from dendrum.cli.training import decisions, fit_and_test, read_data, show_fact
 from dendrum.cli.wording import flag
@@ -19,7 +19,7 @@ from dendrum.tables.parts import is_pattern
 # The flags of `fit` that only a classification or a regression can follow.
 _OF_PLAIN_TASKS = (
     *("task", "time", "metric", "tune", "folds", "scheduler", "workers"),
-    *("exposure", "model"),
+    *("exposure", "text", "model"),
 )
 # The flags that say more of a column that another flag names.
 _NEEDS = {
@@ -32,9 +32,10 @@ _NEEDS = {
 
 def run(flags: Namespace) -> None:
     """Run the command."""
-    flags.model = flags.model or ("auto" if flags.exposure else "forest")
+    flags.model = flags.model or ("auto" if flags.exposure or flags.text else "forest")
     recipe = read_recipe(flags)
     _refuse_idle_flags(recipe, flags)
+    check_ids(flags)
     check_outputs([flags.output, flags.report], [flags.data])
     check_suffix(flags.output, "a model", ".dendrum")
     check_suffix(flags.report, "an HTML report", ".html")
@@ -87,8 +88,9 @@ def _refuse_idle_flags(recipe: Recipe, flags: Namespace) -> None:
             raise ValueError(f"--{name.replace('_', '-')} needs --{needed} COLUMN.")
     if flags.event_value is not None and flags.censored is not None:
         raise ValueError("--event-value and --censored say the same thing, so give only one.")
-    if recipe.name != "auto" and flags.exposure:
-        raise ValueError("--exposure needs --model auto.")
+    for name in ("exposure", "text"):
+        if getattr(flags, name) and recipe.name != "auto":
+            raise ValueError(f"--{name} needs --model auto.")
     is_forest = recipe.name in FORESTS
     idle += ["tune"] * (recipe.tune and not is_forest)
     idle += ["folds"] * bool(flags.folds and recipe.name in OUT_OF_BAG and not flags.time)

@@ -119,7 +119,7 @@ def _fit(command: _Parser) -> None:
     meaning = "the kind of model (default: forest); auto is the most accurate"
     add("--model", choices=models, help=meaning)
     add("-o", "--output", type=Path, metavar="MODEL", help="save the model here")
-    add("--report", type=Path, metavar="FILE.html", help="write a report here")
+    _report(command)
     meaning = "fit the target's counts as rates for each unit of this, with --model auto"
     add("--exposure", metavar="COLUMN", help=meaning)
     add("--tune", action="store_true", help="search for a forest's best settings")
@@ -169,8 +169,7 @@ def _evaluate(command: _Parser) -> None:
     add("--target", metavar="COLUMN", help="the answers (default: as in training)")
     add("--weights", metavar="COLUMN", help="how much each row counts")
     add("--exposure", metavar="COLUMN", help="for a model of rates (default: as in training)")
-    add("--by", metavar="COLUMN", help="also score the rows of each value of this column")
-    add("--report", type=Path, metavar="FILE.html", help="write a report here")
+    _report(command)
     _event(command)
     _metric(command)
     _json(command)
@@ -231,6 +230,14 @@ def _model_file(command: _Parser) -> None:
 def _data_file(command: _Parser) -> None:
     formats = "CSV or other delimited text (also .gz), .xlsx or .parquet"
     command.add_argument("data", type=Path, metavar="DATA", help=formats)
+
+
+def _report(command: _Parser) -> None:
+    add = command.add_argument
+    add("--report", type=Path, metavar="FILE.html", help="write a report here")
+    meaning = "show this column beside the report's worst rows (repeatable)"
+    add("--id", action="append", default=[], metavar="COLUMN", help=meaning)
+    add("--by", metavar="COLUMN", help="also score the rows of each value of this column")
 
 
 def _json(command: _Parser) -> None:

@@ -1,5 +1,6 @@
 """An evaluation as ``fit`` and ``evaluate`` tell it: in text, in JSON and as a page."""
 
+from argparse import Namespace
 from typing import Any
 
 from dendrum.cli.terminal import notify, show, show_table
@@ -8,6 +9,12 @@ from dendrum.evaluation.drift import Drift
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.tasks.base import Caution, Table
 from dendrum.evaluation.validation import Validation
+
+
+def check_ids(flags: Namespace) -> None:
+    """Refuse --id where nothing would show it."""
+    if flags.id and not flags.report:
+        raise ValueError("--id names the worst rows in a report, so it needs --report FILE.html.")
 
 
 def scores(evaluation: Evaluation) -> dict[str, Any]:

@@ -85,9 +85,9 @@ def evaluate(
             raise no_summary_error()
         return EvaluationResult(fitted, None, drift)
     data = read_dataset(fitted, X, y, pos_label=pos_label, **others)
-    data = replace(data, truth=data.truth.going_by(metric))
+    data = replace(data, truth=data.truth.going_by(metric), by=read_by(by, X))
     drift = find_drift(fitted, data.take(data.truth.weights > 0).X)
-    found = evaluate_new_rows(fitted, data, drift, read_by(by, X), _scores_before(fitted, data))
+    found = evaluate_new_rows(fitted, data, drift, _scores_before(fitted, data))
     return EvaluationResult(fitted, found, drift)
 
 

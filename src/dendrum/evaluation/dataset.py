@@ -47,6 +47,8 @@ class Dataset:
         Columns that the model doesn't see, but that may tie rows together.
     ids
         Columns that the user wants shown beside a row.
+    by
+        A column whose slices are to be scored apart.
     cells
         If these are the cases of a table of counts, the row of that table which each came from.
     """
@@ -60,6 +62,7 @@ class Dataset:
     times: pd.Series | None = None
     unused: pd.DataFrame | None = None
     ids: pd.DataFrame | None = None
+    by: pd.Series | None = None
     cells: Longs | None = None
 
     def __len__(self) -> int:

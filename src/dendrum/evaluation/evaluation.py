@@ -10,7 +10,7 @@ from dendrum._arrays import Floats
 from dendrum.evaluation.dataset import Dataset
 from dendrum.evaluation.drift import Drift
 from dendrum.evaluation.models import Model, describe, encode
-from dendrum.evaluation.slices import Slices
+from dendrum.evaluation.slices import Slices, find_slices
 from dendrum.evaluation.tasks.base import Predictions, Table
 from dendrum.evaluation.validation import Validation
 from dendrum.evaluation.words import named
@@ -39,9 +39,8 @@ class Evaluation:
         The settings that a search chose on these rows.
     notices
         What fitting the model, or reading the rows for it, gave reason to say.
-    slices, drift, before
-        For new rows: the scores of each slice, the columns that have shifted, and the scores that
-        the model had in training.
+    drift, before
+        For new rows: the columns that have shifted, and the scores that the model had in training.
     """
 
     model: Model
@@ -52,7 +51,6 @@ class Evaluation:
     new_groups: NewGroups | None = None
     tuned: dict[str, Any] = field(default_factory=dict)
     notices: tuple[Notice, ...] = ()
-    slices: Slices | None = None
     drift: Drift | None = None
     before: dict[str, float] = field(default_factory=dict)
 
@@ -91,6 +89,12 @@ class Evaluation:
         whose = f" for a known {named(second.column)}" if second else ""
         low, high = map(metric.show, self.validation.interval)
         return f"{metric.title}{whose} is between {low} and {high}, with 95% confidence."
+
+    @cached_property
+    def slices(self) -> Slices | None:
+        """The scores of each slice, if there is a column to slice by."""
+        by, rows = self.validation.data.by, self.validation.rows
+        return None if by is None else find_slices(self.predictions, by.iloc[rows])
 
     @cached_property
     def matrix(self) -> Floats:

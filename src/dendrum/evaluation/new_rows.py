@@ -7,16 +7,15 @@ from dendrum.evaluation.dataset import Dataset
 from dendrum.evaluation.drift import Drift, DriftWatch
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.models import Model, encode
-from dendrum.evaluation.slices import find_slices
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.validation import on_new_rows
 from dendrum.schema.notices import InputError, collecting
 
 
 def evaluate_new_rows(
-    model: Model, data: Dataset, drift: Drift | None, by: pd.Series | None, before: dict[str, float]
+    model: Model, data: Dataset, drift: Drift | None, before: dict[str, float]
 ) -> Evaluation:
-    """Score some rows, and their slices ``by`` a column. ``before`` has the scores in training."""
+    """Score some rows. ``before`` has the scores in training."""
     record, counted = record_of(model), data.truth.weights > 0
     if (summary := record.summary) is not None and counted.sum() == summary.n_rows:
         # The same rows may come with new answers, as in a designed experiment. Other tasks' trees
@@ -26,9 +25,7 @@ def evaluate_new_rows(
             raise training_rows_error(data.truth, before)
     with collecting() as notices:
         validation = on_new_rows(model, data)
-    slices = None if by is None else find_slices(validation.predictions, by.iloc[validation.rows])
-    found = {"notices": tuple(notices), "slices": slices, "drift": drift, "before": before}
-    return Evaluation(model, data, validation, **found)
+    return Evaluation(model, data, validation, notices=tuple(notices), drift=drift, before=before)
 
 
 def find_drift(model: Model, X: pd.DataFrame) -> Drift | None:

@@ -74,18 +74,24 @@ def _show(metric: Metric, estimate: Estimate) -> str:
 
 def find_slices(predictions: Predictions, by: pd.Series, many: int = _MANY_VALUES) -> Slices:
     """Score the rows of each value. ``by`` has a cell for each row, and the column's name."""
-    codes, values = _in_quarters(in_one_zone(by), many).factorize(sort=True)
-    if len(values) > _MOST_SLICES:
-        raise ValueError(
-            f"{named(by.name)} has {count(len(values), 'value')}, and there can be at most "
-            f"{_MOST_SLICES} slices. Choose a column with fewer, or put its values in groups."
-        )
+    codes, values = cut_slices(by, many).factorize(sort=True)
     slices = []
     for code, value in [*enumerate(values), (-1, MISSING)]:
         if len(own := predictions.take(np.flatnonzero(codes == code))):
             estimates = [rows.estimate(metric) for metric, rows in own.slice_figures().items()]
             slices.append(Slice(value, len(own), estimates))
     return Slices(str(by.name), list(predictions.slice_figures()), slices)
+
+
+def cut_slices(by: pd.Series, many: int = _MANY_VALUES) -> pd.Series:
+    """The name of each row's slice. A column that would make too many is refused."""
+    names = _in_quarters(in_one_zone(by), many).rename(by.name)
+    if (n_slices := names.nunique()) > _MOST_SLICES:
+        raise ValueError(
+            f"{named(by.name)} has {count(n_slices, 'value')}, and there can be at most "
+            f"{_MOST_SLICES} slices. Choose a column with fewer, or put its values in groups."
+        )
+    return names
 
 
 def _in_quarters(cells: pd.Series, many: int) -> pd.Series:
