@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.calibration import calibration_curve
+from sklearn.metrics import confusion_matrix
 
 import dendrum
 from dendrum import inspection, plot
@@ -100,3 +101,12 @@ def test_the_positive_class_is_the_one_shown():
     assert plot.partial_dependence(model, X, "x").get_ylabel().endswith("probability of no")
     found = inspection.shap_values(model, X)
     assert_allclose(found.to_frame(), found.values[:, :, 0])
+
+
+def test_a_forests_training_rows_are_confused_as_out_of_bag(forest):
+    ax = plot.confusion(forest, X, Y)
+    said = forest.classes_[forest.oob_decision_function_.argmax(axis=1)]
+    assert [int(text.get_text()) for text in ax.texts] == confusion_matrix(Y, said).ravel().tolist()
+    assert plot.confusion(forest, X[:50], Y[:50]).get_xlabel() == "Predicted class"
+    without = dendrum.RandomForestClassifier(2).fit(X, Y)
+    assert plot.confusion(without, X, Y).get_xlabel() == "Class recalled from training"

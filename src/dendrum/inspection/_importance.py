@@ -145,9 +145,8 @@ def oob_importance(
     seed = None if random_state is None else draw_seed(random_state)
     if exposure is not None and not isinstance(model, AutoForest):
         raise ValueError(f"A {type(model).__name__} is never fitted with an exposure.")
-    (falls, std_error, margin), metric = _measure(
-        model, _Training(X, y, sample_weight, groups, exposure), seed
-    )
+    training = _Training(X, y, sample_weight, groups, exposure)
+    (falls, std_error, margin), metric = _measure(model, training, seed)
     names, means = list(record_of(model).schema.display_names), falls.mean(axis=1)
     interval = means - margin, means + margin
     return Importance(means, falls.std(axis=1), falls, names, metric, std_error, *interval)
@@ -162,11 +161,16 @@ class _Training(NamedTuple):
     groups: Any
     exposure: Any
 
+    @property
+    def usual(self) -> tuple[Any, Any, Any, Any]:
+        """Those that every ensemble takes."""
+        return self.X, self.y, self.sample_weight, self.groups
+
 
 @singledispatch
 def _measure(forest: BaseForest, training: _Training, seed: int | None) -> tuple[Falls, str]:
     """The falls in a model's score, and that score in words. No ``seed`` means the model's own."""
-    oob, _, matrix = replay(forest, "oob_importance", *training[:4])
+    oob, _, matrix = replay(forest, "oob_importance", *training.usual)
     seed = oob.draw.seed if seed is None else seed
     record = record_of(forest)
     falls = tree_falls(record.voter, oob, matrix, seed, forest.n_jobs, record.schema.owners)
@@ -176,7 +180,7 @@ def _measure(forest: BaseForest, training: _Training, seed: int | None) -> tuple
 @_measure.register
 def _(model: RandomSurvivalForest, training: _Training, seed: int | None) -> tuple[Falls, str]:
     forest = record_of(model).forest
-    data, oob = replay_survival(model, "oob_importance", *training[:4])
+    data, oob = replay_survival(model, "oob_importance", *training.usual)
     seed = oob.draw.seed if seed is None else seed
     falls = tree_falls(forest.trees, oob, data.matrix, seed, model.n_jobs, forest.schema.owners)
     return falls, "R² of the log-rank scores"
@@ -194,7 +198,7 @@ def _(model: AutoForest, training: _Training, seed: int | None) -> tuple[Falls, 
 
 @_measure.register
 def _(bag: Bag, training: _Training, seed: int | None) -> tuple[Falls, str]:
-    oob, _, table = replay(bag, "oob_importance", *training[:4])
+    oob, _, table = replay(bag, "oob_importance", *training.usual)
     truth, own_seed = find_truth(oob), oob.draw.seed if seed is None else seed
 
     def measure(index: int) -> Losses | None:

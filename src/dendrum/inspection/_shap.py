@@ -69,10 +69,8 @@ def shap_values(forest: TreeModel | AutoForest, X: Any, *, row: int | None = Non
         matrix, index = matrix[rows], None if index is None else index[rows]
         texts = {feature: [cells[rows[0]]] for feature, cells in texts.items()}
     values, base = _explain(record, matrix, n_jobs_of(model))
-    base_values, outputs = (
-        np.tile(base, (len(values), 1)),
-        Outputs.of(record.labels, len(base), record.decision),
-    )
+    base_values = np.tile(base, (len(values), 1))
+    outputs = Outputs.of(record.labels, len(base), record.decision)
     if not record.classes and len(base) == 1:
         values, base_values = values[:, :, 0], base_values[:, 0]
     ridges = record.texts if isinstance(record, FittedAuto) else ()

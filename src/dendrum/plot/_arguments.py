@@ -2,9 +2,16 @@
 
 from typing import Any, TypeGuard
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
-from dendrum.interop.any_model import is_model
+from dendrum._arrays import Floats
+from dendrum.interop.any_model import is_model, own_record, winner
+from dendrum.model.draw import digest_training
+from dendrum.model.holder import record_of
+from dendrum.model.kinds.auto.blend import FittedAuto
+from dendrum.model.kinds.auto.text import with_checksums
+from dendrum.model.kinds.trees import FittedTrees
 from dendrum.schema.checks import check_alignment
 
 
@@ -33,3 +40,18 @@ def split_data(
     y, predictions = data
     check_alignment(None, y_true=y, predictions=predictions, sample_weight=sample_weight)
     return None, predictions, y
+
+
+def was_fitted_on(model: BaseEstimator, X: Any) -> bool:
+    """Whether a model is a forest, and ``X`` its training table."""
+    record = own_record(winner(model))
+    if not isinstance(record, FittedTrees | FittedAuto) or not (record.draw and record.draw.digest):
+        return False
+    matrix = with_checksums(record.schema.encode(X), record.schema.texts(X))
+    return digest_training(matrix, np.empty(0), None, None)["X"] == record.draw.digest["X"]
+
+
+def out_of_bag_shares(model: BaseEstimator) -> Floats | None:
+    """The out-of-bag probabilities of a forest with one output, if it has kept them."""
+    record = record_of(winner(model))
+    return record.oob.predictions if record.oob and len(record.classes) == 1 else None

@@ -13,15 +13,10 @@ from dendrum.interop.any_model import (
     classes_of,
     gives_probabilities,
     outputs_of,
-    own_record,
     winner,
 )
-from dendrum.model.draw import digest_training
-from dendrum.model.kinds.auto.blend import FittedAuto
-from dendrum.model.kinds.auto.text import with_checksums
-from dendrum.model.kinds.trees import FittedTrees
 from dendrum.plot import _style
-from dendrum.plot._arguments import split_data
+from dendrum.plot._arguments import out_of_bag_shares, split_data, was_fitted_on
 from dendrum.schema.targets import check_weights, encode_labels
 
 # This many standard errors either way cover 95%.
@@ -109,23 +104,14 @@ def _ask_model(model: BaseEstimator, X: Any) -> tuple[Floats, str]:
     model = winner(model)
     if len(classes_of(model)) > 1:
         raise ValueError("Calibration needs a classifier with one output.")
-    record = own_record(model)
-    if not isinstance(record, FittedTrees | FittedAuto) or not _was_fitted_on(record, X):
+    if not was_fitted_on(model, X):
         return model.predict_proba(X), ""
-    if record.oob is None or record.oob.predictions is None:
+    if (shares := out_of_bag_shares(model)) is None:
         raise ValueError(
             "These are the forest's training rows, on which its probabilities say nothing of new "
             "ones. Pass rows that it hasn't seen, or fit it with oob_score=True."
         )
-    return record.oob.predictions, "Out-of-bag"
-
-
-def _was_fitted_on(record: FittedTrees | FittedAuto, X: Any) -> bool:
-    if record.draw is None or record.draw.digest is None:
-        return False
-    matrix = with_checksums(record.schema.encode(X), record.schema.texts(X))
-    digest = digest_training(matrix, np.zeros((matrix.shape[0], 1)), None, None)
-    return digest["X"] == record.draw.digest["X"]
+    return shares, "Out-of-bag"
 
 
 def _draw(stated: Floats, came_true: Bools, weights: Floats, bins: int, ax: Axes | None) -> Axes:

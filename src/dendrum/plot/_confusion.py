@@ -6,10 +6,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import BaseEstimator, is_regressor
 
-from dendrum._arrays import Floats
+from dendrum._arrays import Bools, Floats
 from dendrum._parameters import ParameterError, check_integer
+from dendrum.interop.any_model import classes_of, winner
+from dendrum.model.holder import decision_of
 from dendrum.plot import _style
-from dendrum.plot._arguments import split_data
+from dendrum.plot._arguments import out_of_bag_shares, split_data, was_fitted_on
 from dendrum.schema.targets import check_weights, encode_labels
 
 
@@ -25,8 +27,9 @@ def confusion(
     Parameters
     ----------
     *data
-        ``y_true, y_pred``, or else ``model, X, y`` with any fitted classifier. Use rows that the
-        model hasn't seen: a forest gets nearly all its training rows right.
+        ``y_true, y_pred``, or else ``model, X, y`` with any fitted classifier and rows that it
+        hasn't seen. A forest with ``oob_score`` may be given its own training rows: its out-of-bag
+        predictions are then drawn.
     labels : sequence, optional
         The classes to show, in order. The others share a last row and column.
     sample_weight : array-like of shape (n_samples,), optional
@@ -53,9 +56,29 @@ def confusion(
     )
     if isinstance(model, BaseEstimator) and is_regressor(model):
         raise ValueError(f"A confusion matrix needs a classifier, not a {type(model).__name__}.")
-    predicted = source if model is None else model.predict(source)
+    side, predicted = "Predicted class", source
+    if model is not None:
+        side, predicted, is_known = _ask_model(model, source)
+        weights = check_weights(sample_weight, len(predicted))
+        sample_weight = is_known * (1.0 if weights is None else weights)
     names, counts = _count(truth, predicted, sample_weight, labels, top)
-    names = [_style.plain(name, 24) for name in names]
+    ax = _draw([_style.plain(name, 24) for name in names], counts, ax)
+    ax.set(xlabel=side, ylabel="True class")
+    return ax
+
+
+def _ask_model(model: BaseEstimator, X: Any) -> tuple[str, Any, Bools]:
+    """What a model's predictions are, the predictions, and which rows have one."""
+    is_training = was_fitted_on(model, X)
+    if is_training and (shares := out_of_bag_shares(model)) is not None:
+        labels = classes_of(model)[0][decision_of(winner(model)).choose(shares)]
+        return "Class predicted out of bag", labels, ~np.isnan(shares[:, 0])
+    labels = model.predict(X)
+    side = "Class recalled from training" if is_training else "Predicted class"
+    return side, labels, np.ones(len(labels), bool)
+
+
+def _draw(names: list[str], counts: Floats, ax: Axes | None) -> Axes:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     cells = {
         (row, column): f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
@@ -75,7 +98,6 @@ def confusion(
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(names)), names, fontsize=size, **(slant if slanted else {}))
     ax.set_yticks(range(len(names)), names, fontsize=size)
-    ax.set(xlabel="Predicted class", ylabel="True class")
     ax.figure.colorbar(image, ax=ax, label="Share of the true class", aspect=30, pad=0.03)
     return ax
 

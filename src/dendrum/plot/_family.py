@@ -20,7 +20,12 @@ _DASHES = ("-", "--", "-.", ":")
 
 
 def survival(
-    forest: Any, X: Any, *, labels: Any = None, cause: Any = None, ax: Axes | None = None
+    forest: RandomSurvivalForest,
+    X: Any,
+    *,
+    labels: Any = None,
+    cause: Any = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the predicted survival curve of each row, or the mean curve of each group of rows.
 
@@ -89,7 +94,7 @@ def survival(
     return ax
 
 
-def selection(selector: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
+def selection(selector: ShadowSelector, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """Draw each feature's importance over the rounds, beside the best shadow's and the threshold.
 
     A mark is the median over the rounds, and its line spans the middle 80% of them.
