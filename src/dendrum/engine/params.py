@@ -41,6 +41,11 @@ class TreeParams:
     scatter_rare_levels: bool = False
     output_scales: tuple[float, ...] | None = None
 
+    @property
+    def needs_gain(self) -> bool:
+        """Whether anything depends on how much a split gains, and not only on which is best."""
+        return bool(self.max_leaves or self.ccp_alpha or self.min_impurity_decrease)
+
 
 class KernelParams(NamedTuple):
     """`TreeParams` as plain numbers. Weights and gains are shares of a tree's total weight.

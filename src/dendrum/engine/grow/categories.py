@@ -143,7 +143,7 @@ def _tally(sorter: LevelSorter, tree: TreeBuffer, rows: Ints, codes: Ints, n_cod
     for tally in tallies[: n_codes + (COPIES - 1) * stride]:
         tally.weight = tally.total = tally.squares = 0.0
     for index, row in enumerate(rows):
-        tally = tallies[codes[index] + (index & COPIES - 1) * stride]
+        tally = tallies[codes[index] + (index & (COPIES - 1)) * stride]
         weight = weight_of_row(tree, row)
         tally.weight += weight
         tally.total += weight * sorter.projected[index]

@@ -36,8 +36,13 @@ def _allocate_splitter(shared: Shared, n_columns: int, ordered: Longs) -> tuple[
     if isinstance(table, CodeTable):
         is_entropy = not criterion.by_variance
         return CutWise.allocate(table, n_columns, ordered, is_entropy), WEIGHT_BITS
-    kind = Labels if criterion.task == "classification" else Numbers
-    node_targets = kind.allocate(targets, n_columns, params.min_rows_leaf > 1)
+    node_targets: Labels | Numbers
+    if criterion.task == "classification":
+        node_targets = Labels.allocate(targets, n_columns, params.min_rows_leaf > 1)
+    else:
+        is_plain = params.search == "histogram" and not params.min_weight_fraction_leaf
+        is_plain = is_plain and not params.needs_gain
+        node_targets = Numbers.allocate(targets, n_columns, params.min_rows_leaf > 1, is_plain)
     return RowWise.allocate(table, targets, node_targets, ordered), WEIGHT_BITS
 
 

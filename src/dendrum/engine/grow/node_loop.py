@@ -13,12 +13,12 @@ from dendrum.engine.grow.splits import (
     Workspace,
     apply_split,
     find_split,
-    is_pure,
     open_node,
     start_tree,
     threshold_between,
+    weigh_if_pure,
 )
-from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point, weight_of_row
+from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point
 from dendrum.engine.params import EXACT, KernelParams
 from dendrum.model.trees.forest import ANY_VALUE, LEAF
 
@@ -46,7 +46,7 @@ def grow(
     # With a limit on leaves, a split waits in a heap until it has the highest gain.
     pending[0] = 0
     n_nodes, n_waiting, n_leaves = 1, 0, 1
-    n_pending = widen(not is_pure(splitter, tree, nodes[0]))
+    n_pending = widen(not weigh_if_pure(splitter, tree, nodes[0]))
     while not stop[0]:
         if n_pending:
             n_pending -= 1
@@ -67,25 +67,16 @@ def grow(
         left = widen(nodes[index].child)
         for child in (left + 1, left):
             pending[n_pending] = child
-            n_pending += not is_pure(splitter, tree, nodes[child])
+            n_pending += not weigh_if_pure(splitter, tree, nodes[child])
     for i in range(n_waiting):
         nodes[tree.heap[i]].child = 0
-    _weigh_single_rows(tree, n_nodes)
     _find_thresholds(tree, n_nodes, work.edges, params.search == EXACT)
     return n_nodes
 
 
 @inline
-def _weigh_single_rows(tree: TreeBuffer, n_nodes: int) -> None:
-    """Weigh the leaves that were never opened. In a loop of their own, waits for memory overlap."""
-    for node in tree.nodes[:n_nodes]:
-        weight, known = weight_of_row(tree, tree.rows[node.start]), node.weight
-        node.weight = weight if node.stop - node.start == 1 else known
-
-
-@inline
 def _find_thresholds(tree: TreeBuffer, n_nodes: int, edges: BinEdges, exact: bool) -> None:
-    """Turn each cut into a value, in a loop of its own for the same reason."""
+    """Turn each cut into a value, in a loop of its own so that the waits for memory overlap."""
     for index in tree.parents[: n_nodes >> 1]:
         node = tree.nodes[index]
         first = edges.starts[node.feature]

@@ -24,7 +24,7 @@ def list_sides(
         present, some = lanes.first(len(codes) - start), lanes.load(codes, start)
         entries = lanes.numbers() + start if by_index else lanes.load(rows, start)
         low = present & (some <= cut)
-        left = lanes.bits(low | present & (some == also_left))
+        left = lanes.bits(low | (present & (some == also_left)))
         n_left = _append(lefts, n_left, left, entries)
         n_right = _append(rights, n_right, lanes.bits(present) ^ left, entries)
         left_highs = lanes.maximum(left_highs, lanes.where(low, some, 0))

@@ -9,7 +9,7 @@ from dendrum._arrays import Ints
 from dendrum._jit import by_type, inline
 from dendrum.engine.binning.codes import BinEdges
 from dendrum.engine.criteria.objective import NodeStats
-from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
+from dendrum.engine.grow.tree_buffer import Node, TreeBuffer, weight_of_row
 from dendrum.model.sampling.randomness import Stream
 from dendrum.model.trees.forest import LEAF
 
@@ -95,8 +95,9 @@ def start_tree(splitter: Splitter, work: Workspace, tree: TreeBuffer, n_rows: in
 
 
 @by_type
-def is_pure(splitter: Splitter, tree: TreeBuffer, node: Node) -> bool:
-    """Whether a new node is known to have a single target, so that it need not be opened."""
+def weigh_if_pure(splitter: Splitter, tree: TreeBuffer, node: Node) -> bool:
+    """Whether a new node is known to have a single target. If so, weigh it: it is not opened."""
+    node.weight = weight_of_row(tree, tree.rows[node.start])
     return node.stop - node.start == 1
 
 

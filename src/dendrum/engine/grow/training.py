@@ -18,10 +18,10 @@ from dendrum.model.trees.builder import join
 from dendrum.model.trees.forest import Forest
 
 # Work is counted in rows times features tried. This much takes a few milliseconds, which is too
-# little for threads, and a batch is at most a few times that.
-_SMALL_FIT_CELLS, _BATCH_CELLS = 200_000, 600_000
-# Starting and collecting a batch takes a tenth as long as growing this much.
-_LEAST_BATCH_CELLS = 50_000
+# little for threads.
+_SMALL_FIT_CELLS = 200_000
+# Starting and collecting a batch costs a twentieth of the least one. Large ones take more memory.
+_LEAST_BATCH_CELLS, _BATCH_CELLS = 150_000, 4_000_000
 # A tree can be as deep as it has rows. With more, it could keep Ctrl-C waiting for seconds.
 _SMALL_FIT_ROWS = 1000
 

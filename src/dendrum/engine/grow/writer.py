@@ -11,6 +11,7 @@ from dendrum.engine.criteria.estimates import Estimate, class_of, node_value
 from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point
 from dendrum.model.trees.forest import NAN_BITS, NODE
 from dendrum.model.trees.statistics import PackedStatistics, narrow
+from dendrum.simd import lanes
 
 _VALUE_BITS = 60
 
@@ -75,11 +76,16 @@ def write_tree(
     node_starts[number + 1] = node_starts[number] + n_nodes
     record_starts[number + 1] = record_starts[number] + n_records
     n_impure, n_listings, n_values = used[number, 0], used[number, 1], used[number, 2]
-    for record in range(record_starts[number], record_starts[number + 1]):
-        index = tree.heap[record - record_starts[number]]
-        node = tree.nodes[index]
+    first = record_starts[number]
+    # With no branch in this loop, its waits for memory overlap, and spare the next loop its own.
+    for record in range(first, first + n_records):
+        node = tree.nodes[tree.heap[record - first]]
         packed.rows[record] = node.stop - node.start
         packed.weight[record] = node.weight * options.weight_unit
+        lanes.touch(estimate.targets[0], tree.rows[node.start])
+    for record in range(first, first + n_records):
+        index = tree.heap[record - first]
+        node = tree.nodes[index]
         if len(packed.picks):
             if node.pure and len(tree.bounds) == 0:
                 packed.picks[record] = ~widen(class_of(estimate, tree.rows[node.start]))

@@ -71,6 +71,16 @@ def random_below(stream: Stream, bound: int) -> int:
 def random_lanes(stream: Stream) -> lanes.Lanes:
     """16 uniform integers below ``2 ** LANE_BITS``, which are hashes of one random word."""
     word = lanes.numbers_wide() * 0x61C88647 + np.int64(random_word(stream) >> np.uint64(33))
-    word = (word ^ (word >> 16 & 0xFFFF)) * 0x21F0AAAD
-    word = (word ^ (word >> 15 & 0x1FFFF)) * 0x735A2D97
-    return word >> 32 - LANE_BITS & 2**LANE_BITS - 1
+    word = (word ^ ((word >> 16) & 0xFFFF)) * 0x21F0AAAD
+    word = (word ^ ((word >> 15) & 0x1FFFF)) * 0x735A2D97
+    return (word >> (32 - LANE_BITS)) & (2**LANE_BITS - 1)
+
+
+@inline
+def random_lots(stream: Stream) -> lanes.Lanes:
+    """16 lots of 16 bits, which each end in the four bits of their lane's number."""
+    numbers, word = lanes.convert(lanes.numbers_wide(), np.uint16), np.int64(random_word(stream))
+    lots = numbers * 0x9E37 + word
+    lots = (lots ^ (lots >> 8)) * 0x88B5 + (word >> 16)
+    lots = (lots ^ (lots >> 7)) * 0xDB2D
+    return (lots & 0xFFF0) | numbers

@@ -41,10 +41,10 @@ from dendrum.engine.grow.splits import (
     Workspace,
     apply_split,
     find_split,
-    is_pure,
     no_split,
     open_node,
     start_tree,
+    weigh_if_pure,
 )
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
 from dendrum.simd import lanes
@@ -109,11 +109,12 @@ def _start_tree(splitter: CutWise, work: Workspace, tree: TreeBuffer, n_rows: in
     return LANES
 
 
-@is_pure.register(CutWise)
-def _is_pure(splitter: CutWise, tree: TreeBuffer, node: Node) -> bool:
+@weigh_if_pure.register(CutWise)
+def _weigh_if_pure(splitter: CutWise, tree: TreeBuffer, node: Node) -> bool:
     if len(tree.fractions):
-        # Only opening the node tells its true weight.
+        node.weight = tree.fractions[tree.rows[node.start]]
         return node.stop - node.start == 1
+    # Whole weights are handed down by `apply_split`.
     return same_class(splitter.tags[node.start], splitter.tags[node.stop - 1])
 
 

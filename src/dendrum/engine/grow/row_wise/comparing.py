@@ -14,9 +14,9 @@ every cut is exact. It also serves features with few values, and the single cuts
 import numpy as np
 
 from dendrum._arrays import Ints
-from dendrum._jit import inline, processor_has
+from dendrum._jit import inline, onward, processor_has
 from dendrum.engine.grow.row_wise.blocks import Block, Part, load_part
-from dendrum.engine.grow.row_wise.targets import NodeSums
+from dendrum.engine.grow.row_wise.targets import MERGED_BITS, NodeSums
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE, Lanes
 
@@ -30,15 +30,36 @@ def sum_by_comparing(left: Ints, cuts: Ints, n_cuts: int, block: Block, node: No
     first = 0
     while first < node.n_rows:
         part = load_part(block, first, True)
-        if node.layout.stride:
+        if node.layout.is_merged:
+            _take_merged(left, cuts, n_cuts, part, node)
+        elif node.layout.stride:
             _take_pairs(left, cuts, n_cuts, part, node)
         else:
             _take_classes(left, cuts, n_cuts, part, node)
         first += part.n_rows
 
 
-# Both start from the totals and take away the rows on the right. Written the other way around,
+# All start from the totals and take away the rows on the right. Written the other way around,
 # the compiler makes two instructions of each masked addition.
+
+
+@inline
+def _take_merged(left: Ints, cuts: Ints, n_cuts: int, part: Part, node: NodeSums) -> None:
+    """As `_take_pairs`, in half the additions. So light a node is all one part."""
+    merged, weight_bits = node.rows.starts, 2**MERGED_BITS - 1
+    everything = lanes.full_wide(node.rows.totals[0] | node.rows.totals[1], np.int32)
+    for index in range(0, n_cuts, 2):
+        cut, next_cut = _load_cut(cuts, index, part), _load_cut(cuts, index + 1, part)
+        sums = next_sums = everything
+        for row in range(part.n_rows):
+            codes = lanes.load_wide(part.codes, row * WIDE)
+            sums = lanes.where(codes > cut, sums - merged[row], sums)
+            next_sums = lanes.where(codes > next_cut, next_sums - merged[row], next_sums)
+        out = onward(left, 2 * index * WIDE)
+        lanes.store(out, 0, sums & weight_bits)
+        lanes.store(out, WIDE, sums & ~weight_bits)
+        lanes.store(out, 2 * WIDE, next_sums & weight_bits)
+        lanes.store(out, 3 * WIDE, next_sums & ~weight_bits)
 
 
 @inline

@@ -67,7 +67,7 @@ def make_row_table(binned: BinnedData, columns: Any, n_rows: int, floats: FloatC
 @inline
 def column_start(table: RowTable, column: int) -> int:
     """Where a column's code of the first record is. Those of the others follow 16 apart."""
-    return (column >> 4) * table.block_size + (column & WIDE - 1)
+    return (column >> 4) * table.block_size + (column & (WIDE - 1))
 
 
 @kernel

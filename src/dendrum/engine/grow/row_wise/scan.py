@@ -14,12 +14,13 @@ from dendrum._arrays import Ints
 from dendrum._jit import inline, widen
 from dendrum.engine.grow.row_wise.blocks import Ranges
 from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, one_pair
-from dendrum.model.sampling.randomness import Stream, random_lanes
+from dendrum.model.sampling.randomness import Stream, random_lots
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE, Lanes
 
 # Gains that differ only in this many last bits are equal but for rounding.
 _ROUNDING_BITS = 4
+_LOT_BITS = 16
 
 
 class Winner(NamedTuple):
@@ -54,12 +55,13 @@ def best_cut(left: Ints, n_cuts: int, ranges: Ranges, node: NodeSums, stream: St
         gain, cut = lanes.where(better, found[0], gain), lanes.where(better, found[1], cut)
         n_light, to_left = (n_light, lanes.bits(better)) if missing_left else (found[2], 0)
 
+    rounded = lanes.bitcast(gain, np.int32) >> _ROUNDING_BITS
+    rounded = lanes.where(lanes.mask_wide(ranges.active), rounded, -1)
+    top = lanes.highest(rounded)
     # Ties are broken at random, or small nodes, where they are the rule, would favour some lanes.
-    rounded = lanes.where(lanes.mask_wide(ranges.active), lanes.bitcast(gain, np.int32), -1)
-    lots = lanes.convert(random_lanes(stream) << 4 | lanes.numbers_wide(), np.int64)
-    key = lanes.highest(lanes.convert(rounded >> _ROUNDING_BITS, np.int64) << 32 | lots)
-    lane = key & WIDE - 1
-    missing_left = to_left >> lane & 1 == 1
+    lot = lanes.highest(lanes.where(rounded == top, random_lots(stream), 0))
+    key, lane = (top << _LOT_BITS) | lot, lot & (WIDE - 1)
+    missing_left = ((to_left >> lane) & 1) == 1
     return Winner(key, lane, widen(cut[lane]), missing_left, np.float64(gain[lane]), n_light)
 
 
@@ -77,7 +79,7 @@ def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Layout) -> tuple[Lane
         if is_limited:
             weight, left_spare, right_spare = _check_limits(left, at, weight, node, layout)
             n_light -= left_spare >> 31
-            allowed = left_spare | right_spare > -1
+            allowed = (left_spare | right_spare) > -1
             here = lanes.where(allowed, lanes.convert(weight, np.float32), np.nan)
         there = lanes.convert(node.weight - weight, np.float32)
         squares = _squared_gap(left, at + layout.first * WIDE, first_total, here, there)

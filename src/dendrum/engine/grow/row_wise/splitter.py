@@ -36,9 +36,9 @@ from dendrum.engine.grow.splits import (
     no_split,
     open_node,
     start_tree,
+    weigh_if_pure,
 )
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
-from dendrum.engine.params import HISTOGRAM
 from dendrum.model.sampling.randomness import random_below
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE
@@ -79,6 +79,15 @@ def _start_tree(splitter: RowWise, work: Workspace, tree: TreeBuffer, n_rows: in
     return 0
 
 
+@weigh_if_pure.register(RowWise)
+def _weigh_if_pure(splitter: RowWise, tree: TreeBuffer, node: Node) -> bool:
+    if len(tree.fractions):
+        node.weight = tree.fractions[tree.rows[node.start]]
+    else:
+        node.weight = splitter.records.weights[node.start]
+    return node.stop - node.start == 1
+
+
 @open_node.register(RowWise)
 def _open_node(splitter: RowWise, tree: TreeBuffer, node: Node) -> tuple[NodeStats, Layout]:
     start, rows = widen(node.start), tree.rows[node.start : node.stop]
@@ -98,9 +107,7 @@ def _find_split(
 ) -> Split:
     table, (stats, layout), n_rows = splitter.table, opened, node.stop - node.start
     records = splitter.records.codes[node.start * WIDE :]
-    # Extra trees take no shortcut, since it would not be taken for repeats of the same two rows.
-    is_plain = limits.search == HISTOGRAM and not limits.needs_gain and limits.min_weight == 0
-    if n_rows == 2 and is_plain:
+    if n_rows == 2 and splitter.targets.is_plain:
         column, cut, has_missing = _part_two_rows(table, records, work)
     else:
         least = max(1, math.ceil(limits.min_weight)), limits.min_rows
@@ -153,7 +160,7 @@ def _search(
             ranges, any_varied = Ranges(active, gaps, low, high, missing), True
             cut = search_block(splitter.search, block, ranges, sums, work.stream)
             if cut.key > best.key:
-                best, has_missing = cut, gaps >> cut.lane & 1 == 1
+                best, has_missing = cut, ((gaps >> cut.lane) & 1) == 1
                 column = widen(picked[cut.lane]) if picks else start + cut.lane
         start = stop
     return column, best, has_missing
@@ -172,7 +179,7 @@ def _shuffle(work: Workspace, start: int, stop: int) -> None:
 def _draw_lanes(work: Workspace, wanted: int, varying: int) -> int:
     """Those of ``wanted`` random lanes that vary, or else any one lane that does."""
     index = drawn = 0
-    while varying and (index < wanted or not drawn & varying):
+    while varying and (index < wanted or not (drawn & varying)):
         _shuffle(work, index, index + 1)
         drawn |= 1 << work.features[index]
         index += 1

@@ -29,6 +29,7 @@ from dendrum.simd.lanes import LANES, WIDE, Lanes
 MAX_COLUMNS = 60
 # The total weight of a node must be below 2 ** WEIGHT_BITS.
 WEIGHT_BITS = 30
+MERGED_BITS = 7
 _LOW_HALF = 2**32 - 1
 
 
@@ -40,7 +41,8 @@ class Layout(NamedTuple):
     bits, or is the sum of ``range(first_count, counts_stop, 2)``.
 
     Pair ``p`` of row ``i`` is ``pairs[p * stride + i]``. If ``stride`` is 0, a row has only the one
-    pair that holds its class's channel.
+    pair that holds its class's channel. If the one pair ``is_merged``, its weights take only the
+    lowest `MERGED_BITS` and its targets only the others, so that one number can sum both.
     """
 
     n_pairs: int
@@ -51,16 +53,19 @@ class Layout(NamedTuple):
     first_count: int
     counts_stop: int
     stride: int
+    is_merged: bool
 
 
 @inline
 def one_pair(count_bits: int) -> Layout:
     """The usual layout: a weight and a weighted target."""
-    return _pair_for_each_output(widen(1), count_bits, False, widen(1))
+    return _pair_for_each_output(widen(1), count_bits, False, widen(1), False)
 
 
 @inline
-def _pair_for_each_output(n_pairs: int, count_bits: int, count_apart: bool, stride: int) -> Layout:
+def _pair_for_each_output(
+    n_pairs: int, count_bits: int, count_apart: bool, stride: int, is_merged: bool
+) -> Layout:
     return Layout(
         n_pairs=n_pairs,
         first=1,
@@ -70,13 +75,15 @@ def _pair_for_each_output(n_pairs: int, count_bits: int, count_apart: bool, stri
         first_count=2,
         counts_stop=3 * count_apart,
         stride=stride,
+        is_merged=is_merged,
     )
 
 
 class NodeRows(NamedTuple):
     """The rows' ``pairs``, also as ``halves``, and each channel's total over all of the rows.
 
-    ``starts`` has 16 times the number of the pair that holds each row's class, or is scratch.
+    ``starts`` has 16 times the number of the pair that holds each row's class. For numbers it is
+    scratch, or has each row's merged pair.
     """
 
     pairs: Longs
@@ -94,18 +101,23 @@ class NodeRows(NamedTuple):
 
 
 class Numbers(NamedTuple):
-    """What a regression's targets need. ``deviations`` shares the memory of the pairs."""
+    """What a regression's targets need. ``deviations`` shares the memory of the pairs.
+
+    If the search ``is_plain``, nothing depends on its gains or on a least weight, and it need not
+    treat a weight of 3 as three rows. Small nodes then take shortcuts.
+    """
 
     deviations: Floats
+    is_plain: bool
     count_rows: bool
     rows: NodeRows
 
     @classmethod
-    def allocate(cls, targets: Floats, n_outputs: int, count_rows: bool) -> Self:
+    def allocate(cls, targets: Floats, n_outputs: int, count_rows: bool, is_plain: bool) -> Self:
         """One thread's arrays."""
         n_pairs = max(n_outputs, 1 + count_rows)
         rows = NodeRows.allocate(targets.shape[1], n_pairs, n_pairs)
-        return cls(rows.pairs.view(np.float64), count_rows, rows)
+        return cls(rows.pairs.view(np.float64), is_plain, count_rows, rows)
 
 
 class Labels(NamedTuple):
@@ -115,6 +127,7 @@ class Labels(NamedTuple):
     class_weights: Longs
     count_rows: bool
     rows: NodeRows
+    is_plain: bool = False
 
     @classmethod
     def allocate(cls, targets: Ints, n_classes: int, count_rows: bool) -> Self:
@@ -153,15 +166,20 @@ def _weights_from(records: Records, first: int, stop: int) -> Lanes:
 def _count_bits(count_rows: bool, n_rows: int, weight: int) -> int:
     """The bits that it takes to count the rows below their weight, or 0 if they don't fit."""
     bits = 64 - leading_zeros(n_rows)
-    return bits if count_rows and weight << bits < 1 << WEIGHT_BITS else 0
+    return bits if count_rows and (weight << bits) < (1 << WEIGHT_BITS) else 0
 
 
 @load_rows.register(Numbers)
 def _load_numbers(
     numbers: Numbers, records: Records, start: int, n_rows: int
 ) -> tuple[NodeStats, Layout]:
-    _, halves, _, totals = numbers.rows
+    _, halves, merged, totals = numbers.rows
     n_outputs, stride = len(records.targets), n_rows + LANES
+    if n_rows == 2 and n_outputs == 1 and numbers.is_plain:
+        # Two rows need no sums, since any cut that parts them is best.
+        differ = records.targets[0, start] != records.targets[0, start + 1]
+        weight = widen(records.weights[start]) + records.weights[start + 1]
+        return _stats(widen(differ), weight, 0.0), one_pair(widen(0))
     weight, spread = 0, 0.0
     for output in range(n_outputs):
         weight, output_spread = _deviations(
@@ -177,6 +195,8 @@ def _load_numbers(
     bits = _count_bits(numbers.count_rows, n_rows, weight)
     count_apart = numbers.count_rows and bits == 0
     n_pairs = max(n_outputs, 1 + count_apart)
+    is_merged = numbers.is_plain and n_pairs == 1 and (weight << bits) + n_rows < 2**MERGED_BITS
+    target_bits = -(2**MERGED_BITS) if is_merged else -1
     for pair in range(n_pairs):
         lows = highs = lanes.full(0, np.int32)
         per_weight = 1 << bits if pair == 0 else 0
@@ -185,13 +205,18 @@ def _load_numbers(
             at, some = pair * stride + first, _weights_from(records, start + first, start + n_rows)
             low, high = some * per_weight + lanes.minimum(some, per_row), lanes.full(0, np.int32)
             if pair < n_outputs:
-                high = lanes.convert(lanes.load(numbers.deviations, at) * scale, np.int32)
+                high = (
+                    lanes.convert(lanes.load(numbers.deviations, at) * scale, np.int32)
+                    & target_bits
+                )
             lanes.store(halves, 2 * at, lanes.interleave(low, high))
+            if is_merged:
+                lanes.store(merged, first, low | high)
             lows += low
             highs += high
         totals[2 * pair], totals[2 * pair + 1] = lanes.total(lows), lanes.total(highs)
     stats = _stats(1 + n_outputs, weight, 1 / (scale * scale * n_outputs))
-    return stats, _pair_for_each_output(n_pairs, bits, count_apart, stride)
+    return stats, _pair_for_each_output(n_pairs, bits, count_apart, stride, is_merged)
 
 
 @inline
@@ -233,7 +258,7 @@ def _load_labels(
         lanes.store(halves, 2 * first, lanes.interleave(some, other))
         weights += some
         others += other
-    present = lanes.union(seen_above) << 32 | lanes.union(seen) & _LOW_HALF
+    present = (lanes.union(seen_above) << 32) | (lanes.union(seen) & _LOW_HALF)
     n_classes, weight = lanes.count(present), lanes.total(weights)
     if n_classes == 1:
         return _stats(0, weight, 0.0), one_pair(widen(0))
@@ -243,8 +268,8 @@ def _load_labels(
             labels, classes[:n_rows], present
         )
     for index in range(n_rows if bits else 0):
-        halves[2 * index] = halves[2 * index] << bits | 1
-    totals[0], totals[1] = weight << bits | n_rows * (bits > 0), lanes.total(others)
+        halves[2 * index] = (halves[2 * index] << bits) | 1
+    totals[0], totals[1] = (weight << bits) | (n_rows * (bits > 0)), lanes.total(others)
     return _stats(2, weight, 2.0), one_pair(bits)
 
 
@@ -261,11 +286,11 @@ def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layo
     for first in range(0, n_rows, LANES):
         weights = lanes.load_every(halves, 2 * first, 2)
         found = lanes.where(weights > 0, lanes.gather(labels.channel_of_class, classes, first), 0)
-        is_odd, counts = found & 1 == 1, lanes.minimum(weights, counted)
+        is_odd, counts = (found & 1) == 1, lanes.minimum(weights, counted)
         low, high = lanes.where(is_odd, 0, weights), lanes.where(is_odd, weights, counts)
         lanes.store(halves, 2 * first, lanes.interleave(low, high))
         lanes.store(starts, first, (found >> 1) * WIDE)
-        cells = found * COPIES + (lanes.numbers() & COPIES - 1)
+        cells = found * COPIES + (lanes.numbers() & (COPIES - 1))
         for lane in range(LANES):
             labels.class_weights[cells[lane]] += weights[lane]
     for channel in range(n_channels):
@@ -285,6 +310,7 @@ def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layo
         first_count=1,
         counts_stop=n_channels * counted,
         stride=0,
+        is_merged=False,
     )
 
 
