@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from dendrum import DataWarning, ForestImputer
+from dendrum._fitted import record_of
 from dendrum.model.kinds.imputer.filling import Donors
 
 SIDE = np.arange(60) % 2
@@ -125,6 +126,111 @@ def test_one_column_and_skipped_columns():
     imputer = make(skip_complete=True).fit([[1, 1], [2, 5], [9, np.nan]])
     assert imputer.transform([[np.nan, 5]]).tolist() == [[2, 5]]
     assert np.isnan(imputer.oob_error_[0])
+
+
+def make_readings(seed=0):
+    """Five readings of one quantity, of which ``x`` explains 80%."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(1000, 1))
+    whole = np.c_[x, x + random.normal(0, 0.5, (1000, 1)) + random.normal(0, 0.02, (1000, 5))]
+    table = whole.copy()
+    table[:300, 1:] = np.nan
+    return whole, table
+
+
+def test_a_block_of_gaps_is_filled_from_what_is_left_and_says_so():
+    whole, table = make_readings()
+    imputer = make(30).fit(table)
+    errors = ((imputer.transform(table) - whole)[:300, 1:] ** 2).mean(0) / whole[:300, 1:].var(0)
+    assert errors.max() < 0.3
+    assert imputer.oob_error_[1:].to_numpy() == pytest.approx(errors, abs=0.07)
+    # Where the other readings are known, they are used.
+    table[:, 1] = np.nan
+    assert np.std((imputer.transform(table) - whole)[300:, 1]) < 0.15
+
+
+def test_a_block_that_only_new_rows_have():
+    imputer, (whole, table) = make(30).fit(make_readings()[0]), make_readings(seed=1)
+    assert np.var((imputer.transform(table) - whole)[:300, 1]) < 0.45 * whole[:, 1].var()
+
+
+def test_donors_fill_a_block_with_its_spread_and_say_what_that_costs():
+    whole, table = make_readings()
+    imputer = make(30, donors=5).fit(table)
+    filled = imputer.transform(table)[:300]
+    assert np.std(filled[:, 1] - filled[:, 0]) == pytest.approx(0.5, abs=0.1)
+    assert np.std(filled[:, 1] - filled[:, 5]) < 0.25
+    error = np.mean((filled - whole[:300])[:, 1] ** 2) / whole[:, 1].var()
+    assert imputer.oob_error_[1] == pytest.approx(error, abs=0.12)
+
+
+def test_donors_that_tie_are_all_drawn():
+    random, side = np.random.default_rng(0), np.arange(1200) % 2
+    table = np.c_[side, np.where(np.arange(1200) < 365, np.nan, 9 * side + random.random(1200))]
+    fills = make(donors=5).fit_transform(table)[:365, 1]
+    assert len(np.unique(fills)) > 250
+    assert_array_equal(fills > 5, side[:365])
+
+
+def test_noise_that_is_rarely_other_than_zero_has_an_error_of_one():
+    table = np.random.default_rng(0).normal(size=(5000, 2))
+    table[5:, 1], table[-50:, 1] = 0, np.nan
+    assert make(skip_complete=True).fit(table).oob_error_[1] == pytest.approx(1.1, abs=0.2)
+
+
+def test_a_model_holds_no_cell_unless_it_is_to_draw_donors():
+    whole, table = make_numbers()
+    for column, forest in enumerate(record_of(make().fit(table)).forests):
+        assert not np.isclose(forest.trees.values().data[:, None], whole[:, column], 1e-12, 0).any()
+
+
+def test_fills_have_the_form_of_the_known_cells():
+    random = np.random.default_rng(0)
+    days = pd.Timestamp("2021-01-01") + pd.to_timedelta(random.integers(365, size=80), "D")
+    table = pd.DataFrame(
+        {
+            "mixed": np.array([0, 0.4, 0.4, 0.4] * 20, object),
+            "answer": random.integers(2, size=80).astype(float),
+            "sign": random.choice([-1.0, 1.0], 80),
+            "local": days.tz_localize("America/New_York"),
+            "digits": random.integers(100, 999, size=80).astype(str),
+            "iso": days.strftime("%Y-%m-%d"),
+        }
+    )
+    filled = make().fit_transform(table.mask(random.random(table.shape) < 0.3))
+    assert filled.dtypes.equals(table.dtypes)
+    assert filled["mixed"].mean() == pytest.approx(0.3, abs=0.05)
+    assert (set(filled["answer"]), set(filled["sign"])) == ({0, 1}, {-1, 1})
+    assert (filled["local"] == filled["local"].dt.normalize()).all()
+    assert filled["digits"].str.fullmatch(r"\d{3}").all()
+    assert filled["iso"].str.fullmatch(r"2021-\d\d-\d\d").all()
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("gap", [None, np.nan])
+def test_one_new_row_gets_the_types_of_training(frame, gap):
+    imputer = make().fit(TYPED[["float", "flag", "integer"]])
+    filled = imputer.transform(frame({"float": [4.0], "flag": [gap], "integer": [gap]}))
+    assert repr(pa.table(filled).to_pylist()) == "[{'float': 4.0, 'flag': True, 'integer': 4}]"
+
+
+def test_long_integers_and_views_of_text():
+    whole = pl.from_pandas(TYPED[["float", "integer", "text"]]).cast({"integer": pl.Int128})
+    whole = whole.with_columns(complete=pl.col("integer"))
+    table = whole.with_columns(pl.when(pl.int_range(60) > 1).then(pl.col("integer")))
+    filled = make(30).fit_transform(table)
+    assert (filled.schema, filled.rows()) == (whole.schema, whole.rows())
+    views = pa.schema({"float": pa.float32(), "text": pa.string_view()})
+    whole, table = (pa.table(one[views.names]).cast(views) for one in (TYPED, TYPED.mask(GAPS)))
+    assert make(30, donors=1).fit_transform(table).equals(whole)
+
+
+def test_an_identifier_is_copied_and_a_gap_beside_none_is_filled():
+    table = TYPED[["float"]].assign(extra=np.array(["None", "Garage"])[SIDE])
+    table["email"] = [None, *(f"user{row}@example.org" for row in range(59))]
+    with pytest.warns(DataWarning, match="email"):
+        imputer = make().fit(table)
+    assert_frame_equal(imputer.transform(table.assign(extra=table["extra"][2:])), table)
 
 
 def test_refusals():

@@ -10,7 +10,7 @@ from scipy.sparse import issparse
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
-from dendrum.model.kinds.imputer.writing import to_fills, write_fills
+from dendrum.model.kinds.imputer.writing import Form, to_fills, write_fills
 from dendrum.model.predict.traversal import accumulate
 from dendrum.model.stored.fields import Fields, State, require
 from dendrum.model.stored.forests import restore_forest
@@ -44,11 +44,16 @@ class Donors(NamedTuple):
 
 
 class ColumnForest(NamedTuple):
-    """Trees that predict one column from the others. A category's classes are its ``levels``."""
+    """Trees that predict one column from the others. A category's classes are its ``levels``.
+
+    A row that has other gaps is predicted less well, so it draws from the ``gappy_donors``, whose
+    own predictions are as rough.
+    """
 
     trees: Forest
     levels: Ints | None = None
     donors: Donors | None = None
+    gappy_donors: Donors | None = None
 
     def predict(
         self,
@@ -89,8 +94,8 @@ class FittedImputer(FittedModel):
         The columns, from the one with the fewest gaps in training.
     typical
         Each column's median or commonest level, for a column that has no forest.
-    steps
-        What each column's fills are rounded to, such as a day, or 0 for none.
+    forms
+        What each column's fills are rounded to, and their type.
     errors
         Each column's out-of-bag error.
     n_donors, seed, n_rounds
@@ -104,7 +109,7 @@ class FittedImputer(FittedModel):
     forests: list[ColumnForest | None]
     order: Ints
     typical: Floats
-    steps: Floats
+    forms: list[Form]
     errors: Floats
     n_donors: int
     seed: int
@@ -136,8 +141,8 @@ class FittedImputer(FittedModel):
         fills = {}
         for at in np.flatnonzero(gaps.any(axis=0)).tolist():
             place, rows = places[at] if places else at, np.flatnonzero(gaps[:, at])
-            column, vector = self.schema.columns[at], source.vector(place)
-            found = to_fills(column, vector, rows, matrix[rows, at])
+            column, form = self.schema.columns[at], self.forms[at]
+            found = to_fills(column, form, source, place, (rows, matrix[rows, at]))
             if len(found[0]):
                 fills[place] = found
         return write_fills(source, fills)
@@ -148,13 +153,28 @@ class FittedImputer(FittedModel):
         def predict(column: int, rows: Longs) -> Floats:
             if (forest := self.forests[column]) is None:
                 return np.full(len(rows), self.typical[column])
-            values = forest.predict(matrix[rows], n_jobs, random=random if self.n_donors else None)
-            if forest.donors is not None:
-                return forest.donors.draw(values, self.n_donors, random)
-            step = self.steps[column]
-            return np.round(values / step) * step if step else values
+            return self.fill_column(column, forest, matrix[rows], random, n_jobs)
 
         sweep(matrix, self.order.tolist(), predict)
+
+    def fill_column(
+        self,
+        column: int,
+        forest: ColumnForest,
+        matrix: Floats,
+        random: np.random.Generator,
+        n_jobs: int | None,
+        skip: Bools | None = None,
+    ) -> Floats:
+        """A value of one column for each row, from the trees that don't ``skip`` it."""
+        values = forest.predict(matrix, n_jobs, skip=skip, random=random if self.n_donors else None)
+        if forest.donors is None:
+            return self.forms[column].round(values)
+        drawn = forest.donors.draw(values, self.n_donors, random)
+        if forest.gappy_donors is not None:
+            has_gaps = np.isnan(np.delete(matrix, column, axis=1)).any(axis=1)
+            drawn[has_gaps] = forest.gappy_donors.draw(values[has_gaps], self.n_donors, random)
+        return np.where(np.isnan(values), np.nan, drawn)
 
     def describe(self) -> State:
         """The stored form."""
@@ -163,7 +183,9 @@ class FittedImputer(FittedModel):
             "forests": [one and _describe_forest(one) for one in self.forests],
             "order": self.order,
             "typical": self.typical,
-            "steps": self.steps,
+            "steps": np.array([form.step for form in self.forms], np.float64),
+            "origins": np.array([form.origin for form in self.forms], np.float64),
+            "types": [form.held for form in self.forms],
             "errors": self.errors,
             "donors": self.n_donors,
             "seed": self.seed,
@@ -183,13 +205,13 @@ class FittedImputer(FittedModel):
         require(n_donors or not any(one and one.donors for one in forests), "no donors are drawn")
         order, typical = state.indices("order", width, width), state.finite("typical", width)
         require(len(set(order.tolist())) == width, "a column is filled twice")
-        steps = state.finite("steps", width)
-        for column, value, step in zip(schema.columns, typical, steps, strict=True):
-            is_level = value.is_integer() and 0 <= value < len(column.levels) and step == 0
+        forms = _restore_forms(state, width)
+        for column, value, form in zip(schema.columns, typical, forms, strict=True):
+            is_level = value.is_integer() and 0 <= value < len(column.levels) and form.step == 0
             require(column.kind != "categorical" or is_level, "a category's fill is not a level")
         errors = state.array("errors", np.float64, width)
         counts = n_donors, state.integer("seed"), state.integer("rounds")
-        return cls(schema, forests, order, typical, steps, errors, *counts)
+        return cls(schema, forests, order, typical, forms, errors, *counts)
 
 
 def sweep(matrix: Floats, order: Iterable[int], predict: Callable[[int, Longs], Floats]) -> None:
@@ -204,25 +226,39 @@ def sweep(matrix: Floats, order: Iterable[int], predict: Callable[[int, Longs], 
         tasks = [(column, rows[several[rows]]) for column, rows in tasks]
 
 
+def _restore_forms(state: Fields, width: int) -> list[Form]:
+    steps = state.finite("steps", width).tolist()
+    if not state.has("types"):
+        return list(map(Form, steps))
+    types = state.list("types", str)
+    require(len(types) == width, "the types don't match the columns")
+    return list(map(Form, steps, state.finite("origins", width).tolist(), types))
+
+
 def _describe_forest(forest: ColumnForest) -> State:
-    state = {"trees": forest.trees, "levels": forest.levels}
-    if (donors := forest.donors) is None:
-        return state
-    return state | {"donors": {"predictions": donors.predictions, "values": donors.values}}
+    pools = {"donors": forest.donors, "gappy_donors": forest.gappy_donors}
+    described = {name: donors._asdict() for name, donors in pools.items() if donors}
+    return {"trees": forest.trees, "levels": forest.levels, **described}
+
+
+def _restore_donors(fields: Fields, name: str) -> Donors | None:
+    if not fields.has(name):
+        return None
+    predictions = fields.part(name).finite("predictions", None)
+    require(len(predictions) and (np.diff(predictions) >= 0).all(), "the donors don't ascend")
+    return Donors(predictions, fields.part(name).finite("values", len(predictions)))
 
 
 def _restore_forest(fields: Fields, schema: Schema, column: Column) -> ColumnForest:
-    levels = donors = None
+    levels, pools = None, []
     if column.kind == "categorical":
         levels = fields.indices("levels", len(column.levels), None)
-    elif fields.has("donors"):
-        predictions = fields.part("donors").finite("predictions", None)
-        require(len(predictions) and (np.diff(predictions) >= 0).all(), "the donors don't ascend")
-        donors = Donors(predictions, fields.part("donors").finite("values", len(predictions)))
+    else:
+        pools = [_restore_donors(fields, name) for name in ("donors", "gappy_donors")]
     n_classes = () if levels is None else (len(levels),)
     trees = restore_forest(fields.part("trees"), schema.n_levels, n_classes)
     require(len(trees.n_classes) == 1, "a column's forest has several outputs")
-    return ColumnForest(trees, levels, donors)
+    return ColumnForest(trees, levels, *pools)
 
 
 def open_dense(X: Any) -> Source:

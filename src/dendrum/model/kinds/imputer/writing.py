@@ -1,9 +1,9 @@
 """Writing filled cells into a copy of the user's table, in the types that its columns have."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
 from dendrum.schema.array_source import Source
+from dendrum.schema.calendar import find_zones
 from dendrum.schema.cells import is_missing
 from dendrum.schema.levels import UNSEEN
 from dendrum.schema.schema import Column
@@ -21,29 +22,91 @@ from dendrum.schema.vectors import Factor, Vector, holds, to_factor
 Fills = tuple[Longs, NDArray[Any]]
 
 
-def is_whole(vector: Vector) -> bool:
-    """Whether a column's type holds only integers or booleans."""
+DAY = 86_400
+
+
+class Form(NamedTuple):
+    """The values that a column takes: ``origin`` plus a whole number of steps, if it has a step.
+
+    ``held`` is how training held them: "boolean", "integer", or "local date" for the midnights of
+    a time zone. A column of new rows that has only gaps can't tell.
+    """
+
+    step: float = 0.0
+    origin: float = 0.0
+    held: str = ""
+
+    def round(self, values: Floats) -> Floats:
+        """The nearest values of this form."""
+        if not self.step:
+            return values
+        return np.round((values - self.origin) / self.step) * self.step + self.origin
+
+
+def held_type(vector: Vector) -> str:
+    """Whether all of a column's cells are of the type "boolean" or "integer", or else nothing."""
     if isinstance(vector, np.ndarray):
-        return vector.dtype.kind in "biu"
-    return isinstance(_example(vector), Integral | np.bool_)
+        return {"b": "boolean", "i": "integer", "u": "integer"}.get(vector.dtype.kind, "")
+    types = {type(cell) for cell in _cells(vector) if not is_missing(cell)}
+    if types and types <= {bool, np.bool_}:
+        return "boolean"
+    return "integer" if types and all(issubclass(held, Integral) for held in types) else ""
 
 
-def to_fills(column: Column, vector: Vector, rows: Longs, numbers: Floats) -> Fills:
-    """The cells that some encoded ``numbers`` stand for, written like those of the ``vector``."""
+def find_zone(source: Source, position: int) -> tzinfo | None:
+    """The time zone of a column's dates, if they all have the same."""
+    zones = find_zones(source, position).values
+    return zones[0] if len(zones) == 1 else None
+
+
+def wall_clock(instant: float, zone: tzinfo) -> float:
+    """What the clocks of a zone show at an instant. Both are in seconds since 1970."""
+    local = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=instant)).astimezone(zone)
+    return local.replace(tzinfo=UTC).timestamp()
+
+
+def to_fills(column: Column, form: Form, source: Source, position: int, found: Fills) -> Fills:
+    """The cells that some encoded numbers stand for, written like the others of their column."""
+    (rows, numbers), vector = found, source.vector(position)
     if column.kind == "categorical":
         return _to_levels(column, to_factor(vector), rows, numbers)
     example = None if isinstance(vector, np.ndarray) else _example(vector)
     if column.kind == "datetime":
+        if form.held == "local date" and (zone := find_zone(source, position)):
+            numbers = np.array([_nearest_midnight(instant, zone) for instant in numbers.tolist()])
         return rows, _like(example, _to_microseconds(numbers).view("M8[us]"))
     if holds(vector, dates=False):
         seconds = numbers / column.cell_format.from_seconds(np.ones(1))
         return rows, _like(example, _to_microseconds(seconds).view("m8[us]"))
-    if is_whole(vector):
-        kind = vector.dtype if isinstance(vector, np.ndarray) else type(example)
-        return rows, numbers.round().astype(kind)
+    if isinstance(vector, np.ndarray) and held_type(vector):
+        return rows, numbers.round().astype(vector.dtype)
     if isinstance(example, Decimal):
         return rows, np.array([Decimal(number).quantize(example) for number in numbers.tolist()])
+    if isinstance(example, str) and not column.cell_format.time:
+        return rows, np.array([_spell(number, column) for number in numbers.tolist()], object)
+    is_blank = source.labels is not None and len(rows) == source.shape[0]
+    held = form.held if is_blank or not isinstance(vector, np.ndarray) else ""
+    if (held := held_type(vector) or held) and form.step:
+        return rows, numbers.astype(bool if held == "boolean" else _integer_type(numbers))
     return rows, numbers
+
+
+def _integer_type(numbers: Floats) -> type:
+    return np.int64 if np.abs(numbers).max() < 2**63 else np.float64
+
+
+def _spell(number: float, column: Column) -> str:
+    """A number for a column that holds its numbers as text."""
+    style = column.cell_format
+    digits = np.format_float_positional(number, 12, fractional=False, trim="-")
+    return digits.replace(".", style.decimal or ".") + ("%" if style.needs_percent else "")
+
+
+def _nearest_midnight(instant: float, zone: tzinfo) -> float:
+    """Summer time makes some days longer than others, so whole days don't lead to midnight."""
+    midnight = round(wall_clock(instant, zone) / DAY) * DAY
+    instant += midnight - wall_clock(instant, zone)
+    return instant + midnight - wall_clock(instant, zone)
 
 
 def _to_levels(column: Column, factor: Factor, rows: Longs, codes: Floats) -> Fills:
@@ -54,9 +117,12 @@ def _to_levels(column: Column, factor: Factor, rows: Longs, codes: Floats) -> Fi
     return rows[is_gap], np.fromiter(map(cells.get, codes[is_gap].astype(int).tolist()), object)
 
 
+def _cells(vector: Factor | list[Any]) -> list[Any]:
+    return vector.values if isinstance(vector, Factor) else vector
+
+
 def _example(vector: Factor | list[Any]) -> Any:
-    cells = vector.values if isinstance(vector, Factor) else vector
-    return next((cell for cell in cells if not is_missing(cell)), None)
+    return next((cell for cell in _cells(vector) if not is_missing(cell)), None)
 
 
 def _to_microseconds(seconds: Floats) -> Longs:
@@ -64,11 +130,13 @@ def _to_microseconds(seconds: Floats) -> Longs:
 
 
 def _like(example: Any, times: NDArray[Any]) -> NDArray[Any]:
-    """NumPy's dates or durations as Python objects, if the column holds such."""
+    """NumPy's dates or durations as Python objects or ISO text, if the column holds such."""
     if isinstance(example, datetime) and example.tzinfo is not None:
         return np.array(
             [at.replace(tzinfo=UTC).astimezone(example.tzinfo) for at in times.tolist()]
         )
+    if isinstance(example, str) and times.dtype.kind == "M":
+        return np.datetime_as_string(times, "auto").astype(object)
     if isinstance(example, time):
         return np.array([(datetime.min + span).time() for span in times.tolist()])
     if isinstance(example, datetime | timedelta):
@@ -128,17 +196,23 @@ def _fill_series(series: Any, rows: Longs, values: Any) -> Any:
 
 def _fill_frame(frame: Any, fills: dict[int, Fills]) -> Any:
     """Fill an Arrow table, or any other frame by way of Arrow."""
-    table = frame.to_arrow()
-    for place, (rows, values) in fills.items():
-        filled = _fill_arrow(table.column(place), rows, values)
-        table = table.set_column(place, table.field(place).with_type(filled.type), filled)
     if frame.implementation.is_pyarrow():
+        table = frame.to_native()
+        for place, (rows, values) in fills.items():
+            filled = _fill_arrow(table.column(place), rows, values)
+            table = table.set_column(place, table.field(place).with_type(filled.type), filled)
         return table
-    columns = nw.from_arrow(table.select(list(fills)), backend=frame.implementation).iter_columns()
-    # Arrow doesn't tell Polars' two kinds of category apart.
-    kinds = {name: dtype for name, dtype in frame.schema.items() if dtype == nw.Enum}
-    columns = (one.cast(kinds[one.name]) if one.name in kinds else one for one in columns)
-    return frame.with_columns(*columns).to_native()
+    for place, (rows, values) in fills.items():
+        series = frame.get_column(frame.columns[place])
+        is_long = series.dtype in (nw.Int128, nw.UInt128)
+        # Arrow has no integers of 128 bits, and doesn't tell Polars' two kinds of category apart.
+        chunks = (series.cast(nw.String) if is_long else series).to_frame().to_arrow().column(0)
+        values = np.array([f"{value:.0f}" for value in values]) if is_long else values
+        table = get_pyarrow().table({series.name: _fill_arrow(chunks, rows, values)})
+        filled = nw.from_arrow(table, backend=frame.implementation)[series.name]
+        is_lost = is_long or series.dtype == nw.Enum
+        frame = frame.with_columns(filled.cast(series.dtype) if is_lost else filled)
+    return frame.to_native()
 
 
 def _fill_arrow(chunks: Any, rows: Longs, values: Any) -> Any:
@@ -147,6 +221,9 @@ def _fill_arrow(chunks: Any, rows: Longs, values: Any) -> Any:
     is_untyped = arrow.types.is_floating(kind) and not arrow.types.is_floating(fills.type)
     if len(rows) == len(array) and (is_untyped or arrow.types.is_null(kind)):
         return fills
+    if arrow.types.is_string_view(kind):
+        # Few of Arrow's functions take views.
+        return _fill_arrow(chunks.cast(arrow.large_string()), rows, values).cast(kind)
     if arrow.types.is_dictionary(kind):
         fills = fills.cast(kind.value_type)
         levels = arrow.concat_arrays([array.dictionary, fills]).unique()
