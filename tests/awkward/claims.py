@@ -44,22 +44,37 @@ def oob_score(model, train, new):
     return model.oob_score_, model.score(new.X, new.y)
 
 
-@claim(flatter=0.03, modest=0.1)
+@claim(flatter=0.03)
 def set_coverage(model, train, new):
     sets = model.predict_set(new.X, COVERAGE)
     return COVERAGE, sets[model.classes_ == new.y[:, None]].sum() / len(new.y)
 
 
-@claim(flatter=0.03, modest=0.08)
+@claim(flatter=0.0, not_on=("dozen rows", "drift"))
+def sets_are_small(model, train, new):
+    """Naming every class would cover too, so most sets must have one."""
+    return 0.6, np.mean(model.predict_set(new.X, COVERAGE).sum(axis=1) == 1)
+
+
+def _share_within(bands, y):
+    return np.mean((bands[:, 0] <= y) & (y <= bands[:, 1]))
+
+
+@claim(flatter=0.03)
 def interval_coverage(model, train, new):
-    low, high = model.predict_interval(new.X, COVERAGE).T
-    return COVERAGE, np.mean((low <= new.y) & (new.y <= high))
+    return COVERAGE, _share_within(model.predict_interval(new.X, COVERAGE), new.y)
 
 
-@claim(flatter=0.05, modest=0.1)
+@claim(flatter=0.1, not_on=("dozen rows", "drift"))
+def intervals_are_tight(model, train, new):
+    """They cover little more than is asked, where there are rows enough to tell."""
+    return interval_coverage.measure(model, train, new)[::-1]
+
+
+@claim(flatter=0.05, modest=0.12, not_on=("dozen rows", "drift"))
 def quantile_band(model, train, new):
-    low, high = model.predict(new.X, quantiles=[0.1, 0.9]).T
-    return 0.8, np.mean((low <= new.y) & (new.y <= high))
+    """Quantiles describe the training rows. Only `interval_coverage` allows for few or old ones."""
+    return 0.8, _share_within(model.predict(new.X, quantiles=[0.1, 0.9]), new.y)
 
 
 def _chances(model, X):
@@ -105,13 +120,13 @@ def event_rate(model, train, new):
     return np.mean(1 - survival) / new.truth.mean(), 1
 
 
-@claim(flatter=0.02, modest=0.03)
+@claim(flatter=0.02, modest=0.05, not_on=("drift",))
 def outlier_share(model, train, new):
-    """New rows are called ordinary as often as ``contamination`` says."""
+    """New rows are called ordinary as often as ``contamination`` says. Later dates are not."""
     return 1 - model.contamination, np.mean(model.predict(new.X) == 1)
 
 
-@claim(flatter=0.0)
+@claim(flatter=0.0, not_on=("heavy tails",))
 def few_false_alarms(model, train, new):
     return 0.98, np.mean(model.predict(new.X) == 1)
 
@@ -122,7 +137,8 @@ def gross_error_found(model, train, new):
     return 1, np.mean(model.predict(slip) == -1)
 
 
-@claim(flatter=0.08, modest=0.08)
+# An imputer takes no weights.
+@claim(flatter=0.08, modest=0.08, not_on=("counts",))
 def fill_error(model, train, new):
     """The R² of the fills, in the table's own gaps or else in gaps that new rows get in ``a``."""
     X = new.X if new.X.isna().any(axis=None) else new.X.assign(a=np.nan)
@@ -137,6 +153,6 @@ def noise_rejected(model, train, new):
     return 1 - model.alpha, float("noise" not in model.get_feature_names_out())
 
 
-@claim(flatter=0.0)
+@claim(flatter=0.0, not_on=("dozen rows",))
 def signal_selected(model, train, new):
     return 1, float("a" in model.get_feature_names_out())

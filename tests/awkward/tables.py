@@ -107,7 +107,9 @@ class Table:
 
     def suits(self, task):
         """Whether what is awkward here bears on a task. Only amounts are wild, and none is rare."""
-        return not self.odds if task is amounts else self.noise is not one_wild_value
+        if self.noise is one_wild_value:
+            return task is amounts
+        return not (self.odds and task in (amounts, nothing))
 
     def draw(self, task, seed):
         """The training rows and new ones. ``task`` is one of the functions below."""
@@ -143,6 +145,11 @@ def times(table, random, signal):
     if table.coarse:
         event, end = np.ceil(2 * event) / 2, np.ceil(2 * end) / 2
     return np.c_[event <= end, np.minimum(event, end)], -np.expm1(-rate), {}
+
+
+def nothing(table, random, signal):
+    """For a model that takes no target."""
+    return np.zeros(len(signal)), signal, {}
 
 
 TABLES = {

@@ -10,14 +10,31 @@ from sklearn import clone
 import dendrum as d
 from dendrum.estimators.linear.encoded import EncodedLinear
 from tests.awkward import claims as c
-from tests.awkward.tables import TABLES, classes, times
+from tests.awkward.tables import TABLES, amounts, classes, nothing, times
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 SCORED = {"n_estimators": 40, "oob_score": True}
+DRAWN = SCORED | {"bootstrap": True}
+BAG = SCORED | {"n_estimators": 15}
 PROBABILITIES = [c.oob_score, c.class_rate, c.probabilities_beat_the_rate]
+SETS = [*PROBABILITIES, c.set_coverage, c.sets_are_small]
+VALUES = [c.oob_score, c.amounts_beat_the_median]
+INTERVALS = [*VALUES, c.interval_coverage, c.intervals_are_tight]
+OUTLIERS = [c.few_false_alarms, c.gross_error_found]
+SELECTION = [c.noise_rejected, c.signal_selected]
 
 MODELS = {
+    "forest classifier": (d.RandomForestClassifier(**SCORED), classes, SETS),
+    "extra classifier": (d.ExtraTreesClassifier(**DRAWN), classes, SETS),
+    "auto classifier": (d.AutoForestClassifier(), classes, SETS),
+    "bagged classifier": (d.BaggingClassifier(**BAG), classes, PROBABILITIES),
+    "tree classifier": (d.DecisionTreeClassifier(max_depth=3), classes, [c.class_rate]),
+    "tree regressor": (d.DecisionTreeRegressor(), amounts, [c.amounts_beat_the_median]),
+    "isolation": (d.IsolationForest(n_estimators=20), nothing, OUTLIERS),
+    "share": (d.IsolationForest(n_estimators=10, contamination=0.1), nothing, [c.outlier_share]),
+    "imputer": (d.ForestImputer({"n_estimators": 20}), nothing, [c.fill_error]),
+    "selector": (d.ShadowSelector(d.RandomForestClassifier(20), max_iter=8), classes, SELECTION),
     "calibrated": (d.RandomForestClassifier(**SCORED, calibrate=True), classes, PROBABILITIES),
     "survival": (d.RandomSurvivalForest(**SCORED), times, [c.oob_score, c.event_rate]),
     "perceptron": (EncodedLinear(d.Perceptron(epochs=10)), classes, [c.labels_beat_the_commonest]),

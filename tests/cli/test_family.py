@@ -110,21 +110,56 @@ def test_impute_writes_fills_as_the_file_does(run):
     whole = "".join(f"{row}\n" for row in ["price;member;day", *rows])
     gappy = whole.replace("-1,50 €", "", 1).replace("nein", "", 1)
     Path("in.csv").write_text(gappy.removesuffix("14.02.2021\n") + "\n", encoding="utf-8")
-    assert "Filled 3 gaps" in run("impute in.csv -o out.csv --trees 10").out
+    assert "Filled 3 gaps" in run("impute in.csv -o out.csv --trees 10 --no-target").out
     assert Path("out.csv").read_text(encoding="utf-8") == whole
 
 
 def test_impute_keeps_parquet_types(run, penguins):
     table = penguins.convert_dtypes().astype({"sex": "category"})
     table.to_parquet("in.parquet")
-    assert run("impute in.parquet -o out.parquet --trees 5 --donors 3").status == 0
+    assert run("impute in.parquet -o out.parquet --trees 5 --donors 3 --no-target").status == 0
     filled = pd.read_parquet("out.parquet")
     assert filled.notna().all(axis=None)
     assert filled.dtypes.equals(pd.read_parquet("in.parquet").dtypes)
     assert filled.where(table.notna()).to_csv() == table.to_csv()
-    penguins.assign(void=None).to_csv("void.csv", index=False)
-    assert "'void' has no known value" in run("impute void.csv -o out.csv").error
-    assert "also an input" in run("impute void.csv -o void.csv").error
+    assert "also an input" in run("impute in.parquet -o in.parquet --no-target").error
+
+
+def test_impute_neither_uses_nor_fills_the_target(run):
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.normal(size=(200, 2)).round(3), columns=["a", "b"])
+    table.loc[::3, "a"], fills = np.nan, []
+    for _ in range(2):
+        table["label"] = random.choice(["yes", "no", ""], 200)
+        table.to_csv("in.csv", index=False)
+        assert "(the target)" in run("impute in.csv -o out.csv --trees 5 --target Label").err
+        filled = pd.read_csv("out.csv", keep_default_na=False)
+        assert filled["label"].tolist() == table["label"].tolist()
+        fills.append(filled["a"].astype(float).tolist())
+    assert fills[0] == fills[1]
+    assert "--target COLUMN" in run("impute in.csv -o new.csv").error
+    assert "answer" in run("impute in.csv -o new.csv --target answer").error
+    assert not Path("new.csv").exists()
+
+
+@pytest.mark.parametrize("command", ["impute --no-target", "outliers"])
+def test_a_copy_keeps_the_header_and_empty_columns_and_runs_no_formula(run, command):
+    rows = [
+        f"{row % 2},{row % 3},-{row % 5} km/h,,-{row % 7} +SUM(A:A),-$1{row % 4},,"
+        for row in range(40)
+    ]
+    header = "a,a,,void,sum,cost,,last"
+    Path("in.csv").write_text("\n".join([header, *rows]), encoding="utf-8")
+    assert run(f"{command} in.csv -o out.csv --trees 5").status == 0
+    written = Path("out.csv").read_text(encoding="utf-8").splitlines()
+    expected = [header, *(row.replace(",,-", ",,'-") for row in rows)]
+    assert [",".join(line.split(",")[:8]) for line in written] == expected
+
+
+def test_impute_fills_a_column_that_a_flag_keeps(run):
+    ids = [str(row) if row != 1005 else "" for row in range(1000, 1060)]
+    pd.DataFrame({"customer_id": ids, "x": np.arange(60) // 7}).to_csv("in.csv", index=False)
+    assert "Filled 1 gap" in run("impute in.csv -o o.csv --no-target --numeric customer_id").out
 
 
 def test_models_that_were_saved_in_python(run, penguins):

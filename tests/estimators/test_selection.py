@@ -1,5 +1,7 @@
 """Planted features are found, and noise is not."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -64,6 +66,23 @@ def test_noise_that_is_the_same_within_each_group_is_rarely_selected():
         selector = ShadowSelector(dendrum.RandomForestRegressor(10), random_state=seed)
         found.append(selector.fit(noise[:, 1:], noise[:, 0], groups=groups).support_.any())
     assert sum(found) <= 1
+
+
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_the_features_of_a_rare_class_are_found(class_weight):
+    random = np.random.default_rng(1)
+    v = random.normal(size=(3000, 6))
+    v[:, 2] = v[:, 0] + random.normal(0, 0.3, 3000)
+    y = random.logistic(size=3000) < v[:, 0] + v[:, 1] - 4.2
+    forest = dendrum.RandomForestClassifier(class_weight=class_weight)
+    assert ShadowSelector(forest, random_state=0).fit(v, y).support_.tolist() == [1, 1, 1, 0, 0, 0]
+
+
+def test_a_table_of_counts_is_judged_by_its_individuals():
+    cells = np.array(list(itertools.product([0, 1], range(3), [0, 1])))
+    counts = np.where(cells[:, 0] == cells[:, 2], 90, 10)
+    selector = ShadowSelector(dendrum.RandomForestClassifier(20), random_state=0)
+    assert selector.fit(cells[:, :2], cells[:, 2], counts).support_.tolist() == [True, False]
 
 
 def test_a_feature_right_at_the_bar_is_given_up():

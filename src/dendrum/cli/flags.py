@@ -36,7 +36,10 @@ _EXAMPLES = {
     ),
     "compare": ("penguins.csv --target species",),
     "outliers": ("penguins.csv -o scored.csv",),
-    "impute": ("penguins.csv -o filled.csv",),
+    "impute": (
+        "penguins.csv -o filled.csv --target species",
+        "survey.csv -o filled.csv --no-target",
+    ),
     "export": ("penguins.dendrum -o penguins.onnx",),
     "compile": ("",),
 }
@@ -95,7 +98,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         ("evaluate", "MODEL DATA", _evaluate),
         ("compare", "DATA --target COLUMN", _compare),
         ("outliers", "DATA", _outliers),
-        ("impute", "DATA -o FILE", _impute),
+        ("impute", "DATA -o FILE (--target COLUMN | --no-target)", _impute),
         ("export", "MODEL -o FILE.onnx", _export),
         ("compile", "", _compile),
     ):
@@ -197,6 +200,10 @@ def _impute(command: _Parser) -> None:
     """Fill the gaps of a table."""
     add = command.add_argument
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="write here")
+    either = command.add_mutually_exclusive_group().add_argument
+    meaning = "a column that a model will predict: it is copied, and neither used nor filled"
+    either("--target", action="append", default=[], metavar="COLUMN", help=meaning)
+    either("--no-target", action="store_true", help="no column is to be predicted, so use them all")
     meaning = "draw each fill from one of N similar rows, so that the columns keep their spread"
     add("--donors", type=_at_least(0), default=0, metavar="N", help=meaning)
     _whole_table(command, n_trees=100)

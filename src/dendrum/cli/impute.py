@@ -15,10 +15,9 @@ from dendrum._files import atomic_write
 from dendrum._fitted import record_of
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.terminal import harmless, show, show_table
-from dendrum.cli.whole_table import read_whole, write_cells
+from dendrum.cli.whole_table import header_of, read_whole, write_cells
 from dendrum.estimators.imputation.imputer import ForestImputer
 from dendrum.evaluation.words import count, percent
-from dendrum.tables.options import quote
 from dendrum.tables.training import TrainingTable
 
 
@@ -29,12 +28,12 @@ def run(flags: Namespace) -> None:
     as_parquet = suffix == flags.data.suffix.lower() == ".parquet"
     if not as_parquet and ".tsv" not in map(str.lower, flags.output.suffixes):
         check_suffix(flags.output, "CSV", ".csv")
-    table = read_whole(flags)
-    if empty := [name for name, reason in table.ignored.items() if reason == "empty"]:
+    if not (flags.target or flags.no_target):
         raise ValueError(
-            f"Column {quote(empty[0])} has no known value to fill its gaps from. Pass "
-            "--drop to copy it as it is."
+            "Pass --target COLUMN if a model will be trained on this table, or else --no-target. "
+            "Gaps that are filled from the target give its answers away."
         )
+    table = read_whole(flags, flags.target)
     X = table.frame[list(table.features)]
     settings = {"donors": flags.donors, "n_jobs": flags.jobs, "random_state": flags.seed}
     imputer = ForestImputer({"n_estimators": flags.trees}, skip_complete=True, **settings).fit(X)
@@ -51,7 +50,7 @@ def run(flags: Namespace) -> None:
             write_table(pa.table(columns, metadata=read_schema(flags.data).metadata), file)
     else:
         separator = _choose_separator(flags.output, table.layout["separator"])
-        write_cells(flags.output, table, columns, separator, header=table.layout["header"])
+        write_cells(flags.output, header_of(table), list(columns.values()), separator)
     n_gaps = np.isnan(before).sum(axis=1)
     _show_errors(table, n_gaps, record.errors)
     show(f"Filled {count(int(n_gaps.sum()), 'gap')}, and wrote the table to {flags.output}")

@@ -8,7 +8,7 @@ import pyarrow as pa
 from dendrum._arrays import Floats
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.terminal import is_terminal, show
-from dendrum.cli.whole_table import read_whole, write_cells
+from dendrum.cli.whole_table import header_of, read_whole, write_cells
 from dendrum.estimators.isolation.forest import IsolationForest
 from dendrum.evaluation.words import count
 from dendrum.tables.options import quote
@@ -36,10 +36,10 @@ def run(flags: Namespace) -> None:
     reasons = _find_reasons(forest, table, np.flatnonzero(scores > _ORDINARY), len(added))
 
     if flags.output or not is_terminal():
-        columns = {name: cells.text for name, cells in table.cells.items()}
-        columns["outlier_score"] = pa.array(scores.round(6)).cast(pa.string())
-        columns |= {name: pa.array(one) for name, one in zip(added, reasons.T, strict=True)}
-        write_cells(flags.output, table, columns)
+        names = header_of(table) or list(table.cells)
+        columns = [cells.text for cells in table.cells.values()]
+        columns += [pa.array(scores.round(6)).cast(pa.string()), *map(pa.array, reasons.T)]
+        write_cells(flags.output, [*names, "outlier_score", *added], columns)
     if flags.output or is_terminal():
         _show_top(table, scores, reasons)
         show()

@@ -1,10 +1,11 @@
 """For commands that copy a table with a few changes: reading all of it, and writing it again."""
 
+import re
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from dendrum.cli.csv_output import open_csv, text_for
@@ -15,11 +16,20 @@ from dendrum.tables.options import quote
 from dendrum.tables.training import TrainingTable, read_training
 
 _BATCH_CELLS = 400_000
+# A number with a currency or a unit, such as -$1,200.50 or -3 km/h. It can start with a sign, but
+# has no operator, bracket or reference that would make a formula of it.
+_AMOUNT = re.compile(
+    r"[+-]? ?[$€£¥₹]? ?[.,]?\d[\d.,:' \xa0\u202f]*(?:[eE][+-]?\d+)?"
+    r" ?(?:[%‰$€£¥₹°]|[^\W\d_])*(?:/[^\W\d_]+)?"
+)
 
 
-def read_whole(flags: Namespace) -> TrainingTable:
-    """Read a file with no target, keeping its cells as they are written."""
-    table = read_training(flags.data, reading_options(flags), keep_cells=True)
+def read_whole(flags: Namespace, targets: Sequence[str] = ()) -> TrainingTable:
+    """Read a file, keeping its cells as they are written. Any ``targets`` are not used."""
+    options = reading_options(flags)
+    options = replace(options, kinds={**options.kinds, **dict.fromkeys(targets, "ignored")})
+    table = read_training(flags.data, options, keep_cells=True)
+    table.ignored |= dict.fromkeys(map(table.find, targets), "the target")
     for notice in table.notices:
         notify(notice)
     ignored = listing([f"{quote(name)} ({why})" for name, why in table.ignored.items()], 10)
@@ -33,30 +43,26 @@ def read_whole(flags: Namespace) -> TrainingTable:
     return table
 
 
+def header_of(table: TrainingTable) -> list[str] | None:
+    """The names as the file has them, even if they are empty or repeat."""
+    return [cells.title for cells in table.cells.values()] if table.layout["header"] else None
+
+
 def write_cells(
     path: Path | None,
-    table: TrainingTable,
-    columns: dict[str, pa.Array],
+    header: Sequence[str] | None,
+    columns: Sequence[pa.Array],
     separator: str = ",",
-    *,
-    header: bool = True,
 ) -> None:
-    """Write columns of text as CSV. Those that the ``table`` read as values stay as they are."""
-    as_text, n_rows = text_for(path), len(table.lines)
-    step = max(_BATCH_CELLS // len(columns), 1)
+    """Write columns of text as CSV. Only cells that a spreadsheet might run are changed."""
+    as_text, step = text_for(path), max(_BATCH_CELLS // len(columns), 1)
 
-    def spell(name: str, rows: slice) -> Sequence[str]:
-        cells = columns[name][rows].to_pylist()
-        if table.features.get(name, "categorical") == "categorical":
-            return list(map(as_text, cells))
-        # A number such as -$5 is no formula. A stray cell among the numbers may be one.
-        strays = table.cells[name].invalid(table.features[name])[rows]
-        for row in np.flatnonzero(strays):
-            cells[row] = as_text(cells[row])
-        return cells
+    def spell(cell: str) -> str:
+        return cell if _AMOUNT.fullmatch(cell) else as_text(cell)
 
     with open_csv(path, separator) as write:
-        if header:
-            write([map(as_text, columns)])
-        for start in range(0, n_rows, step):
-            write(zip(*(spell(name, slice(start, start + step)) for name in columns), strict=True))
+        if header is not None:
+            write([map(as_text, header)])
+        for start in range(0, len(columns[0]), step):
+            batch = (map(spell, column[start : start + step].to_pylist()) for column in columns)
+            write(zip(*batch, strict=True))

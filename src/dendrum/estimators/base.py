@@ -18,16 +18,10 @@ class FamilyModel(Estimator[RecordType]):
         return tags
 
 
-def read_features(
-    model: Any, X: Any, known: Schema | None = None, *, has_groups: bool = True
-) -> tuple[Schema, Matrix]:
-    """Encode a training table by a ``known`` schema, or learn one and warn of likely mistakes.
-
-    Repeated subjects get a warning unless ``has_groups``, which a fit without groups leaves True.
-    """
-    if known is not None:
-        return known, known.encode(X)
-    schema, matrix = learn_schema(X, model.categorical_features)
-    for finding in check_features(X, schema, matrix, has_groups=has_groups):
+def read_features(X: Any, categorical_features: Any) -> tuple[Schema, Matrix]:
+    """Learn and encode a table that has no target, and warn of likely mistakes."""
+    schema, matrix = learn_schema(X, categorical_features)
+    # Without a score to flatter, rows of one subject need no warning.
+    for finding in check_features(X, schema, matrix, has_groups=True):
         finding.warn()
     return schema, matrix

@@ -7,12 +7,12 @@ import numpy as np
 from dendrum._arrays import Floats
 from dendrum.model.kinds.imputer.filling import FittedImputer
 from dendrum.model.kinds.imputer.writing import DAY, Form, find_zone, held_type, wall_clock
+from dendrum.schema.array_source import Source
 from dendrum.schema.naming import listing
 from dendrum.schema.schema import Column, Schema
-from dendrum.schema.sources import Source
 
 # A day, an hour, a minute and a second.
-_TIME_STEPS = (DAY, 3600, 60, 1)
+_TIME_STEPS = (DAY, 3600.0, 60.0, 1.0)
 
 
 def start_record(
@@ -57,11 +57,13 @@ def _find_form(column: Column, source: Source, position: int, known: Floats) -> 
     if column.kind == "datetime" or column.cell_format.time == "seconds":
         zone = find_zone(source, position) if column.kind == "datetime" else None
         if zone and not any(wall_clock(instant, zone) % DAY for instant in values.tolist()):
-            return Form(DAY, values[0] % DAY, "local date")
-        step = next((step for step in _TIME_STEPS if not (values % step).any()), 0)
+            return Form(DAY, float(values[0] % DAY), "local date")
+        step = next((step for step in _TIME_STEPS if not (values % step).any()), 0.0)
         return Form(step)
     if column.kind != "numeric" or (values % 1).any():
         return Form()
     held = held_type(source.vector(position))
-    # Two values, such as -1 and 1, are a yes and a no, with nothing between them.
-    return Form(values[1] - values[0], values[0], held) if len(values) == 2 else Form(1, 0, held)
+    if len(values) == 2:
+        # Two values, such as -1 and 1, are a yes and a no, with nothing between them.
+        return Form(float(values[1] - values[0]), float(values[0]), held)
+    return Form(1.0, 0.0, held)

@@ -23,6 +23,7 @@ from dendrum.fitting.ties import read_ties
 from dendrum.model.draw import DrawRule
 from dendrum.model.kinds.imputer.filling import ColumnForest, FittedImputer
 from dendrum.model.ties import find_ties
+from dendrum.model.trees.statistics import pack_statistics
 from dendrum.oob.sums import require_rows_left_out
 from dendrum.schema.targets import encode_values
 
@@ -131,7 +132,12 @@ class Fitter:
         job = prepare_forest(spec, data)
         require_rows_left_out(job.draw.sampling, "ForestImputer")
         trees, _ = grow_trees(spec, job)
-        forest = ColumnForest(trees, data.classes[0] if data.classes else None)
+        if data.classes:
+            forest = ColumnForest(trees, data.classes[0])
+        else:
+            # Filling doesn't need to know how the cells in a leaf differ.
+            leaves = trees.statistics._replace(impurity=np.zeros(trees.n_records))
+            forest = ColumnForest(replace(trees, packed=pack_statistics(leaves, trees.n_classes)))
         if (gaps := self._patterns.gaps[:, column]).any():
             filled[gaps, column] = forest.predict(filled[gaps], self._spec.n_jobs)
         fit = ColumnFit(forest, job.draw, known)

@@ -79,7 +79,7 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FamilyModel[FittedIm
         """Learn each column of ``X`` from the others. ``y`` is ignored, so that it can't leak."""
         spec = ImputerSpec(**{one.name: getattr(self, one.name) for one in fields(ImputerSpec)})
         source = open_dense(X)
-        schema, matrix = read_features(self, X)
+        schema, matrix = read_features(X, self.categorical_features)
         matrix = np.array(matrix, np.float64, order="C")
         blank = start_record(schema, source, matrix, int(spec.donors), draw_seed(self.random_state))
         return install(self, Fitter(spec, blank, matrix).run())

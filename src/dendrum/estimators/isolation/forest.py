@@ -102,7 +102,7 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
         if previous := spec.previous:
             schema, matrix = previous.schema, previous.encode(X)
         else:
-            schema, matrix = read_features(self, X)
+            schema, matrix = read_features(X, self.categorical_features)
         check_alignment(X, sample_weight=sample_weight)
         weights = check_weights(sample_weight, matrix.shape[0])
         matrix = matrix.tocsr() if issparse(matrix) else matrix

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from dendrum._arrays import Floats
 from dendrum._fitted import Classifier, Estimator, atomic_fit, install, record_of
+from dendrum.estimators.linear.base import LinearClassifier
 from dendrum.model.kinds.encoded_linear import Coding, FittedEncodedLinear
 from dendrum.model.summary import summarize
 from dendrum.schema.schema import learn_schema
@@ -41,9 +42,9 @@ class EncodedLinear(Classifier, Estimator[FittedEncodedLinear]):
     ['n', 'n', 'y', 'y']
     """
 
-    estimator_: Any
+    estimator_: LinearClassifier
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: LinearClassifier) -> None:
         self.estimator = estimator
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -1,45 +1,47 @@
 """The rounds of the test: forests on the features and their shadows, and their importances."""
 
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import clone
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum.estimators.survival.forest import RandomSurvivalForest
-from dendrum.estimators.trees.random_forest import RandomForestRegressor
-from dendrum.fitting import steps
+from dendrum.fitting.data import Data
 from dendrum.fitting.directions import read_directions
+from dendrum.fitting.draws import settle_rule
+from dendrum.fitting.forest import grow_trees, prepare_forest
+from dendrum.fitting.spec import ForestSpec
+from dendrum.model.heavy_rows import count_individuals
+from dendrum.oob.decisions import DecisionSpec
 from dendrum.oob.importance import tree_falls
 from dendrum.oob.sums import require_rows_left_out
 from dendrum.schema.schema import Schema
 
 _SHADOWS_DROPPED = 0.75
-# What a forest can do after its fit has no bearing on the importances.
-_SKIPPED: dict[str, Any] = {"oob_score": False, "calibrate": False, "threshold": None}
+# A table of counts is listed as at most so many individuals, unless it has more rows.
+_MOST_INDIVIDUALS = 20_000
 
 
 class Rounds:
-    """Reads and checks the arguments of ``fit`` once, and then runs any number of rounds."""
+    """Runs any number of rounds, with forests of one specification."""
 
-    def __init__(self, forest: Any, X: Any, y: Any, sample_weight: Any, groups: Any) -> None:
-        if isinstance(forest, RandomSurvivalForest):
-            self.data = forest._read(X, y, sample_weight, groups)  # noqa: SLF001
-            own, forest = forest.get_params(), RandomForestRegressor()
-            forest.set_params(**{name: own[name] for name in own.keys() & forest.get_params()})
-        else:
-            forest = clone(forest)
-            self.data = steps.read_forest_data(forest, X, y, sample_weight, groups)
-        settings = {name: value for name, value in _SKIPPED.items() if hasattr(forest, name)}
-        settings["bootstrap"] = forest.bootstrap or forest.max_samples is None
-        if forest.monotonic_cst is not None:
-            signs = read_directions(forest.monotonic_cst, self.data.schema)
-            settings["monotonic_cst"] = np.take(signs, self.data.schema.owners)
-        self._forest = forest.set_params(**settings)
+    def __init__(self, spec: ForestSpec, data: Data) -> None:
+        draw = spec.draw._replace(replace=spec.draw.replace or spec.draw.max_samples is None)
+        if data.classes and draw.class_weight is None and draw.scheme != "balanced":
+            # Trees that all but ignore a rare class would hardly use the features that predict it.
+            draw = draw._replace(class_weight="balanced")
+        # What a forest can do after its fit has no bearing on the importances.
+        decision = DecisionSpec(pos_label=spec.decision.pos_label)
+        self._spec = replace(spec, draw=draw, oob_score=False, decision=decision, previous=None)
+        # Shadows would tell tied rows apart, so what their ties mean is settled without them.
+        rule = settle_rule(draw, data)
+        is_counted = rule.ties == "counts"
+        self.data = (
+            _list_individuals(data) if is_counted else data._replace(groups=rule.groups(data))
+        )
         # The columns that beat the best shadow in the last round.
-        self._winners = np.zeros(2 * self.data.matrix.shape[1], bool)
+        self._winners = np.zeros(2 * data.matrix.shape[1], bool)
 
     def run(self, random: np.random.Generator) -> tuple[Floats, Floats]:
         """The importances of the features, and those of their shadows."""
@@ -68,16 +70,26 @@ class Rounds:
 
     def _measure(self, matrix: Any, features: Longs, random: np.random.Generator) -> Floats:
         """The importance of each column of a matrix, which holds these features or shadows."""
-        model, schema = copy(self._forest), self.data.schema
-        model.random_state = random
-        if model.monotonic_cst is not None:
-            model.monotonic_cst = np.take(model.monotonic_cst, features)
+        spec, schema = replace(self._spec, random_state=random), self.data.schema
+        if spec.tree.monotonic_cst is not None:
+            signs = np.take(read_directions(spec.tree.monotonic_cst, schema), schema.owners)
+            spec = replace(spec, tree=replace(spec.tree, monotonic_cst=signs[features].tolist()))
         schema = Schema(tuple(schema.features[feature] for feature in features))
-        job = steps.prepare_forest(model, self.data._replace(schema=schema, matrix=matrix))
+        job = prepare_forest(spec, self.data._replace(schema=schema, matrix=matrix))
         require_rows_left_out(job.draw.sampling, "ShadowSelector")
-        trees, _ = steps.grow_trees(model, job)
-        falls = tree_falls(trees, job.start_out_of_bag(), matrix, job.draw.seed, model.n_jobs)
+        trees, _ = grow_trees(spec, job)
+        falls = tree_falls(trees, job.start_out_of_bag(), matrix, job.draw.seed, spec.n_jobs)
         return falls.by_member.mean(axis=1)
+
+
+def _list_individuals(data: Data) -> Data:
+    """A table of counts with a row for each individual, or for an even sample of them."""
+    assert data.weights is not None
+    ends = count_individuals(data.weights).cumsum()
+    size = min(round(ends[-1]), max(_MOST_INDIVIDUALS, len(ends)))
+    rows = ends.searchsorted((np.arange(size) + 0.5) * ends[-1] / size)
+    matrix = data.matrix.tocsr() if sparse.issparse(data.matrix) else data.matrix
+    return data._replace(matrix=matrix[rows], targets=data.targets[rows], weights=None)
 
 
 def shuffle_rows(n_rows: int, groups: Ints | None, random: np.random.Generator) -> Longs:

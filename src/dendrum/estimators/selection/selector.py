@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import MetaEstimatorMixin
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 
@@ -13,14 +13,13 @@ from dendrum._fitted import install, record_of
 from dendrum._parameters import ParameterError, check_integer, check_number
 from dendrum.estimators.base import FamilyModel
 from dendrum.estimators.selection.rounds import Rounds
-from dendrum.estimators.selection.verdict import FEWEST_ROUNDS, count_hits, find_bar
+from dendrum.estimators.selection.verdict import select
 from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.estimators.trees.forest import BaseForest
+from dendrum.estimators.trees.specs import read_forest_data, spec_of
 from dendrum.fitting.draws import draw_seed
+from dendrum.fitting.spec import Seed
 from dendrum.model.kinds.selector import FittedSelector
-from dendrum.schema.notices import warn
-
-_FEWEST_ROWS = 5
 
 
 class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelector]):
@@ -73,7 +72,12 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
     __metadata_request__fit: ClassVar = {"groups": False}
 
     def __init__(
-        self, forest: Any, *, alpha: float = 0.05, max_iter: int = 100, random_state: Any = None
+        self,
+        forest: BaseForest | RandomSurvivalForest,
+        *,
+        alpha: float = 0.05,
+        max_iter: int = 100,
+        random_state: Seed = None,
     ) -> None:
         self._keep(locals())
 
@@ -84,27 +88,11 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
             raise ParameterError("forest", expected, self.forest)
         alpha = check_number("alpha", self.alpha, 0, 0.5, inclusive=False)
         max_iter = check_integer("max_iter", self.max_iter, 1)
-        rounds = Rounds(self.forest, X, y, sample_weight, groups)
-        schema, matrix = rounds.data.schema, rounds.data.matrix
-        if matrix.shape[0] < _FEWEST_ROWS:
-            raise ValueError(f"X has {matrix.shape[0]} sample(s), which is too few to shuffle.")
+        forest = clone(self.forest)
+        data = read_forest_data(forest, X, y, sample_weight, groups)
         source = self.forest if self.random_state is None else self
         random = np.random.default_rng(draw_seed(source.random_state))
-
-        width = len(schema.columns)
-        importances, shadows = np.empty((0, width)), np.empty(0)
-        confirmed, undecided = np.zeros(width, bool), np.ones(width, bool)
-        while undecided.any() and len(shadows) < max_iter:
-            real, shadow = rounds.run(random)
-            importances, shadows = np.vstack([importances, real]), np.append(shadows, shadow.max())
-            if len(shadows) >= min(FEWEST_ROUNDS, max_iter):
-                above, below = count_hits(importances, find_bar(shadows, alpha), alpha)
-                confirmed |= undecided & above
-                undecided &= ~(above | below)
-        if 0.5**max_iter > alpha:
-            warn(f"At alpha={alpha:g}, {max_iter} rounds can't confirm a feature. Raise max_iter.")
-        bar = find_bar(shadows, alpha)
-        return install(self, FittedSelector(schema, importances, shadows, bar, confirmed))
+        return install(self, select(Rounds(spec_of(forest), data), alpha, max_iter, random))
 
     def _get_support_mask(self) -> Bools:
         return record_of(self).confirmed.copy()

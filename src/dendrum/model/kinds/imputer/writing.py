@@ -22,7 +22,7 @@ from dendrum.schema.vectors import Factor, Vector, holds, to_factor
 Fills = tuple[Longs, NDArray[Any]]
 
 
-DAY = 86_400
+DAY = 86_400.0
 
 
 class Form(NamedTuple):
