@@ -1,6 +1,7 @@
 """Rarer ways to write a date, each with the usual form that it is rewritten to."""
 
 import re
+from collections.abc import Callable
 
 MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 WEEKDAY = "(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
@@ -14,8 +15,11 @@ _ZONES = {
 }
 
 # Each applies to the result of those above it, in any letter case.
-_REWRITES = (
-    *((rf"(:\d\d(?: ?[AP]M)?) {zone}\b", rf"\1 {hours:+03}00") for zone, hours in _ZONES.items()),
+_REWRITES: tuple[tuple[str, str | Callable[[re.Match[str]], str]], ...] = (
+    (
+        rf"(:\d\d(?: ?[AP]M)?) ({'|'.join(_ZONES)})\b",
+        lambda match: f"{match[1]} {_ZONES[match[2].upper()]:+03}00",
+    ),
     # Tue Jan 1 03:10:05 +0000 2019
     (rf"^(?:{WEEKDAY})?({MONTH} +\d\d?) ({_CLOCK}(?: \S+)?) {_YEAR}$", r"\1 \3 \2"),
     # 2019-Jan-01
@@ -32,15 +36,17 @@ _REWRITES = (
     # 2019/01 and 2019M01
     (rf"^{_YEAR}[/M](0[1-9]|1[0-2])$", r"\1-\2"),
     # 2019Q1 and Q1 2019 are the quarter's first month.
-    *((rf"^{_YEAR}[- ]?Q{n}$|^Q{n}[- ]{_YEAR}$", rf"\1\2-{3 * n - 2:02}") for n in range(1, 5)),
+    (rf"^Q([1-4])[- ]{_YEAR}$", r"\2Q\1"),
+    (rf"^{_YEAR}[- ]?Q([1-4])$", lambda match: f"{match[1]}-{3 * int(match[2]) - 2:02}"),
 )
-_NEEDS_REWRITING = re.compile("|".join(pattern for pattern, _ in _REWRITES), re.IGNORECASE)
+_COMPILED = [(re.compile(pattern, re.IGNORECASE), usual) for pattern, usual in _REWRITES]
 _LONGEST_DATE = 60
 
 
 def usual_form(cell: str) -> str:
     """A date in one of the usual forms. Any other text is unchanged."""
-    if len(cell) <= _LONGEST_DATE and _NEEDS_REWRITING.search(cell):
-        for pattern, replacement in _REWRITES:
-            cell = re.sub(pattern, replacement, cell, flags=re.IGNORECASE)
+    if len(cell) <= _LONGEST_DATE:
+        for pattern, usual in _COMPILED:
+            if pattern.search(cell):
+                cell = pattern.sub(usual, cell)
     return cell

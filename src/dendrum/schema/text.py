@@ -147,7 +147,8 @@ class TextColumn:
 
     @cached_property
     def _parsed_dates(self) -> tuple[np.ndarray, np.ndarray]:
-        with suppress(pa.ArrowInvalid):
-            dates = np.asarray(self._filled.cast(pa.timestamp("us")))
-            return dates, np.zeros(len(dates), bool)
+        for zone in (None, "UTC"):  # Arrow reads ISO 8601 if all cells have an offset, or none.
+            with suppress(pa.ArrowInvalid):
+                dates = np.asarray(self._filled.cast(pa.timestamp("us", zone)))
+                return dates, np.zeros(len(dates), bool)
         return parse_dates(self._filled.to_pylist(), self.cell_format.date_order, known=self.known)
