@@ -175,6 +175,16 @@ def test_a_box_above_a_sheets_table(tmp_path, box):
     assert read_table(path, skip=3)["size"].tolist() == SIZES
 
 
+def test_a_target_that_parquet_stores_as_text_holds_labels(tmp_path):
+    pd.DataFrame({"x": SIZES, "y": ["10", "50", "90"] * 20}).to_parquet(tmp_path / "a.pq")
+    assert read_training(tmp_path / "a.pq", target="y").target.task == "classification"
+
+
+def test_thousands_or_fractions_in_new_data(save):
+    with refused("'1.200' on line 3.*--decimal"):
+        list(read_batches(save("a,b\n850,x\n1.200,y\n"), [Column("a", "numeric")]))
+
+
 def test_a_hidden_sheet_is_read_only_on_request(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "a.xlsx") as book:
         pd.DataFrame({"shown": SIZES[:5]}).to_excel(book, sheet_name="Data", index=False)

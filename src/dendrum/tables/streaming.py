@@ -117,6 +117,9 @@ def read_batches(
                     f"Column {quote(cells.name)} is read as numbers, without the {quote(unit)}."
                 )
                 notify(Notice("unit_removed", problem, column=cells.name))
+        for cells in settled:
+            if cells.name in by_name and by_name[cells.name].kind == "numeric":
+                cells.refuse_thousands(source.separator)
         cell_formats = [cells.cell_format for cells in settled]
         # The model is told that these have lost their % sign, or it would take 0.5 for a share.
         percentages = {c.name: c.cell_format for c in settled if c.cell_format.needs_percent}

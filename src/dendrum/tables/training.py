@@ -107,6 +107,11 @@ def read_training(
         column = columns[find_column(names, groups)]
         if found[column.name] == "numeric" and not _are_plain_integers(column):
             found[column.name] = "categorical"
+    if target_name and source.stores_types and found[target_name] == "numeric" and not task:
+        # Where numbers have a type of their own, a target of a few that are text holds labels.
+        cells = columns[names.index(target_name)]
+        if 0 < len(cells.sample) <= kinds.MOST_STEPS and not cells.is_declared:
+            found[target_name] = "categorical"
     for cells in columns:
         _finish_format(cells, found[cells.name], source.separator, options)
     formats = {cells.name: cells.cell_format.for_kind(found[cells.name]) for cells in columns}
