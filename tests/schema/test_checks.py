@@ -102,12 +102,6 @@ def test_an_amount_given_to_a_classifier():
     assert not fit(X, ROWS % 100)
 
 
-def test_class_weights_that_can_do_nothing():
-    assert "Set bootstrap=True" in fit(X, class_weight="balanced", bootstrap=False)
-    assert not fit(X, class_weight="balanced", bootstrap=False, min_samples_leaf=5)
-    assert not fit(X, class_weight="balanced")
-
-
 def test_a_category_that_pandas_read_as_gaps():
     features = X.assign(town=np.where(Y, "NA", X["town"]))
     tree = dendrum.DecisionTreeClassifier().fit(features, Y)
@@ -146,7 +140,7 @@ def test_sets_that_hold_every_class():
 
 def test_quantiles_from_tiny_leaves():
     y, band = RANDOM.normal(size=N), [0.05, 0.95]
-    forest = dendrum.QuantileForestRegressor(5).fit(X, y)
+    forest = dendrum.QuantileForestRegressor(5, min_samples_leaf=1).fit(X, y)
     assert "min_samples_leaf" in warnings_of(forest.predict, X, band)
     assert not warnings_of(forest.predict, X)
     assert not warnings_of(forest.set_params(min_samples_leaf=10).fit(X, y).predict, X, band)

@@ -220,7 +220,9 @@ class FileColumn(TextColumn):
 
         found = np.array([*map(as_level, factor.present()), None], dtype=object)
         codes, categories = pd.factorize(found, sort=True)
-        return pd.Categorical.from_codes(codes[factor.codes], pd.Index(categories.tolist()))
+        # With no label in it, the column keeps the type that other parts of the table give it.
+        labels = pd.Index(categories.tolist() or [*levels] or [""])[: len(categories)]
+        return pd.Categorical.from_codes(codes[factor.codes], labels)
 
     @property
     def _holds_text(self) -> bool:
