@@ -2,7 +2,7 @@
 
 Rows that stand at the same node form a group, which one comparison splits eight rows at a time.
 Groups go down level by level, so a tree is read in the order in which it is stored. Once a group is
-too small for that to pay, its rows walk on alone, each in its own lane, with no branches.
+too small for that to pay, its rows walk on alone, in turn and with no branches.
 """
 
 from typing import Any, NamedTuple
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum._jit import inline, kernel
-from dendrum.model.predict.predict_row import Results, Trees, arrive, position
+from dendrum._jit import inline, kernel, span, widen
+from dendrum.model.predict.predict_row import Results, Tree, Trees, arrive, position, step
 from dendrum.simd import lanes
 
 _SMALLEST_GROUP = 2 * lanes.LANES + 1
@@ -35,7 +35,7 @@ class Level(NamedTuple):
 class Scratch(NamedTuple):
     """Two levels of groups, the rows that a tree takes, and those now alone.
 
-    Row ``alone[w]`` stands at node ``reached[w] / 2``, which is the node's index in 64-bit words.
+    Row ``alone[w]`` stands at node ``reached[w]``.
     """
 
     level: Level
@@ -55,18 +55,18 @@ def allocate_scratch(n_rows: int) -> Scratch:
 @kernel
 def predict_tile(
     trees: Trees,
-    words: Longs,
     columns: Any,
     cells: Any,
     categories: Longs,
+    has_gaps: bool,
     results: Results,
     scratch: Scratch,
 ) -> None:
     """Find every row's leaf in every tree.
 
     ``columns`` has a row for each feature, then a copy of those of the ``categories``, whose own
-    cells get each tree's positions. ``cells`` is the same in one dimension, and ``words`` is the
-    nodes as 64-bit words.
+    cells get each tree's positions. ``cells`` is the same in one dimension, and unless it
+    ``has_gaps`` no value or position is missing.
     """
     n_features, n_rows = len(columns) - len(categories), columns.shape[1]
     rows, n_taken, n_trees = scratch.taken, n_rows, len(trees.node_starts) - 1
@@ -90,12 +90,18 @@ def predict_tile(
                 columns[feature, row] = position(trees, tree, feature, level)
         nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
         _fetch(nodes[: _NODES_TO_FETCH * n_taken])
-        n_alone = _move_groups(trees, tree, columns, results, scratch, n_taken)
-        _walk_alone(words[2 * trees.node_starts[tree] :], cells, n_rows, n_alone, scratch)
+        its = Tree(tree, nodes, trees.record_starts[tree])
+        # With a constant for the flag, the loops are compiled without their tests for gaps.
+        if has_gaps:
+            n_alone = _move_groups(trees, its, columns, results, scratch, n_taken, True)
+            _walk_alone(nodes, cells, n_rows, n_alone, scratch, True)
+        else:
+            n_alone = _move_groups(trees, its, columns, results, scratch, n_taken, False)
+            _walk_alone(nodes, cells, n_rows, n_alone, scratch, False)
         if len(results.sums) and len(nodes) <= _NODES_TO_FETCH * n_alone:
             _fetch_records(trees, tree, results.sums.shape[1])
         for walk in range(n_alone):
-            arrive(trees, results, tree, (ended.rows[walk],), ended.nodes[walk] >> 1)
+            arrive(trees, results, its, (ended.rows[walk],), widen(ended.nodes[walk]))
 
 
 @inline
@@ -133,7 +139,13 @@ def _fetch(array: Any) -> None:
 
 @inline
 def _move_groups(
-    trees: Trees, tree: int, columns: Any, results: Results, scratch: Scratch, n_rows: int
+    trees: Trees,
+    tree: Tree,
+    columns: Any,
+    results: Results,
+    scratch: Scratch,
+    n_rows: int,
+    has_gaps: bool,
 ) -> int:
     """Take the rows as far as they go in groups. Count those left alone."""
     level, below, rows = scratch.level, scratch.next_level, scratch.taken
@@ -144,16 +156,16 @@ def _move_groups(
         n_below, left, right = 0, 0, len(below.rows) - lanes.LANES
         for group in range(n_groups):
             at, start, stop = level.nodes[group], level.starts[group], level.stops[group]
-            node = trees.nodes[trees.node_starts[tree] + at]
+            node = tree.nodes[at]
             if node.child == at:
-                arrive(trees, results, tree, rows[start:stop], at)
+                arrive(trees, results, tree, span(rows, start, stop), widen(at))
                 continue
             if stop - start < _SMALLEST_GROUP:
                 for first in (0, lanes.LANES):
                     lanes.store(
                         scratch.alone, n_alone + first, lanes.load(rows, min(start + first, stop))
                     )
-                    lanes.store(scratch.reached, n_alone + first, lanes.full(2 * at, np.int32))
+                    lanes.store(scratch.reached, n_alone + first, lanes.full(at, np.int32))
                 n_alone += stop - start
                 continue
             column, missing_left = columns[node.slot >> 1], (node.slot & 1) - 1
@@ -161,8 +173,8 @@ def _move_groups(
             old_left, old_right = left, right
             for first in range(start, stop, lanes.LANES):
                 values, present = lanes.gather(column, rows, first), lanes.first_bits(stop - first)
-                missing = lanes.bits(values != values)
-                goes_left = present & (lanes.bits(values <= threshold) | missing & missing_left)
+                missing = lanes.bits(values != values) if has_gaps else 0
+                goes_left = present & (lanes.bits(values <= threshold) | (missing & missing_left))
                 parted = lanes.to_front(goes_left, lanes.load(rows, first))
                 lanes.store(below.rows, left, parted)
                 lanes.store(below.rows, right - lanes.LANES, parted)
@@ -192,24 +204,22 @@ def _add_group(level: Level, n_groups: int, node: int, start: int, stop: int) ->
 
 
 @inline
-def _walk_alone(words: Longs, cells: Any, n_rows: int, n_walks: int, scratch: Scratch) -> None:
-    """Take eight walks a step at a time. List those that have ended in ``scratch.level``."""
+def _walk_alone(
+    nodes: Any, cells: Any, n_rows: int, n_walks: int, scratch: Scratch, has_gaps: bool
+) -> None:
+    """Take all walks a step at a time. List those that have ended in ``scratch.level``."""
     rows, at, ended, n_ended = scratch.alone, scratch.reached, scratch.level, 0
-    lanes.store(at, n_walks, lanes.full(0, np.int32))
+    onwards = ended.starts
     while n_walks:
+        # No step waits for another walk's, so their loads overlap.
+        for walk in range(n_walks):
+            node = nodes[at[walk]]
+            onwards[walk] = step(node, cells[(node.slot >> 1) * n_rows + rows[walk]], has_gaps)
         n_left = 0
         for first in range(0, n_walks, lanes.LANES):
-            threshold = lanes.bitcast(lanes.gather(words, at, first), np.float64)
-            slot_and_child, some = lanes.gather(words[1:], at, first), lanes.load(rows, first)
-            slot, child = lanes.convert(slot_and_child, np.int32), slot_and_child >> 32
-            lanes.store(ended.starts, 0, (slot >> 1) * n_rows + some)
-            values = lanes.gather(cells, ended.starts, 0)
-            right = (values > threshold) | (values != values) & (slot & 1 == 1)
-            left = lanes.convert(child, np.int32) << 1
-            reached = lanes.where(right, left + 2, left)
-
+            some, reached = lanes.load(rows, first), lanes.load(onwards, first)
             present = lanes.first_bits(n_walks - first)
-            at_leaf = lanes.bits(threshold != threshold) & present
+            at_leaf = lanes.bits(reached == lanes.load(at, first)) & present
             lanes.store(ended.rows, n_ended, lanes.to_front(at_leaf, some))
             lanes.store(ended.nodes, n_ended, lanes.to_front(at_leaf, reached))
             lanes.store(rows, n_left, lanes.to_front(present ^ at_leaf, some))

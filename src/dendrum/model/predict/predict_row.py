@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
-from dendrum._jit import inline, kernel, widen
+from dendrum._jit import inline, kernel, onward, widen
 from dendrum.model.trees.forest import NAN_BITS, UNSEEN
 
 # The rows of the ``scratch`` array, which has a column for each tree.
@@ -31,6 +31,14 @@ class Trees(NamedTuple):
     starts: Longs
     columns: Ints
     values: Floats
+
+
+class Tree(NamedTuple):
+    """One of the trees: its number, its nodes and its first record."""
+
+    number: int
+    nodes: NDArray[np.void]
+    first_record: int
 
 
 class Results(NamedTuple):
@@ -103,7 +111,10 @@ def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, scratch: 
         n_walks = n_left
     for tree in range(n_trees):
         if len(results.skip) == 0 or not results.skip[tree, row]:
-            arrive(trees, results, tree, (row,), leaves[tree])
+            its = Tree(
+                tree, onward(trees.nodes, trees.node_starts[tree]), trees.record_starts[tree]
+            )
+            arrive(trees, results, its, (row,), leaves[tree])
 
 
 @inline
@@ -117,13 +128,13 @@ def _advance(trees: Trees, cells: Floats, scratch: Longs, n_walks: int, has_leve
             value = cells[feature]
             if has_levels and trees.level_starts[feature] < trees.level_starts[feature + 1]:
                 value = position(trees, walking[walk], feature, value)
-            at[walk] = roots[walk] + step(node, value)
+            at[walk] = roots[walk] + step(node, value, True)
 
 
 @inline
-def step(node: Any, value: float) -> int:
+def step(node: Any, value: float, may_be_missing: bool) -> int:
     """The node that a value leads to. A leaf leads to itself."""
-    missing_right = node.slot & 1
+    missing_right = node.slot & may_be_missing
     return node.child + ((value > node.threshold) | (np.isnan(value) & missing_right))
 
 
@@ -138,14 +149,14 @@ def position(trees: Trees, tree: int, feature: int, level: float) -> float:
 
 
 @inline
-def arrive(trees: Trees, results: Results, tree: int, rows: Any, leaf: int) -> None:
+def arrive(trees: Trees, results: Results, tree: Tree, rows: Any, leaf: int) -> None:
     """Note the leaf that some rows have reached, or add its values to their sums."""
     if len(results.leaves):
         for row in rows:
-            results.leaves[row, tree] = leaf
+            results.leaves[row, tree.number] = leaf
         return
-    bits = np.float64(trees.nodes[trees.node_starts[tree] + leaf].threshold).view(np.int64)
-    record, sums = trees.record_starts[tree] + (bits - NAN_BITS), results.sums
+    bits = np.float64(tree.nodes[leaf].threshold).view(np.int64)
+    record, sums = tree.first_record + (bits - NAN_BITS), results.sums
     listing = widen(trees.picks[record]) if len(trees.picks) else record
     if listing < 0:
         _add(sums, rows, ~listing, 1.0)

@@ -107,15 +107,25 @@ def _walk(forest: Forest, matrix: Any, results: Results, n_jobs: int | None) -> 
 def _walk_dense(trees: Trees, matrix: Any, results: Results) -> None:
     n_rows, n_features = matrix.shape
     categories = np.flatnonzero(np.diff(trees.level_starts))
-    dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
-    columns = np.empty((n_features + len(categories), n_rows), dtype)
+    # Whole numbers are common, and twice as many of them then fit in a vector and in the cache.
+    is_narrow = _fits_float32(matrix[:_FEW_ROWS]) and _fits_float32(matrix)
+    columns = np.empty((n_features + len(categories), n_rows), np.float32 if is_narrow else float)
     # A block at a time, since transposing what doesn't fit the cache is several times slower.
     block = max(64, 2**15 // n_features)
     for first in range(0, n_rows, block):
         columns[:n_features, first : first + block] = matrix[first : first + block].T
     columns[n_features:] = columns[categories]
-    words, scratch = trees.nodes.view(np.int64), allocate_scratch(n_rows)
-    predict_tile(trees, words, columns, columns.ravel(), categories, results, scratch)
+    has_gaps = len(categories) > 0 or bool(np.isnan(columns).any())
+    scratch = allocate_scratch(n_rows)
+    predict_tile(trees, columns, columns.ravel(), categories, has_gaps, results, scratch)
+
+
+@np.errstate(over="ignore")
+def _fits_float32(matrix: Any) -> bool:
+    if np.can_cast(matrix.dtype, np.float32):
+        return True
+    rounded = matrix.astype(np.float32)
+    return not ((rounded < matrix) | (rounded > matrix)).any()
 
 
 def _walk_sparse(trees: Trees, matrix: Any, results: Results) -> None:
