@@ -54,6 +54,7 @@ def test_words_by_hand():
     assert find_words("Call  \uff15551!") == {"call", "5551", "!", "call 5551", "5551 !", "####"}
     assert find_words("好吃ok") == {"好", "吃", "ok", "好 吃", "吃 ok"}
     assert find_words("Delivered") == {"delivered", "deli-"}
+    assert {"don't", "don't go"} < find_words("Don\u2019t go")
     assert "हिन्दी" in find_words("हिन्दी में")
     shown = show_words(["好 吃", "!", "deli-", "####", "bad"], np.array([3, 9, 8, 2, -1.0]), 5)
     assert shown == {"好吃": 3, "(4 digits)": 2}

@@ -26,7 +26,8 @@ Texts = Sequence[str | None]
 _UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 # Accents, and the vowel signs of Hebrew, Arabic and India's scripts, are no letters to `re`.
 _MARKS = "\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
-_TOKEN = re.compile(f"(?:[^\\W{_UNSPACED}]|[{_MARKS}])+|\\S")
+_CONTRACTION = r"'[a-z]{1,2}\b"
+_TOKEN = re.compile(f"(?:[^\\W{_UNSPACED}]|[{_MARKS}])+(?:{_CONTRACTION})?|\\S")
 _NEEDLESS_SPACE = re.compile(f"(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
 _DIGITS = re.compile(r"\d{2,}")
 _STEM = 4
@@ -34,7 +35,7 @@ _STEM = 4
 
 def find_words(text: str) -> set[str]:
     """The words of a text. A saved model depends on this, so it may never change."""
-    text = unicodedata.normalize("NFKC", text).casefold()
+    text = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
     tokens = _TOKEN.findall(text)
     stems = [token[:_STEM] + "-" for token in tokens if len(token) > _STEM]
     shapes = ["#" * len(digits) for digits in _DIGITS.findall(text)]
@@ -54,15 +55,17 @@ def mark_words(texts: Texts, look_up: Callable[[set[str]], Iterable[int]]) -> sp
 def show_words(words: Sequence[str], sizes: Floats, n: int) -> dict[str, float]:
     """The ``n`` words with the largest sizes above 0, written for people to read.
 
-    Punctuation and stems are passed over, since they explain little.
+    Punctuation, stems and all but the first shape are passed over, since they explain little.
     """
     shown: dict[str, float] = {}
+    has_shape = False
     for place in np.argsort(-sizes, kind="stable").tolist():
         word = words[place]
         if len(shown) == n or sizes[place] <= 0:
             break
         if word.startswith("##"):
-            shown[f"({len(word)} digits)"] = float(sizes[place])
+            if not has_shape:
+                shown[f"({len(word)} digits)"], has_shape = float(sizes[place]), True
         elif not any(unicodedata.category(token[-1]).startswith("P") for token in word.split(" ")):
             shown[_NEEDLESS_SPACE.sub("", word)] = float(sizes[place])
     return shown
