@@ -13,6 +13,7 @@ from dendrum.cli.csv_output import text_for
 from dendrum.cli.saved import SavedModel
 from dendrum.model import conformal
 from dendrum.model.base import Task
+from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.survival import FittedSurvival
 
 _NEEDS_OUT_OF_BAG = (
@@ -40,6 +41,8 @@ def choose_output(saved: SavedModel, flags: Namespace) -> Output:
         raise ValueError(f"{flag} needs a --coverage, such as 0.9.")
     has_ranges = {"predict_set", "predict_interval"}.intersection(saved.record.methods)
     if flags.coverage is not None and not has_ranges:
+        if isinstance(saved.record, FittedAuto):
+            raise ValueError("--coverage doesn't apply to rates, whose spread depends on exposure.")
         raise ValueError(_NEEDS_OUT_OF_BAG)
     if flags.times and task != "survival":
         raise ValueError("--times needs a survival forest, as `dendrum fit --event` makes.")
