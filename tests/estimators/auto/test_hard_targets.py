@@ -5,7 +5,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.metrics import d2_tweedie_score
+from sklearn.metrics import d2_tweedie_score, r2_score
 
 import dendrum
 from dendrum import AutoForestClassifier, AutoForestRegressor, export, inspection
@@ -64,6 +64,15 @@ def test_a_table_of_counts_gives_each_cells_own_rate(kind):
     counts = np.rint(np.r_[totals * (1 - rates), totals * rates])
     model = kind(random_state=0).fit(np.tile(cells, (2, 1)), np.repeat([0, 1], 8), counts)
     assert_allclose(record_of(model).values(cells)[:, -1], rates, atol=0.04)
+
+
+def test_a_random_walk_is_scored_on_later_rows():
+    table, walk = pd.DataFrame({"date": DAYS, "noise": X[:420, 0]}), NOISE[:420].cumsum()
+    with pytest.warns(UserWarning, match="leans on the date"):
+        model = AutoForestRegressor(random_state=0).fit(table, walk)
+    assert model.oob_score_ < r2_score(walk, model.oob_prediction_) - 0.2
+    mixed = np.quantile(abs(walk - model.oob_prediction_), 0.9)
+    assert np.diff(model.predict_interval(table[-1:])).item() > 2 * 2 * mixed
 
 
 def make_policies(n_rows, seed):

@@ -12,7 +12,9 @@ def poisson_deviance(rates: Floats, predicted: Floats, weights: Floats | None = 
     return 2 * float(np.average(losses, weights=weights))
 
 
-def deviance_explained(rates: Floats, predicted: Floats, sample_weight: Floats | None) -> float:
+def deviance_explained(
+    rates: Floats, predicted: Floats, sample_weight: Floats | None = None
+) -> float:
     """D²: 1 less the Poisson deviance, as a share of that of one rate for all rows."""
     mean = np.full(len(rates), np.average(rates, weights=sample_weight))
     left, whole = (poisson_deviance(rates, each, sample_weight) for each in (predicted, mean))

@@ -17,41 +17,58 @@ from dendrum.estimators.auto.votes import blend_votes
 from dendrum.fitting.data import Data
 from dendrum.fitting.directions import check_directions
 from dendrum.fitting.draws import draw_seed
+from dendrum.fitting.later_rows import HeldOut, judge_on_later_rows
 from dendrum.fitting.progress import progress_bar
 from dendrum.model.calibration import OobResults
+from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
 from dendrum.oob.decisions import DecisionSpec, check_decision, fit_decision, is_tuned
-from dendrum.oob.scoring import score_predictions
+from dendrum.oob.scoring import Scoring, score_predictions
 from dendrum.schema.notices import warn
 
 
 def fit_auto(spec: AutoSpec, training: Training) -> FittedAuto:
     """Fit an AutoForest."""
-    data, n_threads = training.data, thread_count(spec.n_jobs)
+    data, seed = training.data, draw_seed(spec.random_state)
     check_decision(spec.decision, spec.oob_score, data.targets, data.classes)
-    signs, draws = _read_signs(spec, data), Draws(training, draw_seed(spec.random_state))
-    texts, table = learn_texts(training, draws.folds, n_threads)
-    features = Features.of(table, data.schema, signs)
-
-    blend = _grow_blend(spec, Ensemble(training, features, draws, n_threads)).pruned()
-    record = replace(
-        blend.record, texts=texts, has_exposure=training.has_exposure, folds=draws.folds
-    )
-    held_out = blend.held_out()
-    if np.isnan(held_out[training.weights > 0]).all():
+    draws = Draws(training, seed)
+    record, blended = _fit_blend(spec, training, draws)
+    if not _scored(blended.values, data).any():
         warn(
             "No row can be left out of bag, since there is a single row or group, or a few rows "
             "hold most of the weight. So this model is not calibrated, and its oob_score_ is NaN.",
             kind="rows_never_out_of_bag",
         )
-    if data.classes:
-        record = _calibrate_classes(record, spec, data, held_out, draws.n_individuals)
-    else:
-        spreads = blend.grown[0].spreads
-        assert spreads is not None
-        record = _calibrate_amounts(record, spec, data, held_out, spreads)
-    return replace(record, summary=data.summarize(record.oob))
+    decision = _decide(spec.decision, data, blended.values, draws.n_individuals)
+    values = decision.probabilities(blended.values)
+    is_default = isinstance(spec.oob_score, bool | np.bool_)
+    scoring = deviance_explained if training.has_exposure and is_default else spec.oob_score
+    results = _judge(training, HeldOut(values, blended.spreads), scoring, decision)
+
+    def refit(earlier: Bools) -> HeldOut:
+        # Rows of weight zero are out of every tree's bag.
+        part = replace(training, data=data._replace(weights=training.weights * earlier))
+        if training.has_exposure and not data.targets[earlier].any():
+            return HeldOut(np.full(values.shape, np.nan), blended.spreads)
+        later = _fit_blend(replace(spec, verbose=0), part, Draws(part, seed))[1]
+        return HeldOut(decision.probabilities(later.values), later.spreads)
+
+    importances = record.column_importances
+    results = judge_on_later_rows(results, data, values, importances, refit, scoring, decision)
+    return replace(record, decision=decision, oob=results, summary=data.summarize(results))
+
+
+def _fit_blend(spec: AutoSpec, training: Training, draws: Draws) -> tuple[FittedAuto, HeldOut]:
+    """A model that has yet to be calibrated, and its out-of-bag votes or values."""
+    signs, n_threads = _read_signs(spec, training.data), thread_count(spec.n_jobs)
+    texts, table = learn_texts(training, draws.folds, n_threads)
+    features = Features.of(table, training.data.schema, signs)
+    blend = _grow_blend(spec, Ensemble(training, features, draws, n_threads)).pruned()
+    record = replace(
+        blend.record, texts=texts, has_exposure=training.has_exposure, folds=draws.folds
+    )
+    return record, HeldOut(blend.held_out(), blend.grown[0].spreads)
 
 
 def _grow_blend(spec: AutoSpec, ensemble: Ensemble) -> Blend:
@@ -76,40 +93,33 @@ def _read_signs(spec: AutoSpec, data: Data) -> Longs:
     return np.array(signs) * (-1 if spec.decision.positive(data.classes) == 0 else 1)
 
 
-def _calibrate_classes(
-    record: FittedAuto, spec: AutoSpec, data: Data, votes: Floats, n_individuals: float | None
-) -> FittedAuto:
-    wanted, codes = spec.decision, data.targets[:, 0]
+def _decide(spec: DecisionSpec, data: Data, votes: Floats, n_individuals: float | None) -> Decision:
+    """A classifier's calibration and threshold, as far as there are rows to learn them from."""
+    if not data.classes:
+        return PLAIN
     if not _scored(votes, data).any():
-        threshold = 0.5 if is_tuned(wanted.threshold) else wanted.threshold
-        wanted = DecisionSpec(False, threshold, wanted.pos_label)
-    decision = fit_decision(wanted, votes, codes, data.classes[0], data.weights, n_individuals)
-    record, chances = replace(record, decision=decision), decision.probabilities(votes)
-    calibration = calibrate_sets(chances, codes, data.weights)
-    return replace(
-        record, oob=OobResults(_score(record, spec, data, chances), chances, calibration)
-    )
+        threshold = 0.5 if is_tuned(spec.threshold) else spec.threshold
+        spec = DecisionSpec(False, threshold, spec.pos_label)
+    codes, labels = data.targets[:, 0], data.classes[0]
+    return fit_decision(spec, votes, codes, labels, data.weights, n_individuals)
 
 
-def _calibrate_amounts(
-    record: FittedAuto, spec: AutoSpec, data: Data, values: Floats, spreads: Floats
-) -> FittedAuto:
-    means, calibration = values[:, 0], None
-    if not record.has_exposure:
-        calibration = calibrate_intervals(means, spreads, data.targets[:, 0], data.weights)
-    return replace(record, oob=OobResults(_score(record, spec, data, values), means, calibration))
+def _judge(
+    training: Training, held_out: HeldOut, scoring: Scoring, decision: Decision
+) -> OobResults:
+    """The score, and the limits of intervals or sets."""
+    data, (values, spreads) = training.data, held_out
+    rows, truth = _scored(values, data), data.targets[:, 0]
+    weights = None if data.weights is None else data.weights[rows]
+    tested = data.targets[rows], values[rows], data.classes, weights
+    score = score_predictions(scoring, *tested, decision)
+    if data.classes:
+        return OobResults(score, values, calibrate_sets(values, truth, data.weights))
+    means = values[:, 0]
+    if training.has_exposure:
+        return OobResults(score, means, None)
+    return OobResults(score, means, calibrate_intervals(means, spreads, truth, data.weights))
 
 
 def _scored(values: Floats, data: Data) -> Bools:
     return ~np.isnan(values[:, 0]) & (True if data.weights is None else data.weights > 0)
-
-
-def _score(record: FittedAuto, spec: AutoSpec, data: Data, values: Floats) -> float:
-    rows = _scored(values, data)
-    targets, values = data.targets[rows], values[rows]
-    weights = None if data.weights is None else data.weights[rows]
-    if record.has_exposure and isinstance(spec.oob_score, bool | np.bool_) and rows.any():
-        return deviance_explained(targets[:, 0], values[:, 0], weights)
-    return score_predictions(
-        spec.oob_score, targets, values, data.classes, weights, record.decision
-    )

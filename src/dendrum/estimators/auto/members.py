@@ -29,7 +29,7 @@ class Grown(NamedTuple):
 
     member: Member
     means: Floats
-    spreads: Floats | None
+    spreads: Floats
 
     def weighing(self, weight: float, center: float) -> Self:
         """The same forest with its place in a blend."""
@@ -169,7 +169,11 @@ class Ensemble:
         oob = OutOfBag(draw, targets, data.n_classes, data.weights)
         oob.add_trees(trees, tested, self.n_threads)
         means = np.where(oob.scored().any(), oob.means(), np.nan)
-        return Grown(Member(trees, draw, 0.0, 0.0), means, None if data.classes else oob.spreads())
+        return Grown(
+            Member(trees, draw, 0.0, 0.0),
+            means,
+            np.zeros(len(means)) if data.classes else oob.spreads(),
+        )
 
     def _bin(self, is_wide: bool) -> BinnedData:
         if is_wide not in self._binned:
