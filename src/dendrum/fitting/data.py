@@ -63,7 +63,9 @@ def read_data(
     Likely mistakes get a warning, unless the rows are only one part of the table.
     """
     if known is None:
-        schema, matrix = learn_schema(X, spec.categorical_features, by_type=not is_whole)
+        schema, matrix = learn_schema(
+            X, spec.categorical_features, text_features=spec.text_features, by_type=not is_whole
+        )
         notices: list[Notice] = []
     else:
         with collecting() as notices:

@@ -29,6 +29,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.filterwarnings("ignore:The model leans on the date")
 def test_it_is_never_much_worse_than_a_plain_forest(name):
     table, y, n_rows = AWKWARD[name]
     ours, plain = (
