@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from sklearn import get_config
+from joblib import Parallel, delayed
+from sklearn import config_context, get_config
 from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.parallel import Parallel, delayed
 
 from dendrum._arrays import Longs
 from dendrum._fitted import Estimator, atomic_fit, install, record_of
@@ -83,6 +83,11 @@ class _Recipe(NamedTuple):
         n_rows = min(weights.sum(), max(_MOST_REPEATS * len(weights), _FEW_ROWS))
         repeats = weights / weights.sum() * n_rows + random.random(len(weights))
         return np.repeat(np.arange(len(weights)), repeats.astype(np.intp))
+
+
+def _fit_member(recipe: _Recipe, index: int, config: dict[str, Any]) -> tuple[Any, Longs]:
+    with config_context(**config):
+        return recipe.fit(index)
 
 
 class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
@@ -228,9 +233,12 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
             prefer="threads" if type(recipe.estimator).__module__.startswith(_THREADED) else None,
             return_as="generator" if self.verbose else "list",
         )
-        fitted = []
+        # scikit-learn's own Parallel would also reset the warning filters, from several threads.
+        config, fitted = get_config(), []
         with progress_bar(self.verbose, len(indices), "Fitting members") as advance:
-            for member in parallel(delayed(recipe.fit)(index) for index in indices):
+            for member in parallel(
+                delayed(_fit_member)(recipe, index, config) for index in indices
+            ):
                 fitted.append(member)
                 if advance:
                     advance(1)
