@@ -18,7 +18,7 @@ SETTINGS = {"n_estimators": 100, "n_jobs": 2, "random_state": 0}
 def intervals(table: Table) -> list[str]:
     train, test = table.split()
     forest = RandomForestRegressor(oob_score=True, **SETTINGS).fit(train.X, train.y)
-    lower, upper = forest.predict_interval(test.X, COVERAGE).T
+    lower, upper = forest.predict_interval(test.X, COVERAGE, method="spread").T
     constant = 2 * np.nanquantile(np.abs(forest.oob_prediction_ - train.y), COVERAGE)
     covered = (lower <= test.y) & (test.y <= upper)
     width = np.mean(upper - lower)
@@ -47,7 +47,11 @@ def loss_and_seconds(kind: type, train: Table, test: Table) -> tuple[float, floa
     answers = []
 
     def work() -> None:
-        answers.append(kind(**SETTINGS).fit(train.X, train.y).predict(test.X, quantiles=QUANTILES))
+        answers.append(
+            kind(**SETTINGS, min_samples_leaf=10)
+            .fit(train.X, train.y)
+            .predict(test.X, quantiles=QUANTILES)
+        )
 
     seconds = median_seconds(work)
     columns = zip(QUANTILES, answers[-1].T, strict=True)

@@ -32,6 +32,8 @@ _FEW_DISTINCT, _FEW_TIED = 20, 3
 _SAME_TARGET, _BEYOND_CHANCE = 0.9, 20
 # Chance is judged on so many cells, but on no fewer rows and no more columns than these.
 _JUDGED_CELLS, _JUDGED_ROWS, _JUDGED_COLUMNS = 2000, 100, 64
+# A table this small is hashed whole sooner than in steps.
+_SMALL_CELLS = 10_000
 # Samples are large enough to show this many neighbours, if each tied row has one.
 _EXPECTED_NEIGHBOURS = 20
 
@@ -82,7 +84,8 @@ def _sort_if_repeated(matrix: Any, rows: Longs) -> tuple[Longs, Hashes] | None:
     Most tables show that in a few of their columns, at a small part of the cost.
     """
     width = matrix.shape[1]
-    some = [] if issparse(matrix) else [slice(width // 2, width // 2 + 1)]
+    is_small = len(rows) * width <= _SMALL_CELLS
+    some = [] if is_small or issparse(matrix) else [slice(width // 2, width // 2 + 1)]
     if some and width >= 32:
         some.append(slice(2, None, max(width // 32, 4)))
     # With each row's place in the lowest bits, a plain sort is a stable one, and far quicker.

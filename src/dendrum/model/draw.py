@@ -237,9 +237,10 @@ def digest_training(
 
 
 def _checksum(values: NDArray[Any], start: int = 0) -> int:
-    for block in np.array_split(values, 1 + values.size // _BLOCK_CELLS):
+    step = max(_BLOCK_CELLS * len(values) // max(values.size, 1), 1)
+    for first in range(0, len(values), step):
         # Adding zero makes -0.0 and 0.0 the same bits. NaN has many forms too.
-        numbers = np.add(block, 0.0, dtype=np.float64, order="C").ravel()
+        numbers = np.add(values[first : first + step], 0.0, dtype=np.float64, order="C").ravel()
         numbers[np.isnan(numbers)] = np.nan
         start = zlib.crc32(numbers.data, start)
     return start
