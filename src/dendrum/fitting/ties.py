@@ -35,7 +35,7 @@ _JUDGED_CELLS, _JUDGED_ROWS, _JUDGED_COLUMNS = 2000, 100, 64
 # A table this small is hashed whole sooner than in steps.
 _SMALL_CELLS = 10_000
 # Samples are large enough to show this many neighbours, if each tied row has one.
-_EXPECTED_NEIGHBOURS = 20
+_EXPECTED_NEIGHBOURS = 12
 
 
 def read_ties(matrix: Any, targets: NDArray[Any], weights: Floats | None, classify: bool) -> Ties:
@@ -86,8 +86,8 @@ def _sort_if_repeated(matrix: Any, rows: Longs) -> tuple[Longs, Hashes] | None:
     width = matrix.shape[1]
     is_small = len(rows) * width <= _SMALL_CELLS
     some = [] if is_small or issparse(matrix) else [slice(width // 2, width // 2 + 1)]
-    if some and width >= 32:
-        some.append(slice(2, None, max(width // 32, 4)))
+    if some and width >= 128:
+        some.append(slice(2, None, width // 32))
     # With each row's place in the lowest bits, a plain sort is a stable one, and far quicker.
     place_bits = np.uint64(2 ** len(rows).bit_length() - 1)
     for columns in [*some, slice(None)]:
@@ -108,32 +108,41 @@ def _may_be_chance(matrix: Any, rows: Longs, hashes: Hashes) -> bool:
     The ``rows`` come in order of their hashes, so the first few cells are a random sample.
     """
     edges = np.flatnonzero(np.concatenate([[True], hashes[1:] != hashes[:-1], [True]]))
-    cells, sizes = edges[:-1], np.diff(edges)
-    tied = cells[sizes > 1]
+    cells, sizes = edges[:-1], edges[1:] - edges[:-1]
+    tied, single = cells[sizes > 1], cells[sizes == 1]
     if len(cells) < _FEW_DISTINCT or len(tied) < _FEW_TIED:
         return True
-    n_sampled = int(np.sqrt(_EXPECTED_NEIGHBOURS * len(cells)))
-    tied = tied[:n_sampled]
     columns = _choose_columns(matrix)
-    n_judged = max(_JUDGED_CELLS // len(columns), _JUDGED_ROWS)
-    sample = cells[: max(_EXPECTED_NEIGHBOURS * len(cells) // len(tied), n_judged)]
-    both = np.concatenate([sample, tied])
-    values = (
-        matrix.tocsr()[rows[both]][:, columns].toarray()
-        if issparse(matrix)
-        else matrix[np.ix_(rows[both], columns)]
-    )
-    chances = _chances_of_tie(values[: min(len(sample), n_judged)])
-    if _pairs(sizes) < _BEYOND_CHANCE * len(rows) ** 2 / 2 * chances.prod():
+    n_tied = min(len(tied), int(np.sqrt(_EXPECTED_NEIGHBOURS * len(cells))) + 1)
+    n_single = _EXPECTED_NEIGHBOURS * len(cells) // n_tied - n_tied
+    sample = np.concatenate([tied[:n_tied], single[: max(n_single, 0)]])
+    but_one = hashes[sample, None] - hash_cells(_read(matrix, rows[sample], columns), columns)
+    if _count_neighbours(but_one, n_tied) * len(cells) >= len(sample) * n_tied:
         return True
-    # Related columns tie together more often than that. But then the rows that tie also have
-    # neighbours, which differ in one column alone. The finest may be all that tells any rows apart.
-    others = np.arange(len(columns)) != chances.argmin()
-    but_one = hashes[both, None] - hash_cells(values[:, others], columns[others])
-    sampled, wanted = np.sort(but_one[: len(sample)], None), np.sort(but_one[len(sample) :], None)
-    n_alike = (np.searchsorted(sampled, wanted, "right") - np.searchsorted(sampled, wanted)).sum()
-    n_neighbours = n_alike - np.count_nonzero(tied <= sample[-1]) * others.sum()
-    return bool(n_neighbours * len(cells) >= len(sample) * len(tied))
+    judged = rows[cells[: max(_JUDGED_CELLS // len(columns), _JUDGED_ROWS)]]
+    expected = len(rows) ** 2 / 2 * _chances_of_tie(_read(matrix, judged, columns)).prod()
+    return bool(_pairs(sizes) < _BEYOND_CHANCE * expected)
+
+
+def _count_neighbours(but_one: Hashes, n_tied: int) -> int:
+    """How often one of the first rows differs from another row in one column alone.
+
+    Where unrelated rows tie, they also come that near. ``but_one`` has each row's hash without each
+    column. One fine column may be all that tells any rows apart, so the best column doesn't count.
+    """
+    one = np.uint64(1)
+    keys = np.bitwise_or(but_one.T, one, order="C")
+    keys[:, n_tied:] ^= one
+    keys.sort()
+    # The lowest bit marks the first rows, and sorts them after any others with the same hash.
+    by_column = (((keys[:, 1:] ^ keys[:, :-1]) <= one) & (keys[:, 1:] & one > 0)).sum(axis=1)
+    return int(by_column.sum() - by_column.max())
+
+
+def _read(matrix: Any, rows: Longs, columns: Longs) -> NDArray[Any]:
+    if issparse(matrix):
+        return matrix.tocsr()[rows][:, columns].toarray()
+    return matrix[rows] if len(columns) == matrix.shape[1] else matrix[np.ix_(rows, columns)]
 
 
 def _choose_columns(matrix: Any) -> Longs:

@@ -35,6 +35,8 @@ def find_copies(matrix: Any, kept: Bools | None = None) -> Ints:
     """Like `find_ties`, but a very common row, such as one of all gaps, is no copy of anything."""
     ties = find_ties(matrix, kept)
     is_common = np.bincount(ties)[ties] > max(_MOST_COPIES * len(ties), _FEW_COPIES)
+    if not is_common.any():
+        return ties
     ties[is_common] = len(ties) + np.flatnonzero(is_common)
     return np.unique(ties, return_inverse=True)[1].astype(np.int32)
 
