@@ -29,7 +29,7 @@ def depth_first(nodes):
     ("kind", "y"),
     [
         (DecisionTreeRegressor, VALUES),
-        (DecisionTreeRegressor, np.c_[VALUES, 9 * X[:, 5]]),
+        (DecisionTreeRegressor, np.c_[VALUES, X[:, 5] * VALUES.std() / X[:, 5].std()]),
         (DecisionTreeClassifier, np.digitize(VALUES, [12, 16])),
         (DecisionTreeClassifier, np.c_[np.digitize(VALUES, [12, 16]), X[:, 5] > 0.5]),
     ],

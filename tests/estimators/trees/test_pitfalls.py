@@ -87,7 +87,7 @@ def test_a_noise_column_with_many_levels_fools_neither_the_trees_nor_the_oob_sco
     assert forest.oob_score_ == pytest.approx(score, abs=0.02)
 
 
-def test_unseen_categories_are_missing_values_whatever_the_other_rows():
+def test_unseen_categories_are_typical_ones_whatever_the_other_rows():
     X = pd.DataFrame({"colour": ["red", "green", "blue", None] * 25, "size": ROW})
     forest = RandomForestRegressor(20, random_state=0).fit(X, ROW % 4)
     new = pd.DataFrame({"colour": ["pink", "red", "mauve"], "size": [3, 4, 5]})
@@ -95,7 +95,8 @@ def test_unseen_categories_are_missing_values_whatever_the_other_rows():
         predicted = forest.predict(new)
     assert len(caught) == 1
     assert "2" in str(caught[0].message)
-    assert_array_equal(predicted[[0, 2]], forest.predict(new.assign(colour=np.nan))[[0, 2]])
+    # The colours predict 0, 1 and 2, and a gap predicts 3.
+    assert_array_equal(predicted[[0, 2]], [1, 1])
     assert predicted[1] == forest.predict(new[1:2])[0]
 
 
