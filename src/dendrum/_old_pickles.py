@@ -41,6 +41,7 @@ _MOVED: dict[str, dict[str, Any]] = {
     "dendrum.columns": {},
     "dendrum.columns.schema": {"Column": _Attributes, "Schema": _columns},
     "dendrum.engine.nodes": {"Forest": _forest, "Statistics": _Values},
+    "dendrum.engine.sampling": {"Sampling": _Attributes},
     "dendrum.linear": {},
     "dendrum.linear.adaline": {"Adaline": "dendrum"},
     "dendrum.linear.encoded": {"EncodedLinear": "dendrum.estimators.linear.encoded"},

@@ -142,6 +142,9 @@ CACHES = {"_view", "_refusal", "_members", "voter", "_falls", "_savings_by_leaf"
 def parts_of(value):
     if isinstance(value, tuple):
         return value._asdict()
+    if isinstance(value, Forest):
+        # A tree that is taken from a forest may be packed otherwise than by itself.
+        return vars(value) | {"packed": value.statistics}
     return vars(value) | ({"_record": record_of(value)} if has_record(value) else {})
 
 

@@ -206,7 +206,8 @@ def test_each_output_needs_a_class_in_each_leaf(load, path):
 
 def test_two_class_leaves_must_list_both_columns(load, path):
     # Leaves of three classes are sparse, and none of these has the third.
-    dendrum.save(dendrum.DecisionTreeClassifier().fit([[0], [1], [2]], [0, 1, 2], [1, 1, 0]), path)
+    tree = dendrum.DecisionTreeClassifier(class_weight={0: 1, 1: 1, 2: 0})
+    dendrum.save(tree.fit([[0], [1], [2]], [0, 1, 2]), path)
     header, content = members(path.read_bytes())
     header["model"]["$model"]["state"]["classes"] = [{"$objects": [0, 1]}]
     with pytest.raises(ValueError, match="lacks a column"):
