@@ -18,7 +18,7 @@ for path in sys.argv[1:]:
     assert len(predictor.predict(row)) == 1 and len(predictor.predict([row] * 40)) == 40
     heavy = {"sklearn", "pandas", "pyarrow", "matplotlib"} & sys.modules.keys()
     assert not heavy, (path, heavy)
-    assert not (path.endswith("tree_classifier") and "scipy.sparse" in sys.modules)
+    assert path != sys.argv[1] or "scipy.sparse" not in sys.modules
 """
 COMMAND = """
 import sys
