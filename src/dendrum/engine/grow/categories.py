@@ -24,13 +24,17 @@ from dendrum.engine.grow.columns import DenseColumns, gather_stored
 from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows, weight_of_row
 from dendrum.model.sampling.randomness import LEVELS, Stream, random_fraction, start_stream
 from dendrum.model.trees.forest import UNSEEN
+from dendrum.simd import lanes
+from dendrum.simd.lanes import LANES
 
 # So few levels can't fit much noise in any order. They go by their means, or if those differ no
 # more than noise would, by their own order, which often means something, as in A, B, C.
 _FEW_LEVELS = 12
 _LEAST_SHARE = 1e-9
-# A level's weight, its weighted targets, and its squared weights.
-_TALLY = np.dtype([(name, np.float64) for name in ("weight", "total", "squares")])
+# The weight of a row or a level, its weighted targets, and its squared weights. One more number
+# makes it half a vector, which one instruction adds.
+_TALLY_SIZE = LANES // 2
+_TALLY = np.dtype([(name, np.float64) for name in ("weight", "total", "squares", "unused")])
 
 
 def first_positions(binned: BinnedData) -> tuple[Ints, Longs]:
@@ -50,6 +54,7 @@ class LevelSorter(NamedTuple):
 
     ``unit`` brings the values near 1, so that their squares neither overflow nor vanish. Unless
     ``row_weight`` is 0, a row that weighs three times that is as much evidence as three rows.
+    ``of_rows`` and ``of_levels`` hold tallies as plain numbers, and ``tallies`` names the latter's.
     """
 
     features: Longs
@@ -60,7 +65,8 @@ class LevelSorter(NamedTuple):
     scatter: bool
     row_weight: float
     direction: Floats
-    projected: Floats
+    of_rows: Floats
+    of_levels: Floats
     tallies: NDArray[np.void]
     keys: Floats
     order: Ints
@@ -75,6 +81,7 @@ class LevelSorter(NamedTuple):
             labels, values = np.empty((0, 0), np.int32), targets
             unit = math.ldexp(1.0, min(-math.frexp(max(targets.max(), -targets.min()))[1], 1000))
         most = int(np.diff(binned.level_starts).max()) + 1
+        of_levels = lanes.aligned((COPIES * most + 1) * _TALLY_SIZE, np.float64)
         return cls(
             first_positions(binned)[1],
             binned.seen,
@@ -84,8 +91,9 @@ class LevelSorter(NamedTuple):
             scatter,
             row_weight,
             direction=np.empty(n_columns),
-            projected=np.empty(targets.shape[1]),
-            tallies=np.empty(COPIES * most, _TALLY),
+            of_rows=np.zeros((targets.shape[1] + 1) * _TALLY_SIZE),
+            of_levels=of_levels,
+            tallies=of_levels.view(_TALLY),
             keys=np.empty(most),
             order=np.empty(most, np.int32),
         )
@@ -103,7 +111,7 @@ def order_levels(
         for feature in sorter.features:
             first, stop = columns.level_starts[feature], columns.level_starts[feature + 1]
             gather_stored(columns, feature, rows, tree.spare)
-            _tally(sorter, tree, rows, tree.spare, stop - first + 1)
+            _tally(sorter, tree.spare[: len(rows)], stop - first + 1)
             n_seen = 0
             for level in range(stop - first):
                 sorter.order[n_seen] = level
@@ -117,43 +125,57 @@ def order_levels(
 
 @inline
 def _project(sorter: LevelSorter, tree: TreeBuffer, rows: Ints, stream: Stream) -> float:
-    """Reduce each row's targets to one number, and return the variance of those."""
-    direction, projected = sorter.direction, sorter.projected
+    """Reduce each row's targets to one number, and tally the row. Return their variance."""
+    direction = sorter.direction
     is_plain = len(direction) == (2 if len(sorter.labels) else 1)
     for column in range(len(direction)):
         direction[column] = 1.0 - column if is_plain else random_fraction(stream) - 0.5
     weight = total = squares = 0.0
+    origin = _projected(sorter, rows[0])
     for index, row in enumerate(rows):
-        value = 0.0
-        for output in range(len(sorter.labels)):
-            value -= direction[sorter.labels[output, row]]
-        for output in range(len(sorter.values)):
-            value += direction[output] * sorter.values[output, row] * sorter.unit
-        projected[index], row_weight = value, weight_of_row(tree, row)
+        value, row_weight, at = (
+            _projected(sorter, row),
+            weight_of_row(tree, row),
+            index * _TALLY_SIZE,
+        )
+        sorter.of_rows[at], sorter.of_rows[at + 1] = row_weight, row_weight * value
+        sorter.of_rows[at + 2] = row_weight * (sorter.row_weight or row_weight)
         weight += row_weight
-        total += row_weight * (value - projected[0])
-        squares += row_weight * (value - projected[0]) ** 2
+        total += row_weight * (value - origin)
+        squares += row_weight * (value - origin) ** 2
     return squares / weight - (total / weight) ** 2
 
 
 @inline
-def _tally(sorter: LevelSorter, tree: TreeBuffer, rows: Ints, codes: Ints, n_codes: int) -> None:
-    tallies = sorter.tallies
-    stride = n_codes if len(rows) > 16 * n_codes else 0
-    for tally in tallies[: n_codes + (COPIES - 1) * stride]:
-        tally.weight = tally.total = tally.squares = 0.0
-    for index, row in enumerate(rows):
-        tally = tallies[codes[index] + (index & (COPIES - 1)) * stride]
-        weight = weight_of_row(tree, row)
-        tally.weight += weight
-        tally.total += weight * sorter.projected[index]
-        tally.squares += weight * (sorter.row_weight or weight)
+def _projected(sorter: LevelSorter, row: int) -> float:
+    if len(sorter.labels) == 1:
+        return -sorter.direction[sorter.labels[0, row]]
+    value = 0.0
+    for output in range(len(sorter.labels)):
+        value -= sorter.direction[sorter.labels[output, row]]
+    for output in range(len(sorter.values)):
+        value += sorter.direction[output] * sorter.values[output, row] * sorter.unit
+    return value
+
+
+@inline
+def _tally(sorter: LevelSorter, codes: Ints, n_codes: int) -> None:
+    """Add up the rows of each level."""
+    sums, stride = sorter.of_levels, n_codes if len(codes) > 16 * n_codes else 0
+    for at in range((n_codes + (COPIES - 1) * stride) * _TALLY_SIZE):
+        sums[at] = 0.0
+    for index in range(len(codes)):
+        _add_tally(sums, codes[index] + (index & (COPIES - 1)) * stride, sorter.of_rows, index)
     for copy in range(1, COPIES):
         for code in range(stride):
-            tally, more = tallies[code], tallies[copy * stride + code]
-            tally.weight += more.weight
-            tally.total += more.total
-            tally.squares += more.squares
+            _add_tally(sums, code, sums, copy * stride + code)
+
+
+@inline
+def _add_tally(sums: Floats, target: int, others: Floats, source: int) -> None:
+    own = lanes.lower_half(lanes.load(sums, target * _TALLY_SIZE))
+    more = lanes.lower_half(lanes.load(others, source * _TALLY_SIZE))
+    lanes.store(sums, target * _TALLY_SIZE, own + more)
 
 
 @inline

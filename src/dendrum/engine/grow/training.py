@@ -21,7 +21,7 @@ from dendrum.model.trees.forest import Forest
 # little for threads.
 _SMALL_FIT_CELLS = 200_000
 # Starting and collecting a batch costs a twentieth of the least one. Large ones take more memory.
-_LEAST_BATCH_CELLS, _BATCH_CELLS = 150_000, 4_000_000
+_LEAST_BATCH_CELLS, _BATCH_CELLS = 150_000, 2_500_000
 # A tree can be as deep as it has rows. With more, it could keep Ctrl-C waiting for seconds.
 _SMALL_FIT_ROWS = 1000
 

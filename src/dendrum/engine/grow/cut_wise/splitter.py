@@ -54,6 +54,8 @@ from dendrum.simd.lanes import LANES, WIDE
 _COARSE_ROWS = 32
 # A large node chooses its feature by a sample. Smaller samples cost accuracy on noisy tables.
 _LEAST_SAMPLE, _ROWS_PER_SAMPLED = 1024, 8
+# This many rows stay in the fastest cache while their categories are written.
+_TILE_ROWS = 256
 
 
 class CutWise(NamedTuple):
@@ -92,8 +94,10 @@ class CutWise(NamedTuple):
 @start_tree.register(CutWise)
 def _start_tree(splitter: CutWise, work: Workspace, tree: TreeBuffer, n_rows: int) -> int:
     table = splitter.search.table
-    for feature in splitter.ordered:
-        write_codes(table, work.columns, feature, tree.rows[:n_rows])
+    for first in range(0, n_rows if len(splitter.ordered) else 0, _TILE_ROWS):
+        for feature in splitter.ordered:
+            rows = span(tree.rows, first, min(first + _TILE_ROWS, n_rows))
+            write_codes(table, work.columns, feature, rows)
     # The root, like any node, needs rows before it to fill its lanes.
     at = LANES
     for first in range(0, table.n_rows, LANES):

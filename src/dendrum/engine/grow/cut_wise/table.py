@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Ints, Longs
-from dendrum._jit import by_type, inline, kernel, onward, widen
+from dendrum._jit import by_type, inline, kernel, onward, span, widen
 from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.grow.columns import DenseColumns
 from dendrum.simd.lanes import padded
@@ -104,16 +104,28 @@ def write_codes(table: CodeTable, columns: DenseColumns, feature: int, rows: Any
 
     A category's codes are the positions of its levels in the current tree.
     """
-    positions = columns.positions[columns.level_starts[feature] : columns.level_starts[feature + 1]]
+    positions = span(
+        columns.positions, columns.level_starts[feature], columns.level_starts[feature + 1]
+    )
+    if columns.widths[feature] == 1:
+        return _write_codes(table, feature, columns.bytes[feature], positions, rows)
+    return _write_codes(table, feature, columns.shorts[feature], positions, rows)
+
+
+@inline
+def _write_codes(table: CodeTable, feature: int, stored: Any, positions: Ints, rows: Any) -> bool:
     n_features, missing, has_gaps = len(table.n_codes), table.n_codes[feature], False
-    is_narrow, has_columns = columns.widths[feature] == 1, table.column_rows < table.n_rows
+    by_row, has_columns = onward(table.codes, feature), table.column_rows < table.n_rows
+    by_column = onward(table.codes, (n_features + feature) * table.n_rows * has_columns)
     for row in rows:
-        stored = widen(columns.bytes[feature, row] if is_narrow else columns.shorts[feature, row])
-        # A level that is `UNSEEN` belongs only to rows that no tree has.
-        code = widen(max(positions[stored], 0)) if stored < len(positions) else stored
-        code = MISSING if stored == missing else LOWEST + code
-        has_gaps |= stored == missing
-        table.codes[row * n_features + feature] = code
+        code = widen(stored[row])
+        if code < len(positions):
+            # A level that is `UNSEEN` belongs only to rows that no tree has.
+            code = LOWEST + max(widen(positions[code]), 0)
+        else:
+            has_gaps |= code == missing
+            code = MISSING if code == missing else LOWEST + code
+        by_row[row * n_features] = code
         if has_columns:
-            table.codes[(n_features + feature) * table.n_rows + row] = code
+            by_column[row] = code
     return has_gaps
