@@ -45,7 +45,8 @@ def open_file(
         elif suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
             _refuse(options, "a workbook", "separator", "encoding", "quotes")
             rows = _sheet_rows(path, options, notify)
-            yield find_table(rows, options, notify, expected, keep_empty=keep_empty)
+            # A sheet's empty row is mostly a spacer. It needs a prediction beside it, but no fills.
+            yield find_table(rows, options, notify, expected, keep_empty=expected is not None)
         else:
             _refuse(options, "a text file", "sheet")
             with open_text(path, options, notify) as (rows, separator):
