@@ -71,7 +71,8 @@ def test_intervals_set_in_time_hold_for_the_next_rows(run):
 @pytest.mark.parametrize("drift", [0, 1])
 def test_a_model_that_fails_on_the_latest_rows_is_scored_on_later_rows(run, drift):
     write_sales(drift)
-    result = run(f"{FIT} --report r.html --json").json
+    result = run(f"{FIT} --report r.html -o m --json").json
+    assert dendrum.load("m").oob_score_ == pytest.approx(result["score"])
     page = Path("r.html").read_text(encoding="utf-8")
     assert result["validation"] == ("later rows" if drift else "out-of-bag")
     assert bool(result["warnings"]) == drift == ("later than those it learnt from" in page)

@@ -12,7 +12,8 @@ from dendrum._fitted import Estimator, record_of
 from dendrum._parameters import is_integer
 from dendrum.evaluation.arguments import as_frame, read_by, read_dataset, split_columns
 from dendrum.evaluation.dataset import Dataset
-from dendrum.evaluation.models import Model, predicts_rates, recover_draws
+from dendrum.evaluation.intervals import oob_metric
+from dendrum.evaluation.models import Model, recover_draws
 from dendrum.evaluation.new_rows import evaluate_new_rows, find_drift, no_summary_error
 from dendrum.evaluation.report.page import Report, render_report
 from dendrum.evaluation.result import EvaluationResult
@@ -92,10 +93,9 @@ def evaluate(
 
 
 def _scores_before(model: Model, data: Dataset) -> dict[str, float]:
-    """The out-of-bag score, if the model has one that goes by its task's usual metric."""
-    oob, scoring = record_of(model).oob, model.get_params(deep=False).get("oob_score", True)
-    name = "d2" if predicts_rates(model) else data.truth.usual_metrics[0].name
-    return {name: oob.score} if oob and scoring is True else {}
+    """The out-of-bag score, if the model has one and its metric is known."""
+    oob, metric = record_of(model).oob, oob_metric(model, data.truth)
+    return {metric.name: oob.score} if oob and metric else {}
 
 
 def write_report(
@@ -149,7 +149,7 @@ def write_report(
     if not data.truth.is_learnable:
         raise ValueError("y has only one value, so there is nothing to report.")
     data = replace(data, truth=data.truth.going_by(metric))
-    fitted = recover_draws(fitted, X, y, sample_weight, groups, exposure=exposure)
+    fitted = recover_draws(fitted, X, (y, sample_weight, groups), exposure)
     seed = fitted.get_params(deep=False).get("random_state")
     found = evaluate_training(fitted, data, Plan(seed=int(seed) if is_integer(seed) else 0))
     report = render_report(replace(found, tuned=tuned))

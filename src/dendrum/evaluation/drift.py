@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from dendrum._arrays import Floats, Longs
 from dendrum.evaluation.words import amount, count, moment, named, percent
@@ -93,7 +92,8 @@ class DriftWatch:
             matrix = self._schema.encode(X)
         for start in range(0, matrix.shape[0], _BLOCK_ROWS):
             block = matrix[start : start + _BLOCK_ROWS]
-            self._counts += count_like(self._summary, block.toarray() if issparse(block) else block)
+            dense = block if isinstance(block, np.ndarray) else block.toarray()
+            self._counts += count_like(self._summary, dense)
         self._n_rows += matrix.shape[0]
 
     def has_shifted(self) -> bool:

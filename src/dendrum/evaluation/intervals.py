@@ -11,8 +11,10 @@ from dendrum._fitted import install, record_of
 from dendrum.estimators.auto.held_out import oob_spreads
 from dendrum.evaluation.dataset import as_numbers
 from dendrum.evaluation.evaluation import Evaluation
+from dendrum.evaluation.metrics import Metric
 from dendrum.evaluation.models import Model
 from dendrum.evaluation.tasks.base import Predictions
+from dendrum.evaluation.tasks.regression import D2, Rates
 from dendrum.evaluation.validation import Validation, draw_lots
 from dendrum.model import conformal
 from dendrum.model.calibration import Calibration
@@ -109,11 +111,18 @@ def _fold_spreads(validation: Validation) -> Floats:
 
 
 def calibrate_on_later_rows(model: Model, validation: Validation) -> None:
-    """Set a forest's intervals or sets by a test on later rows, in place of its out-of-bag rows.
+    """Set a forest's score, and its intervals or sets, by a test on later rows.
 
-    Those have neighbours in time among the training rows, and new rows won't.
+    Its out-of-bag rows have neighbours in time among the training rows, and new rows won't.
     """
-    if validation.method != "later rows" or record_of(model).calibration is None:
+    record, predictions = record_of(model), validation.predictions
+    if validation.method != "later rows" or record.oob is None:
+        return
+    metric = oob_metric(model, predictions) or predictions.metric
+    install(
+        model, replace(record, oob=record.oob._replace(score=metric.sign * metric(predictions)))
+    )
+    if record.calibration is None:
         return
     held_out = validation.held_out
     values, targets, weights = held_out.values, held_out.targets, held_out.weights
@@ -123,6 +132,13 @@ def calibrate_on_later_rows(model: Model, validation: Validation) -> None:
     spreads = _fold_spreads(validation)
     calibration = calibrate_intervals(values[:, 0], spreads, targets, weights, drifts=True)
     _with_calibration(model, calibration)
+
+
+def oob_metric(model: Model, truth: Predictions) -> Metric | None:
+    """What a model's ``oob_score_`` measures, unless it was given a scorer for that."""
+    if model.get_params(deep=False).get("oob_score", True) is not True:
+        return None
+    return D2 if isinstance(truth, Rates) else truth.usual_metrics[0]
 
 
 def _with_calibration(model: Model, calibration: Calibration) -> Model:

@@ -166,13 +166,14 @@ def positive_of(model: Model, pos_label: Any) -> int | None:
     return positive
 
 
-def recover_draws(model: Model, X: Any, *labels: Any, exposure: Any = None) -> Model:
-    """A copy of a model that can tell each tree's out-of-bag rows, which a file doesn't keep."""
+def recover_draws(model: Model, X: Any, labels: tuple[Any, Any, Any], exposure: Any) -> Model:
+    """A copy of a model that can tell each tree's out-of-bag rows, which a file doesn't keep.
+
+    The ``labels`` are the y, the weights and the groups of its fit.
+    """
     record = record_of(model)
     if isinstance(record, FittedAuto):
-        return install(
-            copy(model), auto_held_out.replay_auto(record, X, *labels, exposure=exposure)[0]
-        )
+        return install(copy(model), auto_held_out.replay_auto(record, X, *labels, exposure)[0])
     if isinstance(model, BaseForest) and (model.bootstrap or model.max_samples is not None):
         draw = replay(model, "write_report", X, *labels).oob.draw
         return install(copy(model), replace(record, draw=draw))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from dendrum._arrays import Bools, Floats, Longs
+from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import Dataset, as_numbers
 from dendrum.evaluation.models import Model, Predictor, fit_copy
 from dendrum.evaluation.periods import describe_times
@@ -140,6 +141,11 @@ def out_of_bag(model: Model, data: Dataset) -> Validation | None:
         return None
     held_out = blank(data).decided_by(model, np.arange(len(data)))
     found, counted = Validation("out-of-bag", data, held_out, predictor), data.truth.weights > 0
+    record = record_of(model)
+    kept = None if record.oob is None else record.oob.predictions
+    if kept is not None and record.task in ("classification", "regression"):
+        held_out.values[:] = kept.reshape(held_out.values.shape)
+        return found
     for start in range(0, len(data), _BLOCK_ROWS):
         if len(rows := start + np.flatnonzero(counted[start : start + _BLOCK_ROWS])):
             held_out.values[rows] = found.tester(rows)(data.X.iloc[rows])

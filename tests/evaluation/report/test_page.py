@@ -146,3 +146,13 @@ def test_no_identifier_is_shown(frame, repeats):
     frame = frame.assign(y=(frame.y + np.arange(len(frame)) // repeats % 2) > 4)
     frame.insert(0, "contact", addresses)
     assert "@clinic" not in Page(evaluation_of(frame)).source
+
+
+def test_the_page_goes_by_the_chosen_metric(frame):
+    # A few wild rows, which only "noise" tells, hold nearly all of the squared error.
+    frame["y"] += 25 * (frame.noise > 0.98)
+    usual, chosen = (Page(evaluation_of(frame, metric=name)).text for name in ("rmse", "mae"))
+    assert "its root mean square error was" in usual
+    assert "relies most on “noise”" in usual
+    assert "Always answering the median" in chosen
+    assert "relies most on “signal”" in chosen

@@ -77,7 +77,7 @@ def importance(evaluation: Evaluation, random: np.random.Generator) -> Importanc
     X, test = validation.data.X.iloc[rows], validation.tester(rows)
     tiled, sampled = validation.held_out.take(rows), validation.held_out.take(sample)
     used = [at for at, column in enumerate(schema.columns) if column.kind != "ignored"]
-    candidates, unshuffled, found = used, tiled.errors, []
+    candidates, unshuffled, found = used, tiled.with_values(test(X)).errors, []
     if len(used) > _MOST_CANDIDATES:
         use = record_of(evaluation.model).column_importances()
         candidates = sorted(used, key=lambda at: -use[at])[:_MOST_CANDIDATES]

@@ -53,21 +53,21 @@ class Regression(Predictions):
         return self.predicted - self.targets
 
     @property
-    def _guesses_median(self) -> bool:
-        """Whether the metric is least for the median, so that the mean would be too easy a foe."""
+    def goes_by_sizes(self) -> bool:
+        """Whether the metric is of absolute errors, for which the median beats the mean."""
         return self.metric is MAE or "_absolute_error" in self.metric.name
 
     @property
     def guess(self) -> Floats:
         """The mean, or the median for a score of absolute errors."""
-        if self._guesses_median:
+        if self.goes_by_sizes:
             return np.quantile(self.targets, [0.5], weights=self.weights, method="inverted_cdf")
         return np.array([self.mean(self.targets)])
 
     @property
     def errors(self) -> Floats:
-        """The squared errors."""
-        return np.square(self.residuals)
+        """The squared errors, or their sizes if the metric goes by those."""
+        return abs(self.residuals) if self.goes_by_sizes else np.square(self.residuals)
 
     @property
     def miss_sizes(self) -> Floats:
@@ -106,7 +106,7 @@ class Regression(Predictions):
         return [f"its {metric.in_sentence} was {ours}.", f"{always} would get {theirs}."]
 
     def _describe_guess(self) -> str:
-        return f"the {'median' if self._guesses_median else 'mean'}, {amount(self.guess[0])}"
+        return f"the {'median' if self.goes_by_sizes else 'mean'}, {amount(self.guess[0])}"
 
     def remarks(self) -> list[str | Table]:
         """What the baseline is."""
