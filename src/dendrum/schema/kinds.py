@@ -53,12 +53,33 @@ _SERIAL_NAME = re.compile(
     r"^(index|idx|level 0|row ?(names?|num)?|order|serial|#|\.+1)$"
     r"|\b(no|nr|number|key|code|phone)\.?$|^(p|u|user|customer|cust|order|row|record|item)id$"
 )
-# A quick test that lets most names of numeric columns skip the exact ones.
-MAY_NAME_ROWS = re.compile(
-    r"id|index|unnamed|level|row|order|serial|#|\.1|no|nr|num|key|code|phone|column"
-    r"|line|record|case|obs|sample|invoice|^s[lr]?\.?$|^$",
-    re.IGNORECASE | re.MULTILINE,
-)
+# Any name that may mark numbers as an index or an identifier has one of these in it, or is one
+# of the initials for "serial".
+_PARTS_OF_ROW_NAMES = [
+    "id",
+    "index",
+    "unnamed",
+    "level",
+    "row",
+    "order",
+    "serial",
+    "#",
+    ".1",
+    "no",
+    "nr",
+    "num",
+    "key",
+    "code",
+    "phone",
+    "column",
+    "line",
+    "record",
+    "case",
+    "obs",
+    "sample",
+    "invoice",
+]
+_INITIALS = ("", "s", "sl", "sr")
 _NOTE_NAME = re.compile(r"\b(comment|note|remark|description|text|message|review)s?$")
 _LEADING_NUMBER = re.compile(r"[-+<>~\u2264\u2265$€£(]? ?\.?\d")
 _OPEN_END = re.compile(r"^[<>\u2264\u2265]=? ?\d|\d ?(\+|plus|(or )?more)")
@@ -135,6 +156,15 @@ def _are_labels(cells: "TextColumn", invalid: list[str]) -> bool:
         return False
     is_scale = cells.cell_format.unit.isalpha() or all(map(_OPEN_END.search, invalid))
     return (is_scale and len(cells.distinct) <= MOST_STEPS) or names_subjects(cells.name)
+
+
+def may_name_rows(names: Sequence[str]) -> list[int]:
+    """The positions of the few names that `reason_to_leave_out` could hold against numbers."""
+    names = [name.lower() for name in names]
+    together = " ".join(names)
+    parts = [part for part in _PARTS_OF_ROW_NAMES if part in together]
+    found = {at for part in parts for at, name in enumerate(names) if part in name}
+    return sorted(found.union(at for at, name in enumerate(names) if name.strip(".") in _INITIALS))
 
 
 def is_named_as_id(name: str) -> bool:

@@ -20,13 +20,13 @@ from dendrum.schema.columns import Column, marker_instants, to_codes, to_numbers
 from dendrum.schema.kinds import (
     DECLARED_TEXT,
     FREE_TEXT,
-    MAY_NAME_ROWS,
     MOST_STEPS,
     ON_REQUEST,
     ROW_INDEX,
     find_kind,
     is_row_index,
     may_hold_values,
+    may_name_rows,
     reason_to_leave_out,
 )
 from dendrum.schema.levels import LevelFinder, without_case_variants
@@ -78,7 +78,7 @@ def learn_columns(source: Source, declared: Declared) -> tuple[list[Column], Mat
             _adopt_format(column, cell_formats.get(column.name or "", PLAIN), matrix, position)
             for position, column in enumerate(columns)
         ]
-    if not declared.by_type and isinstance(matrix, np.ndarray):
+    if source.labels and not declared.by_type and isinstance(matrix, np.ndarray):
         matrix = _leave_out_numbers(columns, matrix)
     return columns, matrix
 
@@ -228,10 +228,9 @@ def _leave_out_numbers(columns: list[Column], matrix: np.ndarray) -> np.ndarray:
     """Mark the columns whose numbers only tell the rows apart, and return a matrix without them."""
     reasons = {
         position: reason
-        for position, column in enumerate(columns)
-        if column.name is not None and MAY_NAME_ROWS.search(column.name)
+        for position in may_name_rows([column.name or "" for column in columns])
         # `read_table` lets invalid cells through in the columns that are declared numeric.
-        if column.kind == "numeric" and not column.cell_format.drop_invalid
+        if (column := columns[position]).kind == "numeric" and not column.cell_format.drop_invalid
         if (reason := reason_to_leave_out(column.name, position, matrix[:, position]))
     }
     if len(reasons) == sum(column.kind != "ignored" for column in columns):
