@@ -173,13 +173,14 @@ def test_a_time_is_read_on_its_own_clock_and_utc_on_that_of_training(at_nine, ni
     assert at_nine.predict(pd.DataFrame({"when": [nine] * 50})).all()
 
 
-@pytest.mark.parametrize("form", ["text", "arrow", "polars", "pandas_arrow"])
+@pytest.mark.parametrize("form", ["text", "arrow", "polars", "pandas_arrow", "columns"])
 def test_every_kind_of_table_keeps_its_zone(at_nine, form):
     X = pd.DataFrame({"when": HOURS + pd.Timedelta(days=240)})
     convert = {
         "text": lambda: X.astype(str),
         "arrow": lambda: pytest.importorskip("pyarrow").table(X),
         "polars": lambda: pytest.importorskip("polars").from_pandas(X),
+        "columns": lambda: pytest.importorskip("polars").from_pandas(X).to_dict(),
         "pandas_arrow": lambda: X.convert_dtypes(dtype_backend="pyarrow"),
     }
     assert_array_equal(at_nine.predict(convert[form]()), X["when"].dt.hour == 9)

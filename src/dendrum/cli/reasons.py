@@ -38,7 +38,7 @@ def reasons_output(model: BaseEstimator, wanted: int, as_text: Callable[[str], s
     )
 
 
-def find_reasons(model: TreeModel | AutoForest, X: pd.DataFrame, wanted: int) -> list[list[str]]:
+def find_reasons(model: BaseEstimator, X: pd.DataFrame, wanted: int) -> list[list[str]]:
     """For each row, cells such as ``island = Biscoe (+0.12)``, with the largest push first.
 
     A classifier's pushes are on the probability of the class that it predicts. A column that made

@@ -127,7 +127,7 @@ def _follows_cycle(name: str, days: Floats, phases: Longs, series: Floats, weigh
     times = days + phases / 24 if name == "hour" else days
     chances = [_chance_of_cycle(times, shapes, means) for shapes in _shapes(name, days, phases)]
     level = _YEARS_LEVEL if name == "day of year" else _LEVEL
-    return bool(chances) and np.min(chances) * np.size(chances) < level
+    return bool(chances and np.min(chances) * np.size(chances) < level)
 
 
 def _shapes(name: str, days: Floats, phases: Longs) -> Iterator[Floats]:

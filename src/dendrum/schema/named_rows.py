@@ -152,4 +152,9 @@ def _is_column(value: Any) -> bool:
 def _cells(value: Any) -> list[Any]:
     if isinstance(value, list | tuple):
         return list(value)
+    # NumPy would drop the zone of a Polars or an Arrow column of times.
+    if getattr(getattr(value, "dtype", None), "time_zone", None):
+        return value.to_list()
+    if getattr(getattr(value, "type", None), "tz", None):
+        return value.to_pylist()
     return list(open_source(value, "X").table) if _is_column(value) else [value]

@@ -1,7 +1,7 @@
 """A fitted bag, which pools the answers of members of any kind."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
@@ -61,7 +61,7 @@ class FittedBag(FittedModel):
     @cached_property
     def schema(self) -> Schema:  # type: ignore[override]
         """The columns as Dendrum's members read them. One that none drew may hold anything."""
-        names = self.names or [None] * self.width
+        names: Sequence[str | None] = self.names or [None] * self.width
         columns = [Column(name, "categorical") for name in names]
         for member, positions in zip(self.members, self.features, strict=True):
             known = record_of(member).schema.columns if has_record(member) else ()
