@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import DataConversionWarning
 
 from dendrum._arrays import Floats, Ints
@@ -20,7 +20,7 @@ from dendrum.schema.notices import warn
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
 
 
-def align(bag: Any, X: Any) -> RawTable:
+def align(bag: BaseEstimator, X: Any) -> RawTable:
     """New rows with the columns that a fitted bag knows, in its order."""
     return record_of(bag).align(X)
 
@@ -50,7 +50,12 @@ class BagData(NamedTuple):
 
 
 def read_bag_data(
-    bag: Any, table: RawTable, y: Any, sample_weight: Any, groups: Any, known: Classes | None = None
+    bag: BaseEstimator,
+    table: RawTable,
+    y: Any,
+    sample_weight: Any,
+    groups: Any,
+    known: Classes | None = None,
 ) -> BagData:
     """Check and encode what comes with the rows, by a fit's ``known`` classes if given."""
     n_rows = table.shape[0]

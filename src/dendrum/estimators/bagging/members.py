@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -21,7 +21,7 @@ from dendrum.schema.checks import check_features
 from dendrum.schema.schema import learn_schema
 
 
-def template_of(bag: Any) -> Any:
+def template_of(bag: BaseEstimator) -> Any:
     """The estimator that a bag copies."""
     if bag.estimator is not None:
         return bag.estimator
@@ -40,24 +40,26 @@ def usable_features(template: Any, table: RawTable) -> Longs:
     return np.flatnonzero([column.kind != "ignored" for column in schema.columns])
 
 
-def any_member(bag: Any) -> Any:
+def any_member(bag: BaseEstimator) -> Any:
     """A fitted member, or else the template, to see which methods it has."""
     return bag[0] if hasattr(bag, "estimators_") else template_of(bag)
 
 
-def member_method(bag: Any, method: str) -> str:
+def member_method(bag: BaseEstimator, method: str) -> str:
     """The members' method that answers one of the bag's."""
     if not isinstance(bag, ClassifierMixin):
         return method
     return voting_method(any_member(bag), method, bag.voting == "hard")
 
 
-def each_member(bag: Any, ask: Callable[[int], Any], table: RawTable) -> Iterator[Any]:
+def each_member(bag: BaseEstimator, ask: Callable[[int], Any], table: RawTable) -> Iterator[Any]:
     """Yield ``ask(index)`` for each member in order, on threads if the table is worth it."""
     return record_of(bag).each_member(ask, table, bag.n_jobs)
 
 
-def predict_left_out(bag: Any, data: BagData, draw: Draw) -> Iterator[tuple[Longs, Floats]]:
+def predict_left_out(
+    bag: BaseEstimator, data: BagData, draw: Draw
+) -> Iterator[tuple[Longs, Floats]]:
     """Yield each member's out-of-bag rows, and what it predicts for them."""
     method, n_classes = member_method(bag, "predict"), data.n_classes[0]
 
@@ -71,14 +73,14 @@ def predict_left_out(bag: Any, data: BagData, draw: Draw) -> Iterator[tuple[Long
     return each_member(bag, ask, data.table)
 
 
-def takes(estimator: Any, parameter: str) -> bool:
+def takes(estimator: BaseEstimator, parameter: str) -> bool:
     """Whether an estimator's ``fit`` accepts a parameter or, with routing on, asks for it."""
     if get_config()["enable_metadata_routing"]:
         return bool(get_routing_for_object(estimator).consumes("fit", [parameter]))
     return bool(has_fit_parameter(estimator, parameter))
 
 
-def seeded_copy(estimator: Any, random: np.random.Generator) -> Any:
+def seeded_copy(estimator: BaseEstimator, random: np.random.Generator) -> Any:
     """An unfitted copy with a seed of its own, as has every step inside it."""
     member = clone(estimator)
     names = sorted(name for name in member.get_params() if name.split("__")[-1] == "random_state")

@@ -99,7 +99,7 @@ class OOBSearch(MetaEstimatorMixin, Leaderboard):
 
     best_estimator_: Any
 
-    def __init__(self, forest: Any, param_grid: Any = None, *, scoring: Any = None) -> None:
+    def __init__(self, forest: BaseForest, param_grid: Any = None, *, scoring: Any = None) -> None:
         self.forest = forest
         self.param_grid = param_grid
         self.scoring = scoring
