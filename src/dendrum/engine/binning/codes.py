@@ -93,7 +93,8 @@ def bin_columns(
     def rank_block(features: slice) -> BinEdges:
         block = matrix[:, features]
         values, starts, sources = _condense(block.toarray() if issparse(block) else block, kept)
-        edges = _distinct(values.copy(), starts)
+        # A copy of float32 numbers sorts twice as fast.
+        edges = _distinct(values.astype(np.result_type(matrix.dtype, np.float32)), starts)
         for column in np.flatnonzero(n_levels[features]):
             levels = edges.lows[edges.starts[column] : edges.starts[column + 1]]
             seen[level_starts[features.start + column] + levels.astype(np.int64)] = True
@@ -163,7 +164,9 @@ def _drop_repeats(bits: Longs, recent: Ints, starts: Longs, sources: Ints) -> No
         start = end
         for row in range(n_rows):
             bits[end] = value = bits[column * n_rows + row]
-            slot = ((value ^ value >> 32) * _HASH_FACTOR >> (64 - _RECENT_BITS)) % 2**_RECENT_BITS
+            slot = (
+                ((value ^ (value >> 32)) * _HASH_FACTOR) >> (64 - _RECENT_BITS)
+            ) % 2**_RECENT_BITS
             source = recent[slot]
             if not (start <= source < end and bits[source] == value):
                 source = recent[slot] = end
@@ -181,7 +184,7 @@ def _distinct(ordered: Floats, starts: Longs) -> BinEdges:
     is_new[starts[:-1]] = True
     is_new &= ~np.isnan(ordered)
     counts = np.add.reduceat(is_new, starts[:-1], dtype=np.int64)
-    values = ordered[is_new]
+    values = ordered[is_new].astype(np.float64, copy=False)
     return BinEdges(np.concatenate([[0], np.cumsum(counts)]), values, values)
 
 

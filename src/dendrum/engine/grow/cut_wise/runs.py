@@ -16,6 +16,7 @@ TAG_BITS = 16
 MAX_CLASSES = 2**15
 # The sums of a node of no more than this weight fit in 16 bits, and so do its rows' own weights.
 MAX_LIGHT = 2**TAG_BITS - 1
+ALL_BITS = -1
 # Reading this many tags takes as long as one binary search.
 _SHORT_RUN = 48
 
@@ -23,13 +24,14 @@ _SHORT_RUN = 48
 class Runs(NamedTuple):
     """Run ``k`` of the ``rows`` ends before ``ends[k]``, and ``weight`` is that of them all.
 
-    Unless that is above `MAX_LIGHT`, only the low bits of ``weights`` count, so they may be tags.
+    Only the bits of ``mask`` count in ``weights``, so those may be tags.
     """
 
     rows: Ints
     weights: Ints
     ends: Ints
     weight: int
+    mask: int
 
 
 @inline
@@ -47,7 +49,7 @@ def same_class(tag: int, other: int) -> bool:
 @inline
 def weight_at(runs: Runs, index: int) -> int:
     """The weight of one of the rows."""
-    return runs.weights[index] & (MAX_LIGHT if runs.weight <= MAX_LIGHT else -1)
+    return runs.weights[index] & runs.mask
 
 
 @inline
@@ -104,4 +106,6 @@ def take_sample(runs: Runs, size: int, stream: Stream, room: Runs) -> Runs:
     # A heavy row that stands for many could overflow the sums.
     if total >= 2**31:
         return runs
-    return Runs(span(room.rows, 0, n_taken), room.weights, span(room.ends, 0, n_runs), total)
+    return Runs(
+        span(room.rows, 0, n_taken), room.weights, span(room.ends, 0, n_runs), total, ALL_BITS
+    )

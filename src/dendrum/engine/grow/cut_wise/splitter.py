@@ -12,6 +12,7 @@ from dendrum.engine.grow.cut_wise.cuts import has_few_codes
 from dendrum.engine.grow.cut_wise.gains import Rules, gain_unit
 from dendrum.engine.grow.cut_wise.moving import Moving, count_before, pick_up, put_down
 from dendrum.engine.grow.cut_wise.runs import (
+    ALL_BITS,
     MAX_LIGHT,
     Runs,
     find_ends,
@@ -53,7 +54,7 @@ from dendrum.simd.lanes import LANES, WIDE
 # In a larger node, the first cuts lie far enough apart for a closer look to be worth its time.
 _COARSE_ROWS = 32
 # A large node chooses its feature by a sample. Smaller samples cost accuracy on noisy tables.
-_LEAST_SAMPLE, _ROWS_PER_SAMPLED = 1024, 8
+_LEAST_SAMPLE, _LARGEST_SAMPLE, _ROWS_PER_SAMPLED = 1024, 12_000, 8
 # This many rows stay in the fastest cache while their categories are written.
 _TILE_ROWS = 256
 
@@ -62,13 +63,15 @@ class CutWise(NamedTuple):
     """One thread's arrays.
 
     The ``ordered`` features are categories, whose codes each tree writes anew. ``heavy`` has the
-    weights of a node whose tags can't hold them.
+    weights of a node whose tags can't hold them, as they can't if the tree's ``heaviest`` row is
+    above `MAX_LIGHT`.
     """
 
     ordered: Longs
     is_entropy: bool
     tags: Ints
     heavy: Ints
+    heaviest: Ints
     ends: Ints
     sample: Runs
     search: Search
@@ -84,8 +87,9 @@ class CutWise(NamedTuple):
             is_entropy,
             tags=np.zeros(lanes.padded(table.n_rows + 2 * WIDE), np.int32),
             heavy=heavy,
+            heaviest=np.zeros(1, np.int32),
             ends=np.empty(lanes.padded(n_classes), np.int32),
-            sample=Runs(sampled_rows, sampled_weights, np.empty(n_classes, np.int32), 0),
+            sample=Runs(sampled_rows, sampled_weights, np.empty(n_classes, np.int32), 0, 0),
             search=Search.allocate(own_table, n_classes),
             moving=Moving.allocate(table.n_rows),
         )
@@ -99,14 +103,15 @@ def _start_tree(splitter: CutWise, work: Workspace, tree: TreeBuffer, n_rows: in
             rows = span(tree.rows, first, min(first + _TILE_ROWS, n_rows))
             write_codes(table, work.columns, feature, rows)
     # The root, like any node, needs rows before it to fill its lanes.
-    at = LANES
+    at, heaviest = LANES, lanes.full(0, np.int32)
     for first in range(0, table.n_rows, LANES):
         weights = lanes.convert(lanes.gather(tree.weights, table.by_class, first), np.int32)
         tags = make_tags(lanes.load(table.classes, first), weights)
         drawn = lanes.bits(weights > 0) & lanes.first_bits(table.n_rows - first)
         lanes.store(tree.rows, at, lanes.to_front(drawn, lanes.load(table.by_class, first)))
         lanes.store(splitter.tags, at, lanes.to_front(drawn, tags))
-        at += lanes.count(drawn)
+        at, heaviest = at + lanes.count(drawn), lanes.maximum(heaviest, weights)
+    splitter.heaviest[0] = lanes.highest(heaviest)
     # Lanes read past both ends, where they must not find what the thread's last tree left there.
     lanes.store(tree.rows, 0, lanes.full(0, np.int32))
     lanes.store(tree.rows, at, lanes.full_wide(0, np.int32))
@@ -128,14 +133,14 @@ def _open_node(splitter: CutWise, tree: TreeBuffer, node: Node) -> tuple[NodeSta
         span(tree.rows, node.start, node.stop),
         span(splitter.tags, node.start, node.stop),
     )
-    n_runs, weight = find_ends(weights, splitter.ends), int(node.weight)
-    if len(tree.fractions) or weight > MAX_LIGHT:
-        weights, weight = splitter.heavy, 0
+    n_runs, weight, mask = find_ends(weights, splitter.ends), int(node.weight), MAX_LIGHT
+    if len(tree.fractions) or splitter.heaviest[0] > MAX_LIGHT:
+        weights, weight, mask = splitter.heavy, 0, ALL_BITS
         for index in range(len(rows)):
             weights[index] = tree.weights[rows[index]]
             weight += weights[index]
     stats = NodeStats(n_runs, weight, n_runs == 1, 0.0, 1.0, np.inf, 0.0, 1.0)
-    return stats, Runs(rows, weights, span(splitter.ends, 0, n_runs), weight)
+    return stats, Runs(rows, weights, span(splitter.ends, 0, n_runs), weight, mask)
 
 
 @find_split.register(CutWise)
@@ -186,7 +191,7 @@ def _choose_feature(
     if n_rows == 2 and rules.min_weight == 1 and not limits.needs_gain:
         return part_two_rows(splitter.search, work, runs, reader)
     if by_sample:
-        size = max(_LEAST_SAMPLE, n_rows // _ROWS_PER_SAMPLED)
+        size = min(max(_LEAST_SAMPLE, n_rows // _ROWS_PER_SAMPLED), _LARGEST_SAMPLE)
         runs = take_sample(runs, size, work.stream, splitter.sample)
         min_rows = rules.min_rows * len(runs.rows) // n_rows
         rules = Rules(rules.is_entropy, len(runs.rows), min_rows, rules.min_weight)

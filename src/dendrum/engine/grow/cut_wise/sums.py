@@ -6,7 +6,7 @@ import numpy as np
 
 from dendrum._arrays import Ints, Longs
 from dendrum._jit import inline, onward
-from dendrum.engine.grow.cut_wise.runs import MAX_LIGHT, Runs
+from dendrum.engine.grow.cut_wise.runs import ALL_BITS, MAX_LIGHT, Runs
 from dendrum.engine.grow.cut_wise.table import Codes, Reader, place_of
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE, Lanes
@@ -58,6 +58,8 @@ def sum_group(
 def _sum_light(
     sums: Sums, runs: Runs, reader: Reader, features: Ints, cuts: Codes, counts_rows: bool
 ) -> None:
+    # Sums of 16 bits read no more of a tag than its weight.
+    runs = Runs(runs.rows, runs.weights, runs.ends, runs.weight, ALL_BITS)
     if len(features) == 4:
         _sum(sums, runs, reader, features, cuts, np.uint16, 4, counts_rows)
     elif len(features) == 3:
@@ -96,7 +98,7 @@ def _sum(
         # A loop that tests at its end is not unrolled, which would slow the small nodes.
         while True:
             place = place_of(reader, runs.rows, index)
-            weight = lanes.spread_wide(runs.weights, index, dtype)
+            weight = lanes.spread_wide(runs.weights, index, dtype) & runs.mask
             a, b = _add(a, place, weight), _add(b, place, weight)
             c, d = _add(c, place, weight), _add(d, place, weight)
             total += weight
