@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 from sklearn.tree import DecisionTreeRegressor
 
-from dendrum.engine.grow import columns, training_set
+from dendrum.engine.grow import gathering, training_set
 from dendrum.engine.grow.pruning import pruning_path
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.tree import feature_importances, unpack_tree
@@ -87,7 +87,7 @@ def test_codes_read_row_by_row_grow_the_same_trees(search, n_values, monkeypatch
     X[random.random(X.shape) < 0.1] = np.nan
     forests = []
     for cache_bytes in (0, 2**40):
-        monkeypatch.setattr(columns, "_CACHE_BYTES", cache_bytes)
+        monkeypatch.setattr(gathering, "_CACHE_BYTES", cache_bytes)
         forests.append(grow(X, y, "gini", search, n_levels=[0, 6, 0], n_trees=2, max_features=2))
     assert_same_trees(*forests)
 

@@ -30,7 +30,7 @@ FEW_VALUES = 16
 
 @pytest.fixture(autouse=True, scope="module")
 def _row_wise_even_where_it_is_slower():
-    with mock.patch.object(training_set, "_records_pay", return_value=True):
+    with mock.patch.object(training_set, "_copies_pay", return_value=True):
         yield
 
 

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
 from dendrum.engine.binning.codes import MAX_CODES
-from dendrum.engine.grow.columns import codes_by_row
+from dendrum.engine.grow.gathering import codes_by_row
 from tests.engine.growers import bin_as_given
 
 AWKWARD = [np.nan, -1e308, -1.5, -5e-324, -0.0, 0.0, 5e-324, 1.0, 1 + 2**-52, 1e308]

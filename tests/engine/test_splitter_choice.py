@@ -35,7 +35,7 @@ def table(n_features, n_values):
         pytest.param(100, 2, {"max_features": 10, "criterion": "squared_error"}, True, id="means"),
     ],
 )
-def test_records_move_only_where_that_pays(n_features, n_values, settings, expected):
+def test_rows_are_copied_only_where_that_pays(n_features, n_values, settings, expected):
     assert is_row_wise(table(n_features, n_values), **settings) == expected
 
 

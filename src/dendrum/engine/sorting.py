@@ -16,7 +16,7 @@ _FEW = 32
 @inline
 def make_entry(key: int, index: int) -> int:
     """A key and the index of its row, as one number that sorts by the key."""
-    return key << 32 | index
+    return (key << 32) | index
 
 
 @inline

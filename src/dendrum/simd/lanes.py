@@ -185,7 +185,7 @@ def maximum(values: Lanes, others: Lanes) -> Lanes:
 
 def multiply_high(values: Lanes, others: Lanes) -> Lanes:
     """The upper halves of the products of 32 lanes of 16 bits."""
-    return convert(convert(values, np.int64) * others >> 16, np.uint16)
+    return convert((convert(values, np.int64) * others) >> 16, np.uint16)
 
 
 def lowest(values: Lanes) -> int:
@@ -222,7 +222,7 @@ def bits(mask: Lanes) -> int:
 
 def mask_wide(bits: int) -> Lanes:
     """The mask of 16 lanes that has these `bits`."""
-    return _lanes([bool(bits >> lane & 1) for lane in range(WIDE)])
+    return _lanes([bool((bits >> lane) & 1) for lane in range(WIDE)])
 
 
 def first_bits(count: int) -> int:
@@ -240,5 +240,5 @@ def to_front(bits: int, values: Lanes) -> Lanes:
 
     With the bits of lanes 1 and 2, ``abcdefgh`` becomes ``bchgfeda``.
     """
-    inside = [lane for lane in range(LANES) if bits >> lane & 1]
+    inside = [lane for lane in range(LANES) if (bits >> lane) & 1]
     return values[inside + [lane for lane in reversed(range(LANES)) if lane not in inside]]

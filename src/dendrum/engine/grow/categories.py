@@ -20,7 +20,7 @@ from dendrum._arrays import Bools, Floats, Ints, Longs
 from dendrum._jit import inline, kernel
 from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.criteria.objective import COPIES
-from dendrum.engine.grow.columns import DenseColumns, gather_stored
+from dendrum.engine.grow.gathering import DenseColumns, gather_stored
 from dendrum.engine.grow.tree_buffer import Batch, TreeBuffer, weigh_rows, weight_of_row
 from dendrum.model.sampling.randomness import LEVELS, Stream, random_fraction, start_stream
 from dendrum.model.trees.forest import UNSEEN

@@ -8,9 +8,9 @@ from dendrum.engine.criteria.estimates import Estimate
 from dendrum.engine.criteria.table import CRITERIA
 from dendrum.engine.grow.categories import LevelSorter, first_positions, order_levels
 from dendrum.engine.grow.column_wise.splitter import ColumnWise
-from dendrum.engine.grow.columns import open_columns
 from dendrum.engine.grow.cut_wise.splitter import CutWise
 from dendrum.engine.grow.cut_wise.table import CodeTable
+from dendrum.engine.grow.gathering import open_columns
 from dendrum.engine.grow.node_loop import grow
 from dendrum.engine.grow.pruning import prune
 from dendrum.engine.grow.row_wise.splitter import RowWise

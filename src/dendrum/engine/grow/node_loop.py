@@ -5,7 +5,7 @@ import numpy as np
 from dendrum._arrays import Bools
 from dendrum._jit import inline, span, widen
 from dendrum.engine.binning.codes import BinEdges
-from dendrum.engine.grow.columns import NO_CODE
+from dendrum.engine.grow.gathering import NO_CODE
 from dendrum.engine.grow.splits import (
     Limits,
     Split,

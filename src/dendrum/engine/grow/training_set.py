@@ -10,12 +10,12 @@ from dendrum._arrays import Floats, Ints
 from dendrum.engine.binning.codes import MAX_CODES, BinnedData, DenseCodes
 from dendrum.engine.criteria.table import CRITERIA
 from dendrum.engine.grow.categories import first_positions
-from dendrum.engine.grow.columns import NOT_BY_ROW, codes_by_row, open_columns
 from dendrum.engine.grow.cut_wise.runs import MAX_CLASSES
 from dendrum.engine.grow.cut_wise.search import MAX_FEATURES
 from dendrum.engine.grow.cut_wise.table import MAX_CELLS, CodeTable
+from dendrum.engine.grow.gathering import NOT_BY_ROW, codes_by_row, open_columns
+from dendrum.engine.grow.row_wise.copies import RowTable, make_row_table
 from dendrum.engine.grow.row_wise.random_cuts import RANKS, FloatCodes, float_codes
-from dendrum.engine.grow.row_wise.records import RowTable, make_row_table
 from dendrum.engine.grow.row_wise.targets import MAX_COLUMNS, WEIGHT_BITS
 from dendrum.engine.params import TreeParams
 from dendrum.model.sampling.plan import Sampling
@@ -23,7 +23,7 @@ from dendrum.simd.lanes import WIDE
 
 # A lighter row, beside one of weight 1, counts as this, so that no total of weights underflows.
 _LIGHTEST = 1e-250
-# The records of a larger table outgrow the cache.
+# The row copies of a larger table outgrow the cache.
 _CACHED_CELLS = 2**23
 
 
@@ -70,7 +70,7 @@ def share(training: TrainingSet, params: TreeParams) -> Shared:
     columns = open_columns(binned, by_row, n_rows, first_positions(binned)[0])
     if _suits_cut_wise(training, params):
         table = CodeTable.of(binned, columns, targets[0])
-    elif _suits_row_wise(training, params) and (floats := _record_codes(binned, params)):
+    elif _suits_row_wise(training, params) and (floats := _copied_codes(binned, params)):
         table = make_row_table(binned, columns, n_rows, floats)
     else:
         by_row = codes_by_row(binned, n_rows)
@@ -110,11 +110,11 @@ def _suits_row_wise(training: TrainingSet, params: TreeParams) -> bool:
         and CRITERIA[params.criterion].by_variance
         and (params.search == "random" or not any(n_classes))
         and max(len(n_classes), *n_classes) <= MAX_COLUMNS
-        and _records_pay(training, params)
+        and _copies_pay(training, params)
     )
 
 
-def _records_pay(training: TrainingSet, params: TreeParams) -> bool:
+def _copies_pay(training: TrainingSet, params: TreeParams) -> bool:
     """The row-wise search copies every column at each split, which pays if a node tries enough.
 
     That is one feature in 64, or more once the table outgrows the cache. The limits are measured.
@@ -129,7 +129,7 @@ def _records_pay(training: TrainingSet, params: TreeParams) -> bool:
     return len(n_codes) <= most_per_tried * params.max_features
 
 
-def _record_codes(binned: BinnedData, params: TreeParams) -> FloatCodes | None:
+def _copied_codes(binned: BinnedData, params: TreeParams) -> FloatCodes | None:
     """The codes that the row-wise search would keep, or None if the table's don't fit in them."""
     if params.search == "random":
         return float_codes(binned.edges)

@@ -11,7 +11,7 @@ import numpy as np
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, kernel, span, widen
-from dendrum.model.predict.predict_row import Results, Tree, Trees, arrive, position, step
+from dendrum.model.predict.predict_row import OneTree, Results, Trees, arrive, position, step
 from dendrum.simd import lanes
 
 _SMALLEST_GROUP = 2 * lanes.LANES + 1
@@ -90,7 +90,7 @@ def predict_tile(
                 columns[feature, row] = position(trees, tree, feature, level)
         nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
         _fetch(nodes[: _NODES_TO_FETCH * n_taken])
-        its = Tree(tree, nodes, trees.record_starts[tree])
+        its = OneTree(tree, nodes, trees.record_starts[tree])
         # With a constant for the flag, the loops are compiled without their tests for gaps.
         if has_gaps:
             n_alone = _move_groups(trees, its, columns, results, scratch, n_taken, True)
@@ -140,7 +140,7 @@ def _fetch(array: Any) -> None:
 @inline
 def _move_groups(
     trees: Trees,
-    tree: Tree,
+    tree: OneTree,
     columns: Any,
     results: Results,
     scratch: Scratch,

@@ -33,7 +33,7 @@ class Trees(NamedTuple):
     values: Floats
 
 
-class Tree(NamedTuple):
+class OneTree(NamedTuple):
     """One of the trees: its number, its nodes and its first record."""
 
     number: int
@@ -111,7 +111,7 @@ def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, scratch: 
         n_walks = n_left
     for tree in range(n_trees):
         if len(results.skip) == 0 or not results.skip[tree, row]:
-            its = Tree(
+            its = OneTree(
                 tree, onward(trees.nodes, trees.node_starts[tree]), trees.record_starts[tree]
             )
             arrive(trees, results, its, (row,), leaves[tree])
@@ -149,7 +149,7 @@ def position(trees: Trees, tree: int, feature: int, level: float) -> float:
 
 
 @inline
-def arrive(trees: Trees, results: Results, tree: Tree, rows: Any, leaf: int) -> None:
+def arrive(trees: Trees, results: Results, tree: OneTree, rows: Any, leaf: int) -> None:
     """Note the leaf that some rows have reached, or add its values to their sums."""
     if len(results.leaves):
         for row in rows:

@@ -38,7 +38,7 @@ def _gather_alike(fields: Sequence[NDArray[Any]]) -> Longs:
     # Sorting hashes that carry their place in their low bits is far faster than an argsort.
     keys = hash_items(fields).view(np.int64)
     places = 2 ** len(keys).bit_length() - 1
-    return np.sort(keys & ~places | np.arange(len(keys))) & places
+    return np.sort((keys & ~places) | np.arange(len(keys))) & places
 
 
 def resolve_picks(picks: Ints, n_entries: int) -> Longs:

@@ -14,7 +14,7 @@ import numpy as np
 
 from dendrum._arrays import Floats, Ints
 from dendrum._jit import inline, leading_zeros
-from dendrum.engine.grow.columns import NO_CODE, last_at_most
+from dendrum.engine.grow.gathering import NO_CODE, last_at_most
 from dendrum.model.sampling.randomness import Stream, random_fraction
 from dendrum.simd import lanes
 

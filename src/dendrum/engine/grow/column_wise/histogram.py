@@ -22,7 +22,7 @@ from dendrum.engine.grow.column_wise.cuts import (
     constrain,
     no_cut,
 )
-from dendrum.engine.grow.columns import NO_CODE
+from dendrum.engine.grow.gathering import NO_CODE
 from dendrum.simd import lanes
 
 

@@ -20,7 +20,7 @@ from dendrum.engine.grow.column_wise.cuts import Cut, SearchBuffers, SplitConstr
 from dendrum.engine.grow.column_wise.features import draw_feature, mark_constant, start_draw
 from dendrum.engine.grow.column_wise.histogram import histogram_cut, suits_histogram
 from dendrum.engine.grow.column_wise.sweep import sort_into_bins, sweep_cut
-from dendrum.engine.grow.columns import (
+from dendrum.engine.grow.gathering import (
     NO_CODE,
     Gathered,
     clamp_codes,

@@ -18,7 +18,7 @@ from dendrum.engine.grow.column_wise.cuts import (
     constrain,
     no_cut,
 )
-from dendrum.engine.grow.columns import NO_CODE, Columns, index_in_node
+from dendrum.engine.grow.gathering import NO_CODE, Columns, index_in_node
 from dendrum.engine.sorting import index_of, key_of, make_entry, sort_entries
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from dendrum._arrays import Ints
 from dendrum._jit import inline, onward, widen
-from dendrum.engine.grow.cut_wise.table import LOWEST, MISSING, Codes, Reader
+from dendrum.engine.grow.cut_wise.table import LOWEST, MISSING, CodeReader, Codes
 from dendrum.engine.grow.splits import Sides, Split
 from dendrum.engine.grow.tree_buffer import Node
 from dendrum.simd import lanes
@@ -42,7 +42,7 @@ def count_before(node: Node) -> int:
 
 @inline
 def pick_up(
-    moving: Moving, rows: Ints, tags: Ints, node: Node, reader: Reader, feature: int
+    moving: Moving, rows: Ints, tags: Ints, node: Node, reader: CodeReader, feature: int
 ) -> None:
     """Copy a node's rows, and gather their codes of one feature."""
     column = onward(reader.codes, feature * reader.feature_step)

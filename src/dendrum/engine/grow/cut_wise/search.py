@@ -23,7 +23,7 @@ from dendrum.engine.grow.cut_wise.gains import (
 )
 from dendrum.engine.grow.cut_wise.runs import Runs, weight_at
 from dendrum.engine.grow.cut_wise.sums import GROUP, RUN_STEP, Sums, sum_group
-from dendrum.engine.grow.cut_wise.table import LOWEST, MISSING, TOP, Codes, CodeTable, Reader
+from dendrum.engine.grow.cut_wise.table import LOWEST, MISSING, TOP, CodeReader, Codes, CodeTable
 from dendrum.engine.grow.splits import Workspace
 from dendrum.model.sampling.randomness import random_word
 from dendrum.simd import lanes
@@ -85,7 +85,7 @@ def read_key(key: int) -> tuple[float, bool, bool]:
 
 
 @inline
-def part_two_rows(search: Search, work: Workspace, runs: Runs, reader: Reader) -> Best:
+def part_two_rows(search: Search, work: Workspace, runs: Runs, reader: CodeReader) -> Best:
     """Two rows need no search, since any feature in which they differ is best."""
     first, second = runs.rows[0] * reader.row_step, runs.rows[1] * reader.row_step
     for index in range(len(work.features)):
@@ -110,7 +110,7 @@ def _draw_feature(features: Ints, index: int, lot: int) -> int:
 
 @inline
 def search_features(
-    search: Search, work: Workspace, runs: Runs, reader: Reader, rules: Rules, wanted: int
+    search: Search, work: Workspace, runs: Runs, reader: CodeReader, rules: Rules, wanted: int
 ) -> Best:
     """The best of the first cuts of ``wanted`` random features."""
     n_rows, n_features = len(runs.rows), len(work.features)
@@ -152,7 +152,7 @@ def _is_perfect(search: Search, runs: Runs, best: Best) -> bool:
 
 
 @inline
-def _find_middle(search: Search, runs: Runs, reader: Reader, rules: Rules, index: int) -> Best:
+def _find_middle(search: Search, runs: Runs, reader: CodeReader, rules: Rules, index: int) -> Best:
     """Close in on the few cuts that leave enough on both sides, which the first ones missed."""
     feature, best = widen(search.listed[index]), Best(-1, 0, 0, 0, 0)
     low, high = LOWEST, LOWEST + search.table.n_codes[feature] - 1
@@ -171,7 +171,7 @@ def _find_middle(search: Search, runs: Runs, reader: Reader, rules: Rules, index
 
 
 @inline
-def look_closer(search: Search, runs: Runs, reader: Reader, rules: Rules, best: Best) -> Best:
+def look_closer(search: Search, runs: Runs, reader: CodeReader, rules: Rules, best: Best) -> Best:
     """Try finer cuts beside the best, and at a sharp border finer ones still.
 
     A cut that just misses such a border would leave a sliver of a class on the wrong side.
@@ -197,7 +197,7 @@ def look_closer(search: Search, runs: Runs, reader: Reader, rules: Rules, best: 
 
 @inline
 def _try_cuts(
-    search: Search, runs: Runs, reader: Reader, rules: Rules, start: int, n_features: int
+    search: Search, runs: Runs, reader: CodeReader, rules: Rules, start: int, n_features: int
 ) -> Best:
     """The best cut of a group of the listed features. Of equal ones, the first drawn wins."""
     sums, n_runs = search.sums, len(runs.ends)

@@ -31,7 +31,7 @@ from dendrum.engine.grow.cut_wise.search import (
 from dendrum.engine.grow.cut_wise.table import (
     MISSING,
     CodeTable,
-    Gathered,
+    SideBySide,
     reader_for,
     write_codes,
 )
@@ -165,7 +165,7 @@ def _find_split(
         if best.key >= 0:
             pick_up(splitter.moving, tree.rows, splitter.tags, node, reader, feature)
             if by_sample or (n_rows > _COARSE_ROWS and not has_few_codes(search.table, feature)):
-                gathered = Gathered(onward(splitter.moving.codes, count_before(node)), 1, 0)
+                gathered = SideBySide(onward(splitter.moving.codes, count_before(node)), 1, 0)
                 best = look_closer(search, runs, gathered, rules, best)
         # A sample can miss the only rows that differ, or choose a cut that leaves too few.
         if best.key >= 0 or not by_sample:

@@ -7,7 +7,7 @@ import numpy as np
 from dendrum._arrays import Ints, Longs
 from dendrum._jit import inline, onward
 from dendrum.engine.grow.cut_wise.runs import ALL_BITS, MAX_LIGHT, Runs
-from dendrum.engine.grow.cut_wise.table import Codes, Reader, place_of
+from dendrum.engine.grow.cut_wise.table import CodeReader, Codes, place_of
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE, Lanes
 
@@ -39,7 +39,7 @@ class Sums(NamedTuple):
 
 @inline
 def sum_group(
-    sums: Sums, runs: Runs, reader: Reader, features: Ints, cuts: Codes, counts_rows: bool
+    sums: Sums, runs: Runs, reader: CodeReader, features: Ints, cuts: Codes, counts_rows: bool
 ) -> None:
     """Fill the sums for up to `GROUP` features, whose ``cuts`` lie end to end."""
     # With constants for the last arguments, each loop is compiled without its tests.
@@ -56,7 +56,7 @@ def sum_group(
 
 @inline
 def _sum_light(
-    sums: Sums, runs: Runs, reader: Reader, features: Ints, cuts: Codes, counts_rows: bool
+    sums: Sums, runs: Runs, reader: CodeReader, features: Ints, cuts: Codes, counts_rows: bool
 ) -> None:
     # Sums of 16 bits read no more of a tag than its weight.
     runs = Runs(runs.rows, runs.weights, runs.ends, runs.weight, ALL_BITS)
@@ -83,7 +83,7 @@ class _Tally(NamedTuple):
 def _sum(
     sums: Sums,
     runs: Runs,
-    reader: Reader,
+    reader: CodeReader,
     features: Ints,
     cuts: Codes,
     dtype: Any,
@@ -112,7 +112,7 @@ def _sum(
 
 
 @inline
-def _start(reader: Reader, features: Ints, cuts: Codes, slot: int, dtype: Any) -> _Tally:
+def _start(reader: CodeReader, features: Ints, cuts: Codes, slot: int, dtype: Any) -> _Tally:
     slot, zero = min(slot, len(features) - 1), lanes.full_wide(0, dtype)
     return _Tally(
         onward(reader.codes, features[slot] * reader.feature_step),

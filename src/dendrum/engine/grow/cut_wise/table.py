@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dendrum._arrays import Bools, Ints, Longs
 from dendrum._jit import by_type, inline, kernel, onward, span, widen
 from dendrum.engine.binning.codes import BinnedData
-from dendrum.engine.grow.columns import DenseColumns
+from dendrum.engine.grow.gathering import DenseColumns
 from dendrum.simd.lanes import padded
 
 # AVX2 compares only signed numbers, so here the codes start from the lowest of those.
@@ -58,7 +58,7 @@ class CodeTable(NamedTuple):
         return table
 
 
-class Reader(NamedTuple):
+class CodeReader(NamedTuple):
     """A row's code of a feature is ``codes[row * row_step + feature * feature_step]``."""
 
     codes: Codes
@@ -67,25 +67,25 @@ class Reader(NamedTuple):
 
 
 @inline
-def reader_for(table: CodeTable, n_rows: int) -> Reader:
+def reader_for(table: CodeTable, n_rows: int) -> CodeReader:
     """The layout that is quicker to read for a node of this many rows."""
     if n_rows > table.column_rows:
-        return Reader(onward(table.codes, len(table.codes) >> 1), 1, table.n_rows)
-    return Reader(table.codes, len(table.n_codes), 1)
+        return CodeReader(onward(table.codes, len(table.codes) >> 1), 1, table.n_rows)
+    return CodeReader(table.codes, len(table.n_codes), 1)
 
 
-class Gathered(Reader):
+class SideBySide(CodeReader):
     """One feature's codes of a node's rows, side by side in the order of those."""
 
 
 @by_type
-def place_of(reader: Reader, rows: Ints, index: int) -> int:
+def place_of(reader: CodeReader, rows: Ints, index: int) -> int:
     """Where one of some rows has its code in a column."""
     return rows[index] * reader.row_step
 
 
-@place_of.register(Gathered)
-def _place_among_gathered(reader: Gathered, rows: Ints, index: int) -> int:
+@place_of.register(SideBySide)
+def _place_side_by_side(reader: SideBySide, rows: Ints, index: int) -> int:
     return index
 
 

@@ -1,6 +1,6 @@
 """A block: up to 16 features of a node's rows, with a lane for each feature.
 
-If nodes try all the features, or the table has at most 16, the records already lie in such
+If nodes try all the features, or the table has at most 16, the copies already lie in such
 blocks. Otherwise the drawn features are picked out of them into a buffer.
 """
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dendrum._arrays import Ints
 from dendrum._jit import inline, widen
-from dendrum.engine.grow.row_wise.records import Codes, RowTable, column_start
+from dendrum.engine.grow.row_wise.copies import Codes, RowTable, column_start
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE, Lanes
 
@@ -17,9 +17,9 @@ BUFFER_ROWS = 2**15
 
 
 class Block(NamedTuple):
-    """The lanes are the ``picked`` columns of some records, or if none are, their first 16."""
+    """The lanes are the ``picked`` columns of some copies, or if none are, their first 16."""
 
-    records: Codes
+    copies: Codes
     table: RowTable
     n_rows: int
     picked: Ints
@@ -50,23 +50,23 @@ class Ranges(NamedTuple):
 @inline
 def load_part(block: Block, first: int, again: bool) -> Part:
     """The next rows of a block. If it is read ``again``, a small one is still in the buffer."""
-    records, table, n_rows, picked, buffer = block
+    copies, table, n_rows, picked, buffer = block
     if len(picked) == 0:
-        return Part(records, first, n_rows)
+        return Part(copies, first, n_rows)
     part = Part(buffer, first, min(n_rows - first, BUFFER_ROWS))
     if again and n_rows <= BUFFER_ROWS:
         return part
     # Four rows are put together in registers, since storing each code alone is slower.
-    a = b = c = d = lanes.load_wide(records, 0) & 0
+    a = b = c = d = lanes.load_wide(copies, 0) & 0
     for at in range(0, part.n_rows * WIDE, 4 * WIDE):
-        distance = lanes.convert(lanes.numbers_wide(), records.dtype)
+        distance = lanes.convert(lanes.numbers_wide(), copies.dtype)
         for column in picked:
             here, distance = distance == 0, distance - 1
             source = first * WIDE + at + column_start(table, widen(column))
-            a = lanes.where(here, records[source], a)
-            b = lanes.where(here, records[source + WIDE], b)
-            c = lanes.where(here, records[source + 2 * WIDE], c)
-            d = lanes.where(here, records[source + 3 * WIDE], d)
+            a = lanes.where(here, copies[source], a)
+            b = lanes.where(here, copies[source + WIDE], b)
+            c = lanes.where(here, copies[source + 2 * WIDE], c)
+            d = lanes.where(here, copies[source + 3 * WIDE], d)
         lanes.store(buffer, at, a)
         lanes.store(buffer, at + WIDE, b)
         lanes.store(buffer, at + 2 * WIDE, c)
@@ -78,7 +78,7 @@ def load_part(block: Block, first: int, again: bool) -> Part:
 def find_ranges(block: Block, n_lanes: int) -> Ranges:
     """Find which of a block's first lanes vary, and over what range."""
     missing, first, used = block.table.missing, 0, (1 << min(n_lanes, WIDE)) - 1
-    low = (lanes.load_wide(block.records, 0) & 0) + missing
+    low = (lanes.load_wide(block.copies, 0) & 0) + missing
     # The missing code is the highest there is, so adding 1 wraps it around to the lowest.
     top = above = low + 1
     while first < block.n_rows:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from dendrum._arrays import Ints, Longs
 from dendrum._jit import inline, trailing_zeros, widen
 from dendrum.engine.grow.row_wise.blocks import Block, Ranges, load_part
-from dendrum.engine.grow.row_wise.records import Codes
+from dendrum.engine.grow.row_wise.copies import Codes
 from dendrum.engine.grow.row_wise.targets import NodeSums
 from dendrum.simd import lanes
 from dendrum.simd.lanes import LANES, WIDE, Lanes

@@ -13,7 +13,7 @@ import numpy as np
 from dendrum._arrays import Ints
 from dendrum._jit import inline, widen
 from dendrum.engine.grow.row_wise.blocks import Ranges
-from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, one_pair
+from dendrum.engine.grow.row_wise.targets import Channels, NodeSums, one_pair
 from dendrum.model.sampling.randomness import Stream, random_lots
 from dendrum.simd import lanes
 from dendrum.simd.lanes import WIDE, Lanes
@@ -66,7 +66,7 @@ def best_cut(left: Ints, n_cuts: int, ranges: Ranges, node: NodeSums, stream: St
 
 
 @inline
-def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Layout) -> tuple[Lanes, Lanes, Lanes]:
+def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Channels) -> tuple[Lanes, Lanes, Lanes]:
     """Each lane's best gain or -1, the first cut that has it, and the number that are too light."""
     best = lanes.full_wide(-1, np.float32)
     best_cut = n_light = lanes.full_wide(0, np.int32)
@@ -96,7 +96,7 @@ def _scan(left: Ints, n_cuts: int, node: NodeSums, layout: Layout) -> tuple[Lane
 
 @inline
 def _check_limits(
-    left: Ints, at: int, weight: Lanes, node: NodeSums, layout: Layout
+    left: Ints, at: int, weight: Lanes, node: NodeSums, layout: Channels
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The left weight without the count, and for each side a number below 0 if it is too small."""
     count, weight = weight & ((1 << layout.count_bits) - 1), weight >> layout.count_bits

@@ -30,7 +30,7 @@ FEW_ROWS = 24
 _FEWEST_ROWS = 6
 
 
-class Search(NamedTuple):
+class BlockSearch(NamedTuple):
     """Room for the ``cuts`` to try, for their ``left`` sums, and for histograms."""
 
     cuts: Ints
@@ -44,11 +44,11 @@ class Search(NamedTuple):
         return cls(lanes.aligned(MAX_CUTS * WIDE, np.int32), left, Histograms.allocate(n_pairs))
 
 
-class RandomSearch(Search):
+class RandomSearch(BlockSearch):
     """The search of extra trees, which tries one random cut of each feature."""
 
 
-class Cut(NamedTuple):
+class LaneCut(NamedTuple):
     """In one lane, codes up to ``code`` go left. ``key`` and ``gain`` are a `Winner`'s."""
 
     key: int
@@ -60,8 +60,8 @@ class Cut(NamedTuple):
 
 @by_type
 def search_block(
-    search: Search, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
-) -> Cut:
+    search: BlockSearch, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
+) -> LaneCut:
     """The best cut among the active lanes."""
     spans = lanes.where(lanes.mask_wide(ranges.active), ranges.high - ranges.low, 0)
     widest = lanes.highest(spans) if node.n_rows > _FEWEST_ROWS else node.n_rows
@@ -82,33 +82,33 @@ def search_block(
 @search_block.register(RandomSearch)
 def _search_at_random(
     search: RandomSearch, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
-) -> Cut:
+) -> LaneCut:
     lanes.store(search.cuts, 0, draw_cuts(ranges.low, ranges.high, stream))
     return _search_cuts(search, widen(1), block, ranges, node, stream)
 
 
 @inline
 def _search_cuts(
-    search: Search,
+    search: BlockSearch,
     n_cuts: int,
     block: Block,
     ranges: Ranges,
     node: NodeSums,
     stream: Stream,
-) -> Cut:
+) -> LaneCut:
     """Try the listed cuts, and one more that parts the missing values from all the others."""
     cuts, left, _ = search
     lanes.store(cuts, n_cuts * WIDE, ranges.high)
     n_cuts += (ranges.gaps & ranges.active) != 0
     sum_by_comparing(left, cuts, n_cuts, block, node)
     key, lane, index, missing_left, gain, _ = best_cut(left, n_cuts, ranges, node, stream)
-    return Cut(key, lane, widen(cuts[index * WIDE + lane]), missing_left, gain)
+    return LaneCut(key, lane, widen(cuts[index * WIDE + lane]), missing_left, gain)
 
 
 @inline
 def _search_histograms(
-    search: Search, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
-) -> Cut:
+    search: BlockSearch, block: Block, ranges: Ranges, node: NodeSums, stream: Stream
+) -> LaneCut:
     """Try a cut after each bin."""
     low, high = ranges.low, ranges.high
     while True:
@@ -122,6 +122,6 @@ def _search_histograms(
         if winner.key >= 0 or not coarse:
             is_bin = winner.cut < bins.last
             code = last_code_in(bins, winner.lane, winner.cut) if is_bin else ranges.missing
-            return Cut(winner.key, winner.lane, code, winner.missing_left, winner.gain)
+            return LaneCut(winner.key, winner.lane, code, winner.missing_left, winner.gain)
         low, high = codes_around(bins, winner.n_light, ranges)
         ranges = Ranges(coarse, ranges.gaps, ranges.low, ranges.high, ranges.missing)

@@ -9,23 +9,23 @@ from numpy.typing import NDArray
 from dendrum._arrays import Longs
 from dendrum._jit import inline, widen
 from dendrum.engine.criteria.objective import NodeStats
-from dendrum.engine.grow.columns import NO_CODE, last_at_most
+from dendrum.engine.grow.gathering import NO_CODE, last_at_most
 from dendrum.engine.grow.partition import list_sides
 from dendrum.engine.grow.row_wise.blocks import BUFFER_ROWS, Block, Ranges, find_ranges
-from dendrum.engine.grow.row_wise.random_cuts import RANKS, value_of
-from dendrum.engine.grow.row_wise.records import (
+from dendrum.engine.grow.row_wise.copies import (
     Codes,
-    Records,
+    RowCopies,
     RowTable,
     column_start,
     copy_column,
     load_codes,
     load_targets,
     load_weights,
-    swap_records,
+    swap_copies,
 )
-from dendrum.engine.grow.row_wise.search import Cut, RandomSearch, Search, search_block
-from dendrum.engine.grow.row_wise.targets import Layout, NodeSums, Targets, load_rows
+from dendrum.engine.grow.row_wise.random_cuts import RANKS, value_of
+from dendrum.engine.grow.row_wise.search import BlockSearch, LaneCut, RandomSearch, search_block
+from dendrum.engine.grow.row_wise.targets import Channels, NodeSums, Targets, load_rows
 from dendrum.engine.grow.splits import (
     Limits,
     Sides,
@@ -52,30 +52,30 @@ class RowWise(NamedTuple):
 
     table: RowTable
     all_targets: NDArray[Any]
-    records: Records
+    copies: RowCopies
     targets: Targets
     buffer: Codes
-    search: Search
+    search: BlockSearch
 
     @classmethod
     def allocate(
         cls, table: RowTable, all_targets: NDArray[Any], targets: Targets, ordered_features: Longs
     ) -> Self:
         """One thread's arrays. Each tree has its own order of the ``ordered_features``' levels."""
-        records = Records.allocate(table, all_targets, ordered_features)
+        copies = RowCopies.allocate(table, all_targets, ordered_features)
         dtype, n_rows = table.codes.dtype.type, all_targets.shape[1]
         buffer = lanes.aligned(lanes.padded(min(n_rows, BUFFER_ROWS)) * WIDE, dtype)
-        kind = Search if table.floats is RANKS else RandomSearch
+        kind = BlockSearch if table.floats is RANKS else RandomSearch
         search = kind.allocate(len(targets.rows.totals) // 2)
-        return cls(table, all_targets, records, targets, buffer, search)
+        return cls(table, all_targets, copies, targets, buffer, search)
 
 
 @start_tree.register(RowWise)
 def _start_tree(splitter: RowWise, work: Workspace, tree: TreeBuffer, n_rows: int) -> int:
     rows = tree.rows[:n_rows]
-    load_codes(splitter.records, splitter.table, work.columns, rows, work.codes)
-    load_weights(splitter.records, widen(0), rows, tree.weights)
-    load_targets(splitter.records, rows, splitter.all_targets)
+    load_codes(splitter.copies, splitter.table, work.columns, rows, work.codes)
+    load_weights(splitter.copies, widen(0), rows, tree.weights)
+    load_targets(splitter.copies, rows, splitter.all_targets)
     return 0
 
 
@@ -84,16 +84,16 @@ def _weigh_if_pure(splitter: RowWise, tree: TreeBuffer, node: Node) -> bool:
     if len(tree.fractions):
         node.weight = tree.fractions[tree.rows[node.start]]
     else:
-        node.weight = splitter.records.weights[node.start]
+        node.weight = splitter.copies.weights[node.start]
     return node.stop - node.start == 1
 
 
 @open_node.register(RowWise)
-def _open_node(splitter: RowWise, tree: TreeBuffer, node: Node) -> tuple[NodeStats, Layout]:
+def _open_node(splitter: RowWise, tree: TreeBuffer, node: Node) -> tuple[NodeStats, Channels]:
     start, rows = widen(node.start), tree.rows[node.start : node.stop]
     if len(tree.fractions):
-        load_weights(splitter.records, start, rows, tree.weights)
-    return load_rows(splitter.targets, splitter.records, start, len(rows))
+        load_weights(splitter.copies, start, rows, tree.weights)
+    return load_rows(splitter.targets, splitter.copies, start, len(rows))
 
 
 @find_split.register(RowWise)
@@ -102,45 +102,45 @@ def _find_split(
     work: Workspace,
     limits: Limits,
     tree: TreeBuffer,
-    opened: tuple[NodeStats, Layout],
+    opened: tuple[NodeStats, Channels],
     node: Node,
 ) -> Split:
     table, (stats, layout), n_rows = splitter.table, opened, node.stop - node.start
-    records = splitter.records.codes[node.start * WIDE :]
+    copies = splitter.copies.codes[node.start * WIDE :]
     if n_rows == 2 and splitter.targets.is_plain:
-        column, cut, has_missing = _part_two_rows(table, records, work)
+        column, cut, has_missing = _part_two_rows(table, copies, work)
     else:
         least = max(1, math.ceil(limits.min_weight)), limits.min_rows
         sums = NodeSums(splitter.targets.rows, layout, stats.weight, n_rows, least[0], least[1])
-        column, cut, has_missing = _search(splitter, records, work, sums, limits.max_features)
+        column, cut, has_missing = _search(splitter, copies, work, sums, limits.max_features)
     if cut.key < 0:
         return no_split()
-    copy_column(records[column_start(table, column) :], n_rows, work.codes)
+    copy_column(copies[column_start(table, column) :], n_rows, work.codes)
     feature, left = widen(table.features[column]), cut.missing_left
     return Split(feature, cut.code, table.missing, has_missing, left, np.nan, cut.gain, 0.0, 0.0)
 
 
 @inline
-def _part_two_rows(table: RowTable, records: Codes, work: Workspace) -> tuple[int, Cut, bool]:
+def _part_two_rows(table: RowTable, copies: Codes, work: Workspace) -> tuple[int, LaneCut, bool]:
     """A third of a regression's nodes have two rows. Any feature in which they differ is best."""
     for index in range(len(table.features)):
         _shuffle(work, index, index + 1)
         column = widen(work.features[index])
         at = column_start(table, column)
-        low, high = min(records[at], records[at + WIDE]), max(records[at], records[at + WIDE])
+        low, high = min(copies[at], copies[at + WIDE]), max(copies[at], copies[at + WIDE])
         if low < high:
-            return column, Cut(0, 0, widen(low), False, 0.0), high == table.missing
-    return 0, Cut(-1, 0, 0, False, 0.0), False
+            return column, LaneCut(0, 0, widen(low), False, 0.0), high == table.missing
+    return 0, LaneCut(-1, 0, 0, False, 0.0), False
 
 
 @inline
 def _search(
-    splitter: RowWise, records: Codes, work: Workspace, sums: NodeSums, wanted: int
-) -> tuple[int, Cut, bool]:
+    splitter: RowWise, copies: Codes, work: Workspace, sums: NodeSums, wanted: int
+) -> tuple[int, LaneCut, bool]:
     """The best cut of ``wanted`` random features, its column, and whether that has gaps."""
     table, n_features = splitter.table, len(splitter.table.features)
     picks = n_features > max(wanted, WIDE)
-    column, best, has_missing = 0, Cut(-1, 0, 0, False, 0.0), False
+    column, best, has_missing = 0, LaneCut(-1, 0, 0, False, 0.0), False
     # As in scikit-learn, constant features count, but the draw goes on until one varies.
     start, any_varied = 0, False
     while start < n_features and (start < wanted or not any_varied):
@@ -149,7 +149,7 @@ def _search(
             stop = stop if start < wanted else min(start + _MORE_FEATURES, n_features)
             _shuffle(work, start, stop)
         picked = work.features[start : stop if picks else start]
-        codes = records[0 if picks else column_start(table, start) :]
+        codes = copies[0 if picks else column_start(table, start) :]
         block = Block(codes, table, sums.n_rows, picked, splitter.buffer)
         active, gaps, low, high, missing = find_ranges(block, stop - start)
         if start >= wanted:
@@ -198,7 +198,7 @@ def _apply_split(
         if rights[index] >= sides.n_left:
             break
         a, b = start + rights[index], start + lefts[sides.n_left - 1 - index]
-        swap_records(splitter.records, splitter.table.block_size, tree.rows, a, b)
+        swap_copies(splitter.copies, splitter.table.block_size, tree.rows, a, b)
     return _in_ranks(splitter.table, split, sides)
 
 

@@ -21,7 +21,7 @@ from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import by_type, inline, leading_zeros, trailing_zeros, widen
 from dendrum.engine.criteria.means import scale_for
 from dendrum.engine.criteria.objective import COPIES, NodeStats
-from dendrum.engine.grow.row_wise.records import Records
+from dendrum.engine.grow.row_wise.copies import RowCopies
 from dendrum.simd import lanes
 from dendrum.simd.lanes import LANES, WIDE, Lanes
 
@@ -33,7 +33,7 @@ MERGED_BITS = 7
 _LOW_HALF = 2**32 - 1
 
 
-class Layout(NamedTuple):
+class Channels(NamedTuple):
     """Where a node's sums are, among the channels of its ``n_pairs`` pairs.
 
     The weighted targets are the channels ``range(first, 2 * n_pairs, step)``. The weight is the
@@ -57,7 +57,7 @@ class Layout(NamedTuple):
 
 
 @inline
-def one_pair(count_bits: int) -> Layout:
+def one_pair(count_bits: int) -> Channels:
     """The usual layout: a weight and a weighted target."""
     return _pair_for_each_output(widen(1), count_bits, False, widen(1), False)
 
@@ -65,8 +65,8 @@ def one_pair(count_bits: int) -> Layout:
 @inline
 def _pair_for_each_output(
     n_pairs: int, count_bits: int, count_apart: bool, stride: int, is_merged: bool
-) -> Layout:
-    return Layout(
+) -> Channels:
+    return Channels(
         n_pairs=n_pairs,
         first=1,
         step=2,
@@ -142,8 +142,8 @@ Targets = Numbers | Labels
 
 @by_type
 def load_rows(
-    targets: Targets, records: Records, start: int, n_rows: int
-) -> tuple[NodeStats, Layout]:
+    targets: Targets, copies: RowCopies, start: int, n_rows: int
+) -> tuple[NodeStats, Channels]:
     """Fill ``targets.rows`` for a node, unless it is pure.
 
     A cut's proxy gain is the sum over the channels of the squared gap that `scan` describes,
@@ -158,8 +158,8 @@ def _stats(n_sums: int, weight: int, unit: float) -> NodeStats:
 
 
 @inline
-def _weights_from(records: Records, first: int, stop: int) -> Lanes:
-    return lanes.where(lanes.first(stop - first), lanes.load(records.weights, first), 0)
+def _weights_from(copies: RowCopies, first: int, stop: int) -> Lanes:
+    return lanes.where(lanes.first(stop - first), lanes.load(copies.weights, first), 0)
 
 
 @inline
@@ -171,19 +171,19 @@ def _count_bits(count_rows: bool, n_rows: int, weight: int) -> int:
 
 @load_rows.register(Numbers)
 def _load_numbers(
-    numbers: Numbers, records: Records, start: int, n_rows: int
-) -> tuple[NodeStats, Layout]:
+    numbers: Numbers, copies: RowCopies, start: int, n_rows: int
+) -> tuple[NodeStats, Channels]:
     _, halves, merged, totals = numbers.rows
-    n_outputs, stride = len(records.targets), n_rows + LANES
+    n_outputs, stride = len(copies.targets), n_rows + LANES
     if n_rows == 2 and n_outputs == 1 and numbers.is_plain:
         # Two rows need no sums, since any cut that parts them is best.
-        differ = records.targets[0, start] != records.targets[0, start + 1]
-        weight = widen(records.weights[start]) + records.weights[start + 1]
+        differ = copies.targets[0, start] != copies.targets[0, start + 1]
+        weight = widen(copies.weights[start]) + copies.weights[start + 1]
         return _stats(widen(differ), weight, 0.0), one_pair(widen(0))
     weight, spread = 0, 0.0
     for output in range(n_outputs):
         weight, output_spread = _deviations(
-            numbers.deviations[output * stride :], records, output, start, n_rows
+            numbers.deviations[output * stride :], copies, output, start, n_rows
         )
         spread = max(spread, output_spread)
     if spread == 0:
@@ -202,7 +202,7 @@ def _load_numbers(
         per_weight = 1 << bits if pair == 0 else 0
         per_row = bits > 0 if pair == 0 else count_apart and pair == 1
         for first in range(0, n_rows, LANES):
-            at, some = pair * stride + first, _weights_from(records, start + first, start + n_rows)
+            at, some = pair * stride + first, _weights_from(copies, start + first, start + n_rows)
             low, high = some * per_weight + lanes.minimum(some, per_row), lanes.full(0, np.int32)
             if pair < n_outputs:
                 high = (
@@ -221,16 +221,16 @@ def _load_numbers(
 
 @inline
 def _deviations(
-    out: Floats, records: Records, output: int, start: int, n_rows: int
+    out: Floats, copies: RowCopies, output: int, start: int, n_rows: int
 ) -> tuple[int, float]:
     """Store each row's weight times its distance from a typical target. Total that and weights."""
-    targets = records.targets[output, start:]
+    targets = copies.targets[output, start:]
     a, b, c = targets[0], targets[n_rows >> 1], targets[n_rows - 1]
     # The median of three rows costs nothing, and is seldom an outlier.
     origin = max(min(a, b), min(max(a, b), c))
     weight, spread = lanes.full(0, np.int32), lanes.full(0, np.float64)
     for first in range(0, n_rows, LANES):
-        some = _weights_from(records, start + first, start + n_rows)
+        some = _weights_from(copies, start + first, start + n_rows)
         deviations = (lanes.load(targets, first) - origin) * lanes.convert(some, np.float64)
         lanes.store(out, first, deviations)
         weight += some
@@ -240,14 +240,14 @@ def _deviations(
 
 @load_rows.register(Labels)
 def _load_labels(
-    labels: Labels, records: Records, start: int, n_rows: int
-) -> tuple[NodeStats, Layout]:
+    labels: Labels, copies: RowCopies, start: int, n_rows: int
+) -> tuple[NodeStats, Channels]:
     _, halves, _, totals = labels.rows
     weights = others = seen = seen_above = lanes.full(0, np.int32)
-    classes = records.targets[0, start:]
+    classes = copies.targets[0, start:]
     one = classes[0]
     for first in range(0, n_rows, LANES):
-        some = _weights_from(records, start + first, start + n_rows)
+        some = _weights_from(copies, start + first, start + n_rows)
         found = lanes.load(classes, first)
         # Each class has a bit, and those from 32 on are in a second word.
         bit = lanes.minimum(some, 1) << (found & 31)
@@ -274,7 +274,7 @@ def _load_labels(
 
 
 @inline
-def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layout:
+def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Channels:
     """Number the classes that are present, and move each row's weight to its class's channel."""
     _, halves, starts, totals = labels.rows
     n_rows, counted, n_channels = len(classes), widen(labels.count_rows), 0
@@ -301,7 +301,7 @@ def _channel_for_each_class(labels: Labels, classes: Ints, present: int) -> Layo
         totals[channel] = total
     # Only the sum of the counts is ever used, so one channel may hold all of their total.
     totals[1] += n_rows * counted
-    return Layout(
+    return Channels(
         n_pairs=n_channels >> 1,
         first=0,
         step=1 + counted,
@@ -318,7 +318,7 @@ class NodeSums(NamedTuple):
     """A node's rows and totals, and the least that each side of a cut must have."""
 
     rows: NodeRows
-    layout: Layout
+    layout: Channels
     weight: int
     n_rows: int
     min_weight: int

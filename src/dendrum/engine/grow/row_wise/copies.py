@@ -1,7 +1,7 @@
 """Keeping each node's rows side by side in memory, with all that the search reads of them.
 
-A row's *record* is its codes, its weight and its targets. Each tree starts with a copy of the
-records of its rows. A split then swaps only those that lie on the wrong side::
+Each tree starts with a *copy* of each of its rows: its codes, its weight and its targets. A split
+then swaps only the copies that lie on the wrong side::
 
     goes left?  yes  no   yes  yes  no   yes       four go left, so swap
                      ^                   ^         the second with the last
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from dendrum._arrays import Ints, Longs
 from dendrum._jit import inline, kernel, widen
 from dendrum.engine.binning.codes import BinnedData
-from dendrum.engine.grow.columns import DenseColumns, gather_stored
+from dendrum.engine.grow.gathering import DenseColumns, gather_stored
 from dendrum.engine.grow.row_wise.random_cuts import RANKS, FloatCodes
 from dendrum.simd import lanes
 from dendrum.simd.lanes import LANES, WIDE
@@ -25,14 +25,14 @@ from dendrum.simd.lanes import LANES, WIDE
 # Codes in 16 bits, or for random cuts `FloatCodes` in 32.
 Codes = NDArray[Any]
 
-# Filling this many records at a time keeps them in the fastest cache.
+# Filling this many copies at a time keeps them in the fastest cache.
 _FILL_ROWS = 256
 # A larger table is not kept row by row as well. Each tree then reads its columns, which is slower.
 _MAX_SHARED_CELLS = 2**25
 
 
 class RowTable(NamedTuple):
-    """How codes are laid out in records, and unless ``codes`` is empty, those of all the rows.
+    """How codes are laid out in copies, and unless ``codes`` is empty, those of all the rows.
 
     Column ``j`` holds feature ``features[j]``. Each block of 16 columns is stored row by row, and
     starts ``block_size`` codes after the one before. Missing values have the code ``missing``.
@@ -66,7 +66,7 @@ def make_row_table(binned: BinnedData, columns: Any, n_rows: int, floats: FloatC
 
 @inline
 def column_start(table: RowTable, column: int) -> int:
-    """Where a column's code of the first record is. Those of the others follow 16 apart."""
+    """Where a column's code of the first copy is. Those of the others follow 16 apart."""
     return (column >> 4) * table.block_size + (column & (WIDE - 1))
 
 
@@ -78,7 +78,7 @@ def _fill_table(table: RowTable, columns: DenseColumns, rows: Ints, scratch: Int
             _write_column(table, column, columns, some, out, scratch)
 
 
-class Records(NamedTuple):
+class RowCopies(NamedTuple):
     """The codes, ``weights`` and ``targets[output, index]`` of a tree's rows, in node order.
 
     The columns in ``rewritten`` are not copied from the shared table. Categories are among them,
@@ -107,16 +107,16 @@ class Records(NamedTuple):
 
 @inline
 def load_codes(
-    records: Records, table: RowTable, columns: DenseColumns, rows: Ints, scratch: Ints
+    copies: RowCopies, table: RowTable, columns: DenseColumns, rows: Ints, scratch: Ints
 ) -> None:
     """Fill in the codes of a tree's rows."""
     for first in range(0, len(rows), _FILL_ROWS):
-        some, out = rows[first : first + _FILL_ROWS], records.codes[first * WIDE :]
+        some, out = rows[first : first + _FILL_ROWS], copies.codes[first * WIDE :]
         for block in range(0, len(table.codes), table.block_size):
             for index in range(len(some)):
                 codes = lanes.load_wide(table.codes, block + some[index] * WIDE)
                 lanes.store(out, block + index * WIDE, codes)
-        for column in records.rewritten:
+        for column in copies.rewritten:
             _write_column(table, column, columns, some, out, scratch)
 
 
@@ -141,31 +141,31 @@ def _write_column(
 
 
 @inline
-def load_weights(records: Records, start: int, rows: Ints, weights: Longs) -> None:
-    """Fill in the weights of some rows, whose records begin at ``start``."""
+def load_weights(copies: RowCopies, start: int, rows: Ints, weights: Longs) -> None:
+    """Fill in the weights of some rows, whose copies begin at ``start``."""
     for index in range(len(rows)):
-        records.weights[start + index] = weights[rows[index]]
+        copies.weights[start + index] = weights[rows[index]]
 
 
 @inline
-def load_targets(records: Records, rows: Ints, targets: NDArray[Any]) -> None:
+def load_targets(copies: RowCopies, rows: Ints, targets: NDArray[Any]) -> None:
     """Fill in the targets of a tree's rows."""
     for output in range(len(targets)):
         for index in range(len(rows)):
-            records.targets[output, index] = targets[output, rows[index]]
+            copies.targets[output, index] = targets[output, rows[index]]
 
 
 @inline
 def copy_column(codes: Codes, n_rows: int, out: Ints) -> None:
-    """Copy the first code of each of some records."""
+    """Copy the first code of each of some copies."""
     for first in range(0, n_rows, LANES):
         lanes.store(out, first, lanes.load_every(codes, first * WIDE, WIDE))
 
 
 @inline
-def swap_records(records: Records, block_size: int, rows: Ints, a: int, b: int) -> None:
-    """Let two records change places, and their ``rows`` with them."""
-    codes, weights, targets, _ = records
+def swap_copies(copies: RowCopies, block_size: int, rows: Ints, a: int, b: int) -> None:
+    """Let two copies change places, and their ``rows`` with them."""
+    codes, weights, targets, _ = copies
     rows[a], rows[b], weights[a], weights[b] = rows[b], rows[a], weights[b], weights[a]
     # Loops that test at their end are not unrolled, which would cost more than their one turn.
     output = block = 0
