@@ -90,15 +90,18 @@ def take_sample(runs: Runs, size: int, stream: Stream, room: Runs) -> Runs:
     """About ``size`` of the rows, evenly spaced, each weighing as much as those it stands for.
 
     Half of them are shared out evenly among the classes, so that a rare one keeps all its rows.
+    A heavy node's weights are all divided by one ``unit``, which mostly makes the sample light.
     """
-    n_rows, n_runs = len(runs.rows), len(runs.ends)
+    unit, start = len(runs.rows) if runs.weight > MAX_LIGHT else 1, 0
+    for end in runs.ends:
+        unit, start = min(unit, _step(runs, end - start, size)), widen(end)
     start = n_taken = total = 0
-    for run in range(n_runs):
+    for run in range(len(runs.ends)):
         end = widen(runs.ends[run])
-        wanted = (size * (end - start) // n_rows + size // n_runs) // 2 + 1
-        step = max((end - start) // wanted, 1)
+        n_units = (_step(runs, end - start, size) + unit // 2) // unit
+        step = min(n_units * unit, end - start)
         for index in range(start + random_below(stream, step), end, step):
-            weight = weight_at(runs, index) * step
+            weight = weight_at(runs, index) * n_units
             room.rows[n_taken], room.weights[n_taken] = runs.rows[index], weight
             total += weight
             n_taken += 1
@@ -106,6 +109,12 @@ def take_sample(runs: Runs, size: int, stream: Stream, room: Runs) -> Runs:
     # A heavy row that stands for many could overflow the sums.
     if total >= 2**31:
         return runs
-    return Runs(
-        span(room.rows, 0, n_taken), room.weights, span(room.ends, 0, n_runs), total, ALL_BITS
-    )
+    ends = span(room.ends, 0, len(runs.ends))
+    return Runs(span(room.rows, 0, n_taken), room.weights, ends, total, ALL_BITS)
+
+
+@inline
+def _step(runs: Runs, n_rows: int, size: int) -> int:
+    """How far apart a sample's rows lie in a run of this many."""
+    wanted = (size * n_rows // len(runs.rows) + size // len(runs.ends)) // 2 + 1
+    return max(n_rows // wanted, 1)

@@ -36,8 +36,7 @@ MAX_FEATURES = 2**_LOT_BITS
 # cut it is: four for its lane, these two flags, and two for its feature's slot in the group.
 _HAS_GAPS, _MISSING_RIGHT = 1 << 4, 1 << 5
 _SLOT_SHIFT, _GAIN_SHIFT = 6, 8
-# Gains whose keys are this far apart differ by 3% to 6%.
-_MUCH_BETTER = 2**19
+_MUCH_BETTER = 1.04
 # Among this many rows, one closer look has already tried about every cut.
 _FINE_ROWS = 128
 
@@ -185,13 +184,16 @@ def look_closer(search: Search, runs: Runs, reader: CodeReader, rules: Rules, be
             cuts = with_top(cuts_around(low, best.code, high), search.table.has_gaps[feature])
             lanes.store(search.cuts, at, cuts)
             is_exact = max(best.code - low, high - best.code) < LANES
-        before, best = best, _try_cuts(search, runs, reader, rules, best.place, 1)
+        best = _try_cuts(search, runs, reader, rules, best.place, 1)
         if is_exact or len(runs.rows) <= _FINE_ROWS or best.key < 0:
             return best
         right = search.sums.moved if read_key(best.key)[2] else search.sums.right
         totals = span(search.sums.totals, 0, len(runs.ends))
-        is_sharp = is_nearly_clean(onward(right, best.key & (WIDE - 1)), totals)
-        if not (is_sharp or best.key >= before.key + _MUCH_BETTER):
+        gains, lane = cut_gains(right, totals, rules, 0), best.key & (WIDE - 1)
+        # The middle lane holds the cut that was best before.
+        if gains[lane] <= _MUCH_BETTER * gains[LANES] and not is_nearly_clean(
+            onward(right, lane), totals
+        ):
             return best
 
 

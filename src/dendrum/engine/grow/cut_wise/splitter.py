@@ -192,9 +192,10 @@ def _choose_feature(
         return part_two_rows(splitter.search, work, runs, reader)
     if by_sample:
         size = min(max(_LEAST_SAMPLE, n_rows // _ROWS_PER_SAMPLED), _LARGEST_SAMPLE)
-        runs = take_sample(runs, size, work.stream, splitter.sample)
-        min_rows = rules.min_rows * len(runs.rows) // n_rows
-        rules = Rules(rules.is_entropy, len(runs.rows), min_rows, rules.min_weight)
+        sample = take_sample(runs, size, work.stream, splitter.sample)
+        min_rows = rules.min_rows * len(sample.rows) // n_rows
+        min_weight = max(1, rules.min_weight * sample.weight // runs.weight)
+        runs, rules = sample, Rules(rules.is_entropy, len(sample.rows), min_rows, min_weight)
     return search_features(splitter.search, work, runs, reader, rules, limits.max_features)
 
 

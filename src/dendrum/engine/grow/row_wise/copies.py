@@ -157,7 +157,7 @@ def load_targets(copies: RowCopies, rows: Ints, targets: NDArray[Any]) -> None:
 
 @inline
 def copy_column(codes: Codes, n_rows: int, out: Ints) -> None:
-    """Copy the first code of each of some copies."""
+    """Gather one column's codes of some rows."""
     for first in range(0, n_rows, LANES):
         lanes.store(out, first, lanes.load_every(codes, first * WIDE, WIDE))
 
