@@ -39,8 +39,8 @@ def test_periods_keep_equal_times_together(times, n_periods, expected):
 def test_each_period_is_predicted_from_earlier_rows_alone(run):
     frame = write_sales()
     result = run(f"{FIT} --time day --folds 2 --json").json
-    assert (result["validation"], result["time"], result["warnings"]) == ("later rows", "day", [])
-    X = frame.drop(columns="sales")
+    assert (result["validation"], result["time"]) == ("later rows", "day")
+    X, variances = frame.drop(columns="sales"), []
     for period in result["periods"]:
         tested = frame.day.between(period["start"], period["end"])
         forest = dendrum.RandomForestRegressor(30, random_state=0)
@@ -48,6 +48,9 @@ def test_each_period_is_predicted_from_earlier_rows_alone(run):
         assert period["rows"] == tested.sum() == 200
         expected = r2_score(frame.sales[tested], forest.predict(X[tested]))
         assert period["score"] == pytest.approx(expected)
+        variances.append(frame.sales[tested].var())
+    by_period = [period["score"] for period in result["periods"]]
+    assert result["score"] == pytest.approx(np.average(by_period, weights=variances))
     compared = run("compare sales.csv --target sales --trees 30 --time day --folds 2 --json").json
     scores = {model["model"]: model["score"] for model in compared["models"]}
     assert scores["forest"] == pytest.approx(result["score"])
@@ -78,7 +81,7 @@ def test_a_model_that_fails_on_the_latest_rows_is_scored_on_later_rows(run, drif
     assert bool(result["warnings"]) == drift == ("later than those it learnt from" in page)
     if drift:
         assert result["score"] == run(f"{FIT} --time day --json").json["score"]
-        assert f"{result['mixed_dates']['score']:.3f}" in result["warnings"][-1]
+        assert f"{result['mixed_dates']['score']:.3f}" in result["warnings"][0]
         compared = run("compare sales.csv --target sales --trees 30 --folds 2 --json").json
         assert compared["validation"] == "later rows"
 
@@ -93,9 +96,10 @@ def test_numbers_are_dates_if_their_name_says_so(run, name, is_date):
 
 def test_a_trend_is_no_leak_and_trailing_it_is_no_skill(run):
     write_sales(drift=20)
-    warnings = run(f"{FIT} --json").json["warnings"]
-    titles = [warning.split(":")[0] for warning in warnings]
-    assert titles == ["Trailing a trend", "Worse on later rows"]
+    result = run(f"{FIT} --json").json
+    titles = [warning.split(":")[0] for warning in result["warnings"]]
+    assert titles == ["Worse on later rows", "Trailing a trend"]
+    assert result["score"] < 0
 
 
 @pytest.mark.parametrize("flags", ["--threshold f1 --calibrate", "--model adaline", "--drop day"])

@@ -70,17 +70,14 @@ def _later_rows(evaluation: Evaluation) -> Iterator[Caution]:
 
 
 def _lag(evaluation: Evaluation) -> Iterator[Caution]:
-    """A score over several periods gives credit for a trend to a model that only trails it."""
-    predictions, periods = evaluation.predictions, evaluation.validation.periods
+    periods = evaluation.validation.periods
     n_poor = sum(period.predictions.skill < 0 for period in periods)
-    if predictions.task == "regression" and predictions.skill > 0 and 2 * n_poor > len(periods):
+    if evaluation.predictions.task == "regression" and 2 * n_poor > len(periods):
         yield Caution(
             "trailing_a_trend",
-            f"Within {n_poor} of the {len(periods)} periods, the model did worse than that "
-            "period's own average, so its overall score comes from the differences between them. "
-            "Trees can't extrapolate a trend.",
+            f"In {n_poor} of the {len(periods)} periods, the model did worse than that period's "
+            "own average. If the target follows a trend, trees can't extrapolate it.",
             "Predicting the change since the last known value often works better.",
-            serious=True,
         )
 
 

@@ -183,6 +183,7 @@ def cross_validate(
                 values[own] = data.truth.ask(copy, X.iloc[own])
         return values
 
+    held_out = held_out if data.times is None else held_out.in_periods(homes)
     method: Literal["folds", "later rows"] = "folds" if data.times is None else "later rows"
     return Validation(method, data, held_out, lambda rows: lambda X: predict(rows, X), tuple(folds))
 

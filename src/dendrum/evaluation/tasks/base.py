@@ -109,6 +109,10 @@ class Predictions(ABC):
         """Note how the model that predicted some rows turns `values` into answers."""
         return self
 
+    def in_periods(self, periods: Longs) -> Self:
+        """Note each row's period, in a test on later rows."""
+        return self
+
     def without_probabilities(self) -> Self:
         """The same rows, for a model whose `values` are no probabilities."""
         return self

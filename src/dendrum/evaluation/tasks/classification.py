@@ -259,7 +259,11 @@ class Classification(Predictions):
 
     def slice_figures(self) -> dict[Metric, Predictions]:
         """The score, and the rate of each kind of mistake."""
-        found: dict[Metric, Predictions] = {self.metric: self}
+        # A mean over the classes says nothing where one of them has no row.
+        is_moot = self.metric.name.endswith("_macro") and not self.class_weights.all()
+        found: dict[Metric, Predictions] = {
+            self.metric: self.take(np.arange(0)) if is_moot else self
+        }
         if self.positive is None:
             return found | (
                 self._misses_by_class() if len(self.labels) == 2 else {ERROR_RATE: self}

@@ -1,7 +1,7 @@
 """Predicting amounts, and counts as rates."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import xlogy
 from sklearn import metrics
 
-from dendrum._arrays import Floats
+from dendrum._arrays import Floats, Longs
 from dendrum._fitted import Estimator
 from dendrum.evaluation.metrics import Metric
 from dendrum.evaluation.models import amount_values
@@ -25,9 +25,28 @@ _LEAST_RATE = 1e-6
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Regression(Predictions):
-    """``targets`` are amounts, and `values` have one column."""
+    """``targets`` are amounts, and `values` have one column.
+
+    If the rows have ``periods``, each has a baseline of its own. One mean for them all would give
+    the model credit for the differences between periods, which next month's rows won't have.
+    """
 
     task = "regression"
+
+    periods: Longs | None = None
+
+    def in_periods(self, periods: Longs) -> Self:
+        """Note each row's period."""
+        return replace(self, periods=periods)
+
+    @cached_property
+    def baseline(self) -> Self:
+        """The same rows, each predicted by the `guess` of its period."""
+        periods = np.zeros(len(self), np.intp) if self.periods is None else self.periods
+        values = np.empty((len(self), 1))
+        for period in np.unique(periods):
+            values[periods == period] = self.take(periods == period).guess
+        return self.with_values(values)
 
     @property
     def usual_metrics(self) -> list[Metric]:
@@ -106,7 +125,10 @@ class Regression(Predictions):
         return [f"its {metric.in_sentence} was {ours}.", f"{always} would get {theirs}."]
 
     def _describe_guess(self) -> str:
-        return f"the {'median' if self.goes_by_sizes else 'mean'}, {amount(self.guess[0])}"
+        average = "median" if self.goes_by_sizes else "mean"
+        if self.periods is not None:
+            return f"each period's own {average}, as if it were known"
+        return f"the {average}, {amount(self.guess[0])}"
 
     def remarks(self) -> list[str | Table]:
         """What the baseline is."""
@@ -216,6 +238,19 @@ def _explained_terms(rows: Regression) -> Floats:
     return (rows.errors - rows.mean(rows.errors) / total * around_mean) / total
 
 
+def _plain(rows: Regression) -> Regression:
+    """The rows with squared errors, and with the mean as their baseline."""
+    shared: dict[str, Any] = {"predicted_values": rows.values, "periods": rows.periods}
+    return Regression(targets=rows.targets, weights=rows.weights, **shared)
+
+
+def _r_squared(rows: Regression) -> float:
+    baseline = _plain(rows).baseline
+    if np.allclose(baseline.predicted, rows.targets, rtol=1e-14, atol=0):
+        return np.nan
+    return 1 - (RMSE(rows) / RMSE(baseline)) ** 2
+
+
 def _deviance(rows: Rates) -> float:
     rates = rows.positive_rates
     return metrics.mean_poisson_deviance(rows.targets, rates, sample_weight=rows.weights)
@@ -229,10 +264,8 @@ R2 = Metric(
     "r2",
     "R²",
     "The share of the variation that it explains. 1 is perfect.",
-    lambda rows: _apply(metrics.r2_score, rows) if np.ptp(rows.targets) else np.nan,
-    lambda rows: _explained_terms(
-        Regression(targets=rows.targets, weights=rows.weights, predicted_values=rows.values)
-    ),
+    _r_squared,
+    lambda rows: _explained_terms(_plain(rows)),
 )
 MAE = Metric(
     "mae",
