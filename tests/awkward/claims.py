@@ -120,6 +120,27 @@ def event_rate(model, train, new):
     return np.mean(1 - survival) / new.truth.mean(), 1
 
 
+@claim(flatter=0.1, modest=0.1)
+def incidence(model, train, new):
+    """The same for the first of two competing causes."""
+    chances = model.predict_cumulative_incidence(new.X, times=[1.0])[:, model.causes_ == 1]
+    return chances.sum() / new.truth.sum(), 1
+
+
+@claim(flatter=0.1)
+def effect_coverage(model, train, new):
+    """A few hundred rows can't place the jump in this effect, and the intervals miss beside it."""
+    low, high = model.predict_interval(new.X[:300]).T
+    holds = (low <= new.truth[:300]) & (new.truth[:300] <= high)
+    return 0.95, holds[~np.isnan(low)].mean()
+
+
+@claim(flatter=0.03)
+def average_effect_coverage(model, train, new):
+    found = model.average_effect()
+    return 0.95, float(found.low <= new.truth.mean() <= found.high)
+
+
 @claim(flatter=0.02, modest=0.05, not_on=("drift",))
 def outlier_share(model, train, new):
     """New rows are called ordinary as often as ``contamination`` says. Later dates are not."""

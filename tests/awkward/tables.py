@@ -108,7 +108,7 @@ class Table:
     def suits(self, task):
         """Whether what is awkward here bears on a task. Only amounts are wild, and none is rare."""
         if self.noise is one_wild_value:
-            return task is amounts
+            return task in (amounts, effects)
         return not (self.odds and task in (amounts, nothing))
 
     def draw(self, task, seed):
@@ -150,6 +150,29 @@ def times(table, random, signal):
 def nothing(table, random, signal):
     """For a model that takes no target."""
     return np.zeros(len(signal)), signal, {}
+
+
+def causes(table, random, signal):
+    """As `times`, beside a rival cause. The truth is the incidence of the first by time 1."""
+    y, chance, _ = times(table, random, signal)
+    rate, rival = -np.log1p(-np.minimum(chance, 1 - 1e-12)), random.exponential(2, len(signal))
+    if table.coarse:
+        # Just after each step, so that the two causes never tie.
+        first = -np.expm1(-rate / 2)
+        truth, rival = first * (1 + (1 - first) * np.exp(-1 / 4)), np.ceil(2 * rival) / 2 + 0.01
+    else:
+        truth = rate / (rate + 0.5) * -np.expm1(-rate - 0.5)
+    return np.where((rival < y[:, 1])[:, None], np.c_[0 * rival + 2, rival], y), truth, {}
+
+
+def effects(table, random, signal):
+    """Rows of a high signal are treated more often, and gain more. The truth is the effect."""
+    treatment = random.random(len(signal)) < expit(np.tanh(signal) + table.odds / 2)
+    if table.n_rows < 20:
+        treatment = np.arange(len(signal)) // 2 % 2 == 0
+    effect = 1.0 + (signal > 0)
+    y = signal + effect * treatment + table.noise(random, len(signal))
+    return y.round() if table.coarse else y, effect, {"treatment": treatment}
 
 
 TABLES = {

@@ -10,7 +10,7 @@ from sklearn import clone
 import dendrum as d
 from dendrum.estimators.linear.encoded import EncodedLinear
 from tests.awkward import claims as c
-from tests.awkward.tables import TABLES, amounts, classes, nothing, times
+from tests.awkward.tables import TABLES, amounts, causes, classes, effects, nothing, times
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -37,6 +37,8 @@ MODELS = {
     "selector": (d.ShadowSelector(d.RandomForestClassifier(20), max_iter=8), classes, SELECTION),
     "calibrated": (d.RandomForestClassifier(**SCORED, calibrate=True), classes, PROBABILITIES),
     "survival": (d.RandomSurvivalForest(**SCORED), times, [c.oob_score, c.event_rate]),
+    "competing": (d.RandomSurvivalForest(**SCORED, censored=0), causes, [c.oob_score, c.incidence]),
+    "causal": (d.CausalForest(100), effects, [c.effect_coverage, c.average_effect_coverage]),
     "perceptron": (EncodedLinear(d.Perceptron(epochs=10)), classes, [c.labels_beat_the_commonest]),
     "adaline": (EncodedLinear(d.Adaline()), classes, [c.labels_beat_the_commonest, c.converged]),
 }

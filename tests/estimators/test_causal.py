@@ -209,6 +209,13 @@ def test_rows_without_overlap_get_no_number():
     assert is_near(forest.average_effect("treated"), 1)
 
 
+def test_a_wild_outcome_is_named_and_widens_the_interval(study):
+    X, y, treatment, _ = study
+    with pytest.warns(DataWarning, match="outcome, 99999"):
+        found = fit(X, y.mask(y.index == 7, 99999), treatment).average_effect()
+    assert found.low < 1 < found.high
+
+
 def test_codes_are_amounts_only_if_the_outcome_agrees(study):
     X, y = study[0], study[1]
     codes = np.random.default_rng(1).integers(3, size=len(X))

@@ -54,7 +54,7 @@ def centre(study: Study, spec: ForestSpec, binned: BinnedData) -> Centred:
         propensity = _blend_odds(_predict_twice(study, spec, binned, treatment), treatment, weights)
     elif propensity is None:
         propensity = predict(treatment)
-    residuals, least = treatment - propensity, _LEAST_VARIANCE * overall
+    residuals, least = treatment - propensity, _LEAST_VARIANCE * float(overall)
     variance = propensity * (1 - propensity) if study.arms else predict(residuals**2)
     lacking = variance < least
     if study.arms and study.propensity is not None:

@@ -18,7 +18,7 @@ from dendrum.fitting.spec import ForestSpec, TreeSpec
 from dendrum.model.calibration import OobResults
 from dendrum.model.draw import DrawRule
 from dendrum.model.kinds.causal.effects import FittedCausal
-from dendrum.model.kinds.causal.findings import Findings, RowScores
+from dendrum.model.kinds.causal.findings import Findings
 from dendrum.schema.notices import Notice, collecting
 
 # Weights act in the sums, and every row is as likely to be in a tree's half as any other.
@@ -46,6 +46,7 @@ def fit_causal(spec: ForestSpec, study: Study, given: Data) -> FittedCausal:
     forest = grow_honest_forest(study, centred, spec, binned)
     scaling, slope = inference.fit_scaling(study, centred, forest.answers)
     effects, lacking = scaling.effects(forest.answers), centred.lacks_overlap
+    inference.warn_of_wild_outcome(study, centred)
     if study.may_be_coded:
         inference.check_amounts(study, centred, effects)
 
@@ -60,14 +61,7 @@ def fit_causal(spec: ForestSpec, study: Study, given: Data) -> FittedCausal:
         )
         Notice("no_overlap", problem, figures={"share": share}).warn()
 
-    # Among equal rows, leaving one out ranks it low just when its score is high. Noise of the size
-    # of the average's error drowns that, and reorders only rows that can't be told apart.
-    ranking = forest.answers + scaling.average.std_error * seeds.standard_normal(len(effects))
-    scores = inference.robust_scores(centred, effects)
-    by_score = (
-        part[~lacking] for part in (study.rows, scores, study.weights, study.units, ranking)
-    )
-    by_row = RowScores(np.where(lacking, np.nan, effects), *by_score)
+    by_row = inference.score_rows(study, centred, scaling, forest.answers, seeds)
     averages = inference.find_averages(study, centred, effects) | {"overlap": scaling.average}
     targeting = inference.trace_targeting(by_row)
     findings = Findings(averages, slope, targeting, data.schema.fold(forest.importances), share)

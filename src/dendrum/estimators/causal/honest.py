@@ -9,7 +9,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import kernel
@@ -22,6 +21,7 @@ from dendrum.fitting.forest import grow_trees, prepare_forest
 from dendrum.fitting.spec import ForestSpec
 from dendrum.model.kinds.causal.effects import divide_sums
 from dendrum.model.leaf_index import index_leaves
+from dendrum.model.narrow_tree import by_rows
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.forest import Forest
 
@@ -52,7 +52,7 @@ def grow_honest_forest(
     job = job._replace(draw=replace(job.draw, sampling=bags))
     trees, _ = grow_trees(spec, job)
 
-    matrix = relabelled.matrix.tocsr() if issparse(relabelled.matrix) else relabelled.matrix
+    matrix = by_rows(relabelled.matrix)
     terms = np.column_stack([weights * w * y, weights * w * w])
 
     def fill(first: int) -> tuple[Floats, Floats, Longs, Floats]:

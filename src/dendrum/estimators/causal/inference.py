@@ -15,8 +15,11 @@ from dendrum.schema.notices import Notice
 
 # Answers that differ by less than this share of the outcome's noise differ only by rounding.
 _ROUNDING = 1e-9
+_ALLOWANCE = 2
 # A p-value this small is no accident.
 _ODD = 1e-3
+# Among fewer rows, ordinary noise could put half of the squared error in one.
+_ENOUGH_ROWS = 100
 
 
 class AverageEffect(NamedTuple):
@@ -62,7 +65,7 @@ def _chance_of_more(mean: Mean) -> float:
 
 def ratio(tops: Floats, bottoms: Floats, units: Ints) -> Mean:
     """``sum(tops) / sum(bottoms)``, with the error that leaving out each unit in turn shows."""
-    tops, bottoms = np.bincount(units, tops), np.bincount(units, bottoms)
+    tops, bottoms = (np.bincount(units, part).astype(np.float64) for part in (tops, bottoms))
     total = bottoms.sum()
     estimate = tops.sum() / total
     shifts = (tops - estimate * bottoms) / np.maximum(total - bottoms, _ROUNDING * total)
@@ -75,11 +78,21 @@ def ratio(tops: Floats, bottoms: Floats, units: Ints) -> Mean:
     return Mean(float(estimate), float(largest * squares.sum() ** 0.5), float(max(degrees, 1)))
 
 
+def average_of(tops: Floats, bottoms: Floats, units: Ints) -> Mean:
+    """The `ratio` that is an average effect.
+
+    The rows' residuals share the errors of the centring, which leaving out a unit doesn't show.
+    That part shrinks faster than the rest, and gets an allowance of 5% at 1,600 rows.
+    """
+    mean = ratio(tops, bottoms, units)
+    return mean._replace(std_error=mean.std_error * (1 + _ALLOWANCE / len(tops) ** 0.5))
+
+
 def fit_scaling(study: Study, centred: Centred, answers: Floats) -> tuple[Scaling, Mean]:
     """How to turn answers into effects, and the slope before it is shrunk, for the test."""
     y, w, units = centred.outcome, centred.treatment, study.units
     precisions = study.weights * w * w
-    average = ratio(study.weights * w * y, precisions, units)
+    average = average_of(study.weights * w * y, precisions, units)
     offset = float(np.average(answers, weights=precisions))
     spread = answers - offset
     if np.abs(spread * w).max() <= _ROUNDING * np.abs(y).max():
@@ -102,30 +115,60 @@ def robust_scores(centred: Centred, effects: Floats) -> Floats:
     return effects + w / centred.variance * (y - effects * w)
 
 
+def score_rows(
+    study: Study, centred: Centred, scaling: Scaling, answers: Floats, random: np.random.Generator
+) -> RowScores:
+    """Each row's out-of-bag effect, and the score and the rank of each that has overlap."""
+    effects, kept = scaling.effects(answers), ~centred.lacks_overlap
+    # Among equal rows, leaving one out ranks it low just when its score is high. Noise of the size
+    # of the average's error drowns that, and reorders only rows that can't be told apart.
+    ranking = answers + scaling.average.std_error * random.standard_normal(len(answers))
+    return RowScores(
+        np.where(kept, effects, np.nan),
+        study.rows[kept],
+        robust_scores(centred, effects)[kept],
+        study.weights[kept],
+        study.units[kept],
+        ranking[kept],
+    )
+
+
 def find_averages(study: Study, centred: Centred, effects: Floats) -> dict[str, Mean]:
     """The average effect among all the rows and among the treated, where those have overlap."""
     weights, treated, lacking = study.weights, study.treatment, centred.lacks_overlap
     scores, averages = robust_scores(centred, effects), {}
     if not lacking.any():
-        averages["all"] = ratio(weights * scores, weights, study.units)
+        averages["all"] = average_of(weights * scores, weights, study.units)
     propensity = treated - centred.treatment
     if study.arms and not (lacking & (propensity > 0.5)).any():
         residuals = centred.outcome - effects * centred.treatment
         untreated = np.maximum(1 - propensity, centred.variance)
         tops = treated * effects + centred.treatment / untreated * residuals
-        averages["treated"] = ratio(weights * tops, weights * treated, study.units)
+        averages["treated"] = average_of(weights * tops, weights * treated, study.units)
     return averages
 
 
 def trace_targeting(rows: RowScores) -> Targeting:
     """What ranking the rows by their out-of-bag effects gains, going by their scores."""
     places, weights = rows.shares_above(), rows.weights
-    average = ratio(weights * rows.scores, weights, rows.units)
+    average = average_of(weights * rows.scores, weights, rows.units)
     surpluses = weights * (rows.scores - average.estimate)
     gains = [ratio(surpluses * ((places < share) - share), weights, rows.units) for share in SHARES]
     extra, errors, _ = np.transpose(gains).copy()
     # As in `fit_scaling`, the variance of what rests on the ranking is doubled.
     return Targeting(average, extra, 2**0.5 * errors)
+
+
+def warn_of_wild_outcome(study: Study, centred: Centred) -> None:
+    """Name a row that makes up most of the noise. Only the user knows whether it is a slip."""
+    squares, wild = np.square(centred.outcome), np.abs(centred.outcome).argmax()
+    if len(squares) >= _ENOUGH_ROWS and squares[wild] > squares.sum() / 2:
+        Notice(
+            "wild_outcome",
+            f"One row's outcome, {study.outcome[wild]:g}, is so far from the others that it makes "
+            "every effect uncertain.",
+            "If it is a slip, correct it or leave the row out.",
+        ).warn()
 
 
 def check_amounts(study: Study, centred: Centred, effects: Floats) -> None:

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array, issparse
 from dendrum._arrays import Floats
 from dendrum.estimators.causal.inference import AverageEffect
 from dendrum.model.kinds.causal.findings import Mean, RowScores
+from dendrum.model.narrow_tree import by_rows
 from dendrum.oob.blas import one_blas_thread
 from dendrum.schema.schema import Schema, learn_schema
 
@@ -33,7 +34,7 @@ def project(rows: RowScores, X: Any, coverage: float) -> "pd.DataFrame":
     n_units = len(np.unique(rows.units))
     most = min(len(rows.rows) // _ROWS_PER_TERM, _MOST_TERMS)
     terms = [("intercept", np.ones(len(rows.rows)))]
-    for term in _terms(schema, (matrix.tocsr() if issparse(matrix) else matrix)[rows.rows]):
+    for term in _terms(schema, by_rows(matrix)[rows.rows]):
         terms.append(term)
         if len(terms) > most:
             raise ValueError(f"X needs over {most} coefficients. Pass fewer columns or levels.")

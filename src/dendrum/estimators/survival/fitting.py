@@ -34,7 +34,7 @@ def fit_survival(
     forest = finish_forest(plain, job, *grow_trees(plain, job))
     curves = fill_leaves(forest.trees, job, outcomes, len(causes))
     assert curves.tails is not None
-    timeline = Timeline(curves.times, curves.tails.hazards.any(axis=1))
+    timeline = Timeline(curves.times, curves.tails.hazards.sum(axis=1) > 0)
     record = FittedSurvival(forest, causes, curves.risks(timeline.is_event), curves, timeline)
     oob = _score_out_of_bag(record, job, outcomes) if spec.oob_score else None
     summary = job.data._replace(targets=outcomes.time[:, None]).summarize(oob)

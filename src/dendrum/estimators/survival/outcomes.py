@@ -70,7 +70,7 @@ def read_outcomes(
         raise ValueError(f"The event column of y is missing in row {lacking.argmax()}.")
     present = np.unique(factor.codes if weights is None else factor.codes[weights > 0])
     keys = [None if level is None else level_key(level) for level in levels]
-    found = {keys[code]: _plain(levels[code]) for code in present}
+    found = {keys[code]: _plain(levels[code] or 0) for code in present}
     if len(found) > max(len(np.unique(time)), 2) and _may_be_codes(time):
         raise ValueError(f"The columns of y seem to be swapped. {_FORMS}")
     causes = _find_causes(found, censored, {level_key(cause): cause for cause in known})
@@ -152,9 +152,9 @@ def _is_code(level: Level) -> bool:
 def _plain(level: Level) -> Level:
     """A whole number as an int, however it was written."""
     key = level_key(level)
-    return (
-        int(key) if isinstance(key, int | Decimal) and abs(key) < 2**53 and key % 1 == 0 else level
-    )
+    if isinstance(key, int | Decimal) and -(2**53) < key < 2**53 and key % 1 == 0:
+        return int(key)
+    return level
 
 
 def _in_order(values: dict[Hashable, Level]) -> list[Level]:

@@ -18,7 +18,7 @@ from dendrum.evaluation.words import amount, listing, named, percent
 from dendrum.model.kinds.causal.effects import FittedCausal
 from dendrum.model.kinds.causal.findings import SHARES, Findings
 
-_SIGNIFICANT = 0.05
+_SIGNIFICANT, _FINEST = 0.05, 1e-6
 # A column with less of the importance isn't worth naming.
 _LEAST_IMPORTANCE, _MOST_COLUMNS = 0.1, 3
 _WHOSE = {"all": "All rows", "treated": "The treated rows", "overlap": "Where arms overlap most"}
@@ -137,13 +137,17 @@ class Effects(Predictions):
         """What follows a figure from `show`."""
         return " percentage points" * self.is_chance
 
-    def show(self, effect: float) -> str:
-        """An effect in the outcome's unit, or in percentage points."""
-        return amount(effect * (100 if self.is_chance else 1))
+    def show(self, effect: float, low: float, high: float) -> list[str]:
+        """An effect and its interval, to the second digit of the interval's width."""
+        figures = np.array([effect, low, high]) * (100 if self.is_chance else 1)
+        if not _FINEST < (width := figures[2] - figures[1]) < np.inf:
+            return list(map(amount, figures))
+        places = max(1 - int(np.floor(np.log10(width))), 0)
+        return [f"{figure:z,.{places}f}" for figure in figures]
 
     def show_estimate(self, effect: float, low: float, high: float) -> str:
         """An effect, with its interval in brackets."""
-        return f"{self.show(effect)} ({self.show(low)} to {self.show(high)})"
+        return "{} ({} to {})".format(*self.show(effect, low, high))
 
     @property
     def change(self) -> str:
@@ -158,12 +162,12 @@ class Effects(Predictions):
             tone = "good" if self.varies else "fair"
             return tone, f"{self.change} had no clear effect on {self.outcome}, on average."
         verb = "raised" if self.average.estimate > 0 else "lowered"
-        size = self.show(abs(self.average.estimate)) + self.unit
+        size = self.show(abs(self.average.estimate), *self.interval)[0] + self.unit
         return "good", f"{self.change} {verb} {self.outcome} by {size}, on average."
 
     def sentences(self) -> list[str]:
         """The interval, whether the effect varies, and the assumption."""
-        low, high = map(self.show, self.interval)
+        _, low, high = self.show(self.average.estimate, *self.interval)
         found = [f"With 95% confidence, the average effect is between {low} and {high}{self.unit}."]
         if (arms := self.fitted.arms) and arms != (0, 1):
             found.append(f"That is in comparison with {named(arms[0])}.")

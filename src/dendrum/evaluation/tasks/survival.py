@@ -26,7 +26,7 @@ from dendrum.model.predict.traversal import accumulate
 from dendrum.schema.cells import Level
 
 _RISKS = ("Lowest risk", "Middle", "Highest risk")
-_FEW_EVENTS = 30
+_FEW_EVENTS, _LATE = 30, 0.95
 # A column that tells the event with under this share of a guess's mistakes is suspect.
 _LEAK_MISTAKES = 0.05
 # The least C for each headline.
@@ -102,12 +102,16 @@ class Survival(Predictions):
         return tabulate(self.outcomes, self.weights, max(len(self.causes), 1))
 
     def at_round_times(self, latest: float = np.inf) -> "Survival":
-        """Choose times by which about a quarter, a half and three quarters of the events came."""
+        """Choose times by which about a quarter, a half and three quarters of the events came.
+
+        Where causes compete, a late one is added, since they differ most in the long run.
+        """
         counted = self.weights > 0
         if not (self.events & counted).any():
             return self
         quartiles = np.quantile(self.targets[self.events & counted], [0.25, 0.5, 0.75])
-        rounded = [float(f"{time:.2g}") for time in quartiles]
+        late = np.quantile(self.targets[counted], [_LATE] * (len(self.causes) > 1))
+        rounded = [float(f"{time:.2g}") for time in (*quartiles, *late)]
         times = np.unique(np.minimum(rounded, min(latest, self.targets[counted].max())))
         return replace(self, times=tuple(times.tolist()))
 
@@ -282,7 +286,7 @@ def _concordance_of(place: int, cause: Level) -> Metric:
     def score(rows: Survival) -> float:
         is_own = rows.codes == place + 1
         outcomes = Outcomes(1 * is_own, np.where(rows.events & ~is_own, np.inf, rows.targets))
-        risks = np.array(rows.values[:, (place + 2) * len(rows.times)])
+        risks = rows.values[:, 1:].reshape(len(rows), -1, len(rows.times))[:, place + 1].sum(axis=1)
         return concordance(outcomes, risks, rows.weights)
 
     meaning = f"The same for the cause {named(cause)} alone, by its predicted incidence."
