@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dendrum._arrays import Bools, Floats
 from dendrum._parameters import is_integer
 from dendrum.engine.binning.codes import BinnedData, bin_columns
@@ -54,7 +56,7 @@ class Job(NamedTuple):
             )
             rule = rule._replace(max_samples=float(share))
         data = self.data._replace(
-            weights=rows * (1.0 if self.data.weights is None else self.data.weights)
+            weights=np.where(rows, 1.0 if self.data.weights is None else self.data.weights, 0.0)
         )
         draw = Draw(self.draw.seed, rule.plan(data), rule)
         return self._replace(data=data, weights=draw.member_weights(data), draw=draw)

@@ -51,7 +51,7 @@ def hash_rows(matrix: Any, columns: slice = slice(None)) -> Hashes:
     numbers = np.arange(matrix.shape[1], dtype=np.int64)[None, columns].copy()
     step = max(_BLOCK_CELLS // numbers.size, 1)
     for start in range(0, len(hashes), step):
-        block = np.require(matrix[start : start + step, columns], np.float64, "CAW")
+        block = np.require(matrix[start : start + step, columns], np.float64, ["C", "A", "W"])
         _sum_hashes(block, numbers, hashes[start : start + step])
     return hashes
 

@@ -39,7 +39,7 @@ def calibrate(
     )
     if not (is_lifted := n_unvoted > _UNVOTED * n_rows).any():
         return calibration
-    lifts = Lifts(_LIFT * is_lifted, float(_LEAF_SHARE * n_rows.sum()))
+    lifts = Lifts(np.where(is_lifted, _LIFT, 0.0), float(_LEAF_SHARE * n_rows.sum()))
     smallness = oob.means_of(smallness_of_leaves(trees, lifts.leaf_rows), matrix, n_jobs)
     lifted = calibrate_sets(probabilities + lifts.by_class * smallness, targets, oob.weights)
     return calibration._replace(by_class=lifted.by_class, lifts=lifts)
