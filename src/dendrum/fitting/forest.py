@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from dendrum._arrays import Bools, Floats
+from dendrum._parameters import is_integer
 from dendrum._threads import thread_count
 from dendrum.engine.binning.codes import BinnedData
 from dendrum.engine.params import TreeParams
@@ -22,10 +23,11 @@ from dendrum.fitting.later_rows import HeldOut, judge_on_later_rows
 from dendrum.fitting.leaves import fill_leaves
 from dendrum.fitting.parameters import resolve_params
 from dendrum.fitting.progress import progress_bar
-from dendrum.fitting.spec import ForestSpec
+from dendrum.fitting.spec import ForestSpec, TreeSpec
 from dendrum.model.calibration import OobResults
 from dendrum.model.decision import Decision
 from dendrum.model.draw import Draw, digest_training
+from dendrum.model.heavy_rows import count_individuals
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.builder import join
@@ -60,6 +62,8 @@ def prepare_forest(spec: ForestSpec, data: Data, binned: BinnedData | None = Non
     params = replace(resolve_params(spec.tree, data, weights), scatter_rare_levels=True)
     thins = _weights_need_a_draw(spec, data, params)
     draw = start_draw(spec.draw, data, digest, spec.random_state, *past, thins=thins)
+    if draw.rule and draw.rule.ties == "counts":
+        params = _limit_individuals(params, spec.tree, data)
     if params.monotonic and spec.decision.positive(data.classes) == 0:
         # The engine constrains the second class.
         params = replace(params, monotonic=tuple(-sign for sign in params.monotonic))
@@ -68,6 +72,19 @@ def prepare_forest(spec: ForestSpec, data: Data, binned: BinnedData | None = Non
     if binned is None:
         binned = bin_data(data, weights, params, n_threads)
     return Job(data, binned, draw.member_weights(data), params, draw, n_threads)
+
+
+def _limit_individuals(params: TreeParams, spec: TreeSpec, data: Data) -> TreeParams:
+    """In a table of counts, the limits on the rows of a node are about its individuals."""
+    assert data.weights is not None
+    total = float(count_individuals(data.weights).sum())
+    leaf, split = (
+        limit if is_integer(limit) else limit * total
+        for limit in (spec.min_samples_leaf, spec.min_samples_split)
+    )
+    fewest = max(leaf, split / 2)
+    share = max(min(fewest / total, 0.5) if fewest > 1 else 0, params.min_weight_fraction_leaf)
+    return replace(params, min_rows_leaf=1, min_rows_split=2, min_weight_fraction_leaf=share)
 
 
 def _check_plan(spec: ForestSpec, draw: Draw, params: TreeParams) -> None:

@@ -18,7 +18,7 @@ from dendrum.fitting.data import Data
 from dendrum.model.calibration import OobResults
 from dendrum.model.decision import Decision
 from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
-from dendrum.oob.scoring import Scoring, score_predictions
+from dendrum.oob.scoring import Scoring, score_predictions, scoring_name
 from dendrum.schema.notices import Notice
 
 LATEST_SHARE, FEWEST_LATEST = 0.2, 20
@@ -80,13 +80,11 @@ def judge_on_later_rows(
         times[data.weights == 0] = np.nan
     if not _fails_on_latest(data, times, usual, refit):
         return results
-    later = _predict_periods(data, times, refit, _N_PERIODS, 0.5)
-    rows = ~np.isnan(later.values[:, 0])
-    if not rows.any():
+    periods, later, far = _predict_periods(data, times, refit, _N_PERIODS, 0.5)
+    if np.isnan(later.values).all():
         return results
-    weights = None if data.weights is None else data.weights[rows]
-    tested = data.targets[rows], later.values[rows], data.classes, weights
-    score, name = score_predictions(scoring, *tested, decision), data.schema.display_names[at]
+    score = _score_periods(data, periods, later.values, scoring, decision)
+    name = data.schema.display_names[at]
     Notice(
         "worse_on_later_rows",
         f"The model leans on the date {name!r}. It scores {results.score:.3g} when rows of all "
@@ -98,12 +96,14 @@ def judge_on_later_rows(
     ).warn()
     if results.calibration is None:
         return results._replace(score=score)
-    targets = data.targets[:, 0]
+    # A model is often used for longer than one period, and its errors grow as it ages.
+    values, spreads = map(np.concatenate, zip(later, far, strict=True))
+    targets = np.tile(data.targets[:, 0], 2)
+    weights = None if data.weights is None else np.tile(data.weights, 2)
     if data.classes:
-        calibration = calibrate_sets(later.values, targets, data.weights)
+        calibration = calibrate_sets(values, targets, weights)
     else:
-        held_out = later.values[:, 0], later.spreads, targets, data.weights
-        calibration = calibrate_intervals(*held_out, drifts=True)
+        calibration = calibrate_intervals(values[:, 0], spreads, targets, weights, drifts=True)
     return results._replace(score=score, calibration=calibration)
 
 
@@ -161,7 +161,7 @@ def is_much_worse(
 
 
 def _fails_on_latest(data: Data, times: Floats, usual: Floats, refit: Refit) -> bool:
-    later = _predict_periods(data, times, refit, 1, LATEST_SHARE).values
+    later = _predict_periods(data, times, refit, 1, LATEST_SHARE)[1].values
     rows = np.flatnonzero(~np.isnan(later[:, 0] + usual[:, 0]))
     if len(rows) < FEWEST_LATEST:
         return False
@@ -171,28 +171,51 @@ def _fails_on_latest(data: Data, times: Floats, usual: Floats, refit: Refit) -> 
         truth = np.hstack([truth[:, [at]] == np.arange(k) for at, k in enumerate(data.n_classes)])
     # On a common scale, every output counts and no square overflows.
     spans = np.ones(1) if data.classes else np.ptp(truth[weights > 0], axis=0)
+    # Beside the mean of all dates, a trend would make any error look small.
+    among = slice(None) if data.classes else rows
+    constant = np.average(truth[among], axis=0, weights=weights[among])
     after, before, baseline = (
         np.square((truth[rows] - guesses) / np.where(spans, spans, 1)).sum(axis=1)
-        for guesses in (later[rows], usual[rows], np.average(truth, axis=0, weights=weights))
+        for guesses in (later[rows], usual[rows], constant)
     )
     groups = None if data.groups is None else data.groups[rows]
     return is_much_worse(after, before, baseline, weights[rows], groups)
 
 
+def _score_periods(
+    data: Data, periods: Longs, values: Floats, scoring: Scoring, decision: Decision
+) -> float:
+    """R² goes by each period's own mean, or it would give credit for only trailing a trend."""
+    rows = ~np.isnan(values[:, 0])
+    targets, values, periods = data.targets[rows], values[rows], periods[rows]
+    weights = None if data.weights is None else data.weights[rows]
+    if not data.classes and scoring_name(scoring, False) in ("R²", "r2", "r2_score"):
+        for period in np.unique(periods):
+            own = periods == period
+            mean = np.average(targets[own], 0, None if weights is None else weights[own])
+            targets[own], values[own] = targets[own] - mean, values[own] - mean
+    return score_predictions(scoring, targets, values, data.classes, weights, decision)
+
+
 def _predict_periods(
     data: Data, times: Floats, refit: Refit, n_periods: int, share: float
-) -> HeldOut:
-    """Predict each period from the rows before it, less those of the period's own groups."""
+) -> tuple[Longs, HeldOut, HeldOut]:
+    """Each row's period, and its predictions by that period's model and by the one before.
+
+    A period's model learns from the rows before it, less those of the period's own groups.
+    """
     dated = ~np.isnan(times)
-    periods = np.full(len(times), n_periods)
+    periods = np.full(len(times), n_periods + 1)
     periods[dated] = deal_periods(times[dated], n_periods, share)
-    n_columns = sum(data.n_classes) or len(data.n_classes)
-    found = HeldOut(np.full((len(times), n_columns), np.nan), np.zeros(len(times)))
+    shape = len(times), sum(data.n_classes) or len(data.n_classes)
+    near, far = (HeldOut(np.full(shape, np.nan), np.zeros(len(times))) for _ in range(2))
     for period in range(n_periods):
-        rows, earlier = periods == period, periods < period
+        own, earlier, following = periods == period, periods < period, periods == period + 1
         if data.groups is not None:
-            earlier &= ~np.isin(data.groups, data.groups[rows])
-        if rows.any() and np.count_nonzero(earlier) >= FEWEST_LATEST:
+            earlier &= ~np.isin(data.groups, data.groups[own])
+            following &= ~np.isin(data.groups, data.groups[earlier])
+        if own.any() and np.count_nonzero(earlier) >= FEWEST_LATEST:
             values, spreads = refit(earlier)
-            found.values[rows], found.spreads[rows] = values[rows], spreads[rows]
-    return found
+            for found, rows in (near, own), (far, following):
+                found.values[rows], found.spreads[rows] = values[rows], spreads[rows]
+    return periods, near, far

@@ -56,7 +56,7 @@ class Truth(NamedTuple):
 
     def by_block(self, losses: Floats) -> Floats:
         """The weighted sum of the rows' losses in each block."""
-        return np.bincount(self.blocks, self.weights * losses, N_BLOCKS)
+        return np.bincount(self.blocks, self.weights * losses, N_BLOCKS).astype(np.float64)
 
 
 class Losses(NamedTuple):

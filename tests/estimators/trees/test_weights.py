@@ -15,8 +15,10 @@ from dendrum import (
     DecisionTreeClassifier,
     ExtraTreesClassifier,
     ExtraTreesRegressor,
+    QuantileForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
+    RandomSurvivalForest,
     load,
     save,
 )
@@ -203,3 +205,17 @@ def test_a_row_of_weight_zero_leaves_no_trace(model):
     np.testing.assert_allclose(model.predict_proba(table[1:]), without.predict_proba(table[1:]))
     if isinstance(model, RandomForestClassifier):
         assert 0 < oob_curve(model, table, labels, sample_weight=weights)[-1] < 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_limits_on_leaves_count_the_individuals_of_a_table_of_counts():
+    cells, outcomes, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [990, 10, 10, 990]
+    quantiles = QuantileForestRegressor(20).fit(cells, outcomes, counts)
+    assert quantiles.predict([[0], [1]], [0.05, 0.95]).tolist() == [[0, 0], [1, 1]]
+    survival = RandomSurvivalForest(20).fit(cells, [[1, 1], [0, 2]] * 2, counts)
+    found = survival.predict_survival_function([[0], [1]], times=[1.5])
+    np.testing.assert_allclose(found.ravel(), [0.01, 0.99], atol=0.007)
+    too_large = RandomForestRegressor(20, min_samples_leaf=1500).fit(
+        cells, outcomes, [1990, 10, 10, 990]
+    )
+    assert np.ptp(too_large.predict(cells)) == 0
