@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from dendrum._fitted import record_of
 from dendrum.cli.outputs import Output
 from dendrum.cli.terminal import notify
 from dendrum.estimators.auto.estimators import AutoForest
@@ -44,8 +43,8 @@ def find_reasons(model: BaseEstimator, X: pd.DataFrame, wanted: int) -> list[lis
     A classifier's pushes are on the probability of the class that it predicts. A column that made
     no difference gives an empty cell.
     """
-    schema, cells = record_of(model).schema, []
-    step = max(_BLOCK_CELLS // (len(schema.columns) * len(getattr(model, "classes_", [0]))), 1)
+    cells = []
+    step = max(_BLOCK_CELLS // (model.n_features_in_ * len(getattr(model, "classes_", [0]))), 1)
     for start in range(0, len(X), step):
         rows = X.iloc[start : start + step]
         found = shap_values(model, rows)
