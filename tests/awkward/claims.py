@@ -73,8 +73,12 @@ def intervals_are_tight(model, train, new):
 
 @claim(flatter=0.05, modest=0.12, not_on=("dozen rows", "drift"))
 def quantile_band(model, train, new):
-    """Quantiles describe the training rows. Only `interval_coverage` allows for few or old ones."""
-    return 0.8, _share_within(model.predict(new.X, quantiles=[0.1, 0.9]), new.y)
+    """Quantiles describe the training rows. Only `interval_coverage` allows for few or old ones.
+
+    A target that ties with an end of the band counts half.
+    """
+    low, high = model.predict(new.X, quantiles=[0.1, 0.9]).T
+    return 0.8, np.mean(np.sign(new.y - low) + np.sign(high - new.y)) / 2
 
 
 def _chances(model, X):
@@ -141,13 +145,14 @@ def average_effect_coverage(model, train, new):
     return 0.95, float(found.low <= new.truth.mean() <= found.high)
 
 
-@claim(flatter=0.02, modest=0.05, not_on=("drift",))
+# To an isolation forest, a later date is unusual, and so is a heavy tail. Among tied rows, it flags
+# the kinds that training happened to have fewest of, so its share holds only for those rows.
+@claim(flatter=0.02, modest=0.05, not_on=("drift", "ties"))
 def outlier_share(model, train, new):
-    """New rows are called ordinary as often as ``contamination`` says. Later dates are not."""
     return 1 - model.contamination, np.mean(model.predict(new.X) == 1)
 
 
-@claim(flatter=0.0, not_on=("heavy tails",))
+@claim(flatter=0.0, not_on=("drift", "heavy tails"))
 def few_false_alarms(model, train, new):
     return 0.98, np.mean(model.predict(new.X) == 1)
 

@@ -19,8 +19,9 @@ DRAWN = SCORED | {"bootstrap": True}
 BAG = SCORED | {"n_estimators": 15}
 PROBABILITIES = [c.oob_score, c.class_rate, c.probabilities_beat_the_rate]
 SETS = [*PROBABILITIES, c.set_coverage, c.sets_are_small]
-VALUES = [c.oob_score, c.amounts_beat_the_median]
-INTERVALS = [*VALUES, c.interval_coverage, c.intervals_are_tight]
+INTERVALS = [c.oob_score, c.amounts_beat_the_median, c.interval_coverage, c.intervals_are_tight]
+# A bag takes any estimator and can't tell a date, so it makes no claim about later rows.
+BAGGED_SCORE = c.oob_score._replace(not_on=("drift",))
 OUTLIERS = [c.few_false_alarms, c.gross_error_found]
 SELECTION = [c.noise_rejected, c.signal_selected]
 
@@ -28,9 +29,18 @@ MODELS = {
     "forest classifier": (d.RandomForestClassifier(**SCORED), classes, SETS),
     "extra classifier": (d.ExtraTreesClassifier(**DRAWN), classes, SETS),
     "auto classifier": (d.AutoForestClassifier(), classes, SETS),
-    "bagged classifier": (d.BaggingClassifier(**BAG), classes, PROBABILITIES),
+    "bagged classifier": (d.BaggingClassifier(**BAG), classes, [BAGGED_SCORE, *PROBABILITIES[1:]]),
     "tree classifier": (d.DecisionTreeClassifier(max_depth=3), classes, [c.class_rate]),
+    "forest regressor": (d.RandomForestRegressor(**SCORED), amounts, INTERVALS),
+    "extra regressor": (d.ExtraTreesRegressor(**DRAWN), amounts, INTERVALS),
+    "auto regressor": (d.AutoForestRegressor(), amounts, INTERVALS),
+    "bagged regressor": (
+        d.BaggingRegressor(**BAG),
+        amounts,
+        [BAGGED_SCORE, c.amounts_beat_the_median],
+    ),
     "tree regressor": (d.DecisionTreeRegressor(), amounts, [c.amounts_beat_the_median]),
+    "quantiles": (d.QuantileForestRegressor(**SCORED), amounts, [*INTERVALS, c.quantile_band]),
     "isolation": (d.IsolationForest(n_estimators=20), nothing, OUTLIERS),
     "share": (d.IsolationForest(n_estimators=10, contamination=0.1), nothing, [c.outlier_share]),
     "imputer": (d.ForestImputer({"n_estimators": 20}), nothing, [c.fill_error]),

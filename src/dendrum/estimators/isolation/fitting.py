@@ -58,7 +58,7 @@ def fit_isolation(
     samples = Samples(
         previous.seed if previous else draw_seed(spec.random_state),
         n_rows,
-        _count_rows(spec.max_samples, np.count_nonzero(counts), round(counts.sum())),
+        _count_rows(spec.max_samples, int(np.count_nonzero(counts)), round(counts.sum())),
         # Drawn once at most, a heavy row would count for no more than a light one.
         bool(spec.bootstrap) or weights is not None,
         weights,

@@ -55,7 +55,8 @@ class Grower(NamedTuple):
                 for batch, pool, sampling in self.samples.batches(trees)
             )
             return join(parts, len(trees))
-        columns = [np.arange(len(self.n_levels))] * len(trees) if features is None else features
+        everything = np.arange(len(self.n_levels), dtype=np.int32)
+        columns: list[Ints] = [everything] * len(trees) if features is None else list(features)
         tasks = zip(trees, self.samples.rows(trees), columns, strict=True)
         return join(ordered_map(self._grow_one, tasks, self.n_threads), len(trees))
 

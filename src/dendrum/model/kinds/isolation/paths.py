@@ -64,7 +64,7 @@ class FittedIsolation(FittedModel):
 
     def encode(self, X: Any) -> Any:
         """New rows as a matrix that the trees can read."""
-        matrix = self.schema.encode(X)
+        matrix: Any = self.schema.encode(X)
         matrix = matrix.astype(np.float64) if self.rarities else matrix
         for feature, rarity in self.rarities.items():
             matrix[:, feature] = look_up(rarity, matrix[:, feature])
