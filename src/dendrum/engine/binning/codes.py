@@ -20,15 +20,14 @@ from dendrum.simd.lanes import LANES
 
 # The most codes that 16 bits hold beside the missing one. Only exact search ever has more.
 MAX_CODES = 2**16 - 1
-# Columns are ranked in blocks of about this many cells, which stay in the cache between passes.
-_BLOCK_CELLS = 2**18
+# Columns are ranked in blocks of between these many cells, which stay in the cache between passes.
+_LEAST_BLOCK_CELLS, _BLOCK_CELLS = 2**15, 2**18
 # A hash table remembers where this many bits' worth of recent values went.
 _RECENT_BITS = 14
 # A sparse matrix that is this full, or this small, gets dense codes. They are faster to search.
 _MAX_CELLS_PER_VALUE, _FEW_CELLS = 16, 2**16
+_CACHE_BYTES = 2**22
 _HASH_FACTOR = 0x2545F4914F6CDD1D
-# The narrowest type that holds a column leaves the most of it in the cache.
-_CODE_TYPES = {1: np.uint8, 2: np.uint16, 4: np.int32}
 
 
 class BinEdges(NamedTuple):
@@ -101,18 +100,14 @@ def bin_columns(
         edges = _adjust(edges, n_levels[features], exact)
         codes = np.empty(len(values), np.int32)
         _encode(values, starts, edges, codes)
-        highest = np.maximum.reduceat(codes, starts[:-1])
-        widths[features] = np.where(highest < 2**8, 1, np.where(highest < 2**16, 2, 4))
-        for width, dtype in _CODE_TYPES.items():
-            if len(columns := np.flatnonzero(widths[features] == width)):
-                narrow = codes.astype(dtype).take(sources[columns])
-                buffer[features].view(dtype)[columns, :n_rows] = narrow
+        block_buffer = buffer[features]
+        views = block_buffer, block_buffer.view(np.uint16), block_buffer.view(np.int32)
+        _spread_codes(codes, starts, sources, widths[features], *views)
         return edges
 
-    # A block's scratch is many times its size, so even a small table goes in several.
-    cells = min(_BLOCK_CELLS, max(_BLOCK_CELLS // 16, n_rows * n_features // 16))
+    # A block's scratch is many times its size, so even a middling table goes in several.
+    cells = min(_BLOCK_CELLS, max(_LEAST_BLOCK_CELLS, n_rows * n_features // 8))
     step = max(1, cells // n_rows)
-    n_threads = n_threads if n_rows * n_features > _BLOCK_CELLS // 8 else 1
     blocks = [slice(first, first + step) for first in range(0, n_features, step)]
     parts = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))
     return BinnedData(DenseCodes(buffer, widths), _join(parts), level_starts, seen)
@@ -147,7 +142,10 @@ def _condense(block: Any, kept: Bools | None) -> tuple[Floats, Longs, Ints]:
 
     Sorting and searching are the cost of ranking, and most real columns are mostly repeats.
     """
-    values = np.array(np.ascontiguousarray(block).T, np.float64, order="C")
+    # Picking a large table's columns one by one would wait for memory at every row.
+    if block.shape[0] * block.strides[0] > _CACHE_BYTES:
+        block = np.ascontiguousarray(block)
+    values = np.array(block.T, np.float64, order="C")
     if kept is not None:
         values[:, ~kept] = values[:, [kept.argmax()]]
     starts, sources = np.zeros(len(values) + 1, np.int64), np.empty(values.shape, np.int32)
@@ -173,6 +171,36 @@ def _drop_repeats(bits: Longs, recent: Ints, starts: Longs, sources: Ints) -> No
                 end += 1
             sources[column, row] = source
         starts[column + 1] = end
+
+
+@kernel
+def _spread_codes(
+    codes: Ints,
+    starts: Longs,
+    sources: Ints,
+    widths: NDArray[np.uint8],
+    bytes_: NDArray[np.uint8],
+    shorts: NDArray[np.uint16],
+    words: Ints,
+) -> None:
+    """Give each cell its code, in the narrowest type, which leaves the most in the cache."""
+    for column in range(len(widths)):
+        highest = 0
+        for at in range(starts[column], starts[column + 1]):
+            highest = max(highest, codes[at])
+        if highest < 2**8:
+            widths[column] = _take(codes, sources[column], bytes_[column])
+        elif highest < 2**16:
+            widths[column] = _take(codes, sources[column], shorts[column])
+        else:
+            widths[column] = _take(codes, sources[column], words[column])
+
+
+@inline
+def _take(codes: Ints, sources: Ints, out: NDArray[Any]) -> int:
+    for row in range(len(sources)):
+        out[row] = codes[sources[row]]
+    return out.itemsize
 
 
 def _distinct(ordered: Floats, starts: Longs) -> BinEdges:

@@ -19,7 +19,7 @@ TOP = MISSING - 1
 Codes = NDArray[np.int16]
 
 _CODES_IN_CACHE_LINE = 32
-_TILE_CELLS = 2**17
+_TILE_CELLS = 2**13
 # A larger table with short rows gains too little from a second layout to be worth its memory.
 _MAX_TWICE_CELLS = 2**25
 # Some places in the table are worked out in lanes of 32 bits.
@@ -91,7 +91,7 @@ def _place_side_by_side(reader: SideBySide, rows: Ints, index: int) -> int:
 
 @kernel
 def _fill(table: CodeTable, columns: DenseColumns) -> None:
-    tile_rows = _TILE_CELLS // len(table.n_codes) + _CODES_IN_CACHE_LINE
+    tile_rows = _TILE_CELLS // len(table.n_codes) + 4 * _CODES_IN_CACHE_LINE
     for first in range(0, table.n_rows, tile_rows):
         for feature in range(len(table.n_codes)):
             rows = range(first, min(first + tile_rows, table.n_rows))
