@@ -107,6 +107,7 @@ def bin_columns(
 
     # A block's scratch is many times its size, so even a middling table goes in several.
     cells = min(_BLOCK_CELLS, max(_LEAST_BLOCK_CELLS, n_rows * n_features // 8))
+    n_threads = n_threads if n_rows * n_features > _BLOCK_CELLS else 1
     step = max(1, cells // n_rows)
     blocks = [slice(first, first + step) for first in range(0, n_features, step)]
     parts = list(ordered_map(rank_block, blocks, min(n_threads, len(blocks))))

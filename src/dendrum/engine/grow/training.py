@@ -50,7 +50,7 @@ def grow_forest(
         try:
             output = spare_outputs.pop()
         except IndexError:
-            output = local.grower.allocate_output(len(batches[0]))
+            output = local.grower.allocate_output(max(map(len, batches)))
         return local.grower.grow(batch, output), output
 
     def hand_over(results: Iterator[tuple[Forest, Output]]) -> Iterator[Forest]:
@@ -67,9 +67,15 @@ def grow_forest(
 
 
 def _batches(trees: range, cells: int, n_threads: int) -> Iterator[range]:
-    """Batches shrink towards the end, so that the threads finish together."""
-    least = min(_LEAST_BATCH_CELLS // cells, -(-len(trees) // n_threads))
+    """Rounds of a batch for each thread. They shrink at the end, so that all finish together."""
+    # The batches that wait to be joined should be small beside the forest.
+    most = min(_BATCH_CELLS // cells, len(trees) // (4 * n_threads))
+    least = min(_LEAST_BATCH_CELLS // cells, len(trees) // max(n_threads, 4))
     while trees:
-        size = max(1, least, min(_BATCH_CELLS // cells, len(trees) // (2 * n_threads)))
-        yield trees[:size]
-        trees = trees[size:]
+        share = -(-len(trees) // n_threads)
+        size = max(1, least, min(most, share // 2))
+        size = share if share < size + least else size
+        for _ in range(n_threads):
+            if trees:
+                yield trees[:size]
+            trees = trees[size:]

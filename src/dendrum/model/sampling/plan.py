@@ -194,7 +194,7 @@ class Sampling:
 
     def _draw_by_weight(self, weights: Floats, streams: NDArray[np.uint64], counts: Ints) -> None:
         units, classes = (
-            np.empty(0, np.int32) if codes is None else np.require(codes, np.int32, "CW")
+            np.empty(0, np.int32) if codes is None else np.require(codes, np.int32, ["C", "W"])
             for codes in (self.units, self.kept_classes)
         )
         luckiest = np.empty(classes.max(initial=-1) + 1, np.int64)
