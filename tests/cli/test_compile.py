@@ -45,6 +45,7 @@ def use_the_defaults(folder):
         for model in (
             dendrum.RandomForestClassifier(10, oob_score=True, class_weight="balanced", n_jobs=2),
             dendrum.RandomForestRegressor(10, oob_score=True),
+            dendrum.RandomForestClassifier(2, criterion="entropy"),
             dendrum.ExtraTreesClassifier(2),
             dendrum.BaggingRegressor(n_estimators=2),
             dendrum.QuantileForestRegressor(2),

@@ -24,6 +24,8 @@ _SMALL_FIT_CELLS = 200_000
 _LEAST_BATCH_CELLS, _BATCH_CELLS = 150_000, 2_500_000
 # A tree can be as deep as it has rows. With more, it could keep Ctrl-C waiting for seconds.
 _SMALL_FIT_ROWS = 1000
+# Its batches have this many rows in all their trees, which bounds their memory.
+_SMALL_BATCH_ROWS = 2**16
 
 
 def grow_forest(
@@ -39,7 +41,11 @@ def grow_forest(
     if isinstance(codes, SparseCodes):
         cells = min(cells, n_rows + len(codes.rows))
     is_small = cells * len(trees) <= _SMALL_FIT_CELLS and n_rows <= _SMALL_FIT_ROWS
-    batches = [trees] if is_small else list(_batches(trees, cells, n_threads))
+    if is_small:
+        size, n_threads = _SMALL_BATCH_ROWS // n_rows, 1
+        batches = [trees[first : first + size] for first in range(0, len(trees), size)]
+    else:
+        batches = list(_batches(trees, cells, n_threads))
     shared, stop, local = share(training, params), np.zeros(1, np.bool_), threading.local()
     # Fresh memory costs several times as much to write as memory that is used again.
     spare_outputs: deque[Output] = deque()

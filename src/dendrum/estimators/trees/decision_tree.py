@@ -167,7 +167,7 @@ class DecisionTreeClassifier(DecisionTree, TreeClassifier):
         Which of a date's hour, weekday, day of the month and day of the year can be split on.
         "auto" takes those that the target follows, True all that vary, and False none.
     split_search : {"exact", "histogram"}, default="exact"
-        How the best cut is found: among all cuts, or among those of a histogram fitted to each
+        How the best cut is found: among all cuts, or among some that are chosen for each
         node, which is faster. The random splitter has no search.
 
     Attributes
