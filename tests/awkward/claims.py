@@ -124,9 +124,9 @@ def event_rate(model, train, new):
     return np.mean(1 - survival) / new.truth.mean(), 1
 
 
-@claim(flatter=0.1, modest=0.1)
+@claim(flatter=0.1, modest=0.1, not_on=("dozen rows",))
 def incidence(model, train, new):
-    """The same for the first of two competing causes."""
+    """The same for the first of two competing causes. A dozen rows may all end before time 1."""
     chances = model.predict_cumulative_incidence(new.X, times=[1.0])[:, model.causes_ == 1]
     return chances.sum() / new.truth.sum(), 1
 
