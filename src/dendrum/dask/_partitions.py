@@ -25,6 +25,7 @@ from dendrum.estimators.trees.specs import spec_of, table_spec_of
 from dendrum.fitting.calendar import choose_parts, sample_rows
 from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.spec import TableSpec
+from dendrum.schema.matrices import by_rows
 from dendrum.schema.targets import check_weights, encode_groups
 
 _ARGUMENTS = ("y", "sample_weight", "groups")
@@ -58,7 +59,7 @@ class Reader:
     def read(self, number: int, partition: Sequence[Any]) -> Rows:
         """Check and encode a partition that has rows."""
         data = self._read(number, partition)
-        matrix = data.matrix.tocsr() if sparse.issparse(data.matrix) else data.matrix
+        matrix = by_rows(data.matrix)
         groups = None if data.groups is None else np.asarray(partition[3])
         return Rows(matrix, data.targets, data.weights, groups)
 

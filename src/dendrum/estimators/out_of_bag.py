@@ -13,7 +13,6 @@ from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.spec import TableSpec
-from dendrum.model.draw import digest_training
 from dendrum.oob.replay import predict_by_tree, start_again
 from dendrum.oob.sums import OutOfBag
 
@@ -39,14 +38,13 @@ def replay(ensemble: BaseForest | Bag, purpose: str, X: Any, *labels: Any) -> Re
         rows = read_bag_data(
             ensemble, align(ensemble, X), *labels, known=record_of(ensemble).classes
         )
-        oob = start_again(record_of(ensemble).draw, None, rows, rows.digest(), purpose)
+        oob = start_again(record_of(ensemble).draw, None, rows, purpose)
         return Replay(oob, partial(predict_left_out, ensemble, rows, oob.draw), rows.table)
     record = record_of(ensemble)
     y, sample_weight, groups = labels
     spec = TableSpec(classify=bool(record.classes))
     data = read_data(spec, X, y, sample_weight, groups, (record.schema, record.classes))
-    digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
-    oob = start_again(record.draw, record.trees, data, digest, purpose)
+    oob = start_again(record.draw, record.trees, data, purpose)
     predictions = partial(predict_by_tree, record.voter, oob.draw, data.matrix, ensemble.n_jobs)
     return Replay(oob, predictions, data.matrix)
 
@@ -57,5 +55,4 @@ def replay_survival(
     """Like `replay`. The targets of the data are the log-rank scores."""
     forest = record_of(model).forest
     data = model._read(X, y, sample_weight, groups, forest)  # noqa: SLF001
-    digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
-    return data, start_again(forest.draw, forest.trees, data, digest, purpose)
+    return data, start_again(forest.draw, forest.trees, data, purpose)

@@ -17,6 +17,7 @@ from dendrum.evaluation.words import amount, count, moment, named, percent
 from dendrum.model.base import FittedModel
 from dendrum.model.summary import FEWEST_BETWEEN, MOST_CUTS, count_like
 from dendrum.schema.columns import Column
+from dendrum.schema.matrices import dense
 from dendrum.schema.notices import collecting
 from dendrum.schema.schema import Schema
 
@@ -91,9 +92,7 @@ class DriftWatch:
         with collecting():
             matrix = self._schema.encode(X)
         for start in range(0, matrix.shape[0], _BLOCK_ROWS):
-            block = matrix[start : start + _BLOCK_ROWS]
-            dense = block if isinstance(block, np.ndarray) else block.toarray()
-            self._counts += count_like(self._summary, dense)
+            self._counts += count_like(self._summary, dense(matrix[start : start + _BLOCK_ROWS]))
         self._n_rows += matrix.shape[0]
 
     def has_shifted(self) -> bool:

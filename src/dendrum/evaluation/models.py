@@ -22,7 +22,7 @@ from dendrum.model.kinds.encoded_linear import FittedEncodedLinear
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.oob.positive import find_positive
-from dendrum.oob.replay import oob_predictor
+from dendrum.oob.replay import left_out_means
 from dendrum.schema.notices import InputError, Option, collecting
 from dendrum.schema.schema import Schema
 
@@ -106,12 +106,12 @@ def out_of_bag_predictor(model: Model) -> Predictor | None:
     # A quantile forest's median isn't the mean of its trees.
     if not isinstance(record, FittedTrees) or isinstance(record, FittedQuantiles):
         return None
-    if not (record.draw and record.draw.sampling and record.draw.sampling.leaves_rows_out):
+    if not ((draw := record.draw) and draw.leaves_rows_out):
         return None
 
     def for_rows(rows: Longs) -> Callable[[pd.DataFrame], Floats]:
-        predict = oob_predictor(record, rows, model.n_jobs)
-        return lambda X: predict(record.schema.encode(X))
+        predict = left_out_means(record.voter, draw, rows, model.n_jobs)
+        return lambda X: record.decision.probabilities(predict(record.encode(X)))
 
     return for_rows
 

@@ -116,8 +116,7 @@ class Validation:
         predict = self.predictor(rows)
 
         def quietly(X: pd.DataFrame) -> Floats:
-            # A row that every tree drew gets NaN.
-            with collecting(), np.errstate(invalid="ignore"):
+            with collecting():
                 return predict(X)
 
         return quietly

@@ -22,6 +22,7 @@ from dendrum.fitting.directions import read_directions
 from dendrum.schema.array_source import Source
 from dendrum.schema.calendar import DAY, HOUR, PARTS, Part, find_zones, name_zone
 from dendrum.schema.schema import Schema
+from dendrum.schema.targets import relative_weights
 
 # The p-value that a part must reach. A few years say little of how far the level wanders, so the
 # year's is too hopeful, and must be lower to give as few false alarms.
@@ -50,7 +51,7 @@ def choose_parts(
     schema: Schema, matrix: Floats, targets: NDArray[Any], weights: Floats | None, test: bool
 ) -> tuple[Part, ...]:
     """Those of the parts on offer that vary in some rows and, with ``test``, that matter."""
-    weights = np.ones(len(matrix)) if weights is None else weights / (weights.max() or 1)
+    weights = relative_weights(weights, len(matrix))
     matrix, targets, weights = (one[weights > 0] for one in (matrix, targets, weights))
     cells = dict(zip(schema.calendar, matrix.T[len(schema.columns) :], strict=True))
     varying = [part for part, one in cells.items() if len(np.unique(one[~np.isnan(one)])) > 1]

@@ -11,7 +11,7 @@ from dendrum.fitting.calendar import choose_parts, offer_parts, sample_rows
 from dendrum.fitting.spec import TableSpec
 from dendrum.fitting.weightless import drop_labels, drop_levels, rows_that_count
 from dendrum.model.calibration import OobResults
-from dendrum.model.draw import Classes
+from dendrum.model.draw import Classes, Digest, digest_training
 from dendrum.model.summary import Summary, summarize
 from dendrum.schema.calendar import compute_parts
 from dendrum.schema.checks import check_alignment, check_classes, check_features
@@ -39,6 +39,10 @@ class Data(NamedTuple):
     def n_classes(self) -> tuple[int, ...]:
         """The classes of each output, or 0 for each output of a regression."""
         return tuple(map(len, self.classes)) or (0,) * self.targets.shape[1]
+
+    def digest(self) -> Digest:
+        """A checksum for each argument."""
+        return digest_training(self.matrix, self.targets, self.weights, self.groups)
 
     def summarize(self, oob: OobResults | None = None) -> Summary | None:
         """What a model keeps of these rows and of its predictions for them, to tell drift."""

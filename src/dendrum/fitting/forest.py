@@ -26,8 +26,7 @@ from dendrum.fitting.progress import progress_bar
 from dendrum.fitting.spec import ForestSpec, TreeSpec
 from dendrum.model.calibration import OobResults
 from dendrum.model.decision import Decision
-from dendrum.model.draw import Draw, digest_training
-from dendrum.model.heavy_rows import count_individuals
+from dendrum.model.draw import Draw
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.builder import join
@@ -56,14 +55,14 @@ def prepare_forest(spec: ForestSpec, data: Data, binned: BinnedData | None = Non
     """
     check_decision(spec.decision, spec.oob_score, data.targets, data.classes)
     previous = spec.previous
-    digest = digest_training(data.matrix, data.targets, data.weights, data.groups)
+    digest = data.digest()
     past = (previous.draw, previous.trees) if previous else (None, None)
     weights = spec.draw.row_weights(data)
     params = replace(resolve_params(spec.tree, data, weights), scatter_rare_levels=True)
     thins = _weights_need_a_draw(spec, data, params)
     draw = start_draw(spec.draw, data, digest, spec.random_state, *past, thins=thins)
-    if draw.rule and draw.rule.ties == "counts":
-        params = _limit_individuals(params, spec.tree, data)
+    if draw.rule and (n_individuals := draw.rule.n_individuals(data.weights)):
+        params = _limit_individuals(params, spec.tree, n_individuals)
     if params.monotonic and spec.decision.positive(data.classes) == 0:
         # The engine constrains the second class.
         params = replace(params, monotonic=tuple(-sign for sign in params.monotonic))
@@ -74,10 +73,8 @@ def prepare_forest(spec: ForestSpec, data: Data, binned: BinnedData | None = Non
     return Job(data, binned, draw.member_weights(data), params, draw, n_threads)
 
 
-def _limit_individuals(params: TreeParams, spec: TreeSpec, data: Data) -> TreeParams:
+def _limit_individuals(params: TreeParams, spec: TreeSpec, total: float) -> TreeParams:
     """In a table of counts, the limits on the rows of a node are about its individuals."""
-    assert data.weights is not None
-    total = float(count_individuals(data.weights).sum())
     leaf, split = (
         limit if is_integer(limit) else limit * total
         for limit in (spec.min_samples_leaf, spec.min_samples_split)
@@ -90,12 +87,12 @@ def _limit_individuals(params: TreeParams, spec: TreeSpec, data: Data) -> TreePa
 def _check_plan(spec: ForestSpec, draw: Draw, params: TreeParams) -> None:
     """Refuse parameters that can't work together."""
     if spec.oob_score:
-        require_rows_left_out(draw.sampling, "oob_score")
+        require_rows_left_out(draw, "oob_score")
     if spec.sizes_itself:
-        require_rows_left_out(draw.sampling, "n_estimators='auto'")
+        require_rows_left_out(draw, "n_estimators='auto'")
     if spec.decision.is_learnt:
         purpose = "calibrate" if spec.decision.calibrate else "threshold"
-        require_rows_left_out(draw.sampling, purpose)
+        require_rows_left_out(draw, purpose)
     if spec.keeps_leaf_rows and params.monotonic is not None:
         raise ValueError(
             "monotonic_cst constrains the means of a tree's leaves, so a quantile forest's "

@@ -20,6 +20,7 @@ from dendrum.model.decision import Decision
 from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
 from dendrum.oob.scoring import Scoring, score_predictions, scoring_name
 from dendrum.schema.notices import Notice
+from dendrum.schema.targets import relative_weights
 
 LATEST_SHARE, FEWEST_LATEST = 0.2, 20
 _N_PERIODS = 5
@@ -165,7 +166,7 @@ def _fails_on_latest(data: Data, times: Floats, usual: Floats, refit: Refit) -> 
     rows = np.flatnonzero(~np.isnan(later[:, 0] + usual[:, 0]))
     if len(rows) < FEWEST_LATEST:
         return False
-    weights = np.ones(len(times)) if data.weights is None else data.weights / data.weights.max()
+    weights = relative_weights(data.weights, len(times))
     truth = data.targets
     if data.classes:
         truth = np.hstack([truth[:, [at]] == np.arange(k) for at, k in enumerate(data.n_classes)])

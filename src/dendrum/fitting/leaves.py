@@ -1,17 +1,17 @@
 """Filling a quantile forest's leaves with the training rows."""
 
 import numpy as np
-from scipy.sparse import issparse
 
 from dendrum.fitting.data import Data
 from dendrum.model.leaf_index import index_leaves
 from dendrum.model.leaf_quantiles import LeafRows
 from dendrum.model.trees.forest import Forest
+from dendrum.schema.matrices import by_rows
 
 
 def fill_leaves(forest: Forest, data: Data, n_threads: int) -> LeafRows:
     """Send every training row down every tree, whether or not that tree drew it."""
-    matrix = data.matrix.tocsr() if issparse(data.matrix) else data.matrix
+    matrix = by_rows(data.matrix)
     weights = np.ones(len(data.targets)) if data.weights is None else data.weights
     kept = np.flatnonzero(weights)
     # Rows that share leaves have like targets, so in this order they lie close in memory.

@@ -29,7 +29,7 @@ from dendrum.interop.any_model import (
 from dendrum.model.kinds.bag.voting import FittedBag
 from dendrum.schema.checks import check_alignment
 from dendrum.schema.decoding import decode, show_value
-from dendrum.schema.matrices import as_array, check_shape
+from dendrum.schema.matrices import as_array, check_shape, dense
 from dendrum.schema.naming import listing, match_columns
 from dendrum.schema.schema import Column, learn_schema
 from dendrum.schema.targets import check_weights
@@ -171,9 +171,7 @@ def _read_column(model: BaseEstimator, table: Any, position: int) -> tuple[Colum
             raise ValueError(f"The model left out the column {name!r}, so nothing depends on it.")
         if kind == "text":
             raise ValueError(f"Column {name!r} is free text. top_words shows what matters in it.")
-    cells: Any = matrix[:, [position]]
-    cells = cells.toarray() if sparse.issparse(cells) else cells
-    return schema.columns[position], np.asarray(cells, np.float64).ravel()
+    return schema.columns[position], dense(matrix[:, [position]]).ravel()
 
 
 def _has_text(array: NDArray[Any]) -> bool:

@@ -24,7 +24,6 @@ from dendrum.inspection._auto_importance import shuffled_losses
 from dendrum.inspection._models import fitted
 from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.model.kinds.bag.voting import predict_member
-from dendrum.model.narrow_tree import by_rows
 from dendrum.oob.detours import Losses, Truth
 from dendrum.oob.importance import (
     Falls,
@@ -35,6 +34,7 @@ from dendrum.oob.importance import (
     tree_falls,
 )
 from dendrum.oob.sums import OutOfBag
+from dendrum.schema.matrices import by_rows
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -19,8 +19,9 @@ from dendrum.inspection._shapley import explain, mean_values
 from dendrum.interop.any_model import Outputs
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.trees import FittedTrees
-from dendrum.model.narrow_tree import NarrowTree, by_rows
+from dendrum.model.narrow_tree import NarrowTree
 from dendrum.model.trees.forest import Forest
+from dendrum.schema.matrices import by_rows
 
 # The contributions that one task works out, unless a few rows alone have more.
 _TILE_CELLS = 2**20

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
 from dendrum._arrays import Floats
 from dendrum._display import MOST_ROWS, Display, Displayed, show_cell
@@ -14,6 +13,7 @@ from dendrum.interop.any_model import Outputs
 from dendrum.model.kinds.auto.text import TextRidge
 from dendrum.model.kinds.auto.vocabulary import Texts
 from dendrum.schema.decoding import show_value
+from dendrum.schema.matrices import dense
 from dendrum.schema.schema import Schema
 
 if TYPE_CHECKING:
@@ -91,8 +91,7 @@ class ShapValues(Displayed):
         values, bases = np.atleast_3d(self.values)[row], np.atleast_1d(self.base_values[row])
         if column is None:
             column = int((bases + values.sum(axis=0)).argmax()) if self.outputs.are_classes else 0
-        cells = self.data[[row]].toarray()[0] if issparse(self.data) else self.data[row]
-        shown = list(map(show_value, cells.astype(np.float64), self.schema.columns))
+        shown = list(map(show_value, dense(self.data[[row]])[0], self.schema.columns))
         for feature in self.texts:
             shown[feature] = self.show_words(row, feature, column) or shown[feature]
         effects = list(map(Effect, self.feature_names, shown, values[:, column].tolist()))
@@ -179,7 +178,7 @@ class ShapValues(Displayed):
 
         Dates and ordered categories stay numbers in the first, so that they keep their order.
         """
-        numbers = np.array(self.data.toarray() if issparse(self.data) else self.data, np.float64)
+        numbers = dense(self.data).copy()
         coded = {
             place: column
             for place, column in enumerate(self.schema.columns)

@@ -12,6 +12,7 @@ from dendrum.estimators.bagging.base import Bag
 from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
+from dendrum.model.base import split_outputs
 from dendrum.model.holder import decision_of
 from dendrum.oob.importance import first_columns
 from dendrum.oob.scoring import score_predictions
@@ -148,8 +149,8 @@ Ballots = list[tuple[Longs, NDArray[Any]]]
 
 
 def _winners(shares: Floats, n_classes: tuple[int, ...]) -> Longs:
-    firsts = first_columns(n_classes)
-    return firsts + np.column_stack([part.argmax(1) for part in np.hsplit(shares, firsts[1:])])
+    winners = [part.argmax(axis=1) for part in split_outputs(shares, n_classes)]
+    return first_columns(n_classes) + np.column_stack(winners)
 
 
 def _as_columns(winners: Longs, n_columns: int) -> Floats:

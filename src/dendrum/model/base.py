@@ -6,6 +6,8 @@ predictors only hold a record, and pass their questions on to it.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from itertools import accumulate
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -140,9 +142,7 @@ class FittedModel(ABC):
     def predict_proba(self, X: Any, *, n_jobs: int | None = None) -> Any:
         """The probability of each class, or a list with those of each output."""
         values = self.values(X, n_jobs=n_jobs)
-        if len(self.classes) == 1:
-            return values
-        return np.hsplit(values, np.cumsum([len(labels) for labels in self.classes[:-1]]))
+        return values if len(self.classes) == 1 else split_outputs(values, map(len, self.classes))
 
     def predict_log_proba(self, X: Any, *, n_jobs: int | None = None) -> Any:
         """The natural logarithm of `predict_proba`."""
@@ -154,6 +154,11 @@ class FittedModel(ABC):
         """The classes to allow for each row, so that the true one is usually among them."""
         probabilities = self.values(X, n_jobs=n_jobs)
         return conformal.predict_set(probabilities, self.calibration, coverage, by_class)
+
+
+def split_outputs(values: Floats, n_classes: Iterable[int]) -> list[Floats]:
+    """The columns of each output, from those of all outputs side by side."""
+    return np.hsplit(values, list(accumulate(n_classes))[:-1])
 
 
 def logarithms(shares: Any) -> Any:

@@ -44,6 +44,9 @@ class Labelled(Protocol):
     def weights(self) -> Floats | None: ...  # noqa: D102
     @property
     def groups(self) -> Ints | None: ...  # noqa: D102
+    @property
+    def n_classes(self) -> tuple[int, ...]: ...  # noqa: D102
+    def digest(self) -> Digest: ...  # noqa: D102
 
 
 class DrawRule(NamedTuple):
@@ -75,6 +78,12 @@ class DrawRule(NamedTuple):
     def balances_each_tree(self) -> bool:
         """Whether class weights are worked out anew for each tree's own rows."""
         return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    def n_individuals(self, weights: Floats | None) -> float | None:
+        """The number of observations in a table of counts. None for any other table."""
+        if weights is None or self.ties != "counts":
+            return None
+        return float(count_individuals(weights).sum())
 
     def row_weights(self, data: Labelled) -> Floats | None:
         """Each row's own weight times that of its class."""
@@ -161,6 +170,11 @@ class Draw:
     sampling: Sampling | None = None
     rule: DrawRule | None = None
     digest: Digest | None = None
+
+    @property
+    def leaves_rows_out(self) -> bool:
+        """Whether members have out-of-bag rows, and those are known."""
+        return self.sampling is not None and self.sampling.leaves_rows_out
 
     def counts(self, index: int) -> Ints:
         """How often member ``index`` drew each row."""

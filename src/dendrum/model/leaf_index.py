@@ -15,7 +15,7 @@ from dendrum._jit import kernel
 from dendrum._threads import ordered_map, thread_count
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.trees.forest import Forest
-from dendrum.schema.libraries import is_sparse
+from dendrum.schema.matrices import by_rows
 
 # The (row, tree) pairs whose leaves are held at a time.
 _BLOCK_CELLS = 2**20
@@ -53,7 +53,7 @@ def index_leaves(
     forest: Forest, matrix: Any, n_jobs: int | None, chosen: Bools | None = None
 ) -> LeafIndex:
     """Sort the rows into the leaves of every tree, or only those with ``chosen[tree, row]``."""
-    matrix = matrix.tocsr() if is_sparse(matrix) else matrix
+    matrix = by_rows(matrix)
     n_rows, n_threads = matrix.shape[0], thread_count(n_jobs)
     n_chosen = np.full(forest.n_trees, n_rows) if chosen is None else chosen.sum(axis=1)
     firsts = np.r_[0, n_chosen.cumsum()]

@@ -10,6 +10,7 @@ import numpy as np
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum.model.trees.forest import LEAF, UNSEEN, Forest
 from dendrum.model.trees.tree import unpack_sparse
+from dendrum.schema.matrices import dense
 
 
 class UsedColumns:
@@ -33,9 +34,7 @@ class UsedColumns:
 
     def read(self, matrix: Any, rows: Longs) -> Floats:
         """Some rows of a dense or CSR matrix, with the tree's position for each level."""
-        cells = matrix[rows][:, self.features]
-        cells = cells if isinstance(cells, np.ndarray) else cells.toarray()
-        cells = np.ascontiguousarray(cells, np.float64)
+        cells = np.ascontiguousarray(dense(matrix[rows][:, self.features]))
         for place, positions in self._positions.items():
             # `fmin` turns a missing code into the last one, whose position is NaN.
             cells[:, place] = positions[np.fmin(cells[:, place], len(positions) - 1).astype(int)]
@@ -49,8 +48,3 @@ class NarrowTree(UsedColumns):
         tree = unpack_sparse(forest, index)
         super().__init__(forest, index, tree.feature)
         self.nodes = tree._replace(feature=self.places)
-
-
-def by_rows(matrix: Any) -> Any:
-    """A matrix in a form that `UsedColumns.read` takes."""
-    return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()

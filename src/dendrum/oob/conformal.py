@@ -10,6 +10,7 @@ from dendrum.model.conformal import ROUNDING, smallness_of_leaves
 from dendrum.model.decision import Decision
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag
+from dendrum.schema.targets import relative_weights
 
 # The coverages whose quantiles are kept. Any other is rounded up to the next of them.
 _LEVELS = np.r_[np.arange(1, 200) / 200, 0.998, 0.999, 0.9995, 0.9999, 1]
@@ -90,7 +91,7 @@ def calibrate_intervals(
 
 def _usable(predictions: Floats, weights: Floats | None) -> tuple[Longs, Floats]:
     """The rows that have a prediction and some weight, and their weights, which are at most 1."""
-    weights = np.ones(len(predictions)) if weights is None else weights / (weights.max() or 1.0)
+    weights = relative_weights(weights, len(predictions))
     rows = np.flatnonzero(~np.isnan(predictions) & (weights > 0))
     return rows, weights[rows]
 

@@ -21,6 +21,7 @@ from dendrum.oob.scoring import (
 )
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.notices import warn
+from dendrum.schema.targets import relative_weights
 
 # The ranges of the slope and of the offset, which are fitted as logarithms.
 _SLOPES, _OFFSETS = (0.01, 100.0), (1e-4, 1.0)
@@ -145,7 +146,7 @@ def fit_scaling(
     from scipy.optimize import minimize
 
     n_rows, n_classes = votes.shape
-    shares = np.ones(n_rows) if weights is None else weights / weights.max()
+    shares = relative_weights(weights, n_rows)
     shares = shares / shares.sum()
     # Uneven weights tell as much as this many rows of equal weight would.
     n_effective = n_individuals or 1 / np.square(shares).sum()

@@ -15,11 +15,11 @@ from scipy.special import stdtrit
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum._threads import ordered_map, thread_count
-from dendrum.model.narrow_tree import by_rows
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.detours import N_BLOCKS, Losses, Truth, tree_losses, unpack_trees
 from dendrum.oob.sums import OutOfBag
-from dendrum.schema.matrices import Matrix
+from dendrum.schema.matrices import Matrix, by_rows
+from dendrum.schema.targets import relative_weights
 
 # The trees of a small table are unpacked together, as many as have this many rows in all.
 _BATCH_ROWS = 2**15
@@ -130,7 +130,7 @@ def first_columns(n_classes: tuple[int, ...]) -> Longs:
 
 
 def _row_weights(oob: OutOfBag) -> Floats:
-    return np.ones(len(oob.targets)) if oob.weights is None else oob.weights / oob.weights.max()
+    return relative_weights(oob.weights, len(oob.targets))
 
 
 def _balance(labels: Ints, weights: Floats) -> Floats:

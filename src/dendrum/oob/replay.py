@@ -6,35 +6,32 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
-from dendrum.model.draw import Digest, Draw, Labelled, check_same_training
-from dendrum.model.kinds.trees import FittedTrees
+from dendrum.model.draw import Draw, Labelled, check_same_training
 from dendrum.model.predict.traversal import accumulate, find_leaves
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag, require_rows_left_out
+from dendrum.schema.matrices import Matrix
 
 # The (row, tree) pairs whose leaves are held at a time.
 _BATCH_CELLS = 2**23
 
 
-def start_again(
-    draw: Draw | None, trees: Forest | None, data: Labelled, digest: Digest, purpose: str
-) -> OutOfBag:
+def start_again(draw: Draw | None, trees: Forest | None, data: Labelled, purpose: str) -> OutOfBag:
     """Empty sums under a fit's own draw. ``purpose`` names the caller in errors."""
     if draw is None or draw.digest is None:
         raise ValueError(
             "This model's members don't come from one draw of one table, so it has no "
             "out-of-bag rows."
         )
-    check_same_training(draw.digest, digest)
+    check_same_training(draw.digest, data.digest())
     draw = draw.recover(data, trees)
     if draw is None:
         raise ValueError(
             "This forest's sampling parameters were changed between its fit and saving it, so "
             "its out-of-bag rows aren't known. Fit it again."
         )
-    require_rows_left_out(draw.sampling, purpose)
-    n_classes = tuple(map(len, data.classes)) or (0,) * data.targets.shape[1]
-    return OutOfBag(draw, data.targets, n_classes, data.weights, data.classes)
+    require_rows_left_out(draw, purpose)
+    return OutOfBag(draw, data.targets, data.n_classes, data.weights, data.classes)
 
 
 def predict_by_tree(
@@ -51,16 +48,20 @@ def predict_by_tree(
             yield rows, values[records[root + leaves[rows, tree]]].toarray()
 
 
-def oob_predictor(record: FittedTrees, rows: Longs, n_jobs: int | None) -> Callable[[Any], Floats]:
-    """A function that predicts copies of some training rows by the trees that left them out."""
-    draw, trees = record.draw, record.voter
-    assert draw is not None
+def left_out_means(
+    trees: Forest, draw: Draw, rows: Longs, n_jobs: int | None
+) -> Callable[[Matrix], Floats]:
+    """A function that predicts copies of some training rows by the trees that left them out.
+
+    A row that every tree drew gets NaN.
+    """
     in_bag = np.array([~draw.left_out(tree)[rows] for tree in range(trees.n_trees)])
     n_voters = np.count_nonzero(~in_bag, axis=0)[:, None]
 
-    def predict(matrix: Any) -> Floats:
+    def predict(matrix: Matrix) -> Floats:
         sums = np.zeros((len(rows), trees.n_columns))
         accumulate(trees, matrix, sums, n_jobs, skip=in_bag)
-        return record.decision.probabilities(sums / n_voters)
+        with np.errstate(invalid="ignore"):
+            return sums / n_voters
 
     return predict

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
 from dendrum._arrays import Floats, Longs
+from dendrum.model.base import split_outputs
 from dendrum.model.decision import Decision
 from dendrum.oob.blas import taking_turns
 
@@ -49,7 +50,7 @@ class _Classifier(ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: None) -> Floats | list[Floats]:
         self.gave_probabilities = True
-        parts = split_outputs(self.values, list(map(len, self.classes)))
+        parts = split_outputs(self.values, map(len, self.classes))
         return parts[0] if len(parts) == 1 else parts
 
 
@@ -184,14 +185,9 @@ def _parameters_of(function: Callable[..., float]) -> Mapping[str, inspect.Param
         return {}
 
 
-def split_outputs(values: Floats, n_classes: Sequence[int]) -> list[Floats]:
-    """The columns of each output."""
-    return np.split(values, np.cumsum(n_classes[:-1], dtype=int), axis=1)
-
-
 def choose_classes(values: Floats, classes: Labels, decision: Decision) -> Longs:
     """Each row's predicted class in each output, as a position."""
-    parts = split_outputs(values, list(map(len, classes)))
+    parts = split_outputs(values, map(len, classes))
     return np.column_stack([decision.choose(part) for part in parts])
 
 

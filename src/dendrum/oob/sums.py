@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats, Longs
+from dendrum.model.base import split_outputs
 from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Draw
-from dendrum.model.heavy_rows import count_individuals
 from dendrum.model.leaf_index import find_records
 from dendrum.model.predict.traversal import accumulate
-from dendrum.model.sampling.plan import Sampling
 from dendrum.model.trees.forest import Forest
-from dendrum.oob.scorers import Labels, split_outputs
+from dendrum.oob.scorers import Labels
 from dendrum.oob.scoring import Scoring, score_predictions, scoring_name
 from dendrum.schema.notices import warn
 
@@ -124,9 +123,7 @@ class OutOfBag:
     @property
     def n_individuals(self) -> float | None:
         """The number of observations in a table of counts. None for any other table."""
-        if self.weights is None or self.draw.rule is None or self.draw.rule.ties != "counts":
-            return None
-        return float(count_individuals(self.weights).sum())
+        return self.draw.rule.n_individuals(self.weights) if self.draw.rule else None
 
     def means(self, decision: Decision = PLAIN) -> Floats:
         """The OOB predictions as rows by columns, NaN for a row that was never out of bag."""
@@ -204,9 +201,9 @@ def _sum_leanings(forest: Forest, matrix: Any, left_out: Bools) -> Floats:
     return np.einsum("tr,tc->rc", left_out, leanings)
 
 
-def require_rows_left_out(sampling: Sampling | None, purpose: str) -> None:
+def require_rows_left_out(draw: Draw, purpose: str) -> None:
     """Refuse a draw that gives every member all the rows."""
-    if sampling is None or not sampling.leaves_rows_out:
+    if not draw.leaves_rows_out:
         raise ValueError(
             "Out of bag estimation only available if bootstrap=True or max_samples leaves some "
             f"rows out, so {purpose} has no rows to work with."

@@ -17,7 +17,7 @@ from dendrum.interop.any_model import (
 )
 from dendrum.plot import _style
 from dendrum.plot._arguments import out_of_bag_shares, split_data, was_fitted_on
-from dendrum.schema.targets import check_weights, encode_labels
+from dendrum.schema.targets import check_weights, encode_labels, relative_weights
 
 # This many standard errors either way cover 95%.
 _Z = 1.96
@@ -86,7 +86,7 @@ def calibration(
     called = shares.argmax(axis=1) if column is None else np.full(len(shares), column)
     stated = shares[np.arange(len(shares)), called]
     weights = check_weights(sample_weight, len(codes))
-    weights = np.ones(len(stated)) if weights is None else weights / weights.max()
+    weights = relative_weights(weights, len(stated))
     # A row that every tree drew has no out-of-bag probability.
     kept = ~np.isnan(stated) & (weights > 0)
     ax = _draw(stated[kept], (places[codes[:, 0]] == called)[kept], weights[kept], bins, ax)

@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch
-from scipy.sparse import issparse
 from scipy.stats import rankdata
 from sklearn.base import BaseEstimator
 
@@ -15,6 +14,7 @@ from dendrum._parameters import check_integer
 from dendrum.inspection import ShapValues, shap_values
 from dendrum.plot import _style
 from dendrum.plot._arguments import has_data
+from dendrum.schema.matrices import dense
 
 _LOW_TO_HIGH = LinearSegmentedColormap.from_list("value", [_style.BLUE, _style.PINK, _style.ORANGE])
 _MOST_DOTS = 2000
@@ -80,7 +80,7 @@ def _largest(sizes: Floats, top: int) -> Longs:
 
 def _cells(found: ShapValues, rows: Any, features: Longs) -> Floats:
     cells = found.data[rows][:, features]
-    return np.asarray(cells.toarray() if issparse(cells) else cells, np.float64)
+    return dense(cells)
 
 
 def _feature_axes(found: ShapValues, shown: Longs, ax: Axes | None, width: float) -> Axes:

@@ -31,8 +31,6 @@ def show_value(value: float, column: Column, precision: int = 6) -> str:
         return "missing"
     if column.kind == "categorical":
         return str(column.levels[int(value)])
-    if column.kind == "ignored":
-        return "left out"
     if column.kind == "text":
         return f"{value:.0f} characters"
     # Microseconds in 64 bits reach some 290,000 years from 1970.

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dendrum.schema.cells import COMPLEX_MESSAGE
+from dendrum.schema.libraries import is_sparse
 from dendrum.schema.limits import MAX_FEATURES, MAX_ROWS, check_limit
 
 # A NumPy array, or a CSR or CSC array of SciPy, which has no types to check.
@@ -34,6 +35,16 @@ def as_array(values: Any, name: str) -> np.ndarray:
     # NumPy rounds a list of integers to floats if some need uint64, which would merge long IDs.
     is_rounded = array.ndim == 1 and array.dtype.kind == "f" and (array >= 2.0**63).any()
     return np.asarray(values, dtype=object) if is_rounded and isinstance(values, list) else array
+
+
+def by_rows(matrix: Matrix) -> Matrix:
+    """A matrix whose rows are quick to take: a dense one as it is, and a sparse one as CSR."""
+    return matrix.tocsr() if is_sparse(matrix) else matrix
+
+
+def dense(matrix: Matrix) -> np.ndarray:
+    """Any matrix as an array of float64, which is a copy only if it has to be."""
+    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, np.float64)
 
 
 def check_shape(shape: tuple[int, ...]) -> None:

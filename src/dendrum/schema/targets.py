@@ -7,6 +7,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from dendrum._arrays import Floats
 from dendrum._parameters import ParameterError, check_number
 from dendrum.schema.cells import COMPLEX_MESSAGE, is_missing
 from dendrum.schema.columns import to_numbers
@@ -64,6 +65,11 @@ def read_column(values: Any, name: str, n_rows: int) -> Factor:
         return to_factor(from_array(_read_single(values, name, n_rows)))
     _check_length(source.shape[0], name, n_rows)
     return to_factor(source.vector(0))
+
+
+def relative_weights(weights: Floats | None, n_rows: int) -> Floats:
+    """Each row's weight, with 1 as the largest, so that no sum of them overflows."""
+    return np.ones(n_rows) if weights is None else weights / (weights.max() or 1.0)
 
 
 def check_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:

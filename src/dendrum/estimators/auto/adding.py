@@ -11,7 +11,7 @@ from dendrum.estimators.auto.terms import learn_terms
 from dendrum.model.kinds.auto.added_columns import N_FOLDS, AddedColumns
 from dendrum.model.kinds.auto.additive import MOST_TERMS, RAMP, Terms
 from dendrum.oob.blas import one_blas_thread
-from dendrum.schema.matrices import Matrix
+from dendrum.schema.matrices import Matrix, by_rows
 from dendrum.schema.schema import Schema
 
 # Coefficients are whole numbers up to this. With 20 bits in a term and 10 for the number of terms,
@@ -63,7 +63,7 @@ def learn_added_columns(features: Features, rows: Rows) -> AddedColumns:
     """
     matrix = features.matrix
     chosen, rows = _sample(rows, min(_MOST_ROWS, _MOST_CELLS // min(matrix.shape[1], MOST_TERMS)))
-    matrix = (matrix if isinstance(matrix, np.ndarray) else matrix.tocsr())[chosen]
+    matrix = by_rows(matrix)[chosen]
     terms, values = learn_terms(matrix, features.n_levels)
     if len(terms.features) == 0:
         return AddedColumns(terms, np.empty((0, 0)), np.empty((N_FOLDS, 0, 0)), np.empty(0))

@@ -14,7 +14,7 @@ from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import check_same_training
 from dendrum.model.kinds.auto.added_columns import widen
 from dendrum.model.kinds.auto.blend import FittedAuto
-from dendrum.model.predict.traversal import accumulate
+from dendrum.oob.replay import left_out_means
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.matrices import Matrix
 
@@ -60,20 +60,12 @@ def oob_predictor(record: FittedAuto, rows: Longs, n_jobs: int | None) -> Callab
     """
     assert record.folds is not None
     folds = record.folds[rows]
-    masks = [
-        np.array([~member.draw.left_out(tree)[rows] for tree in range(member.trees.n_trees)])
-        for member in record.members
-    ]
-    counts = [np.count_nonzero(~in_bag, axis=0)[:, None] for in_bag in masks]
+    means = [left_out_means(one.trees, one.draw, rows, n_jobs) for one in record.members]
 
     def predict(matrix: Matrix) -> Floats:
         added = record.added.values(matrix, folds)
-        wide, parts = widen(matrix, added), []
-        for member, in_bag, n_voters in zip(record.members, masks, counts, strict=True):
-            sums = np.zeros((len(rows), record.n_columns))
-            accumulate(member.trees, member.read(matrix, wide), sums, n_jobs, skip=in_bag)
-            with np.errstate(invalid="ignore"):
-                parts.append(sums / n_voters)
+        wide, pairs = widen(matrix, added), zip(record.members, means, strict=True)
+        parts = [mean(member.read(matrix, wide)) for member, mean in pairs]
         return record.finish(record.blend(parts, added))
 
     return predict

@@ -18,7 +18,6 @@ from dendrum.fitting.data import Data
 from dendrum.fitting.draws import settle_rule
 from dendrum.fitting.progress import Progress
 from dendrum.model.draw import Draw, DrawRule
-from dendrum.model.heavy_rows import count_individuals
 from dendrum.model.kinds.auto.added_columns import AddedColumns, widen
 from dendrum.model.kinds.auto.blend import FittedAuto, Line, Member
 from dendrum.oob.sums import OutOfBag
@@ -93,14 +92,8 @@ class Draws:
             rule = rule._replace(weighting="multiply")
             data = data._replace(weights=np.sign(training.weights))
         self._rule = settle_rule(rule, data)
+        self.n_individuals = self._rule.n_individuals(self._data.weights)
         self.folds: Ints = training.deal_folds(self.of(0))
-
-    @property
-    def n_individuals(self) -> float | None:
-        """The number of observations in a table of counts. None for any other table."""
-        if self._data.weights is None or self._rule.ties != "counts":
-            return None
-        return float(count_individuals(self._data.weights).sum())
 
     def of(self, index: int, max_samples: float | None = None) -> Draw:
         """The draw of a member: a bootstrap, or else a share of the rows without replacement."""

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from dendrum._arrays import Floats, Longs
-from dendrum.model.kinds.auto.additive import LEVEL, MISSING, MOST_TERMS, RAMP, STEP, Terms, dense
-from dendrum.schema.matrices import Matrix
+from dendrum.model.kinds.auto.additive import LEVEL, MISSING, MOST_TERMS, RAMP, STEP, Terms
+from dendrum.schema.matrices import Matrix, dense
 
 _MOST_RAMPS, _RAMP_BUDGET, _ROWS_PER_RAMP = 6, 256, 25
 _MOST_LEVELS = 256

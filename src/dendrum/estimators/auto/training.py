@@ -12,7 +12,7 @@ from dendrum._arrays import Floats, Ints
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.spec import Seed, TableSpec, check_verbose
-from dendrum.model.draw import Classes, Digest, Draw, digest_training
+from dendrum.model.draw import Classes, Digest, Draw
 from dendrum.model.kinds.auto.added_columns import N_FOLDS
 from dendrum.model.kinds.auto.text import with_checksums
 from dendrum.model.kinds.auto.vocabulary import Texts
@@ -22,7 +22,7 @@ from dendrum.oob.scoring import Scoring
 from dendrum.schema.checks import check_alignment
 from dendrum.schema.notices import warn
 from dendrum.schema.schema import Schema
-from dendrum.schema.targets import read_exposure
+from dendrum.schema.targets import read_exposure, relative_weights
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,12 @@ class Training:
     @property
     def digest(self) -> Digest:
         """Checksums of the arguments."""
-        data = self.drawn
-        return digest_training(data.matrix, data.targets, data.weights, data.groups)
+        return self.drawn.digest()
 
     @property
     def weights(self) -> Floats:
         """Each row's weight, with 1 as the largest."""
-        given = self.data.weights
-        return np.ones(len(self.data.targets)) if given is None else given / given.max()
+        return relative_weights(self.data.weights, len(self.data.targets))
 
     def deal_folds(self, draw: Draw) -> Ints:
         """Each row's fold. A group stays whole, and so do the outcomes of a cell of counts."""

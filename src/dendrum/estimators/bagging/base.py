@@ -194,7 +194,7 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         past = previous.draw if previous else None
         draw = start_draw(rule, data, data.digest(), self.random_state, past)
         if self.oob_score:
-            require_rows_left_out(draw.sampling, "oob_score")
+            require_rows_left_out(draw, "oob_score")
         if draw.sampling and draw.sampling.chances is not None and not rule.replace:
             warn(
                 f"When fitting {type(self).__name__} with sample_weight it is recommended to use "

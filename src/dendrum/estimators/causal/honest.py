@@ -21,9 +21,9 @@ from dendrum.fitting.forest import grow_trees, prepare_forest
 from dendrum.fitting.spec import ForestSpec
 from dendrum.model.kinds.causal.effects import divide_sums
 from dendrum.model.leaf_index import index_leaves
-from dendrum.model.narrow_tree import by_rows
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.forest import Forest
+from dendrum.schema.matrices import by_rows
 
 # Where w * w is below this share of its mean, y / w would be too large to add up precisely.
 _LIGHTEST = 0.01

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import linalg
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import csr_array
 
 from dendrum._arrays import Floats
 from dendrum.estimators.causal.inference import AverageEffect
 from dendrum.model.kinds.causal.findings import Mean, RowScores
-from dendrum.model.narrow_tree import by_rows
 from dendrum.oob.blas import one_blas_thread
+from dendrum.schema.matrices import by_rows, dense
 from dendrum.schema.schema import Schema, learn_schema
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def project(rows: RowScores, X: Any, coverage: float) -> "pd.DataFrame":
 def _terms(schema: Schema, matrix: Any) -> Iterator[tuple[str, Floats]]:
     """A number as it is, each level but the commonest, and a mark for a column's gaps."""
     for at, (name, column) in enumerate(zip(schema.display_names, schema.columns, strict=True)):
-        cells = matrix[:, [at]].toarray()[:, 0] if issparse(matrix) else matrix[:, at]
+        cells = dense(matrix[:, [at]])[:, 0]
         gaps = np.isnan(cells)
         if gaps.all():
             continue
@@ -64,7 +64,7 @@ def _terms(schema: Schema, matrix: Any) -> Iterator[tuple[str, Floats]]:
                 if code != counts.argmax():
                     yield f"{name} = {column.levels[code]}", (cells == code).astype(np.float64)
         else:
-            yield name, np.where(gaps, cells[~gaps].mean(dtype=np.float64), cells)
+            yield name, np.where(gaps, cells[~gaps].mean(), cells)
         if gaps.any():
             yield f"{name} is missing", gaps.astype(np.float64)
 

@@ -130,7 +130,7 @@ class Fitter:
         known = np.unique(rows)
         spec = self._spec.forest(len(known), bool(data.classes), random)
         job = prepare_forest(spec, data)
-        require_rows_left_out(job.draw.sampling, "ForestImputer")
+        require_rows_left_out(job.draw, "ForestImputer")
         trees, _ = grow_trees(spec, job)
         if data.classes:
             forest = ColumnForest(trees, data.classes[0])

@@ -4,7 +4,6 @@ from dataclasses import fields, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import OutlierMixin
 from sklearn.utils import Tags
 
@@ -20,6 +19,7 @@ from dendrum.fitting.spec import Seed
 from dendrum.model.kinds.isolation.paths import FittedIsolation
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.schema.checks import check_alignment
+from dendrum.schema.matrices import by_rows
 from dendrum.schema.schema import Column, Schema
 from dendrum.schema.targets import check_weights
 
@@ -105,7 +105,7 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
             schema, matrix = read_features(X, self.categorical_features)
         check_alignment(X, sample_weight=sample_weight)
         weights = check_weights(sample_weight, matrix.shape[0])
-        matrix = matrix.tocsr() if issparse(matrix) else matrix
+        matrix = by_rows(matrix)
         return install(self, fit_isolation(spec, schema, matrix, weights))
 
     def _spec(self) -> IsolationSpec:

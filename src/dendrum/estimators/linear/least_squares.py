@@ -7,6 +7,7 @@ from scipy.sparse.linalg import LinearOperator, lsmr
 
 from dendrum._arrays import Floats
 from dendrum.estimators.linear.lesson import Lesson, net_inputs, weighted_sums
+from dendrum.schema.matrices import dense
 
 # Past this width, a sparse matrix's dense triangle takes too much memory and time.
 _WIDE = 1000
@@ -46,7 +47,7 @@ def _reduce(lesson: Lesson) -> Floats:
         stack = np.empty((len(triangle) + len(block.labels), width), order="F")
         stack[: len(triangle)] = triangle
         rows = stack[len(triangle) :]
-        rows[:, : lesson.n_features] = block.X.toarray() if issparse(block.X) else block.X
+        rows[:, : lesson.n_features] = dense(block.X)
         rows[:, lesson.n_features] = 1
         rows[:, -lesson.n_units :] = block.targets(lesson.n_units).T
         rows *= np.sqrt(block.weights)[:, None]

@@ -9,13 +9,13 @@ the mean squared length of the batch's rows.
 import math
 
 import numpy as np
-from scipy.sparse import issparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 from sklearn.utils.extmath import row_norms
 
 from dendrum._arrays import Floats
 from dendrum.estimators.linear.conjugate import times_curvature
 from dendrum.estimators.linear.lesson import Lesson, weighted_sums
+from dendrum.schema.matrices import dense
 
 # Up to this width, forming H in one pass costs less than the passes that Lanczos needs.
 _NARROW = 100
@@ -88,6 +88,6 @@ def _hessian(lesson: Lesson) -> Floats:
     for X, _, weights in lesson.blocks():
         weighted = X.T if lesson.weights is None else X.T * weights
         products = weighted @ X
-        hessian[:-1, :-1] += products.toarray() if issparse(products) else products
+        hessian[:-1, :-1] += dense(products)
         hessian[-1] += weighted_sums(weights[None], X)[0]
     return hessian

@@ -16,6 +16,7 @@ from dendrum.model.heavy_rows import count_individuals
 from dendrum.oob.decisions import DecisionSpec
 from dendrum.oob.importance import tree_falls
 from dendrum.oob.sums import require_rows_left_out
+from dendrum.schema.matrices import by_rows
 from dendrum.schema.schema import Schema
 
 _SHADOWS_DROPPED = 0.75
@@ -76,7 +77,7 @@ class Rounds:
             spec = replace(spec, tree=replace(spec.tree, monotonic_cst=signs[features].tolist()))
         schema = Schema(tuple(schema.features[feature] for feature in features))
         job = prepare_forest(spec, self.data._replace(schema=schema, matrix=matrix))
-        require_rows_left_out(job.draw.sampling, "ShadowSelector")
+        require_rows_left_out(job.draw, "ShadowSelector")
         trees, _ = grow_trees(spec, job)
         falls = tree_falls(trees, job.start_out_of_bag(), matrix, job.draw.seed, spec.n_jobs)
         return falls.by_member.mean(axis=1)
@@ -88,7 +89,7 @@ def _list_individuals(data: Data) -> Data:
     ends = count_individuals(data.weights).cumsum()
     size = min(round(ends[-1]), max(_MOST_INDIVIDUALS, len(ends)))
     rows = ends.searchsorted((np.arange(size) + 0.5) * ends[-1] / size)
-    matrix = data.matrix.tocsr() if sparse.issparse(data.matrix) else data.matrix
+    matrix = by_rows(data.matrix)
     return data._replace(matrix=matrix[rows], targets=data.targets[rows], weights=None)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum._jit import inline, kernel
 from dendrum.estimators.survival.outcomes import Outcomes
+from dendrum.schema.targets import relative_weights
 
 
 def concordance(outcomes: Outcomes, risk: Floats, weights: Floats | None = None) -> float:
@@ -18,7 +19,7 @@ def concordance(outcomes: Outcomes, risk: Floats, weights: Floats | None = None)
         return np.nan
     order = np.lexsort((outcomes.event, -outcomes.time))
     levels, ranks = np.unique(risk[order], return_inverse=True)
-    weights = np.ones(len(order)) if weights is None else weights[order] / weights.max()
+    weights = relative_weights(weights, len(order))[order]
     event, time = outcomes.event[order], outcomes.time[order]
     right, pairs = _count(event, time, ranks.astype(np.int64), weights, np.zeros(len(levels) + 1))
     return right / pairs if pairs else np.nan

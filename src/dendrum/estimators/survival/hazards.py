@@ -12,8 +12,9 @@ from dendrum.estimators.survival.outcomes import Outcomes
 from dendrum.fitting.jobs import Job
 from dendrum.model.curves import LeafCurves, StepFunction, Tails, incidence_steps
 from dendrum.model.leaf_index import LeafIndex, index_leaves
-from dendrum.model.narrow_tree import by_rows
 from dendrum.model.trees.forest import Forest
+from dendrum.schema.matrices import by_rows
+from dendrum.schema.targets import relative_weights
 
 # The (row, tree) pairs that one task sorts into leaves.
 _BATCH_CELLS = 2**19
@@ -46,7 +47,7 @@ class LifeTable(NamedTuple):
 def tabulate(outcomes: Outcomes, weights: Floats | None, n_causes: int) -> LifeTable:
     """The life table of some rows."""
     times, rank = np.unique(outcomes.time, return_inverse=True)
-    weights = np.ones(len(rank)) if weights is None else weights / weights.max()
+    weights = relative_weights(weights, len(rank))
     by_cause = [np.bincount(rank, weights * (outcomes.cause == k + 1)) for k in range(n_causes)]
     events = np.column_stack(by_cause).astype(np.float64)
     at_risk = np.bincount(rank, weights)[::-1].cumsum()[::-1]

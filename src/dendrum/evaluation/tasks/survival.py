@@ -22,7 +22,7 @@ from dendrum.evaluation.tasks.base import Caution, Predictions, Table
 from dendrum.evaluation.words import amount, count, named, percent
 from dendrum.model.curves import Average, StepFunction
 from dendrum.model.kinds.survival import FittedSurvival
-from dendrum.model.predict.traversal import accumulate
+from dendrum.oob.replay import left_out_means
 from dendrum.schema.cells import Level
 
 _RISKS = ("Lowest risk", "Middle", "Highest risk")
@@ -151,21 +151,15 @@ class Survival(Predictions):
         """The same, from the trees that left each row out."""
         record, n_jobs = record_of(model), model.n_jobs
         draw = record.forest.draw
-        if not (draw and draw.sampling and draw.sampling.leaves_rows_out):
+        if not (draw and draw.leaves_rows_out):
             return None
         trees = record.forest.trees.predicting(
             self._gather(record, record.risks, csr_array.toarray)
         )
 
         def for_rows(rows: Longs) -> Callable[[pd.DataFrame], Floats]:
-            in_bag = np.array([~draw.left_out(tree)[rows] for tree in range(trees.n_trees)])
-
-            def predict(X: pd.DataFrame) -> Floats:
-                sums = np.zeros((len(rows), trees.n_columns))
-                accumulate(trees, record.forest.encode(X), sums, n_jobs, skip=in_bag)
-                return sums / np.count_nonzero(~in_bag, axis=0)[:, None]
-
-            return predict
+            predict = left_out_means(trees, draw, rows, n_jobs)
+            return lambda X: predict(record.forest.encode(X))
 
         return for_rows
 

@@ -13,6 +13,7 @@ from dendrum.model.base import FittedModel
 from dendrum.model.draw import Classes
 from dendrum.model.stored.fields import Fields, State, require
 from dendrum.model.stored.schema import checked_labels, describe_schema, restore_schema
+from dendrum.schema.matrices import by_rows
 from dendrum.schema.schema import Schema
 
 _BLOCK_VALUES = 2**16
@@ -169,8 +170,7 @@ def encode_numbers(schema: Schema, X: Any) -> Any:
 
 def check_numbers(schema: Schema, matrix: Any) -> Any:
     """The matrix, unless it has a gap or a number that is too large."""
-    if issparse(matrix):
-        matrix = matrix.tocsr()
+    matrix = by_rows(matrix)
     values = matrix.data[None] if issparse(matrix) else matrix
     # The sum of squares shows NaN and huge values in one pass.
     if values.dtype.kind != "f" or float(np.einsum("ij,ij->", values, values)) < _LARGEST**2:

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
 
 from dendrum._arrays import Floats, Longs
 from dendrum._parameters import ParameterError
@@ -26,6 +25,7 @@ from dendrum.model.leaf_quantiles import (
 )
 from dendrum.model.stored.fields import Fields, State, require, within
 from dendrum.model.trees.forest import Forest
+from dendrum.schema.matrices import by_rows
 from dendrum.schema.notices import DataWarning, warn
 
 _ROWS_PER_TASK = 512
@@ -76,7 +76,7 @@ class FittedQuantiles(FittedTrees):
         self, leaves: LeafRows, matrix: Any, levels: Floats, n_jobs: int | None
     ) -> Floats:
         """The quantiles as an array of rows by outputs by levels."""
-        matrix = matrix.tocsr() if issparse(matrix) else matrix
+        matrix = by_rows(matrix)
         values = np.empty((matrix.shape[0], len(leaves.targets), len(levels)))
         order = levels.argsort()
         goals = levels[order] * self.trees.n_trees * _ALMOST

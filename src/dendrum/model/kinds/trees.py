@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dendrum._arrays import Bools, Floats
 from dendrum._parameters import check_flag
 from dendrum.model import conformal
-from dendrum.model.base import FittedModel, Task, category_attribute
+from dendrum.model.base import FittedModel, Task, category_attribute, split_outputs
 from dendrum.model.calibration import OobResults, describe_oob, restore_oob
 from dendrum.model.decision import PLAIN, Decision, describe_decision, restore_decision
 from dendrum.model.draw import Classes, Draw, describe_draw, restore_draw
@@ -21,6 +21,7 @@ from dendrum.model.stored.schema import checked_labels, describe_schema, restore
 from dendrum.model.summary import Summary, describe_summary, restore_summary
 from dendrum.model.trees.forest import Forest
 from dendrum.model.trees.tree import feature_importances
+from dendrum.schema.matrices import by_rows
 from dendrum.schema.schema import Schema
 
 # The class shares that `predict` holds at a time.
@@ -129,7 +130,7 @@ class FittedTrees(FittedModel):
         if n_rows <= block:
             return self._likeliest(matrix, labels, n_jobs)
         # The shares of all the rows at once could be far larger than their labels.
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        matrix = by_rows(matrix)
         sample = self._likeliest(matrix[:1], labels, n_jobs)
         found = np.empty((n_rows, *sample.shape[1:]), sample.dtype)
         for start in range(0, n_rows, block):
@@ -142,7 +143,7 @@ class FittedTrees(FittedModel):
             return labels[0][self.decision.choose(self.matrix_values(matrix, n_jobs))]
         if len(labels) == 1:
             return labels[0].take(predict_winners(self.voter, matrix, n_jobs))
-        shares = np.hsplit(self.matrix_values(matrix, n_jobs), np.cumsum(self.trees.n_classes[:-1]))
+        shares = split_outputs(self.matrix_values(matrix, n_jobs), self.trees.n_classes)
         outputs = [own[part.argmax(axis=1)] for own, part in zip(labels, shares, strict=True)]
         # NumPy would turn one output's numbers into text to match another's.
         alike = len({output.dtype.kind for output in outputs}) == 1

@@ -17,7 +17,7 @@ from scipy import sparse
 from dendrum._arrays import Floats, Ints
 from dendrum.model.kinds.auto.additive import MISSING, MOST_TERMS, Terms
 from dendrum.model.stored.fields import Fields, State, require, within
-from dendrum.schema.matrices import Matrix
+from dendrum.schema.matrices import Matrix, by_rows
 
 N_FOLDS = 8
 _TERMS = ("features", "kinds", "lows", "widths", "centers")
@@ -50,7 +50,7 @@ class AddedColumns(NamedTuple):
 
     def values(self, matrix: Matrix, folds: Ints | None = None) -> Floats:
         """The added columns of some rows. Training rows pass their ``folds`` to be tested."""
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        matrix = by_rows(matrix)
         values = np.empty((matrix.shape[0], self.n_columns))
         for rows in self.terms.blocks(matrix.shape[0]):
             terms = self.terms.evaluate(matrix[rows])

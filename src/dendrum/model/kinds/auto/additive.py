@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrum._arrays import Floats, Ints
-from dendrum.schema.matrices import Matrix
+from dendrum.schema.matrices import Matrix, dense
 
 STEP = 2.0**-20
 RAMP, LEVEL, MISSING = range(3)
@@ -63,8 +63,3 @@ class Terms(NamedTuple):
         """Slices of the rows whose terms fit the cache."""
         size = _BLOCK_CELLS // max(len(self.features), 1)
         return (slice(start, start + size) for start in range(0, n_rows, size))
-
-
-def dense(matrix: Matrix) -> Floats:
-    """Any matrix as an array of float64."""
-    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)

@@ -28,7 +28,7 @@ from dendrum.model.stored.schema import checked_labels, describe_schema, restore
 from dendrum.model.summary import Summary, describe_summary, restore_summary
 from dendrum.model.trees.forest import Forest
 from dendrum.model.trees.tree import feature_importances
-from dendrum.schema.matrices import Matrix
+from dendrum.schema.matrices import Matrix, by_rows
 from dendrum.schema.schema import Schema
 
 # The cells of the widened table that a prediction holds at a time.
@@ -180,7 +180,7 @@ class FittedAuto(FittedModel):
     def widened(self, matrix: Matrix) -> Iterator[tuple[slice, Matrix, Floats, Matrix]]:
         """Yield blocks of rows, each as it is, as its added columns, and with those added."""
         is_dense = isinstance(matrix, np.ndarray)
-        matrix = matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
+        matrix = by_rows(matrix)
         width = matrix.shape[1] * is_dense + self.added.n_columns + self.n_columns
         size = max(_BLOCK_CELLS // width, 64)
         for start in range(0, matrix.shape[0], size):

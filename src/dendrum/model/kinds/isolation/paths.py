@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, issparse
+from scipy.sparse import coo_array, csr_array
 
 from dendrum._arrays import Floats, Ints, Longs
 from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
@@ -16,6 +16,7 @@ from dendrum.model.stored.fields import Fields, PerRow, State, require
 from dendrum.model.stored.forests import restore_forest
 from dendrum.model.stored.schema import describe_schema, restore_schema
 from dendrum.model.trees.forest import Forest
+from dendrum.schema.matrices import by_rows
 from dendrum.schema.schema import Schema
 
 
@@ -68,7 +69,7 @@ class FittedIsolation(FittedModel):
         matrix = matrix.astype(np.float64) if self.rarities else matrix
         for feature, rarity in self.rarities.items():
             matrix[:, feature] = look_up(rarity, matrix[:, feature])
-        return matrix.tocsr() if issparse(matrix) else matrix
+        return by_rows(matrix)
 
     @property
     def task(self) -> Task:
