@@ -10,26 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from dendrum.model.holder import (
     RecordHolder,
     RecordType,
-    atomic_fit,
     has_record,
-    install,
-    record_of,
 )
 from dendrum.model.stored.fields import require
 from dendrum.model.stored.old_attributes import upgrade_attributes
 from dendrum.model.stored.pickles import reduce_model
 from dendrum.schema.checks import check_alignment
-
-__all__ = [
-    "Classifier",
-    "Estimator",
-    "RecordType",
-    "Regressor",
-    "atomic_fit",
-    "has_record",
-    "install",
-    "record_of",
-]
 
 
 class Estimator(BaseEstimator, RecordHolder[RecordType]):

@@ -29,6 +29,11 @@ def is_fraction(value: object) -> bool:
     return isinstance(value, Real) and not is_integer(value) and math.isfinite(value)
 
 
+def is_auto(value: object) -> bool:
+    """Whether a value is the word "auto". It may be an array, which ``==`` can't be asked of."""
+    return isinstance(value, str) and value == "auto"
+
+
 def check_integer(name: str, value: Any, minimum: int) -> int:
     """Return an integer of at least ``minimum``."""
     if not is_integer(value) or value < minimum:

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from dendrum import RandomForestRegressor
-from dendrum._fitted import record_of
+from dendrum.model.holder import record_of
 from dendrum.model.leaf_index import index_leaves
 
 

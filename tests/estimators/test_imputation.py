@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
 
 from dendrum import DataWarning, ForestImputer
-from dendrum._fitted import record_of
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.imputer.filling import Donors
 
 SIDE = np.arange(60) % 2

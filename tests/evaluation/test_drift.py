@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import dendrum
-from dendrum._fitted import record_of
 from dendrum.evaluation.drift import DriftWatch
+from dendrum.model.holder import record_of
 from dendrum.model.summary import MOST_CUTS, summarize
 
 

@@ -12,12 +12,12 @@ import pyarrow as pa
 
 from dendrum._arrays import Floats, Longs
 from dendrum._files import atomic_write
-from dendrum._fitted import record_of
 from dendrum.cli.files import check_outputs, check_suffix
 from dendrum.cli.terminal import harmless, show, show_table
 from dendrum.cli.whole_table import header_of, read_whole, write_cells
 from dendrum.estimators.imputation.imputer import ForestImputer
 from dendrum.evaluation.words import count, percent
+from dendrum.model.holder import record_of
 from dendrum.tables.training import TrainingTable
 
 

@@ -12,7 +12,6 @@ from dask.utils import parse_bytes
 from distributed import Client, Future
 from distributed.system import MEMORY_LIMIT
 
-from dendrum._fitted import install
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.dask._cluster import (
     collect_trees,
@@ -29,6 +28,7 @@ from dendrum.estimators.trees.specs import read_forest_data, spec_of
 from dendrum.fitting.data import Data
 from dendrum.fitting.forest import finish_forest, grow_trees, prepare_forest
 from dendrum.fitting.jobs import Job
+from dendrum.model.holder import install
 from dendrum.model.trees.forest import Forest
 
 _MOST_SENDINGS = 4

@@ -27,7 +27,6 @@ import numpy as np
 from distributed import Future
 
 from dendrum._arrays import Bools, Longs
-from dendrum._fitted import install
 from dendrum._parameters import is_fraction, is_integer
 from dendrum.dask._cluster import collect_trees, find_workers, results_in_order, split_trees
 from dendrum.dask._partitions import PartitionedTable, Reader, Rows
@@ -41,6 +40,7 @@ from dendrum.fitting.forest import finish_forest, grow_trees, prepare_forest
 from dendrum.fitting.jobs import Job
 from dendrum.fitting.spec import ForestSpec
 from dendrum.model.draw import DrawRule, digest_training
+from dendrum.model.holder import install
 from dendrum.model.sampling.plan import Sampling
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum._fitted import has_record, install, record_of
 from dendrum.dask._cluster import current_client
 from dendrum.dask._partitions import blocks_of, check_collection
 from dendrum.interop.any_model import classes_of, gives_probabilities, last_step, own_record, winner
 from dendrum.model.draw import Draw
+from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.trees import FittedTrees
 
 # Dask warns of a graph past 10 MB, so a larger model goes to the cluster ahead of it.

@@ -5,14 +5,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
 from dendrum.estimators.bagging.base import Bag
-from dendrum.estimators.bagging.inputs import align, read_bag_data
+from dendrum.estimators.bagging.inputs import read_bag_data
 from dendrum.estimators.bagging.members import predict_left_out
 from dendrum.estimators.survival.forest import RandomSurvivalForest
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.spec import TableSpec
+from dendrum.model.holder import record_of
 from dendrum.oob.replay import predict_by_tree, start_again
 from dendrum.oob.sums import OutOfBag
 
@@ -35,10 +35,9 @@ def replay(ensemble: BaseForest | Bag, purpose: str, X: Any, *labels: Any) -> Re
     ``purpose`` names the caller in the error for an ensemble that leaves no rows out.
     """
     if isinstance(ensemble, Bag):
-        rows = read_bag_data(
-            ensemble, align(ensemble, X), *labels, known=record_of(ensemble).classes
-        )
-        oob = start_again(record_of(ensemble).draw, None, rows, purpose)
+        bag = record_of(ensemble)
+        rows = read_bag_data(ensemble, bag.align(X), *labels, known=bag.classes)
+        oob = start_again(bag.draw, None, rows, purpose)
         return Replay(oob, partial(predict_left_out, ensemble, rows, oob.draw), rows.table)
     record = record_of(ensemble)
     y, sample_weight, groups = labels

@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum._fitted import Estimator, record_of
+from dendrum._fitted import Estimator
 from dendrum._parameters import is_integer
 from dendrum.evaluation.arguments import as_frame, read_by, read_dataset, split_columns
 from dendrum.evaluation.dataset import Dataset
@@ -19,6 +19,7 @@ from dendrum.evaluation.report.page import Report, render_report
 from dendrum.evaluation.result import EvaluationResult
 from dendrum.evaluation.training import evaluate_training
 from dendrum.evaluation.validation import Plan
+from dendrum.model.holder import record_of
 from dendrum.model.predictor import Predictor
 
 

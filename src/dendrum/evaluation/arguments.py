@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.sparse import issparse
 
 from dendrum._arrays import Floats
-from dendrum._fitted import record_of
 from dendrum.evaluation import models
 from dendrum.evaluation.dataset import Dataset, Origin
 from dendrum.evaluation.models import Model
@@ -19,6 +18,7 @@ from dendrum.evaluation.tasks.effects import Effects
 from dendrum.evaluation.tasks.regression import Rates, Regression
 from dendrum.evaluation.tasks.survival import Survival
 from dendrum.evaluation.words import count, listing
+from dendrum.model.holder import record_of
 from dendrum.schema.checks import check_alignment
 from dendrum.schema.notices import InputError, Notice, Option
 from dendrum.schema.sources import open_source

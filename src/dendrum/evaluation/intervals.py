@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from dendrum._arrays import Bools, Floats
-from dendrum._fitted import install, record_of
 from dendrum.estimators.auto.held_out import oob_spreads
 from dendrum.evaluation.dataset import as_numbers
 from dendrum.evaluation.evaluation import Evaluation
@@ -18,6 +17,7 @@ from dendrum.evaluation.tasks.regression import D2, Rates
 from dendrum.evaluation.validation import Validation, draw_lots
 from dendrum.model import conformal
 from dendrum.model.calibration import Calibration
+from dendrum.model.holder import install, record_of
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
 from dendrum.oob.sums import OutOfBag

@@ -11,12 +11,13 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import Estimator, install, record_of
+from dendrum._fitted import Estimator
 from dendrum.estimators.auto import held_out as auto_held_out
 from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.evaluation.words import amount, count
 from dendrum.fitting.later_rows import without_later_rows
+from dendrum.model.holder import install, record_of
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.encoded_linear import FittedEncodedLinear
 from dendrum.model.kinds.quantiles import FittedQuantiles

@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import Dataset
 from dendrum.evaluation.drift import Drift, DriftWatch
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.models import Model, encode
 from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.validation import on_new_rows
+from dendrum.model.holder import record_of
 from dendrum.schema.notices import InputError, collecting
 
 

@@ -13,7 +13,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dendrum._arrays import Longs
-from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import Dataset, in_one_zone
 from dendrum.evaluation.evaluation import Evaluation, NewGroups
 from dendrum.evaluation.models import Model, encode, fit_copy, schema_of
@@ -28,6 +27,7 @@ from dendrum.fitting.later_rows import (
     most_used,
 )
 from dendrum.fitting.ties import read_ties
+from dendrum.model.holder import record_of
 from dendrum.model.ties import find_copies
 from dendrum.schema.naming import names_subjects
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from dendrum._arrays import Bools, Floats, Longs
-from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import Dataset, as_numbers
 from dendrum.evaluation.models import Model, Predictor, fit_copy
 from dendrum.evaluation.periods import describe_times
 from dendrum.evaluation.tasks.base import Predictions, Table
 from dendrum.fitting.later_rows import deal_periods
 from dendrum.fitting.progress import progress_bar
+from dendrum.model.holder import record_of
 from dendrum.schema.notices import InputError, Option, collecting
 
 # The rows that are predicted out of bag at a time, each with a mark for every tree.

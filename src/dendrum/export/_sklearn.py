@@ -9,7 +9,7 @@ import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from dendrum._fitted import Estimator, record_of
+from dendrum._fitted import Estimator
 from dendrum._parameters import is_integer
 from dendrum.estimators.trees.base import TreeModel
 from dendrum.export._models import (
@@ -24,6 +24,7 @@ from dendrum.interop.private import forget_draws, with_nodes
 from dendrum.interop.registration import own_class
 from dendrum.interop.thresholds import find_obstacles
 from dendrum.interop.tree_view import TreeView
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import predict
 

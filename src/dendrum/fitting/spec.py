@@ -10,7 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from dendrum._parameters import ParameterError, check_integer, is_integer
+from dendrum._parameters import (
+    ParameterError,
+    check_choice,
+    check_integer,
+    is_auto,
+    is_fraction,
+    is_integer,
+)
 from dendrum.model.draw import DrawRule
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.oob.decisions import DecisionSpec
@@ -37,8 +44,7 @@ class TableSpec:
     monotonic_cst: Sequence[int] | Mapping[Any, int] | None = None
 
     def __post_init__(self) -> None:
-        is_auto = isinstance(self.calendar, str) and self.calendar == "auto"
-        if not (is_auto or isinstance(self.calendar, bool | np.bool_)):
+        if not (is_auto(self.calendar) or isinstance(self.calendar, bool | np.bool_)):
             raise ParameterError("calendar", "'auto', True or False", self.calendar)
 
 
@@ -102,16 +108,12 @@ class ForestSpec:
             return
         if not is_integer(wanted) or not 1 <= int(wanted) <= MOST_ESTIMATORS:
             raise ParameterError("n_estimators", "an int in [1, 2**31) or 'auto'", wanted)
-        if int(wanted) < self.n_kept:
-            raise ValueError(
-                f"n_estimators={wanted} must be larger or equal to len(estimators_)={self.n_kept} "
-                "when warm_start==True."
-            )
+        check_growth(int(wanted), self.n_kept)
 
     @property
     def sizes_itself(self) -> bool:
         """Whether trees are added until more would hardly help."""
-        return isinstance(self.n_estimators, str) and self.n_estimators == "auto"
+        return is_auto(self.n_estimators)
 
     @property
     def n_kept(self) -> int:
@@ -128,3 +130,27 @@ def check_verbose(verbose: Any) -> None:
     """Check ``verbose``, which is a flag or a level."""
     if not isinstance(verbose, np.bool_):
         check_integer("verbose", verbose, 0)
+
+
+def check_search(split_search: Any) -> str:
+    """Return a valid ``split_search``."""
+    return check_choice("split_search", split_search, ("histogram", "exact"))
+
+
+def check_growth(n_estimators: int, n_kept: int) -> None:
+    """Refuse a warm start that asks for fewer members than there are."""
+    if n_estimators < n_kept:
+        raise ValueError(
+            f"n_estimators={n_estimators} must be larger or equal to len(estimators_)={n_kept} "
+            "when warm_start==True."
+        )
+
+
+def count_drawn_features(max_features: Any, n_features: int) -> int:
+    """The features that each member of a bag or an isolation forest draws."""
+    if is_integer(max_features) and 1 <= max_features <= n_features:
+        return int(max_features)
+    if is_fraction(max_features) and 0 < max_features <= 1:
+        return max(int(max_features * n_features), 1)
+    expected = f"an int from 1 to the {n_features} features of X, or a float in (0, 1]"
+    raise ParameterError("max_features", expected, max_features)

@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator
 
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum._display import MOST_ROWS, Display, Displayed
-from dendrum._fitted import record_of
 from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.auto.held_out import replay_auto
 from dendrum.estimators.bagging.base import Bag
@@ -22,6 +21,7 @@ from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
 from dendrum.inspection._auto_importance import shuffled_losses
 from dendrum.inspection._models import fitted
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.model.kinds.bag.voting import predict_member
 from dendrum.oob.detours import Losses, Truth

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum._fitted import record_of
 from dendrum._jit import inline, kernel, widen
 from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import ordered_map, thread_count
 from dendrum.estimators.trees.base import TreeModel, n_jobs_of
 from dendrum.inspection._models import fitted
 from dendrum.model.draw import digest_training
+from dendrum.model.holder import record_of
 from dendrum.model.leaf_index import LeafIndex, find_records, index_leaves
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.notices import warn

@@ -8,12 +8,12 @@ import numpy as np
 
 from dendrum._arrays import Floats
 from dendrum._display import one_line
-from dendrum._fitted import record_of
 from dendrum._parameters import ParameterError, check_integer
 from dendrum.estimators.trees.decision_tree import DecisionTree
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.inspection._models import fitted
 from dendrum.interop.tree_view import TreeView
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.forest import LEAF
 from dendrum.schema.decoding import show_number, show_value

@@ -7,7 +7,6 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
 from dendrum._threads import ordered_map, thread_count
 from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.estimators.trees.base import TreeModel, n_jobs_of
@@ -17,6 +16,7 @@ from dendrum.inspection._models import fitted
 from dendrum.inspection._shap_values import ShapValues, check_row
 from dendrum.inspection._shapley import explain, mean_values
 from dendrum.interop.any_model import Outputs
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.narrow_tree import NarrowTree

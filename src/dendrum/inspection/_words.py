@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from dendrum._fitted import record_of
 from dendrum._parameters import check_integer
 from dendrum.estimators.auto.estimators import AutoForest
 from dendrum.inspection._models import fitted
+from dendrum.model.holder import record_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
 from dendrum._jit import kernel
-from dendrum.model.holder import RecordHolder
+from dendrum.model.holder import RecordHolder, record_of
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.trees.forest import LEAF, UNSEEN, Forest
 from dendrum.model.trees.tree import Tree, unpack_tree

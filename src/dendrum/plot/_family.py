@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from dendrum._fitted import record_of
 from dendrum._parameters import ParameterError, check_integer
 from dendrum.estimators.selection.selector import ShadowSelector
 from dendrum.estimators.survival.forest import RandomSurvivalForest
+from dendrum.model.holder import record_of
 from dendrum.plot import _style
 
 # A curve is drawn through at most so many times, and only so many can be told apart.

@@ -3,9 +3,9 @@
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from dendrum._fitted import record_of
 from dendrum._parameters import check_flag
 from dendrum.estimators.causal.forest import CausalForest
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.causal.findings import SHARES
 from dendrum.plot import _style
 

@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 
 import dendrum
 from dendrum import AutoForestClassifier, AutoForestRegressor, export, inspection
-from dendrum._fitted import record_of
 from dendrum.estimators.auto import recipe
 from dendrum.estimators.auto.blending import limit_weight
 from dendrum.estimators.auto.held_out import oob_predictor
+from dendrum.model.holder import record_of
 
 
 def make_table(n_rows, seed):

@@ -9,8 +9,8 @@ from sklearn.metrics import d2_tweedie_score, r2_score
 
 import dendrum
 from dendrum import AutoForestClassifier, AutoForestRegressor, export, inspection
-from dendrum._fitted import record_of
 from dendrum.estimators.auto import recipe
+from dendrum.model.holder import record_of
 
 RANDOM = np.random.default_rng(0)
 X, NOISE = RANDOM.normal(size=(1600, 4)), RANDOM.normal(size=1600)

@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 import dendrum
 from dendrum import AutoForestClassifier, AutoForestRegressor, export, inspection
-from dendrum._fitted import record_of
 from dendrum.estimators.auto import text_ridges
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.auto.vocabulary import find_words, show_words
 
 FILLERS = [f"{first}{vowel}{last}" for first in "bdfgklm" for vowel in "aeiou" for last in "npst"]

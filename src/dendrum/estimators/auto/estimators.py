@@ -5,14 +5,15 @@ from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
-from sklearn.utils import Tags
 
 from dendrum._arrays import Bools, Floats
-from dendrum._fitted import Classifier, Estimator, Regressor, install, record_of
+from dendrum._fitted import Classifier, Regressor
 from dendrum.estimators.auto.deviance import deviance_explained
 from dendrum.estimators.auto.fitting import fit_auto
 from dendrum.estimators.auto.training import AutoSpec, read_training
+from dendrum.estimators.base import TableModel
 from dendrum.fitting.spec import Seed, TableSpec
+from dendrum.model.holder import install, record_of
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.oob.decisions import DecisionSpec
 from dendrum.schema.checks import check_alignment
@@ -21,7 +22,7 @@ from dendrum.schema.targets import check_weights, encode_values, read_exposure
 Directions = Sequence[int] | Mapping[Any, int] | None
 
 
-class AutoForest(Estimator[FittedAuto]):
+class AutoForest(TableModel[FittedAuto]):
     """What the classifier and the regressor share."""
 
     # As for the forests, code that routes groups to a splitter must still run.
@@ -62,11 +63,6 @@ class AutoForest(Estimator[FittedAuto]):
         An added column's share goes to the features that it is made of, by their coefficients.
         """
         return record_of(self).column_importances()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
 
 
 class AutoForestClassifier(Classifier, AutoForest):

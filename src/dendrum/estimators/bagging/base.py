@@ -1,6 +1,6 @@
 """What bagging does for both tasks: fitting the members, and combining their predictions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -12,10 +12,10 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
 from dendrum._arrays import Longs
-from dendrum._fitted import Estimator, atomic_fit, install, record_of
-from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
+from dendrum._fitted import Estimator
+from dendrum._parameters import ParameterError, check_flag, check_integer
 from dendrum._threads import thread_count
-from dendrum.estimators.bagging.inputs import BagData, align, check_bag_scoring, read_bag_data
+from dendrum.estimators.bagging.inputs import BagData, check_bag_scoring, read_bag_data
 from dendrum.estimators.bagging.members import (
     fit_on_rows,
     member_method,
@@ -25,12 +25,14 @@ from dendrum.estimators.bagging.members import (
     template_of,
     usable_features,
 )
+from dendrum.estimators.base import MemberSequence
 from dendrum.fitting.draws import start_draw
 from dendrum.fitting.progress import progress_bar
-from dendrum.fitting.spec import check_verbose
+from dendrum.fitting.spec import check_growth, check_verbose, count_drawn_features
 from dendrum.fitting.weightless import DrawCounts
 from dendrum.model.calibration import OobResults
 from dendrum.model.draw import Draw, DrawRule
+from dendrum.model.holder import atomic_fit, install, record_of
 from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.model.kinds.bag.voting import FittedBag
 from dendrum.oob.sums import OutOfBag, require_rows_left_out
@@ -90,7 +92,7 @@ def _fit_member(recipe: _Recipe, index: int, config: dict[str, Any]) -> tuple[An
         return recipe.fit(index)
 
 
-class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
+class Bag(MetaEstimatorMixin, MemberSequence, Estimator[FittedBag]):
     """The base of `BaggingClassifier` and `BaggingRegressor`."""
 
     # Groups meant for a splitter reach the draw only if the user asks for that.
@@ -119,17 +121,7 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         random_state: Any = None,
         verbose: int = 0,
     ) -> None:
-        self.estimator = estimator
-        self.n_estimators = n_estimators
-        self.max_samples = max_samples
-        self.max_features = max_features
-        self.bootstrap = bootstrap
-        self.bootstrap_features = bootstrap_features
-        self.oob_score = oob_score
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
+        self._keep(locals())
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **fit_params: Any
@@ -159,7 +151,7 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         if groups is not None and routing and takes(estimator, "groups"):
             params["groups"] = groups
         resumed = check_flag("warm_start", self.warm_start) and hasattr(self, "estimators_")
-        table = align(self, X) if resumed else RawTable(X)
+        table = record_of(self).align(X) if resumed else RawTable(X)
         data = read_bag_data(self, table, y, sample_weight, groups)
         previous = record_of(self) if resumed else None
         draw = self._plan_draw(data, previous)
@@ -168,7 +160,7 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
             warn("Warm-start fitting without increasing n_estimators does not fit new members.")
             return self
         usable = usable_features(estimator, table)
-        n_features = min(self._count_features(table.shape[1]), len(usable))
+        n_features = min(count_drawn_features(self.max_features, table.shape[1]), len(usable))
         repeats = check_flag("bootstrap_features", self.bootstrap_features)
         fitted = self._fit_members(
             _Recipe(estimator, data, draw, usable, n_features, repeats, params), indices
@@ -208,24 +200,11 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
             raise ValueError("Out of bag estimate only available if warm_start=False.")
         if not resumed:
             return range(wanted)
-        if wanted < len(self):
-            raise ValueError(
-                f"n_estimators={wanted} must be larger or equal to len(estimators_)={len(self)} "
-                "when warm_start=True."
-            )
+        check_growth(wanted, len(self))
         same_classes = np.array_equal(data.classes, self._record.classes)
         if not same_classes or data.targets.shape[1] != self._record.n_outputs:
             raise ValueError("With warm_start=True, y must keep the same classes and outputs.")
         return range(len(self), wanted)
-
-    def _count_features(self, n_features: int) -> int:
-        value = self.max_features
-        if is_integer(value) and 1 <= value <= n_features:
-            return int(value)
-        if is_fraction(value) and 0 < value <= 1:
-            return max(int(value * n_features), 1)
-        expected = f"an int from 1 to the {n_features} features of X, or a float in (0, 1]"
-        raise ParameterError("max_features", expected, value)
 
     def _fit_members(self, recipe: _Recipe, indices: range) -> list[tuple[Any, Longs]]:
         parallel = Parallel(
@@ -290,19 +269,6 @@ class Bag(MetaEstimatorMixin, Estimator[FittedBag]):
         if len(record.samplings) < len(self):
             raise AttributeError("A model loaded from a file doesn't hold estimators_samples_.")
         return [Draw(record.draw.seed, plan).rows(i) for i, plan in enumerate(record.samplings)]
-
-    def __len__(self) -> int:
-        return len(self.estimators_)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
-
-    def __bool__(self) -> bool:
-        # Otherwise `if model:` would ask an unfitted model for its length.
-        return True
 
     def __sklearn_tags__(self) -> Tags:
         tags, member = super().__sklearn_tags__(), get_tags(template_of(self))

@@ -93,21 +93,7 @@ class BaggingClassifier(Classifier, Bag):
         voting: str = "soft",
         sampling: str = "uniform",
     ) -> None:
-        super().__init__(
-            estimator,
-            n_estimators,
-            max_samples=max_samples,
-            max_features=max_features,
-            bootstrap=bootstrap,
-            bootstrap_features=bootstrap_features,
-            oob_score=oob_score,
-            warm_start=warm_start,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            verbose=verbose,
-        )
-        self.voting = voting
-        self.sampling = sampling
+        self._keep(locals())
 
     def _draw_rule(self) -> DrawRule:
         check_choice("voting", self.voting, ("soft", "hard"))

@@ -8,7 +8,6 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import DataConversionWarning
 
 from dendrum._arrays import Floats, Ints
-from dendrum._fitted import record_of
 from dendrum.fitting.data import settle_classes
 from dendrum.fitting.weightless import rows_that_count
 from dendrum.model.draw import Classes, Digest, digest_training
@@ -18,11 +17,6 @@ from dendrum.oob.scoring import Scoring, check_scoring, is_one_sided, scoring_na
 from dendrum.schema.checks import check_alignment
 from dendrum.schema.notices import warn
 from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
-
-
-def align(bag: BaseEstimator, X: Any) -> RawTable:
-    """New rows with the columns that a fitted bag knows, in its order."""
-    return record_of(bag).align(X)
 
 
 class BagData(NamedTuple):

@@ -11,10 +11,11 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import Estimator, record_of
+from dendrum._fitted import Estimator
 from dendrum.estimators.bagging.inputs import BagData
 from dendrum.estimators.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from dendrum.model.draw import Draw
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.model.kinds.bag.voting import predict_member, voting_method
 from dendrum.schema.checks import check_features

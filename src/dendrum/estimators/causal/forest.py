@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from sklearn.utils import Tags
 
 from dendrum._arrays import Floats
-from dendrum._fitted import install, record_of
 from dendrum._parameters import check_choice, check_integer
-from dendrum.estimators.base import FamilyModel
+from dendrum.estimators.base import TableModel
 from dendrum.estimators.causal.fitting import HALVES, fit_causal
 from dendrum.estimators.causal.inference import AverageEffect, Heterogeneity
 from dendrum.estimators.causal.projection import project
 from dendrum.estimators.causal.study import read_study
 from dendrum.fitting.data import read_data
 from dendrum.fitting.spec import ForestSpec, TableSpec, TreeSpec
+from dendrum.model.holder import install, record_of
 from dendrum.model.kinds.causal.effects import FittedCausal
 from dendrum.model.kinds.causal.findings import TARGETS
 from dendrum.schema.checks import check_alignment
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 _FEWEST_TREES = 4
 
 
-class CausalForest(FamilyModel[FittedCausal]):
+class CausalForest(TableModel[FittedCausal]):
     """A forest that estimates how much a treatment changes each row's outcome.
 
     It assumes that the treatment was given at random, or that the features hold everything that
@@ -226,5 +226,5 @@ class CausalForest(FamilyModel[FittedCausal]):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.target_tags.required = True
         return tags

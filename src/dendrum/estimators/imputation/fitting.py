@@ -12,13 +12,13 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats, Longs
-from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer
+from dendrum._parameters import ParameterError, check_flag, check_integer
 from dendrum.estimators.imputation.donors import with_donors
 from dendrum.estimators.imputation.errors import ColumnFit, Examiner
 from dendrum.estimators.imputation.patterns import Patterns
 from dendrum.fitting.data import Data
 from dendrum.fitting.forest import grow_trees, prepare_forest
-from dendrum.fitting.spec import ForestSpec, Seed, TreeSpec
+from dendrum.fitting.spec import ForestSpec, Seed, TreeSpec, check_search
 from dendrum.fitting.ties import read_ties
 from dendrum.model.draw import DrawRule
 from dendrum.model.kinds.imputer.filling import ColumnForest, FittedImputer
@@ -68,10 +68,9 @@ class ImputerSpec:
     def forest(self, n_known: int, classify: bool, random_state: Seed) -> ForestSpec:
         """The forest for a column with so many known cells."""
         given = dict(self.forest_params or {})
-        search = given.get("split_search", "histogram")
         tree = TreeSpec(
             "gini" if classify else "squared_error",
-            check_choice("split_search", search, ("histogram", "exact")),
+            check_search(given.get("split_search", "histogram")),
             _MAX_FEATURES,
             min_samples_split=5 if n_known > _MANY_ROWS else 2,
             min_samples_leaf=1 if classify else int(np.clip(n_known // 10, 1, _LEAF_ROWS)),

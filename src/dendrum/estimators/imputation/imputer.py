@@ -8,16 +8,16 @@ from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from dendrum._fitted import install, record_of
-from dendrum.estimators.base import FamilyModel, read_features
+from dendrum.estimators.base import TableModel, read_features
 from dendrum.estimators.imputation.columns import start_record
 from dendrum.estimators.imputation.fitting import Fitter, ImputerSpec
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.spec import Seed
+from dendrum.model.holder import install, record_of
 from dendrum.model.kinds.imputer.filling import FittedImputer, open_dense
 
 
-class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FamilyModel[FittedImputer]):
+class ForestImputer(OneToOneFeatureMixin, TransformerMixin, TableModel[FittedImputer]):
     """Fills the gaps of a table of numbers, categories and dates, with a forest for each column.
 
     `transform` gives back the same kind of table, with its known cells, types and index untouched.
@@ -110,5 +110,6 @@ class ForestImputer(OneToOneFeatureMixin, TransformerMixin, FamilyModel[FittedIm
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = False
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

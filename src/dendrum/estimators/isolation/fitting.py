@@ -6,14 +6,21 @@ from typing import Any
 import numpy as np
 
 from dendrum._arrays import Floats
-from dendrum._parameters import ParameterError, check_flag, check_integer, is_fraction, is_integer
+from dendrum._parameters import (
+    ParameterError,
+    check_flag,
+    check_integer,
+    is_auto,
+    is_fraction,
+    is_integer,
+)
 from dendrum._threads import thread_count
 from dendrum.estimators.isolation import growing
 from dendrum.estimators.isolation.offset import find_offset
 from dendrum.estimators.isolation.usual import measure_level_chances, measure_ranges
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.progress import progress_bar
-from dendrum.fitting.spec import Seed, check_verbose
+from dendrum.fitting.spec import Seed, check_growth, check_verbose, count_drawn_features
 from dendrum.model.kinds.isolation.paths import FittedIsolation
 from dendrum.model.kinds.isolation.samples import Samples
 from dendrum.model.trees.builder import join
@@ -44,7 +51,7 @@ class IsolationSpec:
         check_flag("bootstrap", self.bootstrap)
         check_verbose(self.verbose)
         share = self.contamination
-        if not (_is_auto(share) or (is_fraction(share) and 0 < float(share) <= 0.5)):
+        if not (is_auto(share) or (is_fraction(share) and 0 < float(share) <= 0.5)):
             raise ParameterError("contamination", "'auto' or a float in (0, 0.5]", share)
 
 
@@ -64,7 +71,7 @@ def fit_isolation(
         weights,
     )
     record = _grow(spec, schema, matrix, counts, samples)
-    if _is_auto(spec.contamination):
+    if is_auto(spec.contamination):
         return replace(record, offset=find_offset(record, matrix, samples, spec.n_jobs))
     scores, share = record.scores(matrix, spec.n_jobs), float(spec.contamination)
     method: Any = "linear" if weights is None else "inverted_cdf"
@@ -76,7 +83,7 @@ def _grow(
 ) -> FittedIsolation:
     previous, width = spec.previous, matrix.shape[1]
     new = range(previous.trees.n_trees if previous else 0, spec.n_estimators)
-    n_drawn, features = _count_features(spec.max_features, width), None
+    n_drawn, features = count_drawn_features(spec.max_features, width), None
     if n_drawn < width:
         features = growing.draw_features(samples.seed, new, width, n_drawn)
     if previous:
@@ -112,12 +119,8 @@ def _as_counts(weights: Floats) -> Floats:
     return weights / weights[weights > 0].mean() if (weights % 1).any() else weights
 
 
-def _is_auto(value: object) -> bool:
-    return isinstance(value, str) and value == "auto"
-
-
 def _count_rows(max_samples: Any, n_rows: int, n_observations: int) -> int:
-    if _is_auto(max_samples):
+    if is_auto(max_samples):
         return min(_USUAL_SAMPLE, n_observations)
     if is_integer(max_samples) and max_samples >= 1:
         if max_samples > n_rows:
@@ -132,21 +135,8 @@ def _count_rows(max_samples: Any, n_rows: int, n_observations: int) -> int:
     raise ParameterError("max_samples", expected, max_samples)
 
 
-def _count_features(max_features: Any, width: int) -> int:
-    if is_integer(max_features) and 1 <= max_features <= width:
-        return int(max_features)
-    if is_fraction(max_features) and 0 < max_features <= 1:
-        return max(int(max_features * width), 1)
-    expected = f"an int from 1 to {width} or a float in (0, 1]"
-    raise ParameterError("max_features", expected, max_features)
-
-
 def _check_warm_start(previous: FittedIsolation, new: range, size: int, n_drawn: int) -> None:
-    if new.stop < new.start:
-        raise ValueError(
-            f"n_estimators={new.stop} must be larger or equal to len(estimators_)={new.start} "
-            "when warm_start==True."
-        )
+    check_growth(new.stop, new.start)
     width = previous.trees.n_features if previous.features is None else len(previous.features.T)
     before = previous.sample_size, width
     if before != (size, n_drawn):

@@ -5,17 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
-from sklearn.utils import Tags
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum._fitted import has_record, install, record_of
 from dendrum._parameters import check_flag
-from dendrum.estimators.base import FamilyModel, read_features
+from dendrum.estimators.base import MemberSequence, TableModel, read_features
 from dendrum.estimators.isolation import growing
 from dendrum.estimators.isolation.fitting import IsolationSpec, fit_isolation
 from dendrum.estimators.trees.extra_tree import ExtraTreeRegressor
 from dendrum.estimators.trees.members import Members
 from dendrum.fitting.spec import Seed
+from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.isolation.paths import FittedIsolation
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.schema.checks import check_alignment
@@ -24,7 +23,7 @@ from dendrum.schema.schema import Column, Schema
 from dendrum.schema.targets import check_weights
 
 
-class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
+class IsolationForest(OutlierMixin, MemberSequence, TableModel[FittedIsolation]):
     """Finds outliers: the rows that random cuts set apart from the others soonest.
 
     It has scikit-learn's parameters, and also takes gaps, categories and dates. A rare level of a
@@ -177,15 +176,3 @@ class IsolationForest(OutlierMixin, FamilyModel[FittedIsolation]):
 
     def __len__(self) -> int:
         return record_of(self).trees.n_trees
-
-    def __bool__(self) -> bool:
-        # Python would ask `__len__`, which an unfitted forest can't answer.
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags

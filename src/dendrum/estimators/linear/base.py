@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import Tags
 
 from dendrum._arrays import Floats
-from dendrum._fitted import Classifier, Estimator, has_record, install, record_of
+from dendrum._fitted import Classifier, Estimator
 from dendrum.estimators.linear import inputs
 from dendrum.estimators.linear.epochs import Schedule, start_randomly
 from dendrum.estimators.linear.lesson import Lesson
 from dendrum.fitting.spec import Seed
+from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.linear import PROGRESS, FittedLinear, encode_numbers
 from dendrum.schema.checks import check_alignment
 

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 
 from dendrum._arrays import Floats
-from dendrum._fitted import Classifier, Estimator, atomic_fit, install, record_of
+from dendrum._fitted import Classifier, Estimator
 from dendrum.estimators.linear.base import LinearClassifier
+from dendrum.model.holder import atomic_fit, install, record_of
 from dendrum.model.kinds.encoded_linear import Coding, FittedEncodedLinear
 from dendrum.model.summary import summarize
 from dendrum.schema.schema import learn_schema

@@ -9,9 +9,8 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 
 from dendrum._arrays import Bools
-from dendrum._fitted import install, record_of
 from dendrum._parameters import ParameterError, check_integer, check_number
-from dendrum.estimators.base import FamilyModel
+from dendrum.estimators.base import TableModel
 from dendrum.estimators.selection.rounds import Rounds
 from dendrum.estimators.selection.verdict import select
 from dendrum.estimators.survival.forest import RandomSurvivalForest
@@ -19,10 +18,11 @@ from dendrum.estimators.trees.forest import BaseForest
 from dendrum.estimators.trees.specs import read_forest_data, spec_of
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.spec import Seed
+from dendrum.model.holder import install, record_of
 from dendrum.model.kinds.selector import FittedSelector
 
 
-class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelector]):
+class ShadowSelector(SelectorMixin, MetaEstimatorMixin, TableModel[FittedSelector]):
     """Keeps every feature that matters more than chance would have it, by Boruta's test.
 
     Each round adds a *shadow* of every feature, which is a copy with its rows shuffled, fits the
@@ -118,6 +118,6 @@ class ShadowSelector(SelectorMixin, MetaEstimatorMixin, FamilyModel[FittedSelect
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -8,16 +8,16 @@ from numpy.typing import NDArray
 from sklearn.utils import Tags
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import has_record, install, record_of
-from dendrum._parameters import check_choice, check_flag
-from dendrum.estimators.base import FamilyModel
+from dendrum._parameters import check_flag
+from dendrum.estimators.base import TableModel
 from dendrum.estimators.survival.concordance import concordance
 from dendrum.estimators.survival.fitting import fit_survival
 from dendrum.estimators.survival.hazards import log_rank_scores
 from dendrum.estimators.survival.outcomes import Outcomes, read_outcomes, split_outcomes
 from dendrum.fitting.data import Data, read_data
-from dendrum.fitting.spec import ForestSpec, TableSpec, TreeSpec
+from dendrum.fitting.spec import ForestSpec, TableSpec, TreeSpec, check_search
 from dendrum.model.draw import DrawRule
+from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.survival import FittedSurvival
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
@@ -25,7 +25,7 @@ from dendrum.schema.checks import check_alignment
 from dendrum.schema.targets import check_weights
 
 
-class RandomSurvivalForest(FamilyModel[FittedSurvival]):
+class RandomSurvivalForest(TableModel[FittedSurvival]):
     """A random forest for the time until an event, which some rows have not had yet.
 
     It has scikit-survival's parameters and defaults. Those not listed here mean the same as in
@@ -123,7 +123,7 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
     def _spec(self) -> ForestSpec:
         resumes = check_flag("warm_start", self.warm_start) and has_record(self)
         tree = TreeSpec(
-            search=check_choice("split_search", self.split_search, ("histogram", "exact")),
+            search=check_search(self.split_search),
             max_features=self.max_features,
             max_depth=self.max_depth,
             min_samples_split=self.min_samples_split,
@@ -248,5 +248,5 @@ class RandomSurvivalForest(FamilyModel[FittedSurvival]):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
+        tags.target_tags.required = True
         return tags

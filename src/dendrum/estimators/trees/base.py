@@ -9,19 +9,20 @@ from sklearn.base import MultiOutputMixin, is_classifier
 from sklearn.utils import Tags
 
 from dendrum._arrays import Floats
-from dendrum._fitted import Classifier, Estimator, record_of
-from dendrum._parameters import check_choice
+from dendrum._fitted import Classifier
+from dendrum.estimators.base import TableModel
 from dendrum.fitting.spec import TableSpec, TreeSpec
 from dendrum.interop.private import PartialDependenceByRecursion
 from dendrum.interop.registration import register_when_imported
 from dendrum.model.base import logarithms
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.trees import FittedTrees
 
 register_when_imported()
 
 
 class TreeModel(
-    MultiOutputMixin, PartialDependenceByRecursion, Estimator[FittedTrees], metaclass=ABCMeta
+    MultiOutputMixin, PartialDependenceByRecursion, TableModel[FittedTrees], metaclass=ABCMeta
 ):
     """One tree or many. A fit changes nothing in the model until it installs its record."""
 
@@ -86,16 +87,6 @@ class TreeModel(
     def feature_importances_(self) -> Floats:
         """Each feature's share of the fall in impurity. It flatters features with many values."""
         return record_of(self).column_importances()
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.allow_nan = True
-        return tags
-
-
-def check_search(split_search: Any) -> str:
-    """Return a valid ``split_search``."""
-    return check_choice("split_search", split_search, ("histogram", "exact"))
 
 
 def n_jobs_of(model: TreeModel) -> int | None:

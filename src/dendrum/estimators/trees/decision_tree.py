@@ -9,14 +9,16 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from dendrum._arrays import Longs
-from dendrum._fitted import Regressor, install, record_of
+from dendrum._fitted import Regressor
 from dendrum._parameters import check_choice
 from dendrum.engine.grow.pruning import pruning_path
-from dendrum.estimators.trees.base import TreeClassifier, TreeModel, check_search
+from dendrum.estimators.trees.base import TreeClassifier, TreeModel
 from dendrum.fitting.data import read_data
 from dendrum.fitting.jobs import Job, prepare_tree
+from dendrum.fitting.spec import check_search
 from dendrum.interop.paths import trace_paths
 from dendrum.interop.tree_view import TreeView
+from dendrum.model.holder import install, record_of
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.stored.fields import require

@@ -8,12 +8,12 @@ from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 
 from dendrum._arrays import Longs
-from dendrum._fitted import record_of
 from dendrum._parameters import check_flag
 from dendrum.estimators.trees.decision_tree import DecisionTreeRegressor
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.fitting.draws import draw_seed
 from dendrum.interop.paths import indicator_matrix
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.trees import FittedEmbedding, FittedTrees
 from dendrum.model.trees.forest import LEAF
 from dendrum.schema.matrices import check_shape

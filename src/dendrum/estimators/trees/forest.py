@@ -1,6 +1,6 @@
 """What every kind of forest does. The steps of its fit are in `fitting/forest.py`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -10,8 +10,9 @@ from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
-from dendrum._fitted import Regressor, has_record, install, record_of
+from dendrum._fitted import Regressor
 from dendrum._parameters import check_choice, check_flag, is_integer
+from dendrum.estimators.base import MemberSequence
 from dendrum.estimators.trees.base import TreeClassifier, TreeModel
 from dendrum.estimators.trees.decision_tree import (
     DecisionTree,
@@ -25,6 +26,7 @@ from dendrum.fitting.forest import fit_forest
 from dendrum.fitting.spec import LIKELIEST, ForestSpec
 from dendrum.interop.paths import trace_paths
 from dendrum.model.draw import Draw, DrawRule
+from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.model.predict.traversal import find_leaves
 from dendrum.model.stored.fields import require
@@ -32,7 +34,7 @@ from dendrum.oob.decisions import DecisionSpec, check_decision
 from dendrum.schema.notices import warn
 
 
-class BaseForest(TreeModel):
+class BaseForest(MemberSequence, TreeModel):
     """Trees that each learn from their own draw of the rows, and are averaged."""
 
     # scikit-learn's forests take no groups, so code that routes them to a splitter must still run.
@@ -185,16 +187,6 @@ class BaseForest(TreeModel):
 
     def __len__(self) -> int:
         return record_of(self).trees.n_trees
-
-    def __bool__(self) -> bool:
-        # Python would ask `__len__`, which an unfitted forest can't answer.
-        return True
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[DecisionTree]:
-        return iter(self.estimators_)
 
 
 class ForestClassifier(BaseForest, TreeClassifier):

@@ -8,12 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dendrum._arrays import Longs
-from dendrum._fitted import has_record, install, record_of
 from dendrum._parameters import is_integer
 from dendrum.estimators.trees.decision_tree import DecisionTree
 from dendrum.fitting.forest import join_alike
 from dendrum.interop.private import ReplayedDraw
 from dendrum.model.draw import Draw
+from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.schema.float32 import join_precisions

@@ -6,9 +6,9 @@ from typing import Any, cast
 
 from numpy.typing import NDArray
 
-from dendrum._fitted import record_of
 from dendrum.estimators.trees.random_forest import RandomForestRegressor
 from dendrum.fitting.spec import ForestSpec
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedTrees
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from dendrum.estimators.trees.base import check_search
 from dendrum.estimators.trees.forest import ForestClassifier, ForestRegressor
+from dendrum.fitting.spec import check_search
 
 
 class RandomForestClassifier(ForestClassifier):

@@ -6,7 +6,8 @@ import numpy as np
 from sklearn.utils import estimator_html_repr
 
 from dendrum._display import MOST_ROWS, Display
-from dendrum._fitted import Estimator, has_record, record_of
+from dendrum._fitted import Estimator
+from dendrum.model.holder import has_record, record_of
 from dendrum.model.kinds.search import FittedSearch
 
 

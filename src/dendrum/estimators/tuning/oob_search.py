@@ -12,7 +12,6 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from dendrum._fitted import install, record_of
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.estimators.trees.specs import read_forest_data, spec_of, table_spec_of, tree_spec_of
@@ -22,6 +21,7 @@ from dendrum.fitting.data import Data, read_data
 from dendrum.fitting.forest import finish_forest, join_alike, prepare_forest
 from dendrum.fitting.parameters import resolve_params
 from dendrum.fitting.progress import progress_bar
+from dendrum.model.holder import install, record_of
 from dendrum.model.kinds.search import FittedSearch
 from dendrum.model.predict.traversal import predict
 from dendrum.oob.scoring import (

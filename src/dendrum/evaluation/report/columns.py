@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
 from dendrum.evaluation.dataset import with_column
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.models import schema_of
@@ -18,6 +17,7 @@ from dendrum.evaluation.report.charts import (
     share_axis,
     snug_axis,
 )
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.schema.columns import Column
 from dendrum.schema.kinds import is_named_as_id

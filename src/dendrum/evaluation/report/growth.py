@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dendrum._fitted import record_of
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.report.charts import Chart, number_axis, share_axis
 from dendrum.evaluation.validation import Plan, cross_validate, draw_lots
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.oob.sums import OutOfBag
 

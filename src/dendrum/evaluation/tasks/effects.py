@@ -9,12 +9,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
 from dendrum.estimators.causal.inference import AverageEffect, Heterogeneity
 from dendrum.evaluation.metrics import Metric
 from dendrum.evaluation.models import Model
 from dendrum.evaluation.tasks.base import Predictions, Table
 from dendrum.evaluation.words import amount, listing, named, percent
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.causal.effects import FittedCausal
 from dendrum.model.kinds.causal.findings import SHARES, Findings
 

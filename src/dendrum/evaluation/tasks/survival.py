@@ -12,7 +12,6 @@ from scipy.sparse import csr_array
 from scipy.stats import rankdata
 
 from dendrum._arrays import Floats, Longs
-from dendrum._fitted import record_of
 from dendrum.estimators.survival.concordance import concordance
 from dendrum.estimators.survival.hazards import LifeTable, tabulate
 from dendrum.estimators.survival.outcomes import Outcomes, read_outcomes, split_outcomes
@@ -21,6 +20,7 @@ from dendrum.evaluation.models import Model, Predictor
 from dendrum.evaluation.tasks.base import Caution, Predictions, Table
 from dendrum.evaluation.words import amount, count, named, percent
 from dendrum.model.curves import Average, StepFunction
+from dendrum.model.holder import record_of
 from dendrum.model.kinds.survival import FittedSurvival
 from dendrum.oob.replay import left_out_means
 from dendrum.schema.cells import Level

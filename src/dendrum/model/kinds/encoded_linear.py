@@ -49,6 +49,7 @@ class FittedEncodedLinear(FittedModel):
     """A ``coding``, and the Perceptron or Adaline that takes its inputs."""
 
     kind = "encoded_linear"
+    methods = ("predict", "decision_function")
 
     coding: Coding
     estimator: RecordHolder[FittedLinear]
@@ -57,11 +58,6 @@ class FittedEncodedLinear(FittedModel):
     def __post_init__(self) -> None:
         object.__setattr__(self, "schema", self.coding.schema)
         object.__setattr__(self, "classes", record_of(self.estimator).classes)
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """The public methods that it has for new rows."""
-        return "predict", "decision_function"
 
     def attributes(self) -> dict[str, Any]:
         """The public attributes."""

@@ -51,6 +51,7 @@ class FittedLinear(FittedModel):
     """
 
     kind = "linear"
+    methods = ("predict", "decision_function")
 
     schema: Schema
     classes: Classes
@@ -62,11 +63,6 @@ class FittedLinear(FittedModel):
     intercept: Floats = field(default_factory=lambda: np.zeros(0))
     progress: dict[str, Any] = field(default_factory=dict)
     moments: Moments | None = None
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """The public methods that it has for new rows."""
-        return "predict", "decision_function"
 
     def attributes(self) -> dict[str, Any]:
         """The public attributes."""

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from dendrum._arrays import Bools, Floats, Longs
-from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
+from dendrum.model.base import NO_CLASSES, FittedModel, category_attribute
 from dendrum.model.stored.fields import Fields, State, require
 from dendrum.model.stored.schema import describe_schema, restore_schema
 from dendrum.schema.notices import warn
@@ -39,6 +39,8 @@ class FittedSelector(FittedModel):
     """Each round's importances and its best shadow's, the bar, and the features that cleared it."""
 
     kind = "selector"
+    task = "transformation"
+    methods = ("transform",)
     classes = NO_CLASSES
 
     schema: Schema
@@ -51,16 +53,6 @@ class FittedSelector(FittedModel):
     def verdict(self) -> Verdict:
         """The confirmed and the doubtful features, and the ranks."""
         return judge(self.importances, self.shadows, self.confirmed)
-
-    @property
-    def task(self) -> Task:
-        """What the model is for."""
-        return "transformation"
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """The public methods that it has for new rows."""
-        return ("transform",)
 
     def attributes(self) -> dict[str, Any]:
         """The public attributes."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Bools, Floats
 from dendrum._parameters import ParameterError
-from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
+from dendrum.model.base import NO_CLASSES, FittedModel, category_attribute
 from dendrum.model.calibration import OobResults, describe_oob, restore_oob
 from dendrum.model.curves import Average, LeafCurves, StepFunction, check_times
 from dendrum.model.kinds.trees import FittedTrees
@@ -57,6 +57,7 @@ class FittedSurvival(FittedModel):
     """
 
     kind = "survival"
+    task = "survival"
     classes = NO_CLASSES
 
     forest: FittedTrees
@@ -84,11 +85,6 @@ class FittedSurvival(FittedModel):
     def column_importances(self) -> Floats:
         """Each column's share of the gains of the splits."""
         return self.forest.column_importances()
-
-    @property
-    def task(self) -> Task:
-        """What the model is for."""
-        return "survival"
 
     @property
     def methods(self) -> tuple[str, ...]:

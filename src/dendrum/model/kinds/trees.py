@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from dendrum._arrays import Bools, Floats
 from dendrum._parameters import check_flag
 from dendrum.model import conformal
-from dendrum.model.base import FittedModel, Task, category_attribute, split_outputs
+from dendrum.model.base import FittedModel, category_attribute, split_outputs
 from dendrum.model.calibration import OobResults, describe_oob, restore_oob
 from dendrum.model.decision import PLAIN, Decision, describe_decision, restore_decision
 from dendrum.model.draw import Classes, Draw, describe_draw, restore_draw
@@ -230,13 +230,5 @@ class FittedEmbedding(FittedTrees):
     """Totally random trees. They learnt from noise, so only the leaf that a row reaches counts."""
 
     kind = "embedding"
-
-    @property
-    def task(self) -> Task:
-        """What the model is for."""
-        return "transformation"
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """The public methods that it has for new rows."""
-        return ()
+    task = "transformation"
+    methods = ()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from dendrum._arrays import Bools, Floats
-from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
+from dendrum.model.base import NO_CLASSES, FittedModel, category_attribute
 from dendrum.model.kinds.causal.findings import Findings, Mean, RowScores
 from dendrum.model.leaf_index import find_records
 from dendrum.model.predict.traversal import predict
@@ -71,6 +71,8 @@ class FittedCausal(FittedModel):
     """
 
     kind = "causal"
+    task = "effects"
+    methods = ("predict", "predict_interval")
     classes = NO_CLASSES
 
     schema: Schema
@@ -82,16 +84,6 @@ class FittedCausal(FittedModel):
     findings: Findings
     summary: Summary | None = None
     by_row: RowScores | None = None
-
-    @property
-    def task(self) -> Task:
-        """What the model is for."""
-        return "effects"
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """The public methods that it has for new rows."""
-        return ("predict", "predict_interval")
 
     def attributes(self) -> dict[str, Any]:
         """The public attributes."""

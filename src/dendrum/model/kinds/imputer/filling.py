@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from dendrum._arrays import Bools, Floats, Ints, Longs
-from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
+from dendrum.model.base import NO_CLASSES, FittedModel, category_attribute
 from dendrum.model.kinds.imputer.writing import Form, to_fills, write_fills
 from dendrum.model.predict.traversal import accumulate
 from dendrum.model.stored.fields import Fields, State, require
@@ -103,6 +103,8 @@ class FittedImputer(FittedModel):
     """
 
     kind = "imputer"
+    task = "transformation"
+    methods = ("transform",)
     classes = NO_CLASSES
 
     schema: Schema
@@ -114,16 +116,6 @@ class FittedImputer(FittedModel):
     n_donors: int
     seed: int
     n_rounds: int
-
-    @property
-    def task(self) -> Task:
-        """What the model is for."""
-        return "transformation"
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """The public methods that it has for new rows."""
-        return ("transform",)
 
     def attributes(self) -> dict[str, Any]:
         """The public attributes."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import coo_array, csr_array
 
 from dendrum._arrays import Floats, Ints, Longs
-from dendrum.model.base import NO_CLASSES, FittedModel, Task, category_attribute
+from dendrum.model.base import NO_CLASSES, FittedModel, category_attribute
 from dendrum.model.kinds.isolation.samples import Samples
 from dendrum.model.kinds.isolation.unusual import ByLevel, Ranges, find_chances, look_up
 from dendrum.model.predict.traversal import predict
@@ -50,6 +50,8 @@ class FittedIsolation(FittedModel):
     """
 
     kind = "isolation"
+    task = "outliers"
+    methods = ("predict", "score_samples", "decision_function", "explain")
     classes = NO_CLASSES
 
     schema: Schema
@@ -70,16 +72,6 @@ class FittedIsolation(FittedModel):
         for feature, rarity in self.rarities.items():
             matrix[:, feature] = look_up(rarity, matrix[:, feature])
         return by_rows(matrix)
-
-    @property
-    def task(self) -> Task:
-        """What the model is for."""
-        return "outliers"
-
-    @property
-    def methods(self) -> tuple[str, ...]:
-        """The public methods that it has for new rows."""
-        return ("predict", "score_samples", "decision_function", "explain")
 
     def attributes(self) -> dict[str, Any]:
         """The public attributes."""
