@@ -56,6 +56,7 @@ def test_permissions_are_the_old_files_or_else_the_usual_ones(old):
     assert stat.S_IMODE(old.stat().st_mode) == 0o640
 
 
+@posix_only
 def test_a_link_stays_a_link(old):
     link = old.with_name("latest")
     link.symlink_to(old)

@@ -38,7 +38,7 @@ def test_so_does_one_from_a_prediction(method):
 def test_each_door_words_a_remedy_for_itself():
     remedy = ("Pass ", Option("skip_lines", "2 3"), " or ", Option("kinds", {"a": "ignored"}), ".")
     error = pickle.loads(pickle.dumps(InputError("ragged", "Line 2 is short.", remedy)))
-    assert str(error) == "Line 2 is short. Pass skip_lines='2 3' or kinds={'a': 'text'}."
+    assert str(error) == "Line 2 is short. Pass skip_lines='2 3' or kinds={'a': 'ignored'}."
     assert word(error) == "Line 2 is short. Pass --skip-lines '2 3' or --drop a."
 
 
