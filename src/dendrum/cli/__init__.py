@@ -49,12 +49,12 @@ def _import_for_good(name: str) -> ModuleType:
 
 def _explain(error: Exception) -> str:
     from dendrum._parameters import ParameterError
-    from dendrum.cli.wording import word
+    from dendrum.cli.wording import flag, word
+    from dendrum.schema.notices import Option
 
     if isinstance(error, ParameterError):
         name, expected, value = error.args
-        flag = {"n_estimators": "trees"}.get(name, name.replace("_", "-"))
-        return f"--{flag} must be {expected}, not {value!r}."
+        return f"{flag(Option(name))} must be {expected}, not {value!r}."
     if isinstance(error, OSError) and error.strerror:
         return error.strerror + (f": {error.filename}" if error.filename else ".")
     if isinstance(error, MemoryError):

@@ -112,7 +112,7 @@ def _tell_drift(
 
 def _find_roles(saved: SavedModel, flags: Namespace) -> dict[str, str]:
     """The columns that the flags name, or else those that played each part in training."""
-    roles = {role: getattr(flags, role) or saved.habits.get(role) for role in ("target", "event")}
+    roles = {role: getattr(flags, role) or saved.layout.get(role) for role in ("target", "event")}
     if saved.record.task == "effects":
         # No row's true effect is known, so there are no answers to look for.
         roles["target"] = flags.target
@@ -181,7 +181,7 @@ def _read_answered(
         if (lacking := cells["event"].isin(NO_LABEL)).any():
             line, event = lines[lacking.argmax()], quote(roles["event"])
             raise ValueError(f"Every row needs its event, but line {line} lacks {event}.")
-        value = flags.event_value or saved.habits.get("event_value")
+        value = flags.event_value or saved.layout.get("event_value")
         y = cells[["event", "target"]].assign(event=read_events(cells["event"], value))
     others = {role: cells.get(role) for role in ("groups", "exposure")}
     others["sample_weight"] = cells.get("weights")

@@ -97,7 +97,7 @@ def _survival(saved: SavedModel, flags: Namespace) -> Output:
     assert isinstance(record, FittedSurvival)
     if flags.times and record.curves is None:
         raise ValueError("--times needs curves, but this model was fitted with low_memory=True.")
-    times = list(dict.fromkeys(flags.times or saved.habits.get("times", [])))
+    times = list(dict.fromkeys(flags.times or saved.layout.get("times", [])))
     rivals = record.causes.tolist() if len(record.causes) > 1 else []
     curves = ["survival", *(f"incidence_{cause}" for cause in rivals)]
 

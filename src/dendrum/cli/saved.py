@@ -41,14 +41,14 @@ class SavedModel:
         self.predictor.n_jobs = flags.jobs
         if hasattr(self.model, "n_jobs"):
             self.model.n_jobs = flags.jobs
-        self.habits: dict[str, Any] = self.notes.get("habits", {})
+        self.layout: dict[str, Any] = self.notes.get("habits", {})
         self.classes: list[Any] = self.record.classes[0].tolist() if self.record.classes else []
 
     def batches(self) -> Iterator[Batch]:
         """Yield the data in order, and then say, once, what the model could make nothing of."""
         columns, options = self.record.schema.columns, reading_options(self._flags)
         unseen, filled, n_rows = Counter[str](), 0, 0
-        for batch in read_batches(self._flags.data, columns, self.habits, options, notify):
+        for batch in read_batches(self._flags.data, columns, self.layout, options, notify):
             frame, names = batch.features, batch.features.columns
             filled, n_rows = filled + frame.count().to_numpy(), n_rows + len(frame)
             for column, name in zip(columns, names, strict=True):

@@ -21,7 +21,7 @@ from dendrum.dask._cluster import (
     split_trees,
 )
 from dendrum.dask._partitions import open_table
-from dendrum.dask._pasting import Summary, bytes_per_row, fit_on_samples
+from dendrum.dask._pasting import ClusterFit, bytes_per_row, fit_on_samples
 from dendrum.engine.grow.training import grow_forest
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.estimators.trees.specs import read_forest_data, spec_of
@@ -34,7 +34,9 @@ from dendrum.model.trees.forest import Forest
 _MOST_SENDINGS = 4
 
 
-def fit(forest: BaseForest, arguments: tuple[Any, ...], client: Any, memory_budget: Any) -> Summary:
+def fit(
+    forest: BaseForest, arguments: tuple[Any, ...], client: Any, memory_budget: Any
+) -> ClusterFit:
     """Fit a forest. ``arguments`` are X, y, the weights and the groups."""
     if not isinstance(forest, BaseForest):
         raise TypeError(
@@ -71,13 +73,13 @@ def _read_budget(budget: Any) -> int | None:
     raise ParameterError("memory_budget", "a number of bytes, or a size such as 2GB", budget)
 
 
-def _fit_whole(forest: BaseForest, data: Data, client: Client) -> Summary:
+def _fit_whole(forest: BaseForest, data: Data, client: Client) -> ClusterFit:
     spec = spec_of(forest)
     job = prepare_forest(spec, data)
     with closing(_Growers(client, job)) as growers:
         trees, oob = grow_trees(spec, job, partial(collect_trees, growers.batches))
     install(forest, finish_forest(spec, job, trees, oob))
-    return Summary(data, oob, len(data.targets), len(data.targets))
+    return ClusterFit(data, oob, len(data.targets), len(data.targets))
 
 
 class _Growers:

@@ -63,7 +63,7 @@ _MOST_BOOTSTRAPPED = 2.0
 _SAMPLES, _WATCHED = range(2)
 
 
-class Summary(NamedTuple):
+class ClusterFit(NamedTuple):
     """The rows that the client held, their OOB sums, and the rows of the table and of a sample."""
 
     data: Data
@@ -82,7 +82,7 @@ def bytes_per_row(spec: ForestSpec, table: PartitionedTable) -> int:
     return 2 * encoded + ranked + _SCRATCH_BYTES
 
 
-def fit_on_samples(forest: BaseForest, table: PartitionedTable, sample_rows: int) -> Summary:
+def fit_on_samples(forest: BaseForest, table: PartitionedTable, sample_rows: int) -> ClusterFit:
     """Fit a forest whose trees each see at most ``sample_rows`` of the table."""
     spec = spec_of(forest)
     _refuse_impossible(spec, sample_rows)
@@ -95,7 +95,7 @@ def fit_on_samples(forest: BaseForest, table: PartitionedTable, sample_rows: int
     record = finish_forest(spec, job, trees, oob)
     # Predictions for rows that the user can't identify would only mislead.
     install(forest, replace(record, oob=record.oob and record.oob._replace(predictions=None)))
-    return Summary(job.data, oob, table.n_rows, sample_rows)
+    return ClusterFit(job.data, oob, table.n_rows, sample_rows)
 
 
 def _refuse_impossible(spec: ForestSpec, sample_rows: int) -> None:
@@ -163,9 +163,8 @@ def _prepare(
     """Rank a sample, as the model would a table of its own, and list the keys of its rows."""
     data = reader.join([piece.rows for piece in pieces])
     rule = spec.draw._replace(max_samples=_draws_from_sample(spec.draw, data, deal.share))
-    return prepare_forest(replace(spec, draw=rule), data), np.concatenate(
-        [piece.keys for piece in pieces]
-    )
+    keys = np.concatenate([piece.keys for piece in pieces])
+    return prepare_forest(replace(spec, draw=rule), data), keys
 
 
 def _draws_from_sample(rule: DrawRule, sample: Data, share: float) -> Any:

@@ -39,9 +39,11 @@ class MemberSequence:
         return True
 
 
-def read_features(X: Any, categorical_features: Any) -> tuple[Schema, Matrix]:
+def read_features(
+    X: Any, categorical_features: Any = "from_dtype", text_features: Any = None
+) -> tuple[Schema, Matrix]:
     """Learn and encode a table that has no target, and warn of likely mistakes."""
-    schema, matrix = learn_schema(X, categorical_features)
+    schema, matrix = learn_schema(X, categorical_features, text_features=text_features)
     # Without a score to flatter, rows of one subject need no warning.
     for finding in check_features(X, schema, matrix, has_groups=True):
         finding.warn()

@@ -29,7 +29,7 @@ from dendrum.schema.schema import Schema
 
 Model = Estimator[Any]
 # Given some rows, a function that predicts altered copies of them without having learnt from them.
-Predictor = Callable[[Longs], Callable[[pd.DataFrame], Floats]]
+HeldOutPredictor = Callable[[Longs], Callable[[pd.DataFrame], Floats]]
 
 _TITLES = {
     "RandomForest": "Random forest",
@@ -94,7 +94,7 @@ def amount_values(model: Model, X: pd.DataFrame) -> Floats:
     return model.predict(X)[:, None]
 
 
-def out_of_bag_predictor(model: Model) -> Predictor | None:
+def out_of_bag_predictor(model: Model) -> HeldOutPredictor | None:
     """The predictions of the trees that left a row out. None if the model has no such trees."""
     record = record_of(model)
     if isinstance(record, FittedAuto):

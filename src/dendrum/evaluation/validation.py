@@ -11,7 +11,7 @@ import pandas as pd
 
 from dendrum._arrays import Bools, Floats, Longs
 from dendrum.evaluation.dataset import Dataset, as_numbers
-from dendrum.evaluation.models import Model, Predictor, fit_copy
+from dendrum.evaluation.models import HeldOutPredictor, Model, fit_copy
 from dendrum.evaluation.periods import describe_times
 from dendrum.evaluation.tasks.base import Predictions, Table
 from dendrum.fitting.later_rows import deal_periods
@@ -57,7 +57,7 @@ class Validation:
     method: Literal["out-of-bag", "folds", "later rows", "new rows", "none"]
     data: Dataset
     held_out: Predictions
-    predictor: Predictor | None = None
+    predictor: HeldOutPredictor | None = None
     folds: tuple[Fold, ...] = ()
 
     @property

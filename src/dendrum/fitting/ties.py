@@ -94,9 +94,8 @@ def _sort_if_repeated(matrix: Any, rows: Longs) -> tuple[Longs, Hashes] | None:
         hashes = hash_rows(matrix, columns)
         hashes = hashes if len(rows) == len(hashes) else hashes[rows]
         keys = np.sort((hashes & ~place_bits) | np.arange(len(rows), dtype=np.uint64))
-        if np.count_nonzero((keys[1:] ^ keys[:-1]) <= place_bits) < max(
-            _FEW_REPEATS * len(rows), 1
-        ):
+        n_repeats = np.count_nonzero((keys[1:] ^ keys[:-1]) <= place_bits)
+        if n_repeats < max(_FEW_REPEATS * len(rows), 1):
             return None
     order = (keys & place_bits).astype(np.intp)
     return order, hashes[order]
@@ -135,7 +134,8 @@ def _count_neighbours(but_one: Hashes, n_tied: int) -> int:
     keys[:, n_tied:] ^= one
     keys.sort()
     # The lowest bit marks the first rows, and sorts them after any others with the same hash.
-    by_column = (((keys[:, 1:] ^ keys[:, :-1]) <= one) & (keys[:, 1:] & one > 0)).sum(axis=1)
+    is_repeat, is_marked = (keys[:, 1:] ^ keys[:, :-1]) <= one, (keys[:, 1:] & one) > 0
+    by_column = (is_repeat & is_marked).sum(axis=1)
     return int(by_column.sum() - by_column.max())
 
 

@@ -11,8 +11,8 @@ from dendrum.inspection._neighbors import Neighbors, neighbors
 from dendrum.inspection._rules import Condition, Rule, tree_rules, tree_text
 from dendrum.inspection._shap import shap_values
 from dendrum.inspection._shap_values import ShapValues
+from dendrum.inspection._top_words import top_words
 from dendrum.inspection._validation import Diagnosis, diagnose, oob_curve
-from dendrum.inspection._words import top_words
 
 __all__ = [
     "Condition",

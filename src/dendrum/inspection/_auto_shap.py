@@ -12,7 +12,7 @@ import numpy as np
 
 from dendrum._arrays import Floats
 from dendrum.inspection._calibrated import explain_scaling
-from dendrum.model.kinds.auto.added_columns import widen
+from dendrum.model.kinds.auto.added_columns import with_added
 from dendrum.model.kinds.auto.blend import FittedAuto, Member
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.forest import Forest
@@ -45,7 +45,7 @@ def _explain_blend(
     record: FittedAuto, matrix: Matrix, explain: Explainer, n_jobs: int | None
 ) -> tuple[Floats, Floats]:
     n_features, added = matrix.shape[1], record.added.values(matrix)
-    wide, bases = widen(matrix, added), []
+    wide, bases = with_added(matrix, added), []
     values = np.zeros((*wide.shape, record.n_columns))
     for member in record.members:
         own, base = explain(member.trees, member.read(matrix, wide), n_jobs)
@@ -80,7 +80,7 @@ def _slopes(
         for sign in (-1, 1):
             moved = added.copy()
             moved[:, column] += sign * steps[:, column]
-            wide = widen(matrix, moved)
+            wide = with_added(matrix, moved)
             for member in members:
                 found = record.contribution(member, predict(member.trees, wide, n_jobs))
                 slopes[:, column] += sign * found

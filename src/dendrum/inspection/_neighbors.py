@@ -16,7 +16,6 @@ from dendrum._parameters import ParameterError, is_integer
 from dendrum._threads import ordered_map, thread_count
 from dendrum.estimators.trees.base import TreeModel, n_jobs_of
 from dendrum.inspection._models import fitted
-from dendrum.model.draw import digest_training
 from dendrum.model.holder import record_of
 from dendrum.model.leaf_index import LeafIndex, find_records, index_leaves
 from dendrum.model.trees.forest import Forest
@@ -75,8 +74,7 @@ def neighbors(forest: TreeModel, X_train: Any, X: Any, k: int = 5) -> Neighbors:
     trees, n_jobs, n_known = record.trees, n_jobs_of(model), known.shape[0]
     if not is_integer(k) or not 1 <= k <= n_known:
         raise ParameterError("k", f"an int from 1 to the {n_known} rows of X_train", k)
-    digest = record.draw and record.draw.digest
-    if digest and digest["X"] != digest_training(known, np.empty(0), None, None)["X"]:
+    if record.draw and record.draw.digest and not record.draw.is_of(known):
         warn("X_train isn't what the forest was fitted on. The neighbours are rows of X_train.")
 
     index = index_leaves(trees, known, n_jobs)

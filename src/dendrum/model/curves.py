@@ -66,7 +66,7 @@ def incidence_steps(hazards: Floats) -> tuple[Floats, Floats]:
     return survival, hazards * np.r_[1, survival[:-1]][:, None]
 
 
-class Tails(NamedTuple):
+class LeafTails(NamedTuple):
     """The rank of each leaf's last time, and the ``hazards`` of all rows, as times by causes."""
 
     ends: Ints
@@ -98,7 +98,7 @@ class LeafCurves:
 
     times: Floats
     hazards: csr_array
-    tails: Tails | None
+    tails: LeafTails | None
 
     @property
     def n_causes(self) -> int:
@@ -203,7 +203,7 @@ class LeafCurves:
             part = fields.part("tails")
             overall = part.finite("hazards", len(times), n_causes)
             require(within(overall, 0, 1), "a hazard is out of range")
-            tails = Tails(part.indices("ends", len(times), n_leaves), overall)
+            tails = LeafTails(part.indices("ends", len(times), n_leaves), overall)
         return cls(times, csr_array((hazards, columns, starts), shape=shape), tails)
 
 

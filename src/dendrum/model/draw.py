@@ -176,6 +176,11 @@ class Draw:
         """Whether members have out-of-bag rows, and those are known."""
         return self.sampling is not None and self.sampling.leaves_rows_out
 
+    def is_of(self, matrix: Any) -> bool:
+        """Whether an encoded table is known to be the one that the rows were drawn from."""
+        given = digest_training(matrix, np.empty(0), None, None)
+        return self.digest is not None and given["X"] == self.digest["X"]
+
     def counts(self, index: int) -> Ints:
         """How often member ``index`` drew each row."""
         assert self.sampling is not None

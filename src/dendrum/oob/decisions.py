@@ -175,9 +175,8 @@ def fit_scaling(
         gradient = np.r_[slope * by_slope, slope * by_offset, errors.sum(axis=1)]
         moves = point - centre
         slack = 1 + np.square(moves / _REACH)
-        return loss + (
-            pulls * np.log(slack)
-        ).sum() * _REACH**2 / 2, gradient + pulls * moves / slack
+        penalty = (pulls * np.log(slack)).sum() * _REACH**2 / 2
+        return loss + penalty, gradient + pulls * moves / slack
 
     bounds = [np.log(_SLOPES), np.log(_OFFSETS), *[(None, None)] * n_classes]
     options = {"maxiter": 60, "ftol": 1e-7, "gtol": 1e-6}

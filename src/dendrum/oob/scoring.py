@@ -22,6 +22,8 @@ from dendrum.oob.scorers import Labels, call_scoring, choose_classes, metric_of
 # A metric, a scorer or a scorer's name. True or False stands for accuracy or R².
 Scoring = bool | str | Callable[..., float]
 
+# This many standard errors either way cover 95%.
+Z = 1.96
 _WORDS_OF_REGRESSION = {"r2", "error", "deviance", "variance"}
 
 
@@ -98,6 +100,13 @@ def scoring_name(scoring: Scoring, classify: bool) -> str:
     if callable(scoring):
         return getattr(metric_of(scoring)[0], "__name__", "score").replace("<lambda>", "score")
     return "accuracy" if classify else "R²"
+
+
+def wilson_interval(share: Any, n_rows: Any) -> Floats:
+    """The ends of a share's 95% interval, which doesn't shrink to a point at 0 or 1."""
+    pull = Z**2 / n_rows
+    reach = np.sqrt(pull * share * np.maximum(1 - share, 0) + pull**2 / 4)
+    return (share + pull / 2 + np.array([-reach, reach])) / (1 + pull)
 
 
 def _check_name(name: str, scoring: str, classes: Labels) -> None:

@@ -2,12 +2,10 @@
 
 from typing import Any, TypeGuard
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
 from dendrum._arrays import Floats
 from dendrum.interop.any_model import is_model, own_record, winner
-from dendrum.model.draw import digest_training
 from dendrum.model.holder import record_of
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.auto.text import with_checksums
@@ -47,8 +45,7 @@ def was_fitted_on(model: BaseEstimator, X: Any) -> bool:
     record = own_record(winner(model))
     if not isinstance(record, FittedTrees | FittedAuto) or not (record.draw and record.draw.digest):
         return False
-    matrix = with_checksums(record.schema.encode(X), record.schema.texts(X))
-    return digest_training(matrix, np.empty(0), None, None)["X"] == record.draw.digest["X"]
+    return record.draw.is_of(with_checksums(record.schema.encode(X), record.schema.texts(X)))
 
 
 def out_of_bag_shares(model: BaseEstimator) -> Floats | None:

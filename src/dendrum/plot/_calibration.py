@@ -15,12 +15,10 @@ from dendrum.interop.any_model import (
     outputs_of,
     winner,
 )
+from dendrum.oob.scoring import wilson_interval
 from dendrum.plot import _style
 from dendrum.plot._arguments import out_of_bag_shares, split_data, was_fitted_on
 from dendrum.schema.targets import check_weights, encode_labels, relative_weights
-
-# This many standard errors either way cover 95%.
-_Z = 1.96
 
 
 def calibration(
@@ -119,10 +117,8 @@ def _draw(stated: Floats, came_true: Bools, weights: Floats, bins: int, ax: Axes
     _, steps = np.unique(np.searchsorted(edges, stated), return_inverse=True)
     totals = np.bincount(steps, weights)
     said, true = (np.bincount(steps, weights * term) / totals for term in (stated, came_true))
-    # Wilson's interval, for as many rows as the weights are worth.
-    pull = _Z**2 * np.bincount(steps, weights**2) / totals**2
-    margin = np.sqrt(pull * true * np.maximum(1 - true, 0) + pull**2 / 4)
-    low, high = (true + pull / 2 - margin) / (1 + pull), (true + pull / 2 + margin) / (1 + pull)
+    # The interval is for as many rows as the weights are worth.
+    low, high = wilson_interval(true, totals**2 / np.bincount(steps, weights**2))
 
     ax = _style.axes(ax, (4.8, 4.6))
     earlier = sum(line.get_gid() == "calibration" for line in ax.lines)

@@ -117,7 +117,6 @@ def importance(
         found = inspection.oob_importance(forest, X, y, sample_weight=sample_weight, groups=groups)
     if not isinstance(found, inspection.Importance):
         raise TypeError(f"Pass a forest or oob_importance's result, not a {type(found).__name__}.")
-    n_features = len(found.feature_names)
     shown = np.argsort(-found.importances_mean, kind="stable")[:top]
     errors = (found.high - found.importances_mean)[shown]
     ax = _style.row_axes(ax, [_style.plain(found.feature_names[i], 40) for i in shown])
@@ -125,6 +124,5 @@ def importance(
     ax.barh(range(len(shown)), means, 0.7, xerr=errors, color=_style.SKY, error_kw=whiskers)
     ax.axvline(0, color=_style.GREY, linewidth=0.8)
     ax.set_xlabel(f"Fall in {found.metric} when shuffled")
-    if len(shown) < n_features:
-        ax.set_title(f"The top {len(shown)} of {n_features:,} features", fontsize="medium")
+    _style.tell_top(ax, len(shown), len(found.feature_names))
     return ax

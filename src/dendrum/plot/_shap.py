@@ -78,15 +78,9 @@ def _largest(sizes: Floats, top: int) -> Longs:
     return np.argsort(-sizes, kind="stable")[:top]
 
 
-def _cells(found: ShapValues, rows: Any, features: Longs) -> Floats:
-    cells = found.data[rows][:, features]
-    return dense(cells)
-
-
 def _feature_axes(found: ShapValues, shown: Longs, ax: Axes | None, width: float) -> Axes:
     ax = _style.row_axes(ax, [_style.plain(found.feature_names[i], 40) for i in shown], width)
-    if len(shown) < (n_features := len(found.feature_names)):
-        ax.set_title(f"The top {len(shown)} of {n_features:,} features", fontsize="medium")
+    _style.tell_top(ax, len(shown), len(found.feature_names))
     return ax
 
 
@@ -95,7 +89,7 @@ def _swarm(found: ShapValues, column: int, top: int, ax: Axes | None) -> Axes:
     shown = _largest(np.abs(values).mean(axis=0), top)
     # In a random order, so that sorted rows don't paint one colour over the other.
     rows = np.random.default_rng(0).permutation(len(values))[:_MOST_DOTS]
-    effects, cells = values[np.ix_(rows, shown)], _cells(found, rows, shown)
+    effects, cells = values[np.ix_(rows, shown)], dense(found.data[rows][:, shown])
     heights = np.arange(len(shown)) + np.column_stack([_spread(one) for one in effects.T])
     ranks = rankdata(cells, axis=0, nan_policy="omit")
     low, high = np.fmin.reduce(ranks), np.fmax.reduce(ranks)

@@ -74,6 +74,12 @@ def row_axes(ax: Axes | None, labels: Sequence[str], width: float = 5.0) -> Axes
     return ax
 
 
+def tell_top(ax: Axes, n_shown: int, n_features: int) -> None:
+    """Say in the title if some features are left out."""
+    if n_shown < n_features:
+        ax.set_title(f"The top {n_shown} of {n_features:,} features", fontsize="medium")
+
+
 def text_inches(lines: Iterable[str], size: float = 10) -> float:
     """About how wide the longest of some lines is, in a font of ``size`` points."""
 

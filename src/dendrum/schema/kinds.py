@@ -55,30 +55,10 @@ _SERIAL_NAME = re.compile(
 )
 # Any name that may mark numbers as an index or an identifier has one of these in it, or is one
 # of the initials for "serial".
-_PARTS_OF_ROW_NAMES = [
-    "id",
-    "index",
-    "unnamed",
-    "level",
-    "row",
-    "order",
-    "serial",
-    "#",
-    ".1",
-    "no",
-    "nr",
-    "num",
-    "key",
-    "code",
-    "phone",
-    "column",
-    "line",
-    "record",
-    "case",
-    "obs",
-    "sample",
-    "invoice",
-]
+_PARTS_OF_ROW_NAMES = (
+    *("id", "index", "unnamed", "level", "row", "order", "serial", "#", ".1", "no", "nr", "num"),
+    *("key", "code", "phone", "column", "line", "record", "case", "obs", "sample", "invoice"),
+)
 _INITIALS = ("", "s", "sl", "sr")
 _NOTE_NAME = re.compile(r"\b(comment|note|remark|description|text|message|review)s?$")
 _LEADING_NUMBER = re.compile(r"[-+<>~\u2264\u2265$€£(]? ?\.?\d")
@@ -93,7 +73,7 @@ def find_kind(cells: "TextColumn") -> Kind:
     """Decide between numbers, dates and categories. A few invalid cells don't change the answer."""
     sample, style = cells.sample, cells.cell_format
     if not sample:
-        return "numeric" if cells.markers <= MISSING | {*style.missing} else "categorical"
+        return "numeric" if cells.markers <= {*MISSING, *style.missing} else "categorical"
     # All of them, since seasons such as 2010-11 and 2012-13 are no months.
     if all(map(is_month, sample)) and not cells.invalid("datetime").any():
         return "datetime"

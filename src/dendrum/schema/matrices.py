@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from dendrum.schema.cells import COMPLEX_MESSAGE
-from dendrum.schema.libraries import is_sparse
 from dendrum.schema.limits import MAX_FEATURES, MAX_ROWS, check_limit
 
 # A NumPy array, or a CSR or CSC array of SciPy, which has no types to check.
@@ -39,12 +38,12 @@ def as_array(values: Any, name: str) -> np.ndarray:
 
 def by_rows(matrix: Matrix) -> Matrix:
     """A matrix whose rows are quick to take: a dense one as it is, and a sparse one as CSR."""
-    return matrix.tocsr() if is_sparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.tocsr()
 
 
 def dense(matrix: Matrix) -> np.ndarray:
     """Any matrix as an array of float64, which is a copy only if it has to be."""
-    return np.asarray(matrix.toarray() if is_sparse(matrix) else matrix, np.float64)
+    return np.asarray(matrix if isinstance(matrix, np.ndarray) else matrix.toarray(), np.float64)
 
 
 def check_shape(shape: tuple[int, ...]) -> None:

@@ -12,7 +12,6 @@ import numpy as np
 from dendrum._parameters import ParameterError, is_integer
 from dendrum.schema.notices import InputError
 
-_MOST_LISTED = 20
 _ID_NAME = re.compile(r"^id\b|\b(id|uuid|guid|identifier)$")
 SUBJECTS = "patient|subject|participant|respondent|person|customer|client|user|subj|cust"
 _SUBJECT_NAME = re.compile(rf"({SUBJECTS}) ?(id|no|nb?r|num|number|code|key|#)?|[pu]id")
@@ -102,11 +101,11 @@ def names_subjects(name: str) -> bool:
     return is_id_name(name) or bool(_SUBJECT_NAME.fullmatch(name_words(name)))
 
 
-def listing(items: Iterable[str]) -> str:
+def listing(items: Iterable[str], most: int = 20) -> str:
     """Items for a message, cut short if they are many."""
     items = list(items)
-    rest = len(items) - _MOST_LISTED
-    return ", ".join(items[:_MOST_LISTED]) + (f" and {rest} more" if rest > 0 else "")
+    rest = len(items) - most
+    return ", ".join(items[:most]) + (f" and {rest} more" if rest > 0 else "")
 
 
 def describe_column(name: str | None, position: int) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dendrum._parameters import ParameterError, check_choice, check_flag, check_integer
 from dendrum.schema.cell_formats import DATE_ORDERS, fold
+from dendrum.schema.naming import listing
 from dendrum.schema.notices import Option
 from dendrum.schema.times import CLOCKS
 
@@ -112,12 +113,6 @@ def quote(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def quote_some(names: Sequence[str], most: int) -> str:
-    """Show the first few of some names, and count the others."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(quote, names[:most])) + more
-
-
 def fold_name(name: str) -> str:
     """Return one form for names such as "Body Mass", "body_mass" and "bodyMass"."""
     return re.sub("[ _]", "", fold(name))
@@ -142,4 +137,6 @@ def find_column(names: Sequence[str], key: str | int, noun: str = "column") -> i
     by_fold = {fold(name): name for name in names}
     if nearest := difflib.get_close_matches(fold(str(key)), by_fold, n=1):
         raise ValueError(f"There is no {noun} {key!r}. Did you mean {by_fold[nearest[0]]!r}?")
-    raise ValueError(f"There is no {noun} {key!r}. The {noun}s are {quote_some(names, 12)}.")
+    raise ValueError(
+        f"There is no {noun} {key!r}. The {noun}s are {listing(map(quote, names), 12)}."
+    )

@@ -17,6 +17,7 @@ from dendrum.schema.attributes import (
 )
 from dendrum.schema.cell_formats import NO_LABEL, CellFormat
 from dendrum.schema.columns import Column
+from dendrum.schema.naming import listing
 from dendrum.schema.notices import InputError, Notice, Option, Words
 from dendrum.tables.ambiguities import describe_invalid
 from dendrum.tables.body import Notify
@@ -24,7 +25,7 @@ from dendrum.tables.conventions import settle_new_data
 from dendrum.tables.file_column import FileColumn, file_columns
 from dendrum.tables.header import Expected
 from dendrum.tables.opening import open_file
-from dendrum.tables.options import Options, find_column, fold_name, quote, quote_some
+from dendrum.tables.options import Options, find_column, fold_name, quote
 from dendrum.tables.values import read_values
 
 
@@ -209,7 +210,7 @@ def _respell(names: list[str], wanted: list[str]) -> list[str]:
             remedy = f"Is {quote(nearest[0])} meant to be {quote(absent[0])}?"
         elif len(absent) == len(wanted):
             remedy = ("If it has no header, pass ", Option("header", False), ".")
-        problem = f"The file lacks columns that the model needs: {quote_some(absent, 5)}."
+        problem = f"The file lacks columns that the model needs: {listing(map(quote, absent), 5)}."
         raise InputError("columns_missing", problem, remedy)
     return names
 

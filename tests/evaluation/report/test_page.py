@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import confusion_matrix
 
 from dendrum.evaluation.intervals import find_coverages
-from dendrum.evaluation.report import columns, growth
+from dendrum.evaluation.report import growth, reliance
 from dendrum.evaluation.report.charts import number_axis
 from dendrum.evaluation.report.classes import confusion, reliability
 from dendrum.evaluation.report.misses import worst_misses
@@ -87,18 +87,18 @@ def test_the_verdict_follows_the_evidence(frame, random):
 @pytest.mark.parametrize("model", ["forest", "tree"])
 def test_importance_and_effects_find_what_was_planted(frame, random, model):
     evaluation = evaluation_of(frame, model)
-    found = columns.importance(evaluation, random)
+    found = reliance.importance(evaluation, random)
     assert [column.name for column in found.columns][::3] == ["signal", "noise"]
     assert found.columns[-1].share < 0.01
     kind = next(column for column in found.columns if column.name == "kind")
-    levels = dict(columns.effects(evaluation, [kind], random)[0].levels)
+    levels = dict(reliance.effects(evaluation, [kind], random)[0].levels)
     assert levels["high"] - levels["low"] == pytest.approx(1, abs=0.25)
     assert levels["(missing)"] == pytest.approx(levels["low"], abs=0.2)
 
 
 def test_sampling_is_admitted(frame, monkeypatch):
-    monkeypatch.setattr(columns, "_SHUFFLED_ROWS", 200)
-    monkeypatch.setattr(columns, "_MOST_CANDIDATES", 2)
+    monkeypatch.setattr(reliance, "_SHUFFLED_ROWS", 200)
+    monkeypatch.setattr(reliance, "_MOST_CANDIDATES", 2)
     text = Page(evaluation_of(frame.assign(y=frame.y > 3), "adaline")).text
     assert "sample of 200 rows" in text
     assert "only the 2 that" in text

@@ -13,7 +13,7 @@ from dendrum.estimators.auto.blending import (
     starting_weights,
 )
 from dendrum.estimators.auto.members import Blend, Ensemble, Grown
-from dendrum.estimators.auto.recipe import Plan
+from dendrum.estimators.auto.recipe import MemberPlan
 from dendrum.model.kinds.auto.blend import Line
 
 
@@ -30,7 +30,11 @@ def standardize(targets: Floats, weights: Floats) -> tuple[Floats, float, float]
 
 
 def blend_amounts(
-    ensemble: Ensemble, plans: Sequence[Plan], targets: Floats, plain: Grown | None, noise: float
+    ensemble: Ensemble,
+    plans: Sequence[MemberPlan],
+    targets: Floats,
+    plain: Grown | None,
+    noise: float,
 ) -> Blend:
     """Grow and weigh the members. ``plain`` is the first, if that has been grown.
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from dendrum._arrays import Floats
-from dendrum.estimators.auto.recipe import Plan
+from dendrum.estimators.auto.recipe import MemberPlan
 
 # A weight that differs from its prior by 1 costs as much as this many rows' squared errors.
 _PULL = 5.0
@@ -70,7 +70,7 @@ def share_unexplained(residuals: Floats, deviations: Floats, weights: Floats) ->
     return min(float(left / whole), 1.0) if whole else 0.0
 
 
-def starting_weights(plans: Sequence[Plan], with_ridge: bool) -> Floats:
+def starting_weights(plans: Sequence[MemberPlan], with_ridge: bool) -> Floats:
     """The plans' priors. The ridge starts with that of the members that learn what it leaves."""
     priors = np.array([plan.prior for plan in plans])
     priors /= priors.sum()

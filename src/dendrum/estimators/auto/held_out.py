@@ -12,7 +12,7 @@ from dendrum.estimators.auto.training import read_training
 from dendrum.fitting.data import Data
 from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import check_same_training
-from dendrum.model.kinds.auto.added_columns import widen
+from dendrum.model.kinds.auto.added_columns import with_added
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.oob.replay import left_out_means
 from dendrum.oob.sums import OutOfBag
@@ -64,7 +64,7 @@ def oob_predictor(record: FittedAuto, rows: Longs, n_jobs: int | None) -> Callab
 
     def predict(matrix: Matrix) -> Floats:
         added = record.added.values(matrix, folds)
-        wide, pairs = widen(matrix, added), zip(record.members, means, strict=True)
+        wide, pairs = with_added(matrix, added), zip(record.members, means, strict=True)
         parts = [mean(member.read(matrix, wide)) for member, mean in pairs]
         return record.finish(record.blend(parts, added))
 
@@ -74,7 +74,7 @@ def oob_predictor(record: FittedAuto, rows: Longs, n_jobs: int | None) -> Callab
 def oob_spreads(record: FittedAuto, X: Any, targets: Floats, n_jobs: int | None) -> Floats:
     """In a regression, the spread that the interval of each training row follows."""
     first, matrix = record.members[0], record.encode(X, np.arange(len(targets)))
-    wide = widen(matrix, record.added.values(matrix, record.folds))
+    wide = with_added(matrix, record.added.values(matrix, record.folds))
     oob = OutOfBag(first.draw, targets[:, None], (0,))
     oob.add_trees(first.trees, first.read(matrix, wide), n_jobs)
     return oob.spreads()

@@ -11,14 +11,14 @@ from dendrum.engine.binning.codes import BinnedData, bin_columns
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
 from dendrum.estimators.auto.adding import Features, learn_added_columns
-from dendrum.estimators.auto.recipe import Plan
+from dendrum.estimators.auto.recipe import MemberPlan
 from dendrum.estimators.auto.ridges import Rows
 from dendrum.estimators.auto.training import Training
 from dendrum.fitting.data import Data
 from dendrum.fitting.draws import settle_rule
 from dendrum.fitting.progress import Progress
 from dendrum.model.draw import Draw, DrawRule
-from dendrum.model.kinds.auto.added_columns import AddedColumns, widen
+from dendrum.model.kinds.auto.added_columns import AddedColumns, with_added
 from dendrum.model.kinds.auto.blend import FittedAuto, Line, Member
 from dendrum.oob.sums import OutOfBag
 
@@ -128,7 +128,7 @@ class Ensemble:
     def grow(
         self,
         index: int,
-        plan: Plan,
+        plan: MemberPlan,
         targets: NDArray[np.generic],
         unexplained: float,
         factors: Floats | None = None,
@@ -138,7 +138,7 @@ class Ensemble:
         assert draw.sampling is not None
         tested, signs = self.features.matrix, self.features.signs
         if plan.is_wide and self._added:
-            tested = widen(tested, self._added.tested)
+            tested = with_added(tested, self._added.tested)
             # The ridge moves with every constrained column, so the trees must rise with it.
             signs = np.r_[signs, (np.arange(self._added.columns.n_columns) == 0) & signs.any()]
         n_rows = int(self.kept.sum())
@@ -172,7 +172,7 @@ class Ensemble:
         if is_wide not in self._binned:
             matrix, n_levels = self.features.matrix, self.features.n_levels
             if is_wide and self._added:
-                matrix = widen(matrix, self._added.fitted)
+                matrix = with_added(matrix, self._added.fitted)
                 n_levels = np.pad(n_levels, (0, self._added.columns.n_columns))
             kept = None if self.kept.all() else self.kept
             self._binned[is_wide] = bin_columns(

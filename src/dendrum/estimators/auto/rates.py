@@ -16,7 +16,7 @@ from dendrum._arrays import Floats
 from dendrum.estimators.auto.blending import fit_weights, starting_weights
 from dendrum.estimators.auto.deviance import poisson_deviance
 from dendrum.estimators.auto.members import Blend, Ensemble
-from dendrum.estimators.auto.recipe import Plan
+from dendrum.estimators.auto.recipe import MemberPlan
 from dendrum.estimators.auto.ridges import LONGEST_STEP, MOST_STEPS
 from dendrum.model.kinds.auto.blend import Line
 
@@ -35,7 +35,9 @@ class _Fit(NamedTuple):
     weights: Floats
 
 
-def blend_rates(ensemble: Ensemble, plans: Sequence[Plan], targets: Floats, noise: float) -> Blend:
+def blend_rates(
+    ensemble: Ensemble, plans: Sequence[MemberPlan], targets: Floats, noise: float
+) -> Blend:
     """Grow and weigh the members. A plain forest leaves ``noise`` of the variance unexplained."""
     weights, seen = ensemble.weights, targets[ensemble.kept]
     mean = float(np.average(targets[:, 0], weights=weights))

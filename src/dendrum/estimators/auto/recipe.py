@@ -8,7 +8,7 @@ LONG_TABLE = 6000
 _MOST_SPLIT = 48
 
 
-class Plan(NamedTuple):
+class MemberPlan(NamedTuple):
     """How to grow one member.
 
     Attributes
@@ -64,60 +64,60 @@ class Plan(NamedTuple):
 
 # A classifier's extra trees draw smooth boundaries. Its random forests find sharp thresholds, and
 # steady the probabilities where the labels are noisy.
-CLASSIFIER: dict[int, tuple[Plan, ...]] = {
+CLASSIFIER: dict[int, tuple[MemberPlan, ...]] = {
     1: (
-        Plan("random", False, 0.6, 3, 0.7, 1, 70, 0.25),
-        Plan("random", True, 1, 1, 0.8, 1, 80, 0.3),
-        Plan("histogram", False, 0.4, 2, None, 12, 50, 0.25),
-        Plan("histogram", True, 0.33, 2, None, 20, 50, 0.2),
+        MemberPlan("random", False, 0.6, 3, 0.7, 1, 70, 0.25),
+        MemberPlan("random", True, 1, 1, 0.8, 1, 80, 0.3),
+        MemberPlan("histogram", False, 0.4, 2, None, 12, 50, 0.25),
+        MemberPlan("histogram", True, 0.33, 2, None, 20, 50, 0.2),
     ),
     2: (
-        Plan("random", False, 0.6, 4, 0.7, 1, 130, 0.2),
-        Plan("random", True, 1, 1, 0.8, 1, 130, 0.2),
-        Plan("random", True, 0.33, 4, 0.7, 1, 100, 0.2),
-        Plan("histogram", False, 0.4, 3, None, 12, 120, 0.2),
-        Plan("histogram", True, 0.33, 3, None, 20, 100, 0.2),
+        MemberPlan("random", False, 0.6, 4, 0.7, 1, 130, 0.2),
+        MemberPlan("random", True, 1, 1, 0.8, 1, 130, 0.2),
+        MemberPlan("random", True, 0.33, 4, 0.7, 1, 100, 0.2),
+        MemberPlan("histogram", False, 0.4, 3, None, 12, 120, 0.2),
+        MemberPlan("histogram", True, 0.33, 3, None, 20, 100, 0.2),
     ),
 }
 # A text's score already ranks the rows well. Fully grown trees would blur that with their noise,
 # and give most rows no vote at all for a rare class, so smoother trees come first.
-TEXT_CLASSIFIER: dict[int, tuple[Plan, ...]] = {
+TEXT_CLASSIFIER: dict[int, tuple[MemberPlan, ...]] = {
     effort: (
-        Plan("random", True, 0.6, 3, 0.7, 1, 50 * effort, 1.0, noisy_split=1 / 50),
+        MemberPlan("random", True, 0.6, 3, 0.7, 1, 50 * effort, 1.0, noisy_split=1 / 50),
         *(plan._replace(n_trees=plan.n_trees * 3 // 5) for plan in plans),
     )
     for effort, plans in CLASSIFIER.items()
 }
-REGRESSOR: dict[int, tuple[Plan, ...]] = {
+REGRESSOR: dict[int, tuple[MemberPlan, ...]] = {
     1: (
-        Plan("histogram", False, 1, 8, None, 1, 100, 0.35),
-        Plan("random", True, 0.33, 4, 0.7, 2, 100, 0.3, "ridge"),
-        Plan("histogram", False, 0.4, 4, None, 8, 100, 0.35, "ridge"),
+        MemberPlan("histogram", False, 1, 8, None, 1, 100, 0.35),
+        MemberPlan("random", True, 0.33, 4, 0.7, 2, 100, 0.3, "ridge"),
+        MemberPlan("histogram", False, 0.4, 4, None, 8, 100, 0.35, "ridge"),
     ),
     2: (
-        Plan("histogram", False, 1, 8, None, 1, 150, 0.3),
-        Plan("random", True, 0.33, 4, 0.7, 1, 100, 0.2),
-        Plan("random", True, 0.33, 4, 0.7, 5, 100, 0.2, "ridge"),
-        Plan("histogram", False, 0.4, 4, None, 8, 150, 0.3, "ridge"),
-        Plan("histogram", True, 0.33, 4, None, 5, 150, 0.8, "blend"),
+        MemberPlan("histogram", False, 1, 8, None, 1, 150, 0.3),
+        MemberPlan("random", True, 0.33, 4, 0.7, 1, 100, 0.2),
+        MemberPlan("random", True, 0.33, 4, 0.7, 5, 100, 0.2, "ridge"),
+        MemberPlan("histogram", False, 0.4, 4, None, 8, 150, 0.3, "ridge"),
+        MemberPlan("histogram", True, 0.33, 4, None, 5, 150, 0.8, "blend"),
     ),
 }
 # Trees that part every row of a long table are large, and most of their nodes hold noise. Fewer and
 # smaller ones, with one step of boosting, are as accurate.
 LONG_REGRESSOR = (
-    Plan("histogram", False, 1, 8, None, 1, 40, 0.35, noisy_split=1 / 400),
-    Plan("random", True, 0.33, 4, 0.7, 2, 40, 0.3, "ridge", 1 / 400),
-    Plan("histogram", False, 0.4, 4, None, 8, 40, 0.35, "ridge", 1 / 400),
-    Plan("histogram", True, 0.33, 4, None, 8, 40, 0.8, "blend", 1 / 400),
+    MemberPlan("histogram", False, 1, 8, None, 1, 40, 0.35, noisy_split=1 / 400),
+    MemberPlan("random", True, 0.33, 4, 0.7, 2, 40, 0.3, "ridge", 1 / 400),
+    MemberPlan("histogram", False, 0.4, 4, None, 8, 40, 0.35, "ridge", 1 / 400),
+    MemberPlan("histogram", True, 0.33, 4, None, 8, 40, 0.8, "blend", 1 / 400),
 )
 # For rates, the size of a leaf counts the rows that have an event, and the residuals of the ridge
 # are the ratios of the rates to its own.
-RATES: dict[int, tuple[Plan, ...]] = {
+RATES: dict[int, tuple[MemberPlan, ...]] = {
     effort: (
-        Plan("histogram", False, 0.8, 7, None, 2, 60 * effort, 0.2),
-        Plan("random", True, 0.33, 4, 0.7, 4, 60 * effort, 0.2),
-        Plan("random", True, 0.33, 4, 0.7, 2, 60 * effort, 0.2, "ridge"),
-        Plan("histogram", False, 0.4, 4, None, 12, 60 * effort, 0.4, "ridge"),
+        MemberPlan("histogram", False, 0.8, 7, None, 2, 60 * effort, 0.2),
+        MemberPlan("random", True, 0.33, 4, 0.7, 4, 60 * effort, 0.2),
+        MemberPlan("random", True, 0.33, 4, 0.7, 2, 60 * effort, 0.2, "ridge"),
+        MemberPlan("histogram", False, 0.4, 4, None, 12, 60 * effort, 0.4, "ridge"),
     )
     for effort in (1, 2)
 }

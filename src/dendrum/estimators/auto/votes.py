@@ -12,7 +12,7 @@ from dendrum.estimators.auto.blending import (
     starting_weights,
 )
 from dendrum.estimators.auto.members import Blend, Ensemble, Grown
-from dendrum.estimators.auto.recipe import Plan
+from dendrum.estimators.auto.recipe import MemberPlan
 from dendrum.fitting.data import Data
 
 # A ridge predicts each of the commonest classes, up to this many.
@@ -28,7 +28,7 @@ def class_indicators(data: Data) -> tuple[Longs, Floats]:
     return codes, (data.targets == codes).astype(np.float64)
 
 
-def blend_votes(ensemble: Ensemble, plans: Sequence[Plan]) -> Blend:
+def blend_votes(ensemble: Ensemble, plans: Sequence[MemberPlan]) -> Blend:
     """Grow and weigh the members. The calibration then sharpens or flattens their votes."""
     data, weights = ensemble.data, ensemble.weights
     shares = np.bincount(data.targets[:, 0], weights / weights.sum(), data.n_classes[0])

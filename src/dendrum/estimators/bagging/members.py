@@ -13,13 +13,12 @@ from sklearn.utils.validation import has_fit_parameter
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import Estimator
 from dendrum.estimators.bagging.inputs import BagData
+from dendrum.estimators.base import read_features
 from dendrum.estimators.trees.decision_tree import DecisionTreeClassifier, DecisionTreeRegressor
 from dendrum.model.draw import Draw
 from dendrum.model.holder import record_of
 from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.model.kinds.bag.voting import predict_member, voting_method
-from dendrum.schema.checks import check_features
-from dendrum.schema.schema import learn_schema
 
 
 def template_of(bag: BaseEstimator) -> Any:
@@ -34,10 +33,7 @@ def usable_features(template: Any, table: RawTable) -> Longs:
     is_own = isinstance(template, Estimator)
     if not is_own or str(getattr(template, "categorical_features", "from_dtype")) != "from_dtype":
         return np.arange(table.shape[1])
-    text_features = getattr(template, "text_features", None)
-    schema, matrix = learn_schema(table.data, text_features=text_features)
-    for notice in check_features(table.data, schema, matrix, has_groups=True):
-        notice.warn()
+    schema, _ = read_features(table.data, text_features=getattr(template, "text_features", None))
     return np.flatnonzero([column.kind != "ignored" for column in schema.columns])
 
 

@@ -8,7 +8,7 @@ from scipy.special import stdtr
 from dendrum._arrays import Floats, Ints
 from dendrum.estimators.causal.centring import Centred
 from dendrum.estimators.causal.study import Study
-from dendrum.model.kinds.causal.effects import Scaling
+from dendrum.model.kinds.causal.effects import EffectScaling
 from dendrum.model.kinds.causal.findings import SHARES, Mean, RowScores, Targeting
 from dendrum.schema.naming import listing
 from dendrum.schema.notices import Notice
@@ -88,7 +88,7 @@ def average_of(tops: Floats, bottoms: Floats, units: Ints) -> Mean:
     return mean._replace(std_error=mean.std_error * (1 + _ALLOWANCE / len(tops) ** 0.5))
 
 
-def fit_scaling(study: Study, centred: Centred, answers: Floats) -> tuple[Scaling, Mean]:
+def fit_scaling(study: Study, centred: Centred, answers: Floats) -> tuple[EffectScaling, Mean]:
     """How to turn answers into effects, and the slope before it is shrunk, for the test."""
     y, w, units = centred.outcome, centred.treatment, study.units
     precisions = study.weights * w * w
@@ -96,14 +96,14 @@ def fit_scaling(study: Study, centred: Centred, answers: Floats) -> tuple[Scalin
     offset = float(np.average(answers, weights=precisions))
     spread = answers - offset
     if np.abs(spread * w).max() <= _ROUNDING * np.abs(y).max():
-        return Scaling(average, offset, 0.0, 0.0), Mean(0.0, 0.0, 1.0)
+        return EffectScaling(average, offset, 0.0, 0.0), Mean(0.0, 0.0, 1.0)
     products = study.weights * w * spread * (y - average.estimate * w)
     slope = ratio(products, precisions * spread**2, units)
     # Any two rows count twice, as each helps to predict the other. That doubles the variance.
     slope = slope._replace(std_error=slope.std_error * 2**0.5)
     found, error = max(slope.estimate, 0.0), slope.std_error
     shrunk = found**3 / (found**2 + error**2) if found else 0.0
-    return Scaling(average, offset, shrunk, min(error, 1.0)), slope
+    return EffectScaling(average, offset, shrunk, min(error, 1.0)), slope
 
 
 def robust_scores(centred: Centred, effects: Floats) -> Floats:
@@ -116,7 +116,11 @@ def robust_scores(centred: Centred, effects: Floats) -> Floats:
 
 
 def score_rows(
-    study: Study, centred: Centred, scaling: Scaling, answers: Floats, random: np.random.Generator
+    study: Study,
+    centred: Centred,
+    scaling: EffectScaling,
+    answers: Floats,
+    random: np.random.Generator,
 ) -> RowScores:
     """Each row's out-of-bag effect, and the score and the rank of each that has overlap."""
     effects, kept = scaling.effects(answers), ~centred.lacks_overlap

@@ -9,8 +9,8 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from dendrum.estimators.base import TableModel, read_features
-from dendrum.estimators.imputation.columns import start_record
 from dendrum.estimators.imputation.fitting import Fitter, ImputerSpec
+from dendrum.estimators.imputation.forms import start_record
 from dendrum.fitting.draws import draw_seed
 from dendrum.fitting.spec import Seed
 from dendrum.model.holder import install, record_of

@@ -92,7 +92,9 @@ def _grow(
             return previous
     n_levels = np.diff(previous.trees.level_starts) if previous else schema.n_levels
     with progress_bar(spec.verbose, len(new)) as progress:
-        grower = growing.Grower(matrix, n_levels, samples, thread_count(spec.n_jobs), progress)
+        grower = growing.IsolationGrower(
+            matrix, n_levels, samples, thread_count(spec.n_jobs), progress
+        )
         trees = grower.grow(new, features)
     if previous is None:
         return FittedIsolation(

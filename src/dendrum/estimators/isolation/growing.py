@@ -38,7 +38,7 @@ def depth_limit(sample_size: int) -> int:
     return math.ceil(math.log2(max(sample_size, 2)))
 
 
-class Grower(NamedTuple):
+class IsolationGrower(NamedTuple):
     """Grows isolation trees on a dense or CSR matrix, whose categories have ``n_levels``."""
 
     matrix: Any

@@ -58,7 +58,8 @@ class Rounds:
         # better columns get a forest to themselves. Shadows qualify too, which keeps the test fair.
         # The last round's winners do as well, so that a pair that was once found isn't lost again.
         cut = np.quantile(importances[width:], _SHADOWS_DROPPED)
-        if len(better := np.flatnonzero((importances >= cut) & (importances > 0) | self._winners)):
+        is_strong = (importances >= cut) & (importances > 0)
+        if len(better := np.flatnonzero(is_strong | self._winners)):
             importances[better] = self._measure(wide[:, better], better % width, random)
         self._winners = importances > max(importances[width:].max(), 0)
         return self._by_column(importances[:width]), self._by_column(importances[width:])

@@ -10,7 +10,7 @@ from dendrum._jit import kernel
 from dendrum._threads import ordered_map
 from dendrum.estimators.survival.outcomes import Outcomes
 from dendrum.fitting.jobs import Job
-from dendrum.model.curves import LeafCurves, StepFunction, Tails, incidence_steps
+from dendrum.model.curves import LeafCurves, LeafTails, StepFunction, incidence_steps
 from dendrum.model.leaf_index import LeafIndex, index_leaves
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.matrices import by_rows
@@ -89,11 +89,8 @@ def fill_leaves(trees: Forest, job: Job, outcomes: Outcomes, n_causes: int) -> L
     rows = np.arange(len(outcomes.time)) if weights is None else np.flatnonzero(weights)
     rows = rows[outcomes.time[rows].argsort(kind="stable")]
     table = tabulate(outcomes.take(rows), None if weights is None else weights[rows], n_causes)
-    matrix, causes, sampling = (
-        by_rows(job.data.matrix)[rows],
-        outcomes.cause[rows],
-        job.draw.sampling,
-    )
+    matrix, causes = by_rows(job.data.matrix)[rows], outcomes.cause[rows]
+    sampling = job.draw.sampling
     factors = 1.0 if job.weights is None else job.weights[rows] / job.weights.max()
     batch_size = max(_BATCH_CELLS // len(rows), 1)
 
@@ -118,7 +115,7 @@ def fill_leaves(trees: Forest, job: Job, outcomes: Outcomes, n_causes: int) -> L
     parts, ends = zip(*ordered_map(fill, firsts, min(job.n_threads, len(firsts))), strict=True)
     hazards = vstack(parts, "csr")
     np.minimum(hazards.data, 1, out=hazards.data)
-    return LeafCurves(table.times, hazards, Tails(np.concatenate(ends), table.hazards))
+    return LeafCurves(table.times, hazards, LeafTails(np.concatenate(ends), table.hazards))
 
 
 @kernel

@@ -13,16 +13,16 @@ from markupsafe import Markup, escape
 
 from dendrum._files import atomic_write
 from dendrum._version import __version__
-from dendrum.evaluation import words
 from dendrum.evaluation.cautions import find_cautions
 from dendrum.evaluation.dataset import Origin
 from dendrum.evaluation.drift import Drift
 from dendrum.evaluation.evaluation import Evaluation
 from dendrum.evaluation.models import Model, describe, schema_of
-from dendrum.evaluation.report import amounts, classes, columns, effects, survival
+from dendrum.evaluation.report import amounts, classes, effects, reliance, survival
 from dendrum.evaluation.report.growth import growth_curve
 from dendrum.evaluation.report.misses import worst_misses
 from dendrum.evaluation.tasks.base import Caution
+from dendrum.evaluation.words import amount, count, listing, named, percent
 from dendrum.schema.notices import Notice, Option
 
 # For each task, what its template needs beside the findings that all share.
@@ -109,9 +109,9 @@ def _render(
 
     loader = PackageLoader("dendrum.evaluation.report")
     pages = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
-    pages.filters |= {"amount": words.amount, "percent": words.percent}
+    pages.filters |= {"amount": amount, "percent": percent}
     pages.filters |= {"prose": _prose, "notice": notice}
-    pages.globals |= {"count": words.count, "version": __version__}
+    pages.globals |= {"count": count, "version": __version__}
     pages.globals["option"] = lambda name, value=True: code(Option(name, value))
     schema = schema_of(model)
     features = dict(zip(schema.display_names, schema.columns, strict=True))
@@ -125,30 +125,30 @@ def _findings(evaluation: Evaluation, cautions: list[Caution]) -> dict[str, Any]
     random, predictions = np.random.default_rng(evaluation.seed), evaluation.predictions
     if not predictions.shows_scores:
         return {"predictions": predictions} | _FINDINGS[predictions.task](evaluation, random)
-    importance = columns.importance(evaluation, random)
-    leading = columns.leading(evaluation, importance)
+    importance = reliance.importance(evaluation, random)
+    leading = reliance.leading(evaluation, importance)
     shared = {
         "predictions": predictions,
         "metric": predictions.metric,
         "verdict": _judge(evaluation, importance, cautions),
         "curve": growth_curve(evaluation, random),
         "importance": importance,
-        "effects": columns.effects(evaluation, leading, random),
-        "words": columns.top_words(evaluation),
-        "effect_rows": min(len(predictions), columns.EFFECT_ROWS),
+        "effects": reliance.effects(evaluation, leading, random),
+        "words": reliance.top_words(evaluation),
+        "effect_rows": min(len(predictions), reliance.EFFECT_ROWS),
         "misses": worst_misses(evaluation, [column.position for column in leading[:3]]),
     }
     return shared | _FINDINGS[predictions.task](evaluation, random)
 
 
-def _judge(evaluation: Evaluation, found: columns.Importance, cautions: list[Caution]) -> Verdict:
+def _judge(evaluation: Evaluation, found: reliance.Importance, cautions: list[Caution]) -> Verdict:
     first, *others = evaluation.predictions.sentences()
     rows = _ON.get(evaluation.validation.method, "On rows that it had not learnt from")
     sentences = [f"{rows}, {first}", *others]
     tone, headline = evaluation.predictions.grade()
-    clear = [words.named(one.name) for one in found.columns if one.is_clear and one.share >= 0.05]
+    clear = [named(one.name) for one in found.columns if one.is_clear and one.share >= 0.05]
     if tone != "poor" and clear:
-        sentences.append(f"It relies most on {words.listing(clear[:3])}.")
+        sentences.append(f"It relies most on {listing(clear[:3])}.")
     if tone != "poor" and any(caution.serious for caution in cautions):
         tone, headline = "fair", "This score may be too good to be true."
     return Verdict(tone, headline, sentences)

@@ -14,11 +14,10 @@ from scipy.special import stdtrit
 from dendrum._arrays import Floats, Longs
 from dendrum._fitted import Estimator
 from dendrum.evaluation.metrics import Metric
-from dendrum.evaluation.models import Predictor, out_of_bag_predictor
+from dendrum.evaluation.models import HeldOutPredictor, out_of_bag_predictor
+from dendrum.oob.scoring import Z, wilson_interval
 from dendrum.schema.notices import InputError, Notice, Option
 
-# This many standard errors either way cover 95%.
-Z = 1.96
 _RESAMPLES, _MOST_RESAMPLED = 100, 20_000
 # The share of the way from the baseline to a perfect score that each headline needs.
 GRADES = (
@@ -97,7 +96,7 @@ class Predictions(ABC):
 
     # What a task may say otherwise.
 
-    def ask_out_of_bag(self, model: Estimator[Any]) -> Predictor | None:
+    def ask_out_of_bag(self, model: Estimator[Any]) -> HeldOutPredictor | None:
         """Like `ask`, for training rows, by the trees that left each out. None if none did."""
         return out_of_bag_predictor(model)
 
@@ -280,7 +279,8 @@ class Predictions(ABC):
         terms = metric.terms
         margin = self._resampled_margin(metric) if terms is None else self.margin(terms(self))
         if metric.is_share:
-            return Estimate(score, *_wilson(score, self._effective_rows(metric, score, margin)))
+            low, high = wilson_interval(score, self._effective_rows(metric, score, margin)).tolist()
+            return Estimate(score, max(min(low, score), 0.0), min(max(high, score), 1.0))
         margin *= float(stdtrit(number - 1, 0.975)) / Z
         distance = score - metric.best
         if not (metric.sign and 0 < margin < 20 * abs(distance) < np.inf):
@@ -330,14 +330,6 @@ class Predictions(ABC):
         factors = (random.exponential(size=units.max() + 1)[units] for _ in range(_RESAMPLES))
         figures = [figure(replace(sample, weights=sample.weights * one)) for one in factors]
         return float(Z * np.std(figures, ddof=1) * np.sqrt(len(kept) / len(self)))
-
-
-def _wilson(share: float, n_rows: float) -> tuple[float, float]:
-    """Wilson's interval, which doesn't shrink to a point when every row is right."""
-    pull = Z**2 / n_rows
-    reach = np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    low, high = (share + pull / 2 + np.array([-reach, reach])) / (1 + pull)
-    return max(min(float(low), share), 0.0), min(max(float(high), share), 1.0)
 
 
 def nearest_targets(column: Floats, targets: NDArray[Any]) -> NDArray[Any]:

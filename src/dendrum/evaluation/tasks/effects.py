@@ -203,10 +203,8 @@ class Effects(Predictions):
         """The effect that the outcomes show, among the rows that were ranked high or low."""
         rows = []
         for end, share in (("Highest", 0.2), ("Highest", 0.5), ("Lowest", 0.5), ("Lowest", 0.2)):
-            sign, curve = (
-                -1 if end == "Lowest" else 1,
-                self.findings.targeting.curve(end == "Lowest"),
-            )
+            sign = -1 if end == "Lowest" else 1
+            curve = self.findings.targeting.curve(end == "Lowest")
             gain, margin = (np.interp(share, SHARES, part) / share for part in curve)
             figures = sign * gain + margin * np.array([0, -1, 1])
             rows.append([f"{end} {share:.0%}", self.show_estimate(*figures)])

@@ -16,7 +16,7 @@ from dendrum.estimators.survival.concordance import concordance
 from dendrum.estimators.survival.hazards import LifeTable, tabulate
 from dendrum.estimators.survival.outcomes import Outcomes, read_outcomes, split_outcomes
 from dendrum.evaluation.metrics import Metric
-from dendrum.evaluation.models import Model, Predictor
+from dendrum.evaluation.models import HeldOutPredictor, Model
 from dendrum.evaluation.tasks.base import Caution, Predictions, Table
 from dendrum.evaluation.words import amount, count, named, percent
 from dendrum.model.curves import Average, StepFunction
@@ -147,7 +147,7 @@ class Survival(Predictions):
             ]
         return np.column_stack(parts)
 
-    def ask_out_of_bag(self, model: Model) -> Predictor | None:
+    def ask_out_of_bag(self, model: Model) -> HeldOutPredictor | None:
         """The same, from the trees that left each row out."""
         record, n_jobs = record_of(model), model.n_jobs
         draw = record.forest.draw

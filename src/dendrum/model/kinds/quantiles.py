@@ -57,11 +57,8 @@ class FittedQuantiles(FittedTrees):
         n_leaves = (len(trees.nodes) + trees.n_trees) // 2
         # A row of a table of counts is many observations.
         are_counts = bool(self.draw and self.draw.rule and self.draw.rule.ties == "counts")
-        if (
-            (levels != 0.5).any()
-            and not are_counts
-            and len(leaves.rows) < _FEW_IN_A_LEAF * n_leaves
-        ):
+        are_small = len(leaves.rows) < _FEW_IN_A_LEAF * n_leaves and not are_counts
+        if are_small and (levels != 0.5).any():
             warn(
                 f"The leaves hold only {len(leaves.rows) / n_leaves:.1f} rows on average, so a "
                 "band between quantiles may be far too narrow. Fit with min_samples_leaf=10 or "

@@ -145,10 +145,8 @@ class FittedSurvival(FittedModel):
         """The curves, and the times at which to read them."""
         if (curves := self.curves) is None:
             raise NotImplementedError("This forest has no curves. Fit it with low_memory=False.")
-        wanted, last = (
-            curves.times.copy() if times is None else check_times(times),
-            curves.times[-1],
-        )
+        wanted = curves.times.copy() if times is None else check_times(times)
+        last = curves.times[-1]
         if (latest := wanted.max(initial=0)) > last:
             answer = "have no value" if latest > curves.end else "keep their last value"
             warn(

@@ -155,11 +155,7 @@ class FittedTrees(FittedModel):
         """The classes to allow for each row, so that the true one is usually among them."""
         matrix, calibration = self.encode(X), self.calibration
         lifts: Floats | float = 0.0
-        if (
-            check_flag("by_class", by_class)
-            and calibration is not None
-            and calibration.lifts is not None
-        ):
+        if check_flag("by_class", by_class) and calibration and calibration.lifts:
             lifts = calibration.lifts.by_class * predict(self._smallness, matrix, n_jobs)
         probabilities = self.matrix_values(matrix, n_jobs)
         return conformal.predict_set(probabilities, calibration, coverage, by_class, lifts)

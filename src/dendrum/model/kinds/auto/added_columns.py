@@ -76,7 +76,7 @@ class AddedColumns(NamedTuple):
         return np.stack([terms[:, own] @ self.coefficients[own] for own in owned], axis=1)
 
 
-def widen(matrix: Matrix, added: Floats) -> Matrix:
+def with_added(matrix: Matrix, added: Floats) -> Matrix:
     """A table with some columns added after its own."""
     if isinstance(matrix, np.ndarray):
         return np.hstack([matrix, added], dtype=np.float64)

@@ -16,7 +16,7 @@ from dendrum.model.kinds.auto.added_columns import (
     AddedColumns,
     describe_added,
     restore_added,
-    widen,
+    with_added,
 )
 from dendrum.model.kinds.auto.text import TextRidge, describe_text, restore_text, with_texts
 from dendrum.model.kinds.auto.vocabulary import show_words
@@ -186,7 +186,7 @@ class FittedAuto(FittedModel):
         for start in range(0, matrix.shape[0], size):
             block = matrix[start : start + size]
             added = self.added.values(block)
-            yield slice(start, start + size), block, added, widen(block, added)
+            yield slice(start, start + size), block, added, with_added(block, added)
 
     def blend(self, parts: list[Floats], added: Floats) -> Floats:
         """The weighted sum of what the members predict, and of the ridge's column."""

@@ -93,9 +93,7 @@ class Vocabulary:
         """The weights of the words that are marked. Each row has a length of 1."""
         # In order, so that a row's sums have the same bits in every process.
         words = marks.sorted_indices()
-        rows, idf = (
-            np.repeat(np.arange(words.shape[0]), np.diff(words.indptr)),
-            self.idf[words.indices],
-        )
+        rows = np.repeat(np.arange(words.shape[0]), np.diff(words.indptr))
+        idf = self.idf[words.indices]
         words.data = idf / np.sqrt(np.bincount(rows, idf * idf))[rows]
         return words

@@ -25,7 +25,7 @@ from dendrum.schema.schema import Schema
 _LEAST_VARIANCE = 0.4
 
 
-class Scaling(NamedTuple):
+class EffectScaling(NamedTuple):
     """From the trees' answer to an effect, which is ``average + slope * (answer - offset)``.
 
     The trees pull effects towards the average where they vary, and find noise where they don't.
@@ -79,7 +79,7 @@ class FittedCausal(FittedModel):
     arms: tuple[Level, ...]
     trees: Forest
     shared_by: int
-    scaling: Scaling
+    scaling: EffectScaling
     no_overlap: Forest | None
     findings: Findings
     summary: Summary | None = None
@@ -185,7 +185,10 @@ class FittedCausal(FittedModel):
             no_overlap = restore_forest(state.part("no_overlap"), schema.n_levels, ())
         findings = Findings.restore(state.part("findings"), len(schema.columns))
         line = map(state.part("scaling").number, ("offset", "slope", "slope_error"))
-        scaling, by_row = Scaling(findings.averages["overlap"], *line), state.per_row("by_row")
+        scaling, by_row = (
+            EffectScaling(findings.averages["overlap"], *line),
+            state.per_row("by_row"),
+        )
         shared_by = state.integer("shared_by", 2, trees.n_trees // 2)
         kept = restore_summary(state, len(schema.columns)), by_row and RowScores(**by_row)
         return cls(schema, arms, trees, shared_by, scaling, no_overlap, findings, *kept)
