@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from dendrum.engine.grow.cut_wise import table
 from dendrum.model.predict.traversal import predict
 from dendrum.model.trees.tree import unpack_tree
 from tests.engine.growers import assert_same_trees, grow, rows_of_nodes
@@ -107,6 +108,15 @@ def test_a_tree_does_not_depend_on_those_that_its_thread_grew_before():
     for index in range(40):
         alone = grow(X, y, "gini", "histogram", n_trees=40, only=index, max_features=1)
         assert_same_trees(alone, together.select(index, index + 1))
+
+
+def test_a_table_too_large_for_two_layouts_grows_the_same_trees(monkeypatch):
+    X, y = noisy_node(np.random.default_rng(0), 9000)
+    X = np.c_[X, np.where(y == 0, X[:, 0], np.nan) + X[:, 2], X[:, 1] * 100 % 300 // 1]
+    settings = {"n_trees": 3, "max_features": 2, "n_levels": [0, 0, 0, 0, 300]}
+    expected = grow(X, y, "gini", "histogram", **settings)
+    monkeypatch.setattr(table, "_MAX_TWICE_CELLS", 0)
+    assert_same_trees(grow(X, y, "gini", "histogram", **settings), expected)
 
 
 def test_thousands_of_classes_are_told_apart():

@@ -74,6 +74,15 @@ def _class_shares(
         weight += weights[row]
         for output in range(n_outputs):
             estimate.class_weights[estimate.targets[output, row]] += weights[row]
+    return list_shares(estimate, weight, columns, values)
+
+
+@inline
+def list_shares(
+    estimate: ClassShares, weight: int, columns: Ints, values: Floats
+) -> tuple[int, float]:
+    """The `node_value` of rows whose ``class_weights`` have been added up."""
+    n_outputs, n_columns = len(estimate.targets), len(estimate.class_weights)
     n_values, impurity = 0, 0.0
     for column in range(n_columns):
         if estimate.class_weights[column] or n_columns <= 2:

@@ -153,4 +153,4 @@ def grow_batch(
             return
         if params.ccp_alpha > 0:
             prune(tree.nodes[:n_nodes], tree.gains, params.ccp_alpha * weight)
-        write_tree(tree, estimate, options, output, number)
+        write_tree(splitter, tree, estimate, options, output, number)

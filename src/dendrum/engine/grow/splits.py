@@ -5,16 +5,18 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dendrum._arrays import Ints
-from dendrum._jit import by_type, inline
+from dendrum._arrays import Floats, Ints
+from dendrum._jit import by_type, inline, span
 from dendrum.engine.binning.codes import BinEdges
+from dendrum.engine.criteria.estimates import Estimate, node_value
 from dendrum.engine.criteria.objective import NodeStats
-from dendrum.engine.grow.tree_buffer import Node, TreeBuffer, weight_of_row
+from dendrum.engine.grow.tree_buffer import Node, TreeBuffer, to_fixed_point, weight_of_row
 from dendrum.model.sampling.randomness import Stream
 from dendrum.model.trees.forest import LEAF
 
 # A cut at this code sends only the missing values to the right.
 EVERY_CODE = 2**31
+_VALUE_BITS = 60
 
 
 class Workspace(NamedTuple):
@@ -130,6 +132,30 @@ def apply_split(
 ) -> Sides:
     """Reorder the node's rows, so that those which go left come first."""
     raise NotImplementedError
+
+
+@by_type
+def leaf_value(
+    splitter: Splitter,
+    estimate: Estimate,
+    tree: TreeBuffer,
+    node: Node,
+    columns: Ints,
+    values: Floats,
+) -> tuple[int, float]:
+    """The `node_value` of a grown node. A splitter may have its rows' targets nearer at hand."""
+    return value_of_rows(estimate, tree, node, columns, values)
+
+
+@inline
+def value_of_rows(
+    estimate: Estimate, tree: TreeBuffer, node: Node, columns: Ints, values: Floats
+) -> tuple[int, float]:
+    """The `node_value` of a grown node, from the table's own targets and weights."""
+    rows = span(tree.rows, node.start, node.start + 1 if node.pure else node.stop)
+    if len(tree.fractions):
+        to_fixed_point(tree, rows, _VALUE_BITS)
+    return node_value(estimate, rows, tree.weights, columns, values)
 
 
 @inline

@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
-from dendrum._jit import inline, onward, span, widen
-from dendrum.engine.criteria.estimates import Estimate, class_of, node_value
-from dendrum.engine.grow.tree_buffer import TreeBuffer, to_fixed_point
+from dendrum._jit import inline, onward, widen
+from dendrum.engine.criteria.estimates import Estimate, class_of
+from dendrum.engine.grow.splits import Splitter, leaf_value
+from dendrum.engine.grow.tree_buffer import TreeBuffer
 from dendrum.model.trees.forest import NAN_BITS, NODE
 from dendrum.model.trees.statistics import PackedStatistics, narrow
 from dendrum.simd import lanes
-
-_VALUE_BITS = 60
 
 
 class WriteOptions(NamedTuple):
@@ -68,7 +67,12 @@ class Output(NamedTuple):
 
 @inline
 def write_tree(
-    tree: TreeBuffer, estimate: Estimate, options: WriteOptions, output: Output, number: int
+    splitter: Splitter,
+    tree: TreeBuffer,
+    estimate: Estimate,
+    options: WriteOptions,
+    output: Output,
+    number: int,
 ) -> None:
     """Write a tree's nodes and their statistics, after the ``number`` trees before it."""
     nodes, node_starts, packed, record_starts, used = output
@@ -92,12 +96,9 @@ def write_tree(
                 continue
             packed.picks[record] = n_listings
 
-        rows = span(tree.rows, node.start, node.start + 1 if node.pure else node.stop)
-        if len(tree.fractions):
-            to_fixed_point(tree, rows, _VALUE_BITS)
         columns = onward(packed.columns, n_values if len(packed.starts) else 0)
         values = onward(packed.values, n_values)
-        length, impurity = node_value(estimate, rows, tree.weights, columns, values)
+        length, impurity = leaf_value(splitter, estimate, tree, node, columns, values)
         if len(tree.bounds):
             _clip(values[:length], tree.bounds[index, 0], tree.bounds[index, 1])
         packed.impure[n_impure], packed.impurity[n_impure] = record, impurity

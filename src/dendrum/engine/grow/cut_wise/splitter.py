@@ -5,8 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from dendrum._arrays import Ints, Longs
+from dendrum._arrays import Floats, Ints, Longs
 from dendrum._jit import inline, onward, span, widen
+from dendrum.engine.criteria.estimates import ClassShares, list_shares
 from dendrum.engine.criteria.objective import NodeStats
 from dendrum.engine.grow.cut_wise.cuts import has_few_codes
 from dendrum.engine.grow.cut_wise.gains import Rules, gain_unit
@@ -14,6 +15,7 @@ from dendrum.engine.grow.cut_wise.moving import Moving, count_before, pick_up, p
 from dendrum.engine.grow.cut_wise.runs import (
     ALL_BITS,
     MAX_LIGHT,
+    TAG_BITS,
     Runs,
     find_ends,
     make_tags,
@@ -42,9 +44,11 @@ from dendrum.engine.grow.splits import (
     Workspace,
     apply_split,
     find_split,
+    leaf_value,
     no_split,
     open_node,
     start_tree,
+    value_of_rows,
     weigh_if_pure,
 )
 from dendrum.engine.grow.tree_buffer import Node, TreeBuffer
@@ -134,7 +138,7 @@ def _open_node(splitter: CutWise, tree: TreeBuffer, node: Node) -> tuple[NodeSta
         span(splitter.tags, node.start, node.stop),
     )
     n_runs, weight, mask = find_ends(weights, splitter.ends), int(node.weight), MAX_LIGHT
-    if len(tree.fractions) or splitter.heaviest[0] > MAX_LIGHT:
+    if not _tags_hold_weights(splitter, tree):
         weights, weight, mask = splitter.heavy, 0, ALL_BITS
         for index in range(len(rows)):
             weights[index] = tree.weights[rows[index]]
@@ -206,3 +210,24 @@ def _apply_split(
     tree.nodes[node.child].weight = node.weight - split.right_weight
     tree.nodes[node.child + 1].weight = split.right_weight
     return put_down(splitter.moving, tree.rows, splitter.tags, node, split)
+
+
+@leaf_value.register(CutWise)
+def _leaf_value(
+    splitter: CutWise,
+    estimate: ClassShares,
+    tree: TreeBuffer,
+    node: Node,
+    columns: Ints,
+    values: Floats,
+) -> tuple[int, float]:
+    if not _tags_hold_weights(splitter, tree):
+        return value_of_rows(estimate, tree, node, columns, values)
+    for tag in span(splitter.tags, node.start, node.stop):
+        estimate.class_weights[tag >> TAG_BITS] += tag & MAX_LIGHT
+    return list_shares(estimate, int(node.weight), columns, values)
+
+
+@inline
+def _tags_hold_weights(splitter: CutWise, tree: TreeBuffer) -> bool:
+    return len(tree.fractions) == 0 and splitter.heaviest[0] <= MAX_LIGHT
