@@ -71,9 +71,13 @@ class Regressor(RegressorMixin):
         return super().score(X, y, sample_weight)
 
 
+def own_class(kind: type) -> type | None:
+    """The nearest of Dendrum's own classes that a class derives from."""
+    return next((base for base in kind.__mro__ if base.__module__.startswith("dendrum.")), None)
+
+
 @cache
 def _defaults(kind: type) -> dict[str, Any]:
     """The default parameters of the nearest of Dendrum's own classes."""
-    own = next(base for base in kind.__mro__ if base.__module__.startswith("dendrum."))
-    parameters = signature(own).parameters.values()
+    parameters = signature(own_class(kind) or kind).parameters.values()
     return {one.name: one.default for one in parameters if one.default is not one.empty}

@@ -1,15 +1,19 @@
 """The commands, their flags and their help. Nothing slow is imported here."""
 
 import argparse
-import difflib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from itertools import takewhile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from dendrum._version import __version__
-from dendrum.cli.terminal import complain
+from dendrum.cli.parsing import (
+    CommandParser,
+    Parser,
+    at_least,
+    checked,
+    number_or_word,
+    read_numbers,
+)
 
 _EXAMPLES = {
     "fit": (
@@ -52,45 +56,23 @@ KIND_FLAGS = {
 }
 
 
-class _Parser(argparse.ArgumentParser):
-    """A parser whose errors are one line."""
-
-    def __init__(self, **settings: Any) -> None:
-        formatter = argparse.RawDescriptionHelpFormatter
-        super().__init__(formatter_class=formatter, allow_abbrev=False, **settings)
-
-    def error(self, message: str) -> NoReturn:
-        complain(f"{message[0].upper()}{message[1:].rstrip('.')}. See `{self.prog} --help`.")
-        self.exit(2)
-
-
-class _Command(_Parser):
-    """The parser of one command. It knows its own flags, so it can suggest the nearest."""
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        known = [flag for action in self._actions for flag in action.option_strings]
-        for word in takewhile(lambda word: word != "--", args):
-            flag = word.partition("=")[0]
-            if flag.startswith("--") and flag[2:3].isalpha() and flag not in known:
-                nearest = difflib.get_close_matches(flag, known, n=1)
-                hint = f" (did you mean {nearest[0]}?)" if nearest else ""
-                self.error(f"there is no flag {flag}{hint}")
-        return super().parse_known_args(args, namespace)
-
-
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
     """Read the command line, or exit with help or with what is wrong."""
     examples = "".join(
         f"\n  dendrum {name} {lines[0]}".rstrip() for name, lines in _EXAMPLES.items()
     )
-    parser = _Parser(
+    parser = Parser(
         prog="dendrum",
         description="From a table to a tested model, a report and predictions.",
         epilog=f"examples:{examples}\n\n`dendrum COMMAND --help` lists a command's flags.",
     )
     parser.add_argument("--version", action="version", version=f"dendrum {__version__}")
     commands = parser.add_subparsers(
-        title="commands", dest="command", required=True, metavar="COMMAND", parser_class=_Command
+        title="commands",
+        dest="command",
+        required=True,
+        metavar="COMMAND",
+        parser_class=CommandParser,
     )
     for name, usage, declare in (
         ("fit", "DATA --target COLUMN", _fit),
@@ -114,7 +96,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     return parser.parse_args(arguments or ["--help"])
 
 
-def _fit(command: _Parser) -> None:
+def _fit(command: Parser) -> None:
     """Train a model, and say how well it does on unseen rows."""
     _training_data(command)
     add = command.add_argument
@@ -135,7 +117,7 @@ def _fit(command: _Parser) -> None:
     _reading(command)
 
 
-def _predict(command: _Parser) -> None:
+def _predict(command: Parser) -> None:
     """Predict each row of a table, as CSV."""
     _model_file(command)
     _data_file(command)
@@ -144,7 +126,7 @@ def _predict(command: _Parser) -> None:
     add("--id", action="append", default=[], metavar="COLUMN", help="copy this column (repeatable)")
     add(
         "--coverage",
-        type=_checked(float, lambda share: 0 < share < 1, "between 0 and 1, such as 0.9"),
+        type=checked(float, lambda share: 0 < share < 1, "between 0 and 1, such as 0.9"),
         metavar="SHARE",
         help="add an interval, or a set of classes, that is right for this share of rows",
     )
@@ -153,18 +135,18 @@ def _predict(command: _Parser) -> None:
     add("--interval", choices=("spread", "quantile"), help=meaning)
     add(
         "--reasons",
-        type=_at_least(1),
+        type=at_least(1),
         metavar="N",
         help="add the N columns that moved each prediction most, with their values",
     )
     meaning = "for a survival forest: the times to give survival at, such as 365,730"
-    times = _checked(_numbers, lambda times: all(0 <= t < 1e308 for t in times), "like 365,730")
+    times = checked(read_numbers, lambda times: all(0 <= t < 1e308 for t in times), "like 365,730")
     add("--times", type=times, action="extend", default=[], metavar="TIMES", help=meaning)
     _jobs(command)
     _reading(command)
 
 
-def _evaluate(command: _Parser) -> None:
+def _evaluate(command: Parser) -> None:
     """Score a saved model on new rows, and check whether they have drifted."""
     _model_file(command)
     _data_file(command)
@@ -180,7 +162,7 @@ def _evaluate(command: _Parser) -> None:
     _reading(command)
 
 
-def _compare(command: _Parser) -> None:
+def _compare(command: Parser) -> None:
     """Score every kind of model on the same folds."""
     _training_data(command)
     _json(command)
@@ -188,15 +170,15 @@ def _compare(command: _Parser) -> None:
     _reading(command)
 
 
-def _outliers(command: _Parser) -> None:
+def _outliers(command: Parser) -> None:
     """Score how far each row stands out, and say why."""
     add = command.add_argument
     add("-o", "--output", type=Path, metavar="FILE", help="write here, not to standard output")
-    add("--reasons", type=_at_least(1), default=3, metavar="N", help="columns to name (default: 3)")
+    add("--reasons", type=at_least(1), default=3, metavar="N", help="columns to name (default: 3)")
     _whole_table(command, n_trees=300)
 
 
-def _impute(command: _Parser) -> None:
+def _impute(command: Parser) -> None:
     """Fill the gaps of a table."""
     add = command.add_argument
     add("-o", "--output", type=Path, required=True, metavar="FILE", help="write here")
@@ -205,41 +187,41 @@ def _impute(command: _Parser) -> None:
     either("--target", action="append", default=[], metavar="COLUMN", help=meaning)
     either("--no-target", action="store_true", help="no column is to be predicted, so use them all")
     meaning = "draw each fill from one of N similar rows, so that the columns keep their spread"
-    add("--donors", type=_at_least(0), default=0, metavar="N", help=meaning)
+    add("--donors", type=at_least(0), default=0, metavar="N", help=meaning)
     _whole_table(command, n_trees=100)
 
 
-def _whole_table(command: _Parser, n_trees: int) -> None:
+def _whole_table(command: Parser, n_trees: int) -> None:
     _data_file(command)
     meaning = f"trees in a forest (default: {n_trees})"
-    command.add_argument("--trees", type=_at_least(1), default=n_trees, metavar="N", help=meaning)
+    command.add_argument("--trees", type=at_least(1), default=n_trees, metavar="N", help=meaning)
     _seed(command)
     _jobs(command)
     _columns(command)
     _reading(command)
 
 
-def _export(command: _Parser) -> None:
+def _export(command: Parser) -> None:
     """Write a saved model as ONNX."""
     _model_file(command)
     add = command.add_argument
     add("-o", "--output", type=Path, required=True, metavar="FILE.onnx", help="write here")
 
 
-def _compile(command: _Parser) -> None:
+def _compile(command: Parser) -> None:
     """Compile everything now, so that no later run waits."""
 
 
-def _model_file(command: _Parser) -> None:
+def _model_file(command: Parser) -> None:
     command.add_argument("model_file", type=Path, metavar="MODEL", help="a file from `fit -o`")
 
 
-def _data_file(command: _Parser) -> None:
+def _data_file(command: Parser) -> None:
     formats = "CSV or other delimited text (also .gz), .xlsx or .parquet"
     command.add_argument("data", type=Path, metavar="DATA", help=formats)
 
 
-def _report(command: _Parser) -> None:
+def _report(command: Parser) -> None:
     add = command.add_argument
     add("--report", type=Path, metavar="FILE.html", help="write a report here")
     meaning = "show this column beside the report's worst rows (repeatable)"
@@ -247,18 +229,18 @@ def _report(command: _Parser) -> None:
     add("--by", metavar="COLUMN", help="also score the rows of each value of this column")
 
 
-def _json(command: _Parser) -> None:
+def _json(command: Parser) -> None:
     command.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def _jobs(group: Any) -> None:
-    threads = _checked(int, bool, "a whole number other than 0")
+    threads = checked(int, bool, "a whole number other than 0")
     group.add_argument(
         "--jobs", type=threads, default=-1, metavar="N", help="threads (default: every core)"
     )
 
 
-def _training_data(command: _Parser) -> None:
+def _training_data(command: Parser) -> None:
     _data_file(command)
     command.add_argument("--target", required=True, metavar="COLUMN", help="the column to predict")
     command.add_argument(
@@ -271,7 +253,7 @@ def _training_data(command: _Parser) -> None:
     _metric(command)
 
 
-def _columns(command: _Parser) -> Any:
+def _columns(command: Parser) -> Any:
     about = "A COLUMN is a name or a position: 1 is the first, -1 the last."
     add = command.add_argument_group("columns", about).add_argument
     for name, meaning in KIND_FLAGS.items():
@@ -280,7 +262,7 @@ def _columns(command: _Parser) -> Any:
     return add
 
 
-def _event(command: _Parser) -> argparse._ArgumentGroup:
+def _event(command: Parser) -> argparse._ArgumentGroup:
     about = "The --target is the time until an event, or until a row was last seen without it."
     group = command.add_argument_group("survival", about)
     meaning = "1, true or yes for the event; or 0 for none, and 1, 2, ... for competing causes"
@@ -289,7 +271,7 @@ def _event(command: _Parser) -> argparse._ArgumentGroup:
     return group
 
 
-def _treatment(command: _Parser) -> None:
+def _treatment(command: Parser) -> None:
     about = "Estimate how much a treatment changes the --target, and for whom."
     add = command.add_argument_group("effects", about).add_argument
     add("--treatment", metavar="COLUMN", help="one of two arms, or an amount such as a dose")
@@ -297,14 +279,14 @@ def _treatment(command: _Parser) -> None:
     add("--propensity", metavar="COLUMN", help="each row's known chance of being treated")
 
 
-def _metric(command: _Parser) -> None:
+def _metric(command: Parser) -> None:
     meaning = "the score to go by: roc_auc, f1, mae or any scikit-learn scorer"
     command.add_argument("--metric", metavar="NAME", help=meaning)
     meaning = "of two classes, the one to catch (default: evident for 1, yes or true)"
     command.add_argument("--positive", metavar="LABEL", help=meaning)
 
 
-def _settings(command: _Parser) -> None:
+def _settings(command: Parser) -> None:
     group = command.add_argument_group("model settings")
     for flag, metavar, meaning in (
         ("--trees", "N", "trees in a forest, or auto (default: 100)"),
@@ -318,7 +300,7 @@ def _settings(command: _Parser) -> None:
         ("--eta", "RATE", "a linear model's learning rate"),
         ("--epochs", "N", "a linear model's passes over the rows (default: 50)"),
     ):
-        group.add_argument(flag, type=_number_or_word, metavar=metavar, help=meaning)
+        group.add_argument(flag, type=number_or_word, metavar=metavar, help=meaning)
     for flag, verb in (("--rising", "falls"), ("--falling", "rises")):
         meaning = f"the prediction never {verb} as this column grows (repeatable)"
         group.add_argument(flag, action="append", metavar="COLUMN", help=meaning)
@@ -327,30 +309,30 @@ def _settings(command: _Parser) -> None:
     meaning = "correct a forest's probabilities on its out-of-bag rows"
     group.add_argument("--calibrate", action="store_const", const=True, help=meaning)
     meaning = "predict the --positive class from this probability, or tune it, as with f1"
-    group.add_argument("--threshold", type=_number_or_word, metavar="VALUE|METRIC", help=meaning)
-    folds = _at_least(2)
+    group.add_argument("--threshold", type=number_or_word, metavar="VALUE|METRIC", help=meaning)
+    folds = at_least(2)
     group.add_argument("--folds", type=folds, metavar="N", help="folds, or periods (default: 5)")
     _seed(group)
     _jobs(group)
 
 
 def _seed(group: Any) -> None:
-    seed = _checked(int, lambda number: 0 <= number < 2**63, "a whole number from 0 to 2**63 - 1")
+    seed = checked(int, lambda number: 0 <= number < 2**63, "a whole number from 0 to 2**63 - 1")
     group.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
 
 
-def _cluster(command: _Parser) -> None:
+def _cluster(command: Parser) -> None:
     about = "Grow a forest with Dask. DATA may then be a quoted pattern: 'data/*.parquet'."
     group = command.add_argument_group("on a cluster", about)
     add = group.add_mutually_exclusive_group().add_argument
     add("--scheduler", metavar="ADDRESS", help="use a running cluster, such as tcp://HOST:8786")
-    workers = _at_least(1)
+    workers = at_least(1)
     add("--workers", type=workers, metavar="N", help="start this many workers on this machine")
     meaning = "for each worker thread, such as 2GB (default: what it can spare)"
     group.add_argument("--memory-budget", metavar="SIZE", help=meaning)
 
 
-def _reading(command: _Parser) -> None:
+def _reading(command: Parser) -> None:
     add = command.add_argument_group("reading the file", "Most files need none.").add_argument
     add("--separator", metavar="CHARACTER", help="one character, tab or space")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the columns have names")
@@ -372,29 +354,3 @@ def _reading(command: _Parser) -> None:
         if command.get_default(name) is None:
             meaning = f"treat this column's cells that aren't {values} as missing (repeatable)"
             add(f"--{name}", action="append", default=[], metavar="COLUMN", help=meaning)
-
-
-def _checked(convert: Callable[[str], Any], is_valid: Callable[[Any], bool], expected: str) -> Any:
-    def read(text: str) -> Any:
-        with suppress(ValueError):
-            if is_valid(value := convert(text)):
-                return value
-        raise argparse.ArgumentTypeError(f"must be {expected}, not {text!r}")
-
-    return read
-
-
-def _at_least(least: int) -> Any:
-    return _checked(int, lambda number: number >= least, f"a whole number of at least {least}")
-
-
-def _numbers(text: str) -> list[float]:
-    return list(map(float, text.split(",")))
-
-
-def _number_or_word(text: str) -> int | float | str:
-    """A parameter as Python would take it. The model says what is wrong with it."""
-    for convert in (int, float):
-        with suppress(ValueError):
-            return convert(text)
-    return text

@@ -19,6 +19,7 @@ from dendrum.evaluation.report.page import Report, render_report
 from dendrum.evaluation.result import EvaluationResult
 from dendrum.evaluation.training import evaluate_training
 from dendrum.evaluation.validation import Plan
+from dendrum.interop.any_model import winner
 from dendrum.model.holder import record_of
 from dendrum.model.predictor import Predictor
 
@@ -164,7 +165,7 @@ def _unwrap(model: BaseEstimator, caller: str) -> Model:
     if isinstance(model, Predictor):
         raise TypeError(f"{caller} needs the whole model. Open its file with dendrum.load.")
     check_is_fitted(model)
-    model = getattr(model, "best_estimator_", model)
+    model = winner(model)
     if not isinstance(model, Estimator):
         advice = " Pass its last step, and X as that step sees it." * isinstance(model, Pipeline)
         library = type(model).__module__.partition(".")[0]

@@ -9,7 +9,7 @@ import sklearn
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from dendrum._fitted import Estimator
+from dendrum._fitted import Estimator, own_class
 from dendrum._parameters import is_integer
 from dendrum.estimators.trees.base import TreeModel
 from dendrum.export._models import (
@@ -21,7 +21,6 @@ from dendrum.export._models import (
 from dendrum.fitting.directions import read_directions
 from dendrum.interop.any_model import winner
 from dendrum.interop.private import forget_draws, with_nodes
-from dendrum.interop.registration import own_class
 from dendrum.interop.thresholds import find_obstacles
 from dendrum.interop.tree_view import TreeView
 from dendrum.model.holder import record_of

@@ -41,6 +41,14 @@ class PartialDependence(Displayed):
     axes, outputs
         What is needed to show it: each column's name, values and their labels, and the model's
         classes or outputs.
+
+    Examples
+    --------
+    >>> from dendrum import DecisionTreeRegressor, inspection
+    >>> X = [[1], [2]]
+    >>> found = inspection.partial_dependence(DecisionTreeRegressor().fit(X, [10, 30]), X, 0)
+    >>> found.feature_name, found.grid.tolist(), found.average.tolist()
+    ('x0', [1.0, 2.0], [10.0, 30.0])
     """
 
     average: Floats

@@ -57,6 +57,14 @@ class Importance(Displayed):
     std_error, low, high : ndarray of shape (n_features,)
         The standard error of the mean, and a 95% interval around it. They allow for the luck of
         the training rows, as well as that of the trees.
+
+    Examples
+    --------
+    >>> from dendrum import RandomForestRegressor
+    >>> X = np.random.default_rng(0).random((200, 2))
+    >>> found = oob_importance(RandomForestRegressor(random_state=0).fit(X, X[:, 1]), X, X[:, 1])
+    >>> found.metric, (found.low > 0.1).tolist()
+    ('R²', [False, True])
     """
 
     importances_mean: Floats

@@ -34,6 +34,14 @@ class Neighbors(NamedTuple):
     proximities : ndarray of shape (n_samples, k)
         The share of the trees in which the two rows reach the same leaf. It is 0 for rows that
         only fill up the list.
+
+    Examples
+    --------
+    >>> from dendrum import DecisionTreeRegressor
+    >>> X = [[0], [9]]
+    >>> indices, proximities = neighbors(DecisionTreeRegressor().fit(X, [1, 2]), X, [[8]], k=1)
+    >>> indices.tolist(), proximities.tolist()
+    ([[1]], [[1.0]])
     """
 
     indices: Longs

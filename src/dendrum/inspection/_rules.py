@@ -20,7 +20,13 @@ from dendrum.schema.decoding import show_number, show_value
 
 
 class Condition(NamedTuple):
-    """What a row must be like to go one way: ``levels`` for a category, or else a ``test``."""
+    """What a row must be like to go one way: ``levels`` for a category, or else a ``test``.
+
+    Examples
+    --------
+    >>> Condition("town", "", ("Ayr", "Rye"), missing=True).words()
+    'in {Ayr, Rye} or missing'
+    """
 
     name: str
     test: str
@@ -52,6 +58,13 @@ class Rule(NamedTuple):
         The shares of the classes, or a regression's value, for the first output.
     cut_off : bool
         Whether it has children that are left out.
+
+    Examples
+    --------
+    >>> from dendrum import DecisionTreeClassifier
+    >>> leaf = tree_rules(DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"]))[-1]
+    >>> leaf.depth, leaf.prediction, leaf.support
+    (1, 'yes', '100%, 1 row')
     """
 
     depth: int

@@ -55,6 +55,13 @@ class ShapValues(Displayed):
     schema, outputs, index, texts
         What is needed to show the values: the model's columns, its classes or outputs, the
         index of the rows if they came in a pandas data frame, and any columns of free text.
+
+    Examples
+    --------
+    >>> from dendrum import DecisionTreeRegressor, inspection
+    >>> found = inspection.shap_values(DecisionTreeRegressor().fit([[1], [2]], [10, 30]), [[2]])
+    >>> (found.base_values + found.values.sum(axis=1)).round(9).tolist()
+    [30.0]
     """
 
     values: Floats

@@ -73,6 +73,15 @@ class Diagnosis(Displayed):
     strength : float or None
         The true class's lead over its best rival, as a share of the votes, on the average row.
         None in a regression.
+
+    Examples
+    --------
+    >>> from dendrum import RandomForestRegressor
+    >>> X = np.random.default_rng(0).random((200, 2))
+    >>> y = X.sum(axis=1)
+    >>> found = diagnose(RandomForestRegressor(random_state=0).fit(X, y), X, y)
+    >>> bool(found.ensemble_score > found.member_scores.mean() > found.chance_score)
+    True
     """
 
     member_scores: Floats

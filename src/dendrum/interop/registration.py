@@ -11,6 +11,7 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from dendrum._fitted import own_class
 from dendrum.interop.private import BASE_FOREST
 
 _TASKS = ("Classifier", "Regressor")
@@ -22,11 +23,6 @@ _NAMESAKES = {
     BASE_FOREST.module: [BASE_FOREST.name],
 }
 _markers: list[type] = []
-
-
-def own_class(kind: type) -> type | None:
-    """The nearest of Dendrum's own classes that a class derives from."""
-    return next((base for base in kind.__mro__ if base.__module__.startswith("dendrum.")), None)
 
 
 def _passes_for(kind: type, name: str) -> bool:
