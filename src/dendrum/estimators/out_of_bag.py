@@ -34,13 +34,13 @@ def replay(ensemble: BaseForest | Bag, purpose: str, X: Any, *labels: Any) -> Re
 
     ``purpose`` names the caller in the error for an ensemble that leaves no rows out.
     """
+    y, sample_weight, groups = labels
     if isinstance(ensemble, Bag):
         bag = record_of(ensemble)
-        rows = read_bag_data(ensemble, bag.align(X), *labels, known=bag.classes)
+        rows = read_bag_data(ensemble, bag.align(X), y, sample_weight, groups, known=bag.classes)
         oob = start_again(bag.draw, None, rows, purpose)
         return Replay(oob, partial(predict_left_out, ensemble, rows, oob.draw), rows.table)
     record = record_of(ensemble)
-    y, sample_weight, groups = labels
     spec = TableSpec(classify=bool(record.classes))
     data = read_data(spec, X, y, sample_weight, groups, (record.schema, record.classes))
     oob = start_again(record.draw, record.trees, data, purpose)

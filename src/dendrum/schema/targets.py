@@ -92,9 +92,7 @@ def read_exposure(
     exposure: Any, counts: np.ndarray, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Counts as rates, and their weights times their exposure. One number is every row's."""
-    if isinstance(exposure, Real):
-        exposure = np.full(len(counts), exposure)
-    exposure = _numbers(_read_single(exposure, "exposure", len(counts)), "exposure")
+    exposure = read_numbers(exposure, "exposure", len(counts))
     weights = np.ones(len(counts)) if weights is None else weights
     for fault, rows in {
         "An exposure can't be negative": exposure < 0,
