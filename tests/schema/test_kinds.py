@@ -13,7 +13,8 @@ from scipy import sparse
 
 import dendrum
 from dendrum.schema.cell_formats import CellFormat
-from dendrum.schema.schema import Column, Schema, learn_schema
+from dendrum.schema.columns import Column
+from dendrum.schema.schema import Schema, learn_schema
 from dendrum.tables.training import read_training
 
 ROWS = np.arange(120)

@@ -17,7 +17,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from dendrum.schema.schema import Column, learn_schema
+from dendrum.schema.columns import Column
+from dendrum.schema.schema import learn_schema
 
 NAN = math.nan
 NOON = datetime(2024, 3, 1, 12, 0, 0, 250000)

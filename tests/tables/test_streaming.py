@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dendrum.schema.schema import Column, learn_schema
+from dendrum.schema.columns import Column
+from dendrum.schema.schema import learn_schema
 from dendrum.tables import blocks
 from dendrum.tables.options import Options
 from dendrum.tables.streaming import read_batches

@@ -8,7 +8,8 @@ from sklearn.utils import Tags
 from dendrum._fitted import Estimator
 from dendrum.model.holder import RecordType
 from dendrum.schema.checks import check_features
-from dendrum.schema.schema import Matrix, Schema, learn_schema
+from dendrum.schema.matrices import Matrix
+from dendrum.schema.schema import Schema, learn_schema
 
 
 class TableModel(Estimator[RecordType]):

@@ -28,10 +28,11 @@ from dendrum.interop.any_model import (
 )
 from dendrum.model.kinds.bag.voting import FittedBag
 from dendrum.schema.checks import check_alignment
+from dendrum.schema.columns import Column
 from dendrum.schema.decoding import decode, show_value
 from dendrum.schema.matrices import as_array, check_shape, dense
 from dendrum.schema.naming import listing, match_columns
-from dendrum.schema.schema import Column, learn_schema
+from dendrum.schema.schema import learn_schema
 from dendrum.schema.targets import check_weights
 
 # A few extreme values would otherwise squeeze the rest of the curve into a corner.

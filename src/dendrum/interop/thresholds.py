@@ -6,9 +6,10 @@ import numpy as np
 
 from dendrum._arrays import Floats
 from dendrum.model.trees.forest import ANY_VALUE, LEAF, Forest
+from dendrum.schema.columns import Column
 from dendrum.schema.float32 import BLURRED, DECIMAL, FIRST_GAP, FLOAT32, Precision
 from dendrum.schema.naming import listing
-from dendrum.schema.schema import Column, Schema
+from dendrum.schema.schema import Schema
 
 _LARGEST = float(np.finfo(np.float32).max)
 

@@ -18,8 +18,9 @@ from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.isolation.paths import FittedIsolation
 from dendrum.model.kinds.trees import FittedTrees
 from dendrum.schema.checks import check_alignment
+from dendrum.schema.columns import Column
 from dendrum.schema.matrices import by_rows
-from dendrum.schema.schema import Column, Schema
+from dendrum.schema.schema import Schema
 from dendrum.schema.targets import check_weights
 
 

@@ -23,7 +23,8 @@ from dendrum.model.sampling.plan import Sampling
 from dendrum.model.sampling.strata import plan_sampling
 from dendrum.model.trees.builder import join
 from dendrum.model.trees.forest import LEAF, Forest, pack
-from dendrum.schema.schema import Column, Schema
+from dendrum.schema.columns import Column
+from dendrum.schema.schema import Schema
 
 
 def draw_features(seed: int, trees: range, n_features: int, n_drawn: int) -> Ints:

@@ -20,9 +20,10 @@ from dendrum.model.kinds.bag.raw_table import RawTable
 from dendrum.model.sampling.plan import Sampling
 from dendrum.model.stored.fields import Fields, PerRow, State, require, within
 from dendrum.model.stored.schema import checked_labels
+from dendrum.schema.columns import Column
 from dendrum.schema.named_rows import open_named_rows
 from dendrum.schema.naming import are_positions
-from dendrum.schema.schema import Column, Schema
+from dendrum.schema.schema import Schema
 
 _FEW_ROWS = 256
 
