@@ -102,11 +102,14 @@ def test_every_node_has_the_rows_and_the_weight_that_reach_it(weight, min_rows):
         np.testing.assert_allclose(tree.values[node], shares, atol=1e-9)
 
 
-def test_a_tree_does_not_depend_on_those_that_its_thread_grew_before():
-    X, y = noisy_node(np.random.default_rng(0), 60)
-    together = grow(X, y, "gini", "histogram", n_trees=40, max_features=1)
-    for index in range(40):
-        alone = grow(X, y, "gini", "histogram", n_trees=40, only=index, max_features=1)
+@pytest.mark.parametrize("n_rows", [12, 60])
+def test_a_tree_does_not_depend_on_those_that_its_thread_grew_before(n_rows):
+    random = np.random.default_rng(0)
+    X, y = random.integers(9, size=(n_rows, 3)) * 1.0, random.integers(3, size=n_rows)
+    settings = {"n_trees": 300, "max_features": 1, "n_levels": [9, 9, 0]}
+    together = grow(X, y, "gini", "histogram", **settings)
+    for index in range(300):
+        alone = grow(X, y, "gini", "histogram", only=index, **settings)
         assert_same_trees(alone, together.select(index, index + 1))
 
 

@@ -159,7 +159,7 @@ def arrive(trees: Trees, results: Results, tree: OneTree, rows: Any, leaf: int) 
     record, sums = tree.first_record + (bits - NAN_BITS), results.sums
     listing = widen(trees.picks[record]) if len(trees.picks) else record
     if listing < 0:
-        _add(sums, rows, ~listing, 1.0)
+        _add(sums, rows, widen(~listing), 1.0)
     elif len(trees.starts):
         entry = trees.starts[listing]
         while entry < trees.starts[listing + 1]:

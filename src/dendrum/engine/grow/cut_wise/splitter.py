@@ -117,8 +117,9 @@ def _start_tree(splitter: CutWise, work: Workspace, tree: TreeBuffer, n_rows: in
         at, heaviest = at + lanes.count(drawn), lanes.maximum(heaviest, weights)
     splitter.heaviest[0] = lanes.highest(heaviest)
     # Lanes read past both ends, where they must not find what the thread's last tree left there.
-    lanes.store(tree.rows, 0, lanes.full(0, np.int32))
-    lanes.store(tree.rows, at, lanes.full_wide(0, np.int32))
+    # Only the rows of this tree have its codes of the categories.
+    lanes.store(tree.rows, 0, lanes.full(tree.rows[LANES], np.int32))
+    lanes.store(tree.rows, at, lanes.full_wide(tree.rows[LANES], np.int32))
     return LANES
 
 
@@ -133,10 +134,8 @@ def _weigh_if_pure(splitter: CutWise, tree: TreeBuffer, node: Node) -> bool:
 
 @open_node.register(CutWise)
 def _open_node(splitter: CutWise, tree: TreeBuffer, node: Node) -> tuple[NodeStats, Runs]:
-    rows, weights = (
-        span(tree.rows, node.start, node.stop),
-        span(splitter.tags, node.start, node.stop),
-    )
+    rows = span(tree.rows, node.start, node.stop)
+    weights = span(splitter.tags, node.start, node.stop)
     n_runs, weight, mask = find_ends(weights, splitter.ends), int(node.weight), MAX_LIGHT
     if not _tags_hold_weights(splitter, tree):
         weights, weight, mask = splitter.heavy, 0, ALL_BITS
@@ -158,9 +157,8 @@ def _find_split(
 ) -> Split:
     search, runs, n_rows = splitter.search, opened[1], len(opened[1].rows)
     reader = reader_for(search.table, n_rows)
-    rules = Rules(
-        splitter.is_entropy, n_rows, limits.min_rows, max(1, math.ceil(limits.min_weight))
-    )
+    min_weight = max(1, math.ceil(limits.min_weight))
+    rules = Rules(splitter.is_entropy, n_rows, limits.min_rows, min_weight)
     # A tree that tries all its features has no other randomness, and should find the best one.
     by_sample = n_rows > 2 * _LEAST_SAMPLE and limits.max_features < len(work.features)
     while True:
