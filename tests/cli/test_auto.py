@@ -36,8 +36,9 @@ def test_a_classifier_from_fit_to_predictions(run):
     assert predicted.prediction.tolist() == model.predict(X).tolist()
     sets = model.predict_set(X, by_class=True)
     assert predicted["set"].tolist() == ["|".join(model.classes_[row]) for row in sets]
-    X.assign(sex=y)[1:].to_csv("new.csv")
-    assert run("evaluate m new.csv --json").json["score"] == model.score(X[1:], y[1:])
+    new = X.assign(year=X.year + 3)
+    new.assign(sex=y).to_csv("new.csv")
+    assert run("evaluate m new.csv --json").json["score"] == model.score(new, y)
 
 
 def test_a_regression_has_the_same_report_from_a_file_and_from_python(run):

@@ -38,8 +38,9 @@ def test_fit_report_predict_and_evaluate(run, patients):
     assert_allclose(predicted, np.column_stack(expected))
     assert run("predict m.dendrum patients.csv").frame.shape == (300, 4)
     assert "followed beyond" in run("predict m.dendrum patients.csv --times 1e6").err
-    score = model.score(table[1:], patients[["died", "days"]][1:])
-    table[1:].to_csv("new.csv", index=False)
+    new = table.assign(noise=-table.noise)
+    score = model.score(new, patients[["died", "days"]])
+    new.to_csv("new.csv", index=False)
     assert run("evaluate m.dendrum new.csv --json").json["score"] == pytest.approx(score)
 
 
@@ -58,7 +59,7 @@ def test_competing_causes(run, patients):
         predicted[["survival_1", "incidence_death_1", "incidence_relapse_1"]].sum(axis=1), 1
     )
     assert predicted["survival_1000000"].isna().all()
-    patients.assign(died=status)[::2].to_csv("half.csv", index=False)
+    patients.assign(died=status, noise=-patients.noise)[::2].to_csv("half.csv", index=False)
     assert "Had the event of cause" in run("evaluate m.dendrum half.csv").out
 
 

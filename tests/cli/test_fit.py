@@ -119,7 +119,7 @@ def test_compare_leaves_linear_models_out_of_a_regression(run):
 def test_identifiers_and_slices_are_shown_on_request(run, penguins):
     frame = penguins.assign(contact=[f"p{row}@zoo.example" for row in penguins.index])
     frame.to_csv("t.csv", index=False)
-    frame[1:].to_csv("new.csv", index=False)
+    frame.assign(year=frame.year + 3).to_csv("new.csv", index=False)
     for command in ("fit t.csv --target body_mass_g --trees 30 -o m", "evaluate m new.csv"):
         for flags, n_shown in (("", 0), ("--id contact", 10)):
             result = run(f"{command} --report r.html --by sex --json {flags}").json

@@ -123,8 +123,8 @@ def test_models_saved_from_python_work_too(run, model):
     pd.DataFrame({"x0": X[:, 0], "x1": X[:, 1], "y": y}).to_csv("t.csv", index=False)
     np.testing.assert_allclose(run("predict model t.csv").frame.prediction, model.predict(X))
     assert "--target" in run("evaluate model t.csv").err
-    X, y = X[1:], y[1:]
-    pd.read_csv("t.csv")[1:].to_csv("t.csv", index=False)
+    X, y = -X, 1 - y
+    pd.DataFrame({"x0": X[:, 0], "x1": X[:, 1], "y": y}).to_csv("t.csv", index=False)
     score = run("evaluate model t.csv --target y --json").json["score"]
     assert score == pytest.approx(model.score(X, y))
 

@@ -7,6 +7,7 @@ from sklearn import metrics
 
 import dendrum
 from dendrum.evaluation.slices import find_slices
+from dendrum.model.holder import record_of
 from tests.reference.evaluations import amounts, classes
 
 
@@ -127,3 +128,19 @@ def test_a_survival_forest_refuses_its_training_rows_too():
     forest = dendrum.RandomSurvivalForest(5).fit(X, outcomes)
     with pytest.raises(ValueError, match="these very rows"):
         dendrum.evaluate(forest, X, outcomes)
+
+
+@pytest.mark.parametrize(("n_seen", "n_new"), [(300, 0), (1000, 300), (400, 800)])
+def test_rows_that_are_partly_the_training_rows_are_refused(forest, n_seen, n_new):
+    pairs = zip(loans(1000, 0), loans(n_new, 1), strict=True)
+    X, y = (pd.concat([old[:n_seen], new], ignore_index=True) for old, new in pairs)
+    with pytest.raises(ValueError, match="was trained on"):
+        dendrum.evaluate(forest, X, y)
+
+
+@pytest.mark.parametrize("n_values", [2, 6, 12, 30])
+def test_rows_that_equal_training_rows_by_chance_are_new(n_values):
+    X = np.random.default_rng(0).integers(0, n_values, (20, 500, 3))
+    y = X[..., 0] % 2
+    summary = record_of(dendrum.RandomForestClassifier(2).fit(X[0], y[0])).summary
+    assert not any(map(summary.count_among, X[1:], y[1:]))

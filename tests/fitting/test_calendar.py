@@ -207,3 +207,26 @@ def test_the_selector_keeps_a_date_for_its_weekday():
     forest = dendrum.RandomForestClassifier(20, random_state=0)
     selector = dendrum.ShadowSelector(forest, random_state=0).fit(table(DAYS[:200]), WEEKEND[:200])
     assert selector.support_.tolist() == [True, False]
+
+
+def test_parts_are_chosen_by_rates_and_not_by_counts():
+    X, years = table(), np.where(WEEKEND, 1, 3)
+    counts = np.random.default_rng(0).poisson(3, len(X))
+    model = dendrum.AutoForestRegressor(random_state=0).fit(X, counts, exposure=years)
+    assert model.predict(X)[WEEKEND].mean() == pytest.approx(3, rel=0.1)
+    assert model.calendar_ == {"when": ["weekday"]}
+
+
+def test_a_time_in_utc_is_read_at_the_offset_of_the_training_rows():
+    X = pd.DataFrame({"when": HOURS[:400]})
+    tree = dendrum.DecisionTreeClassifier().fit(X.astype(str), X["when"].dt.hour == 9)
+    in_utc = X.assign(when=X["when"].dt.tz_convert("UTC"))
+    assert_array_equal(tree.predict(in_utc), X["when"].dt.hour == 9)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_a_time_is_shown_as_on_the_wall(as_text):
+    X = pd.DataFrame({"when": HOURS[-99:].astype(str) if as_text else HOURS[-99:]})
+    tree = pickle.loads(pickle.dumps(dendrum.DecisionTreeRegressor().fit(X, np.arange(99))))
+    (effect,) = inspection.shap_values(tree, X).explain_row(98)[2]
+    assert effect.value == "2024-03-31"

@@ -67,7 +67,7 @@ def test_a_marker_in_the_target_is_refused(save, marker, count):
     assert not read_training(path, Options(kinds={"y": "numeric"}), "y").notices
 
 
-@pytest.mark.parametrize("label", ["Subtotal", "{} Total", "Sum of {}"])
+@pytest.mark.parametrize("label", ["Subtotal", "{} Total", "Sum of {}", "Summe", ""])
 @pytest.mark.parametrize("on_top", [False, True])
 def test_subtotals_that_add_up_are_skipped(save, label, on_top):
     shops = pd.DataFrame({"area": np.repeat(list("NESW"), 15), "staff": np.arange(60) % 7 + 1})

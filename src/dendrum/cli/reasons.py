@@ -1,6 +1,7 @@
 """``dendrum predict --reasons``: each row's largest SHAP values, in words."""
 
 from collections.abc import Callable
+from datetime import UTC
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from dendrum.estimators.trees.quantile_forest import QuantileForestRegressor
 from dendrum.evaluation.words import count
 from dendrum.inspection import ShapValues, shap_values
 from dendrum.model.holder import decision_of
+from dendrum.schema.calendar import zone_of
 from dendrum.schema.decoding import show_value
 
 # The SHAP values that are held at a time.
@@ -57,7 +59,7 @@ def find_reasons(model: BaseEstimator, X: pd.DataFrame, wanted: int) -> list[lis
             least = _LEAST_PUSH * abs(push[features[0]])
             cells.append(
                 [
-                    f"{_cause(found, row, at, columns[row])} ({_signed(push[at])})"
+                    f"{_cause(found, rows, row, at, columns[row])} ({_signed(push[at])})"
                     if abs(push[at]) > least
                     else ""
                     for at in features
@@ -66,12 +68,14 @@ def find_reasons(model: BaseEstimator, X: pd.DataFrame, wanted: int) -> list[lis
     return cells
 
 
-def _cause(found: ShapValues, row: int, feature: int, column: int) -> str:
+def _cause(found: ShapValues, X: pd.DataFrame, row: int, feature: int, column: int) -> str:
     """A cell's name and value, or the words of a text that mattered."""
     name = found.schema.display_names[feature]
     if words := found.show_words(row, feature, column):
         return f"{name} has {words}"
-    return f"{name} = {show_value(found.data[row, feature], found.schema.columns[feature], 7)}"
+    own = found.schema.columns[feature]
+    zone = (zone_of(X.iat[row, feature]) or UTC) if own.kind == "datetime" else None
+    return f"{name} = {show_value(found.data[row, feature], own, 7, zone)}"
 
 
 def _signed(push: float) -> str:

@@ -12,7 +12,6 @@ from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import Classes
 from dendrum.schema.checks import check_features
 from dendrum.schema.limits import MAX_LEVELS, check_limit
-from dendrum.schema.named_rows import open_table
 from dendrum.schema.schema import Column, Schema, learn_schema
 from dendrum.schema.targets import encode_labels
 from dendrum.schema.vectors import find_levels, to_factor
@@ -66,7 +65,7 @@ def settle_kinds(whole: Survey, spec: TableSpec) -> Schema:
     schema = Schema(tuple(settled))
     for notice in check_features(sample, schema, matrix, has_groups=True):
         notice.warn()
-    return offer_parts(schema, open_table(sample), spec.monotonic_cst) if spec.calendar else schema
+    return offer_parts(schema, spec.monotonic_cst) if spec.calendar else schema
 
 
 def _settle(by_type: Column, by_cells: Column, cells: pd.Series, n_rows: int) -> Column:

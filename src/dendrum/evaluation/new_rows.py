@@ -11,18 +11,23 @@ from dendrum.evaluation.validation import on_new_rows
 from dendrum.model.holder import record_of
 from dendrum.schema.notices import InputError, collecting
 
+# A smaller share of training rows moves a score very little.
+_MOST_SEEN = 0.05
+
 
 def evaluate_new_rows(
     model: Model, data: Dataset, drift: Drift | None, before: dict[str, float]
 ) -> Evaluation:
     """Score some rows. ``before`` has the scores in training."""
     record, counted = record_of(model), data.truth.weights > 0
-    if (summary := record.summary) is not None and counted.sum() == summary.n_rows:
+    if (summary := record.summary) is not None:
         # The same rows may come with new answers, as in a designed experiment. Other tasks' trees
         # learn from something else than the answers, so there only the rows can tell.
         own, is_plain = data.take(counted), record.task in ("classification", "regression")
-        if summary.is_of(encode(model, own.X), own.truth.targets if is_plain else None):
-            raise training_rows_error(data.truth, before)
+        rows = encode(model, own.X), own.truth.targets if is_plain else None
+        share = 1.0 if summary.is_of(*rows) else summary.count_among(*rows) / len(own)
+        if share > _MOST_SEEN:
+            raise training_rows_error(data.truth, before, share)
     with collecting() as notices:
         validation = on_new_rows(model, data)
     return Evaluation(model, data, validation, notices=tuple(notices), drift=drift, before=before)
@@ -41,15 +46,18 @@ def find_drift(model: Model, X: pd.DataFrame) -> Drift | None:
         return watch.drift(record.values(X, n_jobs=model.n_jobs))
 
 
-def training_rows_error(truth: Predictions, before: dict[str, float]) -> InputError:
-    """The refusal to score the training rows, which quotes the honest score."""
-    problem = "The model was trained on these very rows, so any score on them would be too high."
+def training_rows_error(
+    truth: Predictions, before: dict[str, float], share: float = 1
+) -> InputError:
+    """The refusal to score rows of which a ``share`` were trained on, with the honest score."""
+    seen = "these very rows" if share > 0.9 else f"about {share:.0%} of these rows"
+    problem = f"The model was trained on {seen}, so any score on them would be too high."
     for metric in truth.metrics:
         if metric.name in before:
             score = metric.show(before[metric.name])
             problem += f" On held-out rows, its {metric.in_sentence} was {score}."
             break
-    return InputError("training_rows", problem, "Evaluate it on new rows.")
+    return InputError("training_rows", problem, "Evaluate it on new rows alone.")
 
 
 def no_summary_error() -> InputError:

@@ -98,6 +98,7 @@ def _in_quarters(cells: pd.Series, many: int) -> pd.Series:
     if cells.dtype.kind not in "iufM" or cells.nunique() <= many:
         return cells
     is_date, cells = cells.dtype.kind == "M", cells.reset_index(drop=True)
+    cells = cells.dt.tz_localize(None) if is_date else cells
     ends = cells.quantile([0.25, 0.5, 0.75, 1], interpolation="lower").unique()
     codes = np.where(cells.isna(), -1, sum((cells > end).fillna(False).astype(int) for end in ends))
     starts = [cells.min(), *(cells[cells > low].min() for low, _ in pairwise(ends))]

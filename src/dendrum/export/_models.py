@@ -80,7 +80,7 @@ def _refuse_text(record: FittedModel, export: str) -> None:
         names = listing(repr(record.schema.display_names[ridge.feature]) for ridge in record.texts)
         raise ExportError(
             f"{export} can't carry free text, and this model reads the words of {names}. Serve it "
-            "with dendrum.save and dendrum.load_predictor, or fit it with text_features=None."
+            "from its saved file with dendrum.load_predictor, or fit it without the text."
         )
 
 
@@ -136,7 +136,8 @@ def describe(record: FittedModel) -> dict[str, Any]:
         for column in schema.features
     ]
     for entry, part in zip(features[len(schema.columns) :], schema.calendar, strict=True):
-        entry.update(part=part.name, of=schema.display_names[part.column], zone=part.zone)
+        at = part.column
+        entry.update(part=part.name, of=schema.display_names[at], zone=schema.columns[at].zone)
     classes = [labels.tolist() for labels in record.classes]
     found = {"features": features, "classes": classes[0] if len(classes) == 1 else classes}
     return json.loads(json.dumps(found, default=str))

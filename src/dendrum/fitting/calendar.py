@@ -19,8 +19,7 @@ from scipy.special import fdtrc
 
 from dendrum._arrays import Floats, Longs
 from dendrum.fitting.directions import read_directions
-from dendrum.schema.array_source import Source
-from dendrum.schema.calendar import DAY, HOUR, PARTS, Part, find_zones, name_zone
+from dendrum.schema.calendar import DAY, HOUR, PARTS, Part
 from dendrum.schema.schema import Schema
 from dendrum.schema.targets import relative_weights
 
@@ -32,12 +31,11 @@ _MOST_CLASSES, _MOST_PARTNERS = 6, 6
 _YEAR = 366
 
 
-def offer_parts(schema: Schema, source: Source, monotonic_cst: Any) -> Schema:
+def offer_parts(schema: Schema, monotonic_cst: Any) -> Schema:
     """The schema with every part of each date, unless predictions may only rise or fall with it."""
     dates = [at for at, column in enumerate(schema.columns) if column.kind == "datetime"]
     bound = () if monotonic_cst is None else np.flatnonzero(read_directions(monotonic_cst, schema))
-    zones = {at: name_zone(find_zones(source, at)) for at in dates if at not in bound}
-    parts = tuple(Part(at, name, zone) for at, zone in zones.items() for name in PARTS)
+    parts = tuple(Part(at, name) for at in dates if at not in bound for name in PARTS)
     return replace(schema, calendar=parts)
 
 

@@ -18,7 +18,13 @@ from dendrum.schema.checks import check_alignment, check_classes, check_features
 from dendrum.schema.named_rows import open_table
 from dendrum.schema.notices import Notice, collecting
 from dendrum.schema.schema import Schema, learn_schema
-from dendrum.schema.targets import check_weights, encode_groups, encode_labels, encode_values
+from dendrum.schema.targets import (
+    check_weights,
+    encode_groups,
+    encode_labels,
+    encode_values,
+    read_exposure,
+)
 
 
 class Data(NamedTuple):
@@ -60,11 +66,13 @@ def read_data(
     groups: Any = None,
     known: tuple[Schema, Classes] | None = None,
     *,
+    exposure: Any = None,
     is_whole: bool = True,
 ) -> Data:
     """Read training rows, learning their schema and classes unless those are ``known``.
 
-    Likely mistakes get a warning, unless the rows are only one part of the table.
+    Likely mistakes get a warning, unless the rows are only one part of the table. With an
+    ``exposure``, the counts in ``y`` become rates, weighted by it.
     """
     if known is None:
         schema, matrix = learn_schema(
@@ -83,12 +91,15 @@ def read_data(
         targets = encode_values(y, n_rows)
     weights = check_weights(sample_weight, n_rows)
     kept = rows_that_count(sample_weight, weights) if is_whole else None
+    if exposure is not None:
+        rates, weights = read_exposure(exposure, targets[:, 0], weights)
+        targets = np.column_stack([rates, targets[:, 1:]])
     if classes:
         classes, targets = settle_classes(classes, targets, kept, known and known[1])
     if known is None and is_whole:
         schema, matrix = _settle_levels(schema, X, matrix, targets, kept)
     data = Data(schema, classes, matrix, targets, weights, encode_groups(groups, n_rows))
-    check_alignment(X, y=y, sample_weight=sample_weight, groups=groups)
+    check_alignment(X, y=y, sample_weight=sample_weight, groups=groups, exposure=exposure)
     # The levels of rows without weight are unseen, which is no news.
     findings = notices if kept is None else []
     if known is None and is_whole:
@@ -104,11 +115,10 @@ def _add_calendar(spec: TableSpec, X: Any, data: Data, is_whole: bool) -> Data:
     """Add the parts of dates that matter. A partition gets all, for the whole to choose from."""
     if not any(column.kind == "datetime" for column in data.schema.columns):
         return data
-    source = open_table(X)
-    schema = offer_parts(data.schema, source, spec.monotonic_cst)
+    schema = offer_parts(data.schema, spec.monotonic_cst)
     if not schema.calendar:
         return data
-    parts = compute_parts(schema.calendar, data.matrix, source, None)
+    parts = compute_parts(schema.calendar, schema.columns, data.matrix, open_table(X), None)
     if is_whole:
         rows = sample_rows(len(parts), schema)
         matrix = np.hstack([data.matrix[rows], parts[rows]])

@@ -25,6 +25,7 @@ MOST_CUTS, FEWEST_BETWEEN = 19, 10
 # every shift that is large enough to flag.
 _FEWEST_SAMPLED, _ONE_IN, _MOST_SAMPLED = 400, 16, 10_000
 _MOST_PLAIN_COLUMNS = 1000
+_MOST_MARKS = 128
 # Without these, evenly spaced rows could fall in step with a cycle, such as the hours of a day.
 _OFFSETS = np.random.default_rng(0).random(_MOST_SAMPLED)
 
@@ -41,6 +42,8 @@ class Summary(NamedTuple):
         have any value.
     checksums
         Of the sampled rows in any order, without their targets and with them.
+    marks
+        For some of the sampled rows, a hash of the cells, and one of the cells and the target.
     predictions
         The mean of the held-out predictions, if the fit made any.
     """
@@ -50,6 +53,7 @@ class Summary(NamedTuple):
     cuts: Singles
     counts: NDArray[np.int16]
     checksums: list[int]
+    marks: NDArray[np.uint32]
     predictions: Floats | None
 
     def is_of(self, matrix: NDArray[Any], targets: NDArray[Any] | None) -> bool:
@@ -60,6 +64,20 @@ class Summary(NamedTuple):
         columns = _by_column(matrix, rows, len(self.cuts))
         found = _checksums(columns, None if targets is None else targets[rows])
         return found == self.checksums[: len(found)]
+
+    def count_among(self, matrix: NDArray[Any], targets: NDArray[Any] | None) -> float:
+        """About how many of some rows were training rows, or 0 unless that is beyond doubt."""
+        columns = _by_column(matrix, np.arange(len(matrix)), len(self.cuts))
+        marks = _marks(columns, targets)
+        _, copies = np.unique(marks[0], return_counts=True)
+        # A row that is not among these has an equal here as often as one of these has a copy.
+        by_chance = self.marks.shape[1] * (copies[copies > 1].sum() + 1) / (len(matrix) + 1)
+        found = [np.isin(own, new).sum() for own, new in zip(self.marks, marks, strict=False)]
+        excess = found[0] - by_chance
+        # The same rows with other answers are a new trial of them.
+        if found[-1] < excess or excess <= 3 + 4 * np.sqrt(by_chance):
+            return 0
+        return float(excess / self.marks.shape[1] * self.n_rows)
 
 
 def summarize(
@@ -79,12 +97,14 @@ def summarize(
     rows = rows if counted is None else counted[rows]
     columns = _by_column(matrix, rows, n_columns)
     checksums = _checksums(columns, targets[rows])
+    marked = _sample(len(rows), min(len(rows), _MOST_MARKS))
+    marks = _marks(columns[:, marked], targets[rows[marked]])
     columns.sort()
     cuts = np.full((n_columns, MOST_CUTS), np.nan, np.float32)
     counts = np.zeros((n_columns, 2 * MOST_CUTS + 1), np.int16)
     _cut(columns, cuts, counts)
     means = None if held_out is None else _mean(held_out[rows].reshape(len(rows), -1))
-    return Summary(n_rows, len(rows), cuts, counts, checksums, means)
+    return Summary(n_rows, len(rows), cuts, counts, checksums, marks, means)
 
 
 def count_like(summary: Summary, matrix: NDArray[Any]) -> Longs:
@@ -114,10 +134,24 @@ def _by_column(matrix: NDArray[Any], rows: Longs, n_columns: int) -> Singles:
 def _checksums(columns: Singles, targets: NDArray[Any] | None) -> list[int]:
     hashes = [columns.view(np.uint32).sum(axis=0, dtype=np.uint64)]
     if targets is not None:
-        first = targets.reshape(len(targets), -1)[:, 0].astype(np.float64)
-        hashes.append(hashes[0] + first.view(np.uint32)[1::2])
+        hashes.append(hashes[0] + _answer_bits(targets))
     # Squares tie the cells of a row together, which a plain sum would not.
     return [int(np.square(each).sum()) % 2**63 for each in hashes]
+
+
+def _marks(columns: Singles, targets: NDArray[Any] | None) -> NDArray[np.uint32]:
+    bits = columns.view(np.uint32)
+    # Round numbers differ only in their high bits, which a product alone would push out.
+    factors = np.square(np.arange(1, 2 * len(bits), 2, np.uint32) * np.uint32(0x9E3779B1))
+    cells = factors @ (bits ^ (bits >> 16))
+    if targets is None:
+        return cells[None]
+    # The sums differ, so that the second mark less the first doesn't give the answer away.
+    return np.array([cells, factors @ (bits ^ (bits >> 13)) + _answer_bits(targets)])
+
+
+def _answer_bits(targets: NDArray[Any]) -> NDArray[np.uint32]:
+    return targets.reshape(len(targets), -1)[:, 0].astype(np.float64).view(np.uint32)[1::2]
 
 
 def _mean(values: Floats) -> Floats | None:
@@ -167,4 +201,5 @@ def restore_summary(state: Fields, n_columns: int) -> Summary | None:
     counts = fields.array("counts", np.int16, n_columns, 2 * MOST_CUTS + 1)
     require(within(counts, 0, n_sampled), "the summary counts more rows than it has")
     means = fields.finite("predictions", None) if fields.has("predictions") else None
-    return Summary(n_rows, n_sampled, cuts, counts, fields.list("checksums", int), means)
+    checksums, marks = fields.list("checksums", int), fields.array("marks", np.uint32, 2, None)
+    return Summary(n_rows, n_sampled, cuts, counts, checksums, marks, means)

@@ -52,14 +52,10 @@ PARTS: dict[str, Callable[[Floats], Floats]] = {
 
 
 class Part(NamedTuple):
-    """One of the `PARTS` of the date in a ``column``.
-
-    ``zone`` is that of the training rows, as "Europe/Oslo" or "UTC", or "" unless they shared one.
-    """
+    """One of the `PARTS` of the date in a ``column``."""
 
     column: int
     name: str
-    zone: str = ""
 
     def as_column(self, date_name: str) -> Column:
         """The feature that the trees see."""
@@ -70,13 +66,17 @@ class Part(NamedTuple):
 
 
 def compute_parts(
-    parts: Sequence[Part], matrix: np.ndarray, source: Source, places: Sequence[int] | None
+    parts: Sequence[Part],
+    columns: Sequence[Column],
+    matrix: np.ndarray,
+    source: Source,
+    places: Sequence[int] | None,
 ) -> Floats:
     """A column for each part. ``places`` say where the ``source`` has the matrix's columns."""
     places = places or range(matrix.shape[1])
     clocks = {
-        column: _on_the_wall(matrix[:, column], find_zones(source, places[column]), zone)
-        for column, zone in {(part.column, part.zone) for part in parts}
+        at: _on_the_wall(matrix[:, at], find_zones(source, places[at]), columns[at].zone)
+        for at in {part.column for part in parts}
     }
     return np.array([PARTS[part.name](clocks[part.column]) for part in parts]).T
 
@@ -85,26 +85,29 @@ def _on_the_wall(instants: Floats, zones: Factor, home: str) -> Floats:
     seconds = instants.astype(np.float64)
     if home == "UTC":
         return seconds
+    # An hour from UTC, a time at +00:00 may be a local one, in the other half of the year.
+    is_far = home not in ("", "-01:00", "+00:00", "+01:00")
     for code, zone in enumerate(zones.values):
         rows = (zones.codes == code) & ~np.isnan(seconds)
-        seconds[rows] += _offsets(ZoneInfo(home) if home and _is_utc(zone) else zone, seconds[rows])
+        local = open_zone(home) if is_far and _is_utc(zone) else zone
+        seconds[rows] = wall_clock(seconds[rows], local)
     return seconds
 
 
-def _offsets(zone: tzinfo, instants: Floats) -> Floats:
-    """The seconds by which a zone is ahead of UTC at each instant."""
+def wall_clock(instants: Floats, zone: tzinfo) -> Floats:
+    """Seconds since 1970 as the clocks of a zone count them. The ``instants`` have no gaps."""
 
     def offset_at(instant: float) -> float:
         moment = (_EPOCH + timedelta(seconds=instant)).astimezone(zone)
         return (moment.utcoffset() or timedelta()).total_seconds()
 
-    instants = instants.clip(_FIRST_DAY * DAY, _LAST_DAY * DAY)
-    days, rows = np.unique(instants // DAY * DAY, return_inverse=True)
+    known = instants.clip(_FIRST_DAY * DAY, _LAST_DAY * DAY)
+    days, rows = np.unique(known // DAY * DAY, return_inverse=True)
     before, after = (np.array(list(map(offset_at, ends.tolist()))) for ends in (days, days + DAY))
     # Only on a day when the clocks change must each time be asked about.
     offsets, changes = before[rows], np.flatnonzero((before != after)[rows])
-    offsets[changes] = list(map(offset_at, instants[changes].tolist()))
-    return offsets
+    offsets[changes] = list(map(offset_at, known[changes].tolist()))
+    return instants + offsets
 
 
 def _is_utc(zone: tzinfo) -> bool:
@@ -113,13 +116,28 @@ def _is_utc(zone: tzinfo) -> bool:
 
 
 def name_zone(zones: Factor) -> str:
-    """The `Part.zone` of a training column. A bare offset is none, since summer may change it."""
+    """The `Column.zone` of a training column.
+
+    Bare offsets that differ by no more than summer time does go by the commonest.
+    """
     names = {
         # zoneinfo has a key, and pytz a zone.
         "UTC" if _is_utc(zone) else getattr(zone, "key", None) or getattr(zone, "zone", "")
         for zone in zones.values
     }
-    return (names.pop() or "") if len(names) == 1 else ""
+    if len(names) == 1 and (name := names.pop()):
+        return name
+    offsets = [zone.utcoffset(None) for zone in zones.values]
+    if not offsets or None in offsets or max(offsets) - min(offsets) > timedelta(hours=1):
+        return ""
+    return _EPOCH.replace(tzinfo=zones.values[zones.counts().argmax()]).isoformat()[-6:]
+
+
+def open_zone(name: str) -> tzinfo:
+    """The zone that a `Column.zone` names. Without one, times are taken as they are."""
+    if name in ("", "UTC"):
+        return UTC
+    return zone_of(f"00:00{name}") or ZoneInfo(name)
 
 
 def find_zones(source: Source, position: int) -> Factor:

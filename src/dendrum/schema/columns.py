@@ -37,7 +37,8 @@ class Column:
     ``cell_format`` has the rules by which the training table wrote the column's values. An
     "ignored" column has a ``reason``. In a category, a gap or an unseen level is NaN, unless it has
     a code here: ``gap_code`` is that of a level such as "None" in a column that had no gaps, which
-    pandas reads as one, and ``unseen_code`` is that of a typical level.
+    pandas reads as one, and ``unseen_code`` is that of a typical level. A date has the
+    ``zone`` that its training rows shared, as "Europe/Oslo", "UTC" or "-05:00", if they shared one.
     """
 
     name: str | None
@@ -48,6 +49,7 @@ class Column:
     reason: str = ""
     gap_code: int | None = None
     unseen_code: int | None = None
+    zone: str = ""
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return Column, tuple(getattr(self, one.name) for one in fields(self))

@@ -1,13 +1,14 @@
 """Encoded cells as the user knows them: a category's labels, and dates in the place of seconds."""
 
 import math
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dendrum._arrays import Floats
+from dendrum.schema.calendar import open_zone, wall_clock
 from dendrum.schema.schema import Column
 
 
@@ -23,8 +24,8 @@ def decode(cells: Floats, column: Column) -> NDArray[Any]:
     return cells
 
 
-def show_value(value: float, column: Column, precision: int = 6) -> str:
-    """A cell of an encoded matrix as the user knows it."""
+def show_value(value: float, column: Column, precision: int = 6, zone: tzinfo | None = None) -> str:
+    """A cell of an encoded matrix as the user knows it: a time in ``zone``, or in its column's."""
     if column.kind == "ignored":
         return "(left out)"
     if math.isnan(value):
@@ -35,7 +36,8 @@ def show_value(value: float, column: Column, precision: int = 6) -> str:
         return f"{value:.0f} characters"
     # Microseconds in 64 bits reach some 290,000 years from 1970.
     if column.kind == "datetime" and abs(value) < 9e12:
-        moment = np.datetime64(round(float(value) * 1e6), "us")
+        (seconds,) = wall_clock(np.array([value], np.float64), zone or open_zone(column.zone))
+        moment = np.datetime64(round(seconds * 1e6), "us")
         return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")
     if column.cell_format.time == "seconds":
         return _duration(value, precision)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from dendrum.schema.array_source import Source
+from dendrum.schema.calendar import find_zones, name_zone
 from dendrum.schema.cell_formats import (
     GAPS_TO_PANDAS,
     PLAIN,
@@ -107,6 +108,8 @@ def _read_columns(
             column, numbers = Column(name, kind, reason=reason), np.zeros(source.shape[0], "f")
         else:
             column, numbers = _learn_labels(name, position, vector, kind, declared)
+        if column.kind == "datetime":
+            column = replace(column, zone=name_zone(find_zones(source, position)))
         columns.append(column)
         values.append(numbers)
     return columns, values

@@ -100,7 +100,9 @@ class Schema:
         if not self.calendar:
             return matrix
         source, places = self._encoder.open(X)
-        return np.hstack([matrix, compute_parts(self.calendar, matrix, source, places)])
+        return np.hstack(
+            [matrix, compute_parts(self.calendar, self.columns, matrix, source, places)]
+        )
 
     def texts(self, X: Any) -> dict[int, list[str | None]]:
         """The cells of each column of free text, by its position, with None for gaps."""

@@ -10,7 +10,7 @@ from dendrum.tables.body import KEEP_ROWS
 from dendrum.tables.file_column import FileColumn
 
 # As in "Subtotal", "North total" and "Total for March".
-_NAMES_TOTAL = r"(?i)\b((sub-? ?)?totals?|sum)\b"
+_NAMES_TOTAL = r"(?i)\b((sub-? ?)?tota+l[es]?|sum|(zwischen)?summe|somme|suma|gesamt)\b"
 _TOTAL = r"(?i)^(grand |sub-? ?)?totals?:?$"
 # These are common labels too, so they count only in the last rows and nowhere above.
 _AVERAGE = r"(?i)^(average|mean|median|sum):?$"
@@ -22,18 +22,19 @@ _MOST_LISTED = 10
 def find_totals(columns: list[FileColumn], amounts: list[FileColumn]) -> np.ndarray:
     """A mask of the rows that hold the sums of others, in some of the ``amounts``.
 
-    Those are the rows labelled as totals, each of the rows above or below it, and a first or last
-    row of any label that sums up all the rest.
+    Those are the rows labelled as totals, or with no label as in a pivot table, each of the rows
+    above or below it, and a first or last row of any label that sums up all the rest.
     """
     totals = np.zeros(len(columns[0].lines), bool)
     if not amounts:
         return totals
     numbers = np.nan_to_num([column.numbers[0] for column in amounts]).T
-    for column in columns:
-        if (labelled := _rows_like(column, _NAMES_TOTAL)).any():
-            totals |= (
-                _adding_up(numbers, labelled) | _adding_up(numbers[::-1], labelled[::-1])[::-1]
-            )
+    suspects = [_rows_like(column, _NAMES_TOTAL) for column in columns]
+    gaps = (_rows_like(column, "^$") for column in columns if column not in amounts)
+    # One such row, or those among very few others, may add up by chance.
+    suspects += [rows for rows in gaps if 2 < rows.sum() < len(rows) / _FEW_TERMS]
+    for rows in filter(np.any, suspects):
+        totals |= _adding_up(numbers, rows) | _adding_up(numbers[::-1], rows[::-1])[::-1]
     terms = numbers[~totals]
     for end in (0, -1) if len(terms) > _FEW_TERMS else ():
         # Without a label, it takes sums that can't be chance: of many terms, all of one sign, and

@@ -19,10 +19,9 @@ from dendrum.model.kinds.auto.vocabulary import Texts
 from dendrum.model.ties import find_ties
 from dendrum.oob.decisions import DecisionSpec
 from dendrum.oob.scoring import Scoring
-from dendrum.schema.checks import check_alignment
 from dendrum.schema.notices import warn
 from dendrum.schema.schema import Schema
-from dendrum.schema.targets import read_exposure, relative_weights
+from dendrum.schema.targets import relative_weights
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ def read_training(
     known: tuple[Schema, Classes] | None = None,
 ) -> Training:
     """`read_data`, for one output, and with free text and an exposure."""
-    data = read_data(spec, X, y, sample_weight, groups, known)
+    data = read_data(spec, X, y, sample_weight, groups, known, exposure=exposure)
     if data.targets.shape[1] > 1:
         raise ValueError(
             f"AutoForest predicts one output, but y has {data.targets.shape[1]}. "
@@ -104,10 +103,6 @@ def read_training(
         )
     if known is None and np.asarray(y).ndim == 2:
         warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
-    if exposure is not None:
-        check_alignment(X, y=y, exposure=exposure)
-        rates, weights = read_exposure(exposure, data.targets[:, 0], data.weights)
-        if not rates[weights > 0].any():
-            raise ValueError("Every count in y is 0, so there is no rate to learn.")
-        data = data._replace(targets=rates[:, None], weights=weights)
+    if exposure is not None and not data.targets.any():
+        raise ValueError("Every count in y is 0, so there is no rate to learn.")
     return Training(data, data.schema.texts(X), exposure is not None)

@@ -23,14 +23,15 @@ def describe_schema(schema: Schema) -> list[State]:
             entries[-1].update(levels=list(column.levels), ordered=column.ordered)
         if column.reason:
             entries[-1]["reason"] = column.reason
+        if column.zone:
+            entries[-1]["zone"] = column.zone
         for key, code in (("gap_code", column.gap_code), ("unseen_code", column.unseen_code)):
             if code is not None:
                 entries[-1][key] = code
         if column.kind == "categorical" or column.cell_format != PLAIN:
             entries[-1]["spelling"] = describe_cell_format(column.cell_format)
     for part in schema.calendar:
-        calendar = entries[part.column].setdefault("calendar", {"parts": [], "zone": part.zone})
-        calendar["parts"].append(part.name)
+        entries[part.column].setdefault("calendar", []).append(part.name)
     return entries
 
 
@@ -53,19 +54,20 @@ def restore_schema(state: Fields) -> Schema:
             column = replace(column, cell_format=restore_cell_format(fields.get("spelling", dict)))
         elif column.kind == "categorical":
             column = replace(column, cell_format=CellFormat(exact_levels=True))
+        if fields.has("zone"):
+            column = replace(column, zone=fields.get("zone", str))
         if fields.has("calendar"):
             require(column.kind == "datetime", "a column that is no date has a calendar")
-            calendar += _restore_parts(fields.part("calendar"), len(columns))
+            calendar += _restore_parts(fields.list("calendar", str), len(columns))
         columns.append(column)
     require(len({column.name is None for column in columns}) == 1, "some columns are missing")
     return Schema(tuple(columns), calendar=tuple(calendar))
 
 
-def _restore_parts(fields: Fields, column: int) -> list[Part]:
-    names = fields.list("parts", str)
+def _restore_parts(names: list[str], column: int) -> list[Part]:
     if unknown := set(names) - PARTS.keys():
         raise NewerFileError(f"a date has the unknown part {unknown.pop()!r}")
-    return [Part(column, name, fields.get("zone", str)) for name in names]
+    return [Part(column, name) for name in names]
 
 
 def _code(fields: Fields, key: str, n_levels: int) -> int | None:
