@@ -10,7 +10,8 @@ import pytest
 from openpyxl import Workbook
 
 from dendrum import read_table
-from dendrum.schema.schema import Column, learn_schema
+from dendrum.schema.columns import Column
+from dendrum.schema.schema import learn_schema
 from dendrum.tables.options import Options
 from dendrum.tables.streaming import read_batches
 from dendrum.tables.training import read_training

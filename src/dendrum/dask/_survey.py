@@ -11,8 +11,9 @@ from dendrum.fitting.calendar import offer_parts
 from dendrum.fitting.spec import TableSpec
 from dendrum.model.draw import Classes
 from dendrum.schema.checks import check_features
+from dendrum.schema.columns import Column
 from dendrum.schema.limits import MAX_LEVELS, check_limit
-from dendrum.schema.schema import Column, Schema, learn_schema
+from dendrum.schema.schema import Schema, learn_schema
 from dendrum.schema.targets import encode_labels
 from dendrum.schema.vectors import find_levels, to_factor
 

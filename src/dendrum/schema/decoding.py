@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats
 from dendrum.schema.calendar import open_zone, wall_clock
-from dendrum.schema.schema import Column
+from dendrum.schema.columns import Column
 
 
 def decode(cells: Floats, column: Column) -> NDArray[Any]:

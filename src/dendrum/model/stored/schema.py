@@ -10,7 +10,8 @@ from dendrum.schema.attributes import describe_cell_format, restore_cell_format
 from dendrum.schema.calendar import PARTS, Part
 from dendrum.schema.cell_formats import PLAIN, CellFormat
 from dendrum.schema.cells import Level
-from dendrum.schema.schema import Column, Schema
+from dendrum.schema.columns import Column
+from dendrum.schema.schema import Schema
 from dendrum.schema.vectors import Kind
 
 
