@@ -23,10 +23,15 @@ def rows_that_count(sample_weight: Any, weights: Floats | None) -> Bools | None:
 
 
 def drop_labels(classes: Classes, codes: Ints, kept: Bools) -> tuple[Classes, Ints]:
-    """The classes that the ``kept`` rows have. Any other becomes the first of those."""
+    """The classes that the ``kept`` rows have. Any other becomes the first of those.
+
+    The codes 0, 1, 2 and so on all stay. They give nothing away, and scikit-learn's ensembles,
+    which pass such codes to their members, count on a column of probabilities for each.
+    """
     left, recoded = [], np.empty_like(codes)
     for output, labels in enumerate(classes):
         is_left = np.bincount(codes[kept, output], minlength=len(labels)) > 0
+        is_left |= np.array_equal(labels, np.arange(len(labels)))
         left.append(labels[is_left])
         recoded[:, output] = ((is_left.cumsum() - 1) * is_left)[codes[:, output]]
     return left, recoded

@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import ensemble
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
@@ -219,3 +220,12 @@ def test_the_limits_on_leaves_count_the_individuals_of_a_table_of_counts():
         cells, outcomes, [1990, 10, 10, 990]
     )
     assert np.ptp(too_large.predict(cells)) == 0
+
+
+def test_scikit_learns_ensembles_get_every_class_despite_weights_of_zero():
+    labels = np.array(["few", "few", *np.where(X[2:60, 0] > 0, "up", "down")])
+    voters = ensemble.VotingClassifier([("a", RandomForestClassifier(20))], voting="soft")
+    voters.fit(X[:60], labels, sample_weight=labels != "few")
+    assert voters.score(X[2:60], labels[2:]) > 0.9
+    bag = ensemble.BaggingClassifier(DecisionTreeClassifier(), 30, oob_score=True, random_state=0)
+    assert bag.fit(X[:60], labels).oob_score_ > 0.8
