@@ -67,6 +67,16 @@ def test_a_table_of_counts_gives_each_cells_own_rate(kind):
     assert_allclose(record_of(model).values(cells)[:, -1], rates, atol=0.04)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_so_does_one_of_several_classes(seed):
+    counts = np.array([[118, 154, 387, 670], [57, 14, 75, 192], [4, 13, 89, 3], [140, 80, 76, 20]])
+    cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
+    model = AutoForestClassifier(random_state=seed)
+    model.fit(cells.repeat(4, axis=0), [*"abcd"] * 4, counts.ravel())
+    assert_allclose(model.predict_proba(cells), counts / counts.sum(axis=1)[:, None], atol=0.02)
+    assert model.oob_score_ == pytest.approx(counts.max(axis=1).sum() / counts.sum(), abs=0.01)
+
+
 def test_a_random_walk_is_scored_on_later_rows():
     table, walk = pd.DataFrame({"date": DAYS, "noise": X[:420, 0]}), NOISE[:420].cumsum()
     with pytest.warns(UserWarning, match="leans on the date"):

@@ -40,7 +40,7 @@ def fit_auto(spec: AutoSpec, training: Training) -> FittedAuto:
             "hold most of the weight. So this model is not calibrated, and its oob_score_ is NaN.",
             kind="rows_never_out_of_bag",
         )
-    decision = _decide(spec.decision, data, blended.values, draws.n_individuals)
+    decision = _decide(spec.decision, data, blended.values, draws)
     values = decision.probabilities(blended.values)
     is_default = isinstance(spec.oob_score, bool | np.bool_)
     scoring = deviance_explained if training.has_exposure and is_default else spec.oob_score
@@ -77,6 +77,8 @@ def _grow_blend(spec: AutoSpec, ensemble: Ensemble) -> Blend:
         with progress_bar(spec.verbose, None) as ensemble.progress:
             return blend_regression(ensemble, spec.effort)
     plans = (recipe.TEXT_CLASSIFIER if ensemble.has_text else recipe.CLASSIFIER)[spec.effort]
+    if ensemble.draws.is_well_counted and not ensemble.has_text:
+        plans = recipe.COUNTS_CLASSIFIER
     with progress_bar(spec.verbose, sum(plan.n_trees for plan in plans)) as ensemble.progress:
         return blend_votes(ensemble, plans)
 
@@ -93,15 +95,17 @@ def _read_signs(spec: AutoSpec, data: Data) -> Longs:
     return np.array(signs) * (-1 if spec.decision.positive(data.classes) == 0 else 1)
 
 
-def _decide(spec: DecisionSpec, data: Data, votes: Floats, n_individuals: float | None) -> Decision:
+def _decide(spec: DecisionSpec, data: Data, votes: Floats, draws: Draws) -> Decision:
     """A classifier's calibration and threshold, as far as there are rows to learn them from."""
     if not data.classes:
         return PLAIN
     if not _scored(votes, data).any():
         threshold = 0.5 if is_tuned(spec.threshold) else spec.threshold
         spec = DecisionSpec(False, threshold, spec.pos_label)
+    if draws.is_well_counted:
+        spec = spec._replace(calibrate=False)
     codes, labels = data.targets[:, 0], data.classes[0]
-    return fit_decision(spec, votes, codes, labels, data.weights, n_individuals)
+    return fit_decision(spec, votes, codes, labels, data.weights, draws.n_individuals)
 
 
 def _judge(

@@ -11,7 +11,7 @@ from dendrum.engine.binning.codes import BinnedData, bin_columns
 from dendrum.engine.grow.training import TrainingSet, grow_forest
 from dendrum.engine.params import TreeParams
 from dendrum.estimators.auto.adding import Features, learn_added_columns
-from dendrum.estimators.auto.recipe import MemberPlan
+from dendrum.estimators.auto.recipe import WELL_COUNTED, MemberPlan
 from dendrum.estimators.auto.ridges import Rows
 from dendrum.estimators.auto.training import Training
 from dendrum.fitting.data import Data
@@ -93,6 +93,8 @@ class Draws:
             data = data._replace(weights=np.sign(training.weights))
         self._rule = settle_rule(rule, data)
         self.n_individuals = self._rule.n_individuals(self._data.weights)
+        n_rows = np.count_nonzero(training.weights)
+        self.is_well_counted = (self.n_individuals or 0) >= WELL_COUNTED * n_rows
         self.folds: Ints = training.deal_folds(self.of(0))
 
     def of(self, index: int, max_samples: float | None = None) -> Draw:

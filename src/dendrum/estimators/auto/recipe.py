@@ -88,6 +88,10 @@ TEXT_CLASSIFIER: dict[int, tuple[MemberPlan, ...]] = {
     )
     for effort, plans in CLASSIFIER.items()
 }
+# A table of counts with this many individuals to a row states each cell's rates. It has too few
+# rows to learn a blend or a calibration from, so one plain forest reports them as they are.
+WELL_COUNTED = 10
+COUNTS_CLASSIFIER = (MemberPlan("histogram", False, 1, 8, None, 1, 250, 1.0),)
 REGRESSOR: dict[int, tuple[MemberPlan, ...]] = {
     1: (
         MemberPlan("histogram", False, 1, 8, None, 1, 100, 0.35),
