@@ -1,5 +1,6 @@
 """Gaps are filled well, and nothing else about a table changes."""
 
+import pickle
 from datetime import date, time
 from decimal import Decimal
 
@@ -238,3 +239,11 @@ def test_refusals():
         make().fit(TYPED.assign(empty=np.nan))
     with pytest.raises(ValueError, match="forest_params"):
         ForestImputer({"criterion": "gini"}).fit(TYPED)
+
+
+def test_a_single_new_row_gets_a_midnight_in_the_zone_of_training():
+    days = pd.date_range("2024-03-01", periods=60, tz="Europe/Oslo")
+    imputer = pickle.loads(pickle.dumps(make().fit(pd.DataFrame({"x": range(60), "day": days}))))
+    filled = imputer.transform(pd.DataFrame([{"x": 40, "day": None}]))["day"][0]
+    assert filled in days[35:45]
+    assert filled.hour == 0

@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from numbers import Integral
 from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
 
 import narwhals as nw
 import numpy as np
@@ -29,12 +30,13 @@ class Form(NamedTuple):
     """The values that a column takes: ``origin`` plus a whole number of steps, if it has a step.
 
     ``held`` is how training held them: "boolean", "integer", or "local date" for the midnights of
-    a time zone. A column of new rows that has only gaps can't tell.
+    a time zone, and ``zone`` names that of any times. A new column that has only gaps can't tell.
     """
 
     step: float = 0.0
     origin: float = 0.0
     held: str = ""
+    zone: str = ""
 
     def round(self, values: Floats) -> Floats:
         """The nearest values of this form."""
@@ -71,8 +73,12 @@ def to_fills(column: Column, form: Form, source: Source, position: int, found: F
     if column.kind == "categorical":
         return _to_levels(column, to_factor(vector), rows, numbers)
     example = None if isinstance(vector, np.ndarray) else _example(vector)
+    is_blank = source.labels is not None and len(rows) == source.shape[0]
     if column.kind == "datetime":
-        if form.held == "local date" and (zone := find_zone(source, position)):
+        zone = find_zone(source, position)
+        if is_blank and form.zone and not zone:
+            example = datetime.now(zone := ZoneInfo(form.zone))
+        if form.held == "local date" and zone:
             numbers = np.array([_nearest_midnight(instant, zone) for instant in numbers.tolist()])
         return rows, _like(example, _to_microseconds(numbers).view("M8[us]"))
     if holds(vector, dates=False):
@@ -84,7 +90,6 @@ def to_fills(column: Column, form: Form, source: Source, position: int, found: F
         return rows, np.array([Decimal(number).quantize(example) for number in numbers.tolist()])
     if isinstance(example, str) and not column.cell_format.time:
         return rows, np.array([_spell(number, column) for number in numbers.tolist()], object)
-    is_blank = source.labels is not None and len(rows) == source.shape[0]
     held = form.held if is_blank or not isinstance(vector, np.ndarray) else ""
     if (held := held_type(vector) or held) and form.step:
         return rows, numbers.astype(bool if held == "boolean" else _integer_type(numbers))
