@@ -40,7 +40,7 @@ def test_classes_that_come_in_runs_are_scored_on_later_rows(model):
     with pytest.warns(DataWarning, match="leans on the date 'day'"):
         model.fit(X.sample(frac=1, random_state=0), pd.Series(y).sample(frac=1, random_state=0))
     forest = getattr(model, "best_estimator_", model)
-    assert forest.oob_score_ < 0.7
+    assert getattr(model, "best_score_", forest.oob_score_) == forest.oob_score_ < 0.7
     assert forest.predict_set(X).sum(axis=1).mean() > 1.1
 
 
@@ -52,3 +52,19 @@ def test_a_date_that_means_nothing_leaves_the_out_of_bag_score():
     assert forest.oob_score_ == pytest.approx(
         1 - np.mean((y - forest.oob_prediction_) ** 2) / np.var(y)
     )
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["dob", "BirthDate", "date_of_birth"])
+def test_a_date_of_birth_does_not_order_the_rows_in_time(name):
+    X = walk(0)[0].rename(columns={"day": name})
+    assert (
+        RandomForestRegressor(40, oob_score=True, random_state=0).fit(X, X.index).oob_score_ > 0.9
+    )
+
+
+def test_five_years_of_months_are_enough_to_show_a_trend():
+    months = pd.DataFrame({"month": pd.date_range("2020", periods=60, freq="MS")})
+    with pytest.warns(DataWarning, match="leans on the date 'month'"):
+        forest = RandomForestRegressor(oob_score=True, random_state=0).fit(months, range(60))
+    assert forest.oob_score_ < 0

@@ -102,8 +102,9 @@ def test_an_amount_given_to_a_classifier():
     assert not fit(X, ROWS % 100)
 
 
-def test_a_category_that_pandas_read_as_gaps():
-    features = X.assign(town=np.where(Y, "NA", X["town"]))
+@pytest.mark.parametrize("word", ["NA", "None", "nan", "#N/A"])
+def test_a_category_that_pandas_read_as_gaps(word):
+    features = X.assign(town=np.where(Y, word, X["town"]))
     tree = dendrum.DecisionTreeClassifier().fit(features, Y)
     again = pd.read_csv(io.StringIO(features.to_csv(index=False)))
     assert not warnings_of(tree.predict, again)

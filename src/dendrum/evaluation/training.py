@@ -20,10 +20,10 @@ from dendrum.evaluation.tasks.base import Predictions
 from dendrum.evaluation.validation import Plan, Validation, blank, cross_validate, out_of_bag
 from dendrum.fitting.later_rows import (
     FEWEST_LATEST,
-    LATEST_SHARE,
     deal_periods,
     holds_dates,
     is_much_worse,
+    latest_share,
     most_used,
 )
 from dendrum.fitting.ties import read_ties
@@ -112,7 +112,7 @@ def _find_failing_date(usual: Evaluation, plan: Plan) -> pd.Series | None:
     times = usual.matrix[:, best].astype(np.float64)
     dated = ~np.isnan(times) & (data.truth.weights > 0)
     latest = np.zeros(len(data), bool)
-    latest[dated] = deal_periods(times[dated], 1, LATEST_SHARE) == 0
+    latest[dated] = deal_periods(times[dated], 1, latest_share(int(dated.sum()))) == 0
     rows = np.intersect1d(np.flatnonzero(latest), usual.validation.rows)
     earlier = data.apart_from(rows, dated & ~latest)
     if min(len(rows), int(earlier.sum())) < FEWEST_LATEST:

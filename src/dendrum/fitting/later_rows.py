@@ -19,10 +19,11 @@ from dendrum.model.calibration import OobResults
 from dendrum.model.decision import Decision
 from dendrum.oob.conformal import calibrate_intervals, calibrate_sets
 from dendrum.oob.scoring import Scoring, score_predictions, scoring_name
+from dendrum.schema.naming import name_words
 from dendrum.schema.notices import Notice
 from dendrum.schema.targets import relative_weights
 
-LATEST_SHARE, FEWEST_LATEST = 0.2, 20
+_LATEST_SHARE, FEWEST_LATEST = 0.2, 20
 _N_PERIODS = 5
 # Other columns can stand in for a date, so even a small use of it may hide a large drift.
 _LEAST_USE = 0.002
@@ -34,6 +35,8 @@ _STANDARD_ERRORS = 3
 # Numbers under such a name are dates: 20240131, 2024.08 or seconds since 1970. A "year" is as often
 # that of a birth or of a car's make, which says nothing about when the row was recorded.
 _DATE_NAME = re.compile(r"(?i:(?<![a-z])date|time_?stamp|unix_?time)(?![a-z])|[a-z]Date(?![a-z])")
+# Tomorrow's customers were not all born after today's.
+_BIRTH_NAME = re.compile(r"birth|\b(born|dob|bday)\b")
 
 _IS_WANTED = ContextVar("is_wanted", default=True)
 
@@ -109,7 +112,9 @@ def judge_on_later_rows(
 
 
 def holds_dates(name: str, kind: str) -> bool:
-    """Whether a feature holds dates, or numbers whose name says that they stand for dates."""
+    """Whether a feature may say when a row was recorded, by its kind or by its name."""
+    if _BIRTH_NAME.search(name_words(name)):
+        return False
     return kind == "datetime" or (kind == "numeric" and bool(_DATE_NAME.search(name)))
 
 
@@ -126,6 +131,11 @@ def most_used(dates: list[int], importances: Floats) -> int | None:
     """The most important of some columns, unless even that is hardly used."""
     best = max(dates, key=lambda at: importances[at])
     return best if importances[best] > _LEAST_USE * importances.sum() else None
+
+
+def latest_share(n_dated: int) -> float:
+    """The share of the rows that the first test is made on: a fifth, or more of a small table."""
+    return min(max(_LATEST_SHARE, FEWEST_LATEST / max(n_dated, 1)), 0.5)
 
 
 def deal_periods(times: Floats, n_periods: int, share: float = 0.5) -> Longs:
@@ -162,7 +172,8 @@ def is_much_worse(
 
 
 def _fails_on_latest(data: Data, times: Floats, usual: Floats, refit: Refit) -> bool:
-    later = _predict_periods(data, times, refit, 1, LATEST_SHARE)[1].values
+    share = latest_share(int(np.count_nonzero(~np.isnan(times))))
+    later = _predict_periods(data, times, refit, 1, share)[1].values
     rows = np.flatnonzero(~np.isnan(later[:, 0] + usual[:, 0]))
     if len(rows) < FEWEST_LATEST:
         return False

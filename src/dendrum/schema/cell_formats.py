@@ -24,7 +24,9 @@ NO_LABEL = MISSING | DASHES
 # Missing among numbers or dates, in any letter case.
 NO_VALUE = DASHES | {word.lower() for word in MISSING} | {"none", "nil", "nat", "missing"}
 # Labels that pandas.read_csv turns into gaps.
-GAPS_TO_PANDAS = frozenset({"NA", "None", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A"})
+GAPS_TO_PANDAS = frozenset(
+    {"NA", "None", "N/A", "n/a", "NULL", "null", "NaN", "nan", "<NA>", "#N/A"}
+)
 # The power of ten that a letter after a number stands for. A lone "m" is more often metres.
 MAGNITUDES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9}
 _MAGNITUDE = "|".join(MAGNITUDES)

@@ -81,7 +81,7 @@ class OOBSearch(MetaEstimatorMixin, Leaderboard):
     best_params_ : dict
         Its values from the grid.
     best_score_ : float
-        Its OOB score, which having won makes slightly optimistic.
+        Its ``oob_score_``, which having won makes slightly optimistic.
     results_ : dict of lists
         For each candidate: ``params``, a ``param_NAME`` for each of them, the ``n_trees`` it got
         to, its ``oob_score`` with that many, and its ``rank``. ``pandas.DataFrame`` takes it.
@@ -117,7 +117,7 @@ class OOBSearch(MetaEstimatorMixin, Leaderboard):
         record = finish_forest(best.spec, best.job, join_alike(best.trees), best.oob)
         forest = install(self._forest_for(best.params), record)
         results = _tabulate(candidates, ranking, self.forest.get_params())
-        return install(self, FittedSearch(forest, best.params, best.score, results))
+        return install(self, FittedSearch(forest, best.params, forest.oob_score_, results))
 
     def _adopt(self, record: FittedSearch) -> FittedSearch:
         return record
