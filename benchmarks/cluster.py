@@ -5,7 +5,6 @@ The table is the made-up one of benchmarks.scale. Starting the cluster and compi
 
 import argparse
 import operator
-import pickle
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -17,8 +16,8 @@ from distributed import Client, LocalCluster
 from sklearn.base import clone
 
 import dendrum
-from benchmarks.measure import describe_setup, median_seconds, print_table, times
-from benchmarks.scale import LEAF_ROWS, read_table, write_table
+from benchmarks.measure import describe_setup, forest_bytes, median_seconds, print_table, times
+from benchmarks.scale import LEAF_ROWS, make_table
 from dendrum.export import to_matrix
 
 LOOPBACK = {
@@ -60,7 +59,7 @@ def unit_costs(forest, X: np.ndarray, y: np.ndarray, path: Path) -> Iterator[lis
     }
     for step, value in seconds.items():
         yield [f"{step}, for each row", f"{1e6 * value / len(y):.2f} µs"]
-    size = len(pickle.dumps(few)) / COST_TREES / len(y)
+    size = forest_bytes(few._record.trees) / COST_TREES / len(y)
     yield ["A tree in memory, for each row", f"{size:.1f} bytes"]
 
 
@@ -72,7 +71,7 @@ def task_cost(client: Client) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10**6)
-    parser.add_argument("--trees", type=int, default=200, help="0 for the unit costs alone")
+    parser.add_argument("--trees", type=int, default=20)
     options = parser.parse_args()
 
     print(describe_setup("dask", "distributed"))
@@ -83,18 +82,15 @@ def main() -> None:
         Client(cluster) as client,
     ):
         folder = Path(name)
-        write_table(folder, options.rows)
-        table = read_table(folder, options.rows)
-        X, y = np.array(table.X), np.array(table.y)
+        _, X, y, _ = make_table(options.rows)
         few = X[:100_000], y[:100_000]
         forest.fit(*few).predict_proba(few[0])
         dendrum.dask.fit(forest, *few, client)
 
-        if options.trees:
-            forest.set_params(n_estimators=options.trees)
-            title = f"{options.trees} trees with min_samples_leaf={LEAF_ROWS} on {len(y):,} rows"
-            header = ["on", "fit, s", "over the threads", "same predictions"]
-            print_table(title, header, compare(forest, X, y, client))
+        forest.set_params(n_estimators=options.trees)
+        title = f"{options.trees} trees with min_samples_leaf={LEAF_ROWS} on {len(y):,} rows"
+        header = ["on", "fit, s", "over the threads", "same predictions"]
+        print_table(title, header, compare(forest, X, y, client))
         costs = [*unit_costs(forest, X, y, folder / "rows.parquet"), task_cost(client)]
         print_table("Unit costs, on one thread", ["step", "cost"], costs)
 

@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 MEGABYTE = 1e6
@@ -60,6 +61,13 @@ def added_memory(work: Callable[[], object]) -> tuple[float, float]:
         finished.set()
         watcher.join()
     return (max(*samples, resident()) - samples[0]) / MEGABYTE, seconds
+
+
+def forest_bytes(trees) -> int:
+    """The memory of a Dendrum `Forest`'s arrays, whether they are fields or in tuples of them."""
+    fields = vars(trees).values()
+    parts = (part for one in fields for part in (one if isinstance(one, tuple) else [one]))
+    return sum(part.nbytes for part in parts if isinstance(part, np.ndarray))
 
 
 def isolated(function: Callable, *arguments):

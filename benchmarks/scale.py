@@ -1,7 +1,7 @@
 """How time and memory grow with the rows, on a made-up table of 28 float32 columns.
 
 The input is a read-only memory-mapped file, so any copy of it counts as added memory. Working
-memory is the peak that the fit adds, less the size of the finished model's pickle.
+memory is the peak that the fit adds, less the finished forest's arrays.
 """
 
 import argparse
@@ -13,20 +13,33 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.libraries import DENDRUM, make_forest, warm_up
-from benchmarks.measure import MEGABYTE, added_memory, describe_setup, isolated, print_table, times
+from benchmarks.measure import (
+    MEGABYTE,
+    added_memory,
+    describe_setup,
+    forest_bytes,
+    isolated,
+    print_table,
+    times,
+)
 from benchmarks.tables import Table
 
 N_FEATURES = 28
 LEAF_ROWS = 20
 
 
-def write_table(folder: Path, n_rows: int) -> None:
+def make_table(n_rows: int) -> Table:
     """Two noisy classes that depend on a few columns and their products."""
     random = np.random.default_rng(0)
     X = random.standard_normal((n_rows, N_FEATURES), np.float32)
     signal = X[:, 0] + X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + X[:, 4:10].sum(axis=1) / 3
-    np.save(folder / "X.npy", X)
-    np.save(folder / "y.npy", signal + random.standard_normal(n_rows) > 0)
+    return Table("", X, signal + random.standard_normal(n_rows) > 0, True)
+
+
+def write_table(folder: Path, n_rows: int) -> None:
+    table = make_table(n_rows)
+    np.save(folder / "X.npy", table.X)
+    np.save(folder / "y.npy", table.y)
 
 
 def read_table(folder: Path, n_rows: int) -> Table:
@@ -40,8 +53,8 @@ def measure(folder: Path, n_rows: int, trees: int, threads: int) -> dict:
     warm_up(DENDRUM, table, **settings)
     forest = make_forest(DENDRUM, True, **settings)
     memory, seconds = added_memory(partial(forest.fit, table.X, table.y))
-    model = pickle.dumps(forest)
-    return {"fit": seconds, "working": memory - len(model) / MEGABYTE, "model": model}
+    size = forest_bytes(forest._record.trees) / MEGABYTE
+    return {"fit": seconds, "size": size, "working": memory - size, "model": pickle.dumps(forest)}
 
 
 def measure_prediction(folder: Path, n_rows: int, model: bytes) -> tuple[float, float]:
@@ -60,7 +73,7 @@ def rows(folder: Path, options, fit_seconds: dict[int, float]):
             f"{n_rows:,}",
             f"{result['fit']:.2f}" + (f" ({times(result['fit'] / previous)})" if previous else ""),
             f"{size:,.0f}",
-            f"{len(result['model']) / MEGABYTE:,.0f}",
+            f"{result['size']:,.0f}",
             f"{result['working']:,.0f} ({times(result['working'] / size)})",
             f"{seconds:.2f}",
             f"{memory:,.0f} ({n_rows * 2 * 8 / MEGABYTE:,.0f})",
