@@ -174,8 +174,8 @@ def result_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
         is_slow = train.classify and train.y.max() >= MOST_CATBOOST_CLASSES
         found = {
             model: pd.DataFrame(
-                (measure if model in OURS else remembered)(model, split)
-                for split in splits[: options.catboost_splits if model == "CatBoost" else None]
+                (remembered if model == "CatBoost" else measure)(model, split)
+                for split in splits[: 1 if model == "CatBoost" else None]
             )
             for model in (REFERENCE, *options.models)
             if not (is_slow and model == "CatBoost")
@@ -185,7 +185,7 @@ def result_rows(tables: dict[str, list[Split]], options) -> Iterator[list[str]]:
             for model, own in found.items():
                 ratios[metric, model].append(ratio(own, reference, metric, len(splits[0].test.y)))
             cells = [f"{ratios[metric, m][-1]:.3f}" if m in found else "" for m in options.models]
-            if metric != "time" or options.times:
+            if metric != "time":
                 yield [name, metric, f"{reference[metric].mean():.4g}", *cells]
         for model, own in found.items():
             gaps[model] += [own["gap"].mean()] if "gap" in own else []
@@ -202,9 +202,7 @@ def main() -> None:
     parser = table_parser(__doc__, max_rows=3000)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--splits", type=int, help="use only the first few splits of each table")
-    parser.add_argument("--times", action="store_true", help="show each table's times too")
-    parser.add_argument("--catboost-splits", type=int, default=1, help="as it is the slowest")
-    parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' results")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps CatBoost's results")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Categories unseen")
 

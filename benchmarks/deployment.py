@@ -7,7 +7,6 @@ beside scikit-learn 1.10.)
 import pickle
 import tempfile
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 import dendrum
-from benchmarks.libraries import DENDRUM, SKLEARN, make_forest, warm_up
+from benchmarks.libraries import DENDRUM, SKLEARN, make_forest
 from benchmarks.measure import (
     MEGABYTE,
     describe_setup,
@@ -25,40 +24,18 @@ from benchmarks.measure import (
     times,
 )
 from benchmarks.tables import Table, load_tables, read_frame, table_parser
-from dendrum.schema.checks import check_alignment, check_features
-from dendrum.schema.schema import learn_schema
-
-# The first table is also the one for latency.
-USUAL = ("adult", "magic", "california_housing")
-LEAF_SIZES = (1, 5)
 
 
-def fit_both(table: Table, **settings):
-    """Both libraries' forests, and the seconds that scikit-learn's fit took."""
-    ours, theirs = (make_forest(name, table.classify, **settings) for name in (DENDRUM, SKLEARN))
-    return (
-        ours.fit(table.X, table.y),
-        theirs,
-        median_seconds(partial(theirs.fit, table.X, table.y), 1),
-    )
-
-
-def file_row(name: str, ours, theirs, fit_seconds: float) -> list[str]:
+def print_file(ours, theirs) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.dendrum")
         save_seconds = median_seconds(partial(dendrum.save, ours, path), 1)
         load_seconds = median_seconds(partial(dendrum.load, path))
-        size, pickled = path.stat().st_size, len(pickle.dumps(theirs))
-    return [
-        name,
-        str(ours.min_samples_leaf),
-        f"{size / MEGABYTE:.2f}",
-        f"{pickled / MEGABYTE:.1f}",
-        times(pickled / size),
-        f"{save_seconds:.2f}",
-        f"{load_seconds:.3f}",
-        f"{load_seconds / fit_seconds:.1%}",
-    ]
+        size, pickled = path.stat().st_size / MEGABYTE, len(pickle.dumps(theirs)) / MEGABYTE
+    print(
+        f"\nThe file has {size:.1f} MB, and scikit-learn's pickle {pickled:.0f} MB. "
+        f"It is saved in {save_seconds:.2f} s and loaded in {load_seconds:.2f} s."
+    )
 
 
 def onnx_attributes(tree, number: int, n_trees: int) -> dict[str, np.ndarray]:
@@ -129,73 +106,43 @@ def latency_rows(table: Table, ours, theirs):
     def draw(n_rows: int, n_calls: int) -> list:
         return list(table.X[random.integers(len(table.y), size=(n_calls, n_rows))])
 
-    for n_rows, n_calls in ((1, 7000), (100, 200), (100_000, 3)):
+    for n_rows, n_calls in ((1, 7000), (100, 200), (10_000, 3)):
         batches = draw(n_rows, n_calls)
         yield row(f"{n_rows:,}", getattr(ours, method), batches, batches)
 
 
-def form_row(name: str, frame, classify: bool) -> list[str]:
-    """One row in each form that `predict` takes, and the share of a fit spent on its frame."""
+def print_forms(frame, classify: bool) -> None:
+    """The time for one row in each raw form that `predict` takes."""
     X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
-    schema, matrix = learn_schema(X)
-    on_matrix = make_forest(DENDRUM, classify).fit(matrix, y)
-    on_frames = make_forest(DENDRUM, classify)
-    fit_seconds = median_seconds(partial(on_frames.fit, X, y), 3)
+    predict = make_forest(DENDRUM, classify).fit(X, y).predict
     places = np.random.default_rng(0).integers(len(X), size=1400)
-    array, *others = latencies(
-        [
-            (on_matrix.predict, [matrix[[place]] for place in places]),
-            (on_frames.predict, X.iloc[places].to_dict("records")),
-            (on_frames.predict, [X.iloc[place] for place in places]),
-            (on_frames.predict, [X.iloc[[place]] for place in places]),
-        ]
+    forms = {
+        "a dict": X.iloc[places].to_dict("records"),
+        "a Series": [X.iloc[place] for place in places],
+        "a data frame": [X.iloc[[place]] for place in places],
+    }
+    found = zip(forms, latencies([(predict, rows) for rows in forms.values()]), strict=True)
+    print(
+        "\nA raw row takes " + ", ".join(f"{time:.0f} µs as {form}" for form, time in found) + "."
     )
-
-    def check() -> list:
-        found = check_features(X, schema, matrix, typed_by_user=False, has_groups=False)
-        check_alignment(X, y=y)
-        return list(found)
-
-    shares = (median_seconds(step) / fit_seconds for step in (partial(learn_schema, X), check))
-    return [
-        name,
-        f"{array:,.0f}",
-        *(f"{time:,.0f} ({times(time / array)})" for time in others),
-        *(f"{share:.2%}" for share in shares),
-    ]
 
 
 def main() -> None:
     options = table_parser(__doc__).parse_args()
-    chosen = islice(load_tables(options, USUAL), len(options.tables or USUAL))
     # With no missing values to route, both peers are at their fastest.
-    tables = [table.filled() for table in chosen]
+    table = next(load_tables(options, ["adult"])).filled()
     print(describe_setup(SKLEARN, "onnxruntime"))
-    first = []
-
-    def file_rows():
-        for table in tables:
-            warm_up(DENDRUM, table)
-            for leaf in LEAF_SIZES:
-                # A third of the features keeps scikit-learn's regressions to a few seconds.
-                settings = {} if table.classify else {"max_features": 1 / 3}
-                fitted = fit_both(table, min_samples_leaf=leaf, **settings)
-                first[:] = first or fitted[:2]
-                yield file_row(table.name, *fitted)
-
-    header = ["Table", "Rows a leaf", "File, MB", "Pickle, MB", "Smaller", "Save, s", "Load, s"]
-    print_table("100 trees saved", [*header, "Load / scikit-learn's fit"], file_rows())
-    table, peers = tables[0], (SKLEARN, "ONNX Runtime")
+    forests = [
+        make_forest(name, table.classify).fit(table.X, table.y) for name in (DENDRUM, SKLEARN)
+    ]
+    print_file(*forests)
+    peers = SKLEARN, "ONNX Runtime"
     print_table(
         f"Microseconds a call, for 100 full-depth trees on {table.name}",
         ["Rows", "Dendrum", *peers, *(f"Faster than {peer}" for peer in peers)],
-        latency_rows(table, *first),
+        latency_rows(table, *forests),
     )
-    print_table(
-        "Microseconds to predict one row, by its form, and shares of a fit on the whole frame",
-        ["Table", "Array", "Dict", "Series", "Data frame", "Encoding", "Checks"],
-        (form_row(t.name, read_frame(t.name, options.folder), t.classify) for t in tables),
-    )
+    print_forms(read_frame(table.name, options.folder), table.classify)
 
 
 if __name__ == "__main__":

@@ -6,14 +6,11 @@ The text for TF-IDF is sms_spam in FOLDER, or else the film titles of R's ggplot
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from benchmarks.libraries import DENDRUM, SKLEARN, make_forest, warm_up
+from benchmarks.libraries import DENDRUM, SKLEARN, make_forest
 from benchmarks.measure import (
-    added_memory,
     describe_setup,
-    isolated,
     median_seconds,
     print_table,
     times,
@@ -59,7 +56,7 @@ def text_table(options) -> Table:
     return Table(name, X, frame.iloc[:, -1].factorize()[0], True)
 
 
-def compare(case: str, table: Table, settings: dict, weights, options) -> list[str]:
+def speed_up(table: Table, settings: dict, weights, options) -> str:
     seconds = []
     for library in (DENDRUM, SKLEARN):
         forest = make_forest(library, table.classify, n_jobs=options.threads, **settings)
@@ -69,48 +66,31 @@ def compare(case: str, table: Table, settings: dict, weights, options) -> list[s
             forest.set_params(n_estimators=2)
             fit()
         forest.set_params(n_estimators=options.trees)
-        seconds.append(median_seconds(fit, options.repeats, budget=1))
+        seconds.append(median_seconds(fit, options.repeats, budget=0.3))
     ours, theirs = seconds
-    return [f"{table.name}: {case}", f"{ours:.3f}", f"{theirs:.3f}", times(theirs / ours)]
-
-
-def rows(options):
-    usual = ("magic", "california_housing") if options.folder else ("mlc_churn", "diamonds")
-    for table in load_tables(options, usual):
-        for case in cases(table.filled()):
-            yield compare(*case, options)
-    yield compare("sparse TF-IDF", text_table(options), {}, None, options)
-
-
-def fit_huge_sparse(side: int, threads: int) -> list[str]:
-    random = np.random.default_rng(0)
-    places = random.integers(side, size=(2, 10 * side), dtype=np.int32)
-    X = sparse.csr_array((random.random(10 * side, np.float32), tuple(places)), (side, side))
-    y = (X @ random.normal(size=side) > 0).astype(int)
-    warm_up(DENDRUM, Table("", X, y, True), n_rows=200, n_jobs=threads)
-    forest = make_forest(DENDRUM, True, n_estimators=10, n_jobs=threads)
-    memory, seconds = added_memory(partial(forest.fit, X, y))
-    return [f"{side:,} x {side:,}", f"{X.nnz:,}", f"{seconds:.1f}", f"{memory:,.0f}"]
+    return times(theirs / ours)
 
 
 def main() -> None:
     parser = table_parser(__doc__, max_rows=20_000)
-    parser.add_argument("--trees", type=int, default=30)
+    parser.add_argument("--trees", type=int, default=10)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=3, help="at most; slow fits run fewer times")
-    parser.add_argument("--side", type=int, default=100_000, help="of the huge matrix; 0 skips it")
     options = parser.parse_args()
 
     print(describe_setup(SKLEARN))
-    title = (
-        f"Seconds to fit {options.trees} trees on {options.threads} threads, "
-        f"on at most {options.max_rows:,} rows"
+    usual = ("magic", "california_housing") if options.folder else ("mlc_churn", "diamonds")
+    found = {
+        table.name: {name: speed_up(*case, options) for name, *case in cases(table.filled())}
+        for table in load_tables(options, usual)
+    }
+    names = dict.fromkeys(name for each in found.values() for name in each)
+    print_table(
+        f"How many times as fast as scikit-learn's {options.trees} trees fit:",
+        ["case", *found],
+        ([name, *(each.get(name, "") for each in found.values())] for name in names),
     )
-    print_table(title, ["case", DENDRUM, SKLEARN, "speed-up"], rows(options))
-    if options.side:
-        header = ["shape", "non-zeros", "seconds", "peak megabytes added"]
-        row = isolated(fit_huge_sparse, options.side, options.threads)
-        print_table("Dendrum fitting 10 trees on a huge sparse matrix", header, [row])
+    print(f"\nOn sparse TF-IDF it is {speed_up(text_table(options), {}, None, options)}.")
 
 
 if __name__ == "__main__":

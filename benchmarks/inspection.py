@@ -18,7 +18,7 @@ from benchmarks.tables import Table, load_tables, table_parser
 from dendrum.export import to_shap
 from dendrum.inspection import oob_importance, shap_values
 
-USUAL = ("adult", "magic", "spambase", "letter", "california_housing", "diamonds")
+USUAL = ("adult", "california_housing")
 SHAP_TREES, SHAP_ROWS = 5, 100
 TIMED_TREES, NOISE_TREES = 20, 100
 NOISE_LEVELS = 1000

@@ -78,18 +78,18 @@ CONTESTS = {
 }
 
 
-def standardised(table: Table, dtype: str) -> tuple[Table, Table]:
+def standardised(table: Table) -> tuple[Table, Table]:
     train, test = table.filled().split()
     scaler = StandardScaler().fit(train.X)
     train, test = (
-        part._replace(X=np.ascontiguousarray(scaler.transform(part.X), dtype))
+        part._replace(X=np.ascontiguousarray(scaler.transform(part.X), np.float64))
         for part in (train, test)
     )
     return train, test
 
 
 def fit_seconds(model, table: Table) -> float:
-    return median_seconds(lambda: model.fit(table.X, table.y), repeats=7, budget=0.7)
+    return median_seconds(lambda: model.fit(table.X, table.y), repeats=7, budget=0.3)
 
 
 def extra_bytes(model, table: Table) -> int:
@@ -121,14 +121,13 @@ def results(contest, splits: list[tuple[Table, Table]], epochs: int) -> Iterator
 def main() -> None:
     parser = table_parser(__doc__)
     parser.add_argument("--epochs", type=int, default=20)
-    parser.add_argument("--dtype", choices=["float64", "float32"], default="float64")
     options = parser.parse_args()
     tables = [table for table in load_tables(options, TABLES) if table.classify]
     if not tables:
         raise SystemExit("None of these tables has classes to predict.")
-    splits = [standardised(table, options.dtype) for table in tables]
+    splits = [standardised(table) for table in tables]
     warnings.simplefilter("ignore", ConvergenceWarning)
-    print(describe_setup("scikit-learn"), f"{options.epochs} epochs, {options.dtype}.")
+    print(describe_setup("scikit-learn"), f"{options.epochs} epochs.")
     for title, contest in CONTESTS.items():
         print_table(title, HEADER, results(contest, splits, options.epochs))
 

@@ -67,8 +67,6 @@ def scripts(library: str, trees: int) -> dict[str, str]:
     frame = FRAME + (ENCODE if library == SKLEARN else "")
     return {
         "classifier, array": fit(task="Classifier", read=ARRAY),
-        "regressor, array": fit(task="Regressor", read=ARRAY),
-        "classifier, raw frame": fit(task="Classifier", read=frame.format(target="species")),
         "regressor, raw frame": fit(task="Regressor", read=frame.format(target="body_mass_g")),
         "load and predict": f"import numpy; {LOAD[library]}; {ARRAY}; forest.predict(X)",
         "serve one row": f"ROW = {ROW}; {SERVE[library]}",
@@ -109,7 +107,7 @@ def time_fits(trees: int) -> Iterator[list[object]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trees", type=int, default=100)
-    parser.add_argument("--repeats", type=int, default=7, help="processes for each case")
+    parser.add_argument("--repeats", type=int, default=5, help="processes for each case")
     options = parser.parse_args()
 
     print(describe_setup(SKLEARN))

@@ -8,7 +8,7 @@ import dendrum
 from benchmarks.measure import describe_setup, print_table
 from benchmarks.tables import Table, load_tables, table_parser
 
-SKEWED = ("adult", "bank_marketing", "flights")
+SKEWED = ("bank_marketing",)
 N_SPLITS = 2
 
 
