@@ -53,6 +53,11 @@ _SERIAL_NAME = re.compile(
     r"^(index|idx|level 0|row ?(names?|num)?|order|serial|#|\.+1)$"
     r"|\b(no|nr|number|key|code|phone)\.?$|^(p|u|user|customer|cust|order|row|record|item)id$"
 )
+# A "week number" may be a measure, but these are numbered only to tell them apart.
+_RECORD_NAME = re.compile(
+    r"\b(account|acct|application|booking|card|claim|contract|emp|employee|invoice|loan|member"
+    r"|order|policy|receipt|record|ref|reference|serial|student|ticket|transaction|key)\b|id$"
+)
 # Any name that may mark numbers as an index or an identifier has one of these in it, or is one
 # of the initials for "serial".
 _PARTS_OF_ROW_NAMES = (
@@ -192,7 +197,7 @@ def _judge_numbers(name: str, values: np.ndarray) -> str | None:
         if names_rows and numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) >= share:
             return ROW_INDEX
         is_run = numbers.max() - numbers.min() + 1 == len(numbers)
-        if is_run and not (names_rows or names_subjects(name) or words.endswith("id")):
+        if is_run and not (names_rows or names_subjects(name) or _RECORD_NAME.search(words)):
             return None  # Such as "week number", in any order.
     return IDENTIFIER if _identifies(name, len(np.unique(numbers)), len(numbers)) else None
 
