@@ -26,7 +26,7 @@ def test_a_file_keeps_the_clock_of_its_zone(run, suffix):
         getattr(calls(hours), f"to_{suffix}")(f"{name}.{suffix}", index=False)
     fit = run(f"fit old.{suffix} --target calls --time when --trees 10 -o model --report a.html")
     assert fit.status == 0, fit.err
-    assert "when" in Path("a.html").read_text(encoding="utf-8")
+    assert "when (hour)" in Path("a.html").read_text(encoding="utf-8")
     found = run(f"predict model new.{suffix}").frame["prediction"]
     assert ((found > 5) == (AUTUMN.hour == 9)).all()
     for rows in dendrum.read_table(f"new.{suffix}"), calls(AUTUMN):

@@ -1,5 +1,6 @@
 """Which columns a model relies on and how, found by altering one at a time in a sample of rows."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +23,7 @@ from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.schema.columns import Column
 from dendrum.schema.kinds import is_named_as_id
 from dendrum.schema.naming import names_subjects
+from dendrum.schema.notices import collecting
 
 _SHUFFLED_ROWS = 4000
 _MOST_SHUFFLES = 10
@@ -29,6 +31,8 @@ _MOST_CANDIDATES = 40
 EFFECT_ROWS = 500
 _MOST_EFFECTS = 6
 _MOST_POINTS = 15
+# Enough for every hour, and every day of a month.
+_MOST_STRETCHES = 31
 _MOST_LEVELS = 8
 _MOST_LINES = 4
 _MOST_WORDS = 12
@@ -119,24 +123,56 @@ def effects(
     evaluation: Evaluation, columns: list[Reliance], random: np.random.Generator
 ) -> list[Effect]:
     """Partial dependence: give every row the same value of a column, and average the answers."""
-    validation, schema = evaluation.validation, schema_of(evaluation.model)
+    validation = evaluation.validation
     rows, X = random.permutation(validation.rows)[:EFFECT_ROWS], validation.data.X
     sample, own, test = validation.held_out.take(rows), X.iloc[rows], validation.tester(rows)
-    counted, curves = np.flatnonzero(validation.held_out.weights), []
-    for at, name, *_ in columns:
-        donors = counted[_grid(schema.columns[at], evaluation.matrix[counted, at])]
-        altered = (with_column(own, at, X.iloc[np.full(len(rows), donor), at]) for donor in donors)
+    curves = []
+    for at, name, column, grid, donors in _sweeps(evaluation, columns):
+        drawn = (np.resize(random.permutation(one), len(rows)) for one in donors)
+        altered = (with_column(own, at, X.iloc[one, at]) for one in drawn)
         answers = (sample.with_values(test(one)).effect_values() for one in altered)
         means = np.array([np.average(one, axis=0, weights=sample.weights) for one in answers])
         if len(donors) > 1:
             lines = _telling_lines(means, evaluation.predictions.focus)
-            curves.append((name, schema.columns[at], evaluation.matrix[donors, at], lines))
+            curves.append((name, column, grid, lines))
     if not curves:
         return []
     # One scale for all, so that a small effect looks small.
     heights = np.concatenate([line for *_, lines in curves for line in lines.values()])
     axis = (share_axis if sample.has_shares else number_axis)("", heights)
     return [_effect(*curve, axis, sample.line_labels) for curve in curves]
+
+
+def _sweeps(
+    evaluation: Evaluation, columns: list[Reliance]
+) -> Iterator[tuple[int, str, Column, Floats, list[Longs]]]:
+    """For each chart: the column to alter, a title, what varies, its values, and rows with each."""
+    schema, validation = schema_of(evaluation.model), evaluation.validation
+    counted = np.flatnonzero(validation.held_out.weights)
+    for at, name, *_ in columns:
+        if len(features := np.flatnonzero(schema.owners == at)) == 1:
+            donors = counted[_grid(schema.columns[at], evaluation.matrix[counted, at])]
+            yield at, name, schema.columns[at], evaluation.matrix[donors, at], list(donors[:, None])
+            continue
+        # A few single dates would zigzag with their weekdays. So each part of the calendar gets a
+        # chart, ahead of the date's own, and each point is an average over many dates.
+        with collecting():
+            matrix = np.asarray(schema.encode(validation.data.X))[counted]
+        for feature in np.roll(features, -1):
+            column, values = schema.features[feature], np.floor(matrix[:, feature])
+            stretches = _stretches(values, with_gaps=feature == at)
+            grid = np.array([values[rows].mean() for rows in stretches])
+            yield at, column.name or name, column, grid, [counted[rows] for rows in stretches]
+
+
+def _stretches(values: Floats, with_gaps: bool) -> list[Longs]:
+    """The rows of each value, or of each range of values if there are many; then those of NaN."""
+    ends = np.unique(present := values[~np.isnan(values)])
+    if len(ends) > _MOST_STRETCHES:
+        ends = np.quantile(present, np.linspace(0, 1, _MOST_POINTS + 1)[1:], method="lower")
+    codes = np.searchsorted(ends, values)
+    shown = np.unique(codes if with_gaps else codes[codes < len(ends)])
+    return [np.flatnonzero(codes == code) for code in shown]
 
 
 def _grid(column: Column, values: Floats) -> Longs:
