@@ -6,8 +6,8 @@ import numpy as np
 
 from dendrum._arrays import Floats, Longs
 from dendrum.export._graph import Graph
-from dendrum.export._models import ExportError
-from dendrum.model.trees.forest import LEAF, UNSEEN, Forest
+from dendrum.export._models import ExportError, level_positions
+from dendrum.model.trees.forest import LEAF, Forest
 from dendrum.schema.schema import Schema
 
 # Protocol Buffers hold no more than this, and a branch with its leaf takes about this much.
@@ -76,16 +76,10 @@ def _place_levels(graph: Graph, forest: Forest, schema: Schema, source: str) -> 
     """
     features = np.tile(np.arange(forest.n_features), (forest.n_trees, 1))
     tables: dict[int, Floats] = {}
-    for feature, column in enumerate(schema.features):
-        if column.ordered:
-            places = np.tile(np.arange(len(column.levels), dtype=np.int32), (forest.n_trees, 1))
-        elif column.kind == "categorical":
-            places = forest.positions[:, slice(*forest.level_starts[feature : feature + 2])]
-        else:
-            continue
+    for feature, places in level_positions(forest, schema, slice(None)).items():
         features[:, feature] = forest.n_features + len(tables) * forest.n_trees
         features[:, feature] += np.arange(forest.n_trees)
-        tables[feature] = np.where(places == UNSEEN, np.nan, places).T
+        tables[feature] = places.T
     if not tables:
         return source, features
     positions = graph.add("Flatten", look_up(graph, tables, np.nan))

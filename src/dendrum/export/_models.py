@@ -16,9 +16,10 @@ from dendrum.model.kinds.encoded_linear import FittedEncodedLinear
 from dendrum.model.kinds.linear import FittedLinear
 from dendrum.model.kinds.quantiles import FittedQuantiles
 from dendrum.model.kinds.trees import FittedEmbedding, FittedTrees
-from dendrum.model.trees.forest import UNSEEN
+from dendrum.model.trees.forest import UNSEEN, Forest
 from dendrum.model.trees.tree import Tree
 from dendrum.schema.naming import listing
+from dendrum.schema.schema import Schema
 
 _TREES = FittedTrees, FittedQuantiles
 _EVERY_KIND = *_TREES, FittedAuto, FittedLinear, FittedEncodedLinear
@@ -143,17 +144,16 @@ def describe(record: FittedModel) -> dict[str, Any]:
     return json.loads(json.dumps(found, default=str))
 
 
-def level_positions(record: FittedTrees, index: int) -> dict[int, Floats]:
-    """For each category, where one tree puts its levels. NaN goes where missing values go."""
-    forest, found = record.trees, {}
-    for feature, column in enumerate(record.schema.features):
-        if column.kind == "categorical":
+def level_positions(forest: Forest, schema: Schema, trees: int | slice) -> dict[int, Floats]:
+    """For each category, where some trees put its levels. NaN goes where missing values go."""
+    positions, found = forest.positions[trees], {}
+    for feature, column in enumerate(schema.features):
+        if column.ordered:
+            places = np.arange(len(column.levels), dtype=np.float64)
+            found[feature] = np.tile(places, (*positions.shape[:-1], 1))
+        elif column.kind == "categorical":
             start, stop = forest.level_starts[feature : feature + 2]
-            places = (
-                np.arange(len(column.levels))
-                if column.ordered
-                else forest.positions[index, start:stop]
-            )
+            places = positions[..., start:stop]
             found[feature] = np.where(places == UNSEEN, np.nan, places)
     return found
 

@@ -82,7 +82,7 @@ def _describe_tree(record: FittedTrees, index: int) -> dict[str, Any]:
     tree = unpack_tree(record.voter, index)
     _check_paths(tree)
     left, right, thresholds = tree.left.copy(), tree.right.copy(), tree.threshold.copy()
-    for feature, positions in level_positions(record, index).items():
+    for feature, positions in level_positions(record.trees, record.schema, index).items():
         for node in np.flatnonzero(tree.feature == feature).tolist():
             goes_left = levels_left(tree, node, positions)
             changes = np.flatnonzero(np.diff(goes_left))

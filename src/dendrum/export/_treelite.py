@@ -58,7 +58,8 @@ def to_treelite(model: BaseEstimator) -> "treelite.Model":
         tree = unpack_tree(forest, index)
         values = np.zeros((len(tree.left), len(used)))
         values[:, used] = tree.values
-        _add_tree(builder, tree._replace(values=values), level_positions(record, index))
+        positions = level_positions(record.trees, record.schema, index)
+        _add_tree(builder, tree._replace(values=values), positions)
     return builder.commit()
 
 
