@@ -21,8 +21,6 @@ from dendrum.schema.naming import are_positions, choose_columns, listing
 from dendrum.schema.notices import InputError, Option, Words
 from dendrum.schema.vectors import to_factor
 
-__all__ = ["Column", "Matrix", "Schema", "learn_schema"]
-
 USE_AUTO_FOREST: Words = (
     "AutoForest would use free text: ",
     Option("model", "auto", "fit an AutoForestClassifier or an AutoForestRegressor"),

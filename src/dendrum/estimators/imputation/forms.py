@@ -9,8 +9,9 @@ from dendrum.model.kinds.imputer.filling import FittedImputer
 from dendrum.model.kinds.imputer.writing import DAY, Form, find_zone, held_type, wall_clock
 from dendrum.schema.array_source import Source
 from dendrum.schema.calendar import find_zones, name_zone
+from dendrum.schema.columns import Column
 from dendrum.schema.naming import listing
-from dendrum.schema.schema import Column, Schema
+from dendrum.schema.schema import Schema
 
 # A day, an hour, a minute and a second.
 _TIME_STEPS = (DAY, 3600.0, 60.0, 1.0)

@@ -17,7 +17,8 @@ from dendrum.model.stored.forests import restore_forest
 from dendrum.model.stored.schema import describe_schema, restore_schema
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.array_source import Source
-from dendrum.schema.schema import Column, Schema
+from dendrum.schema.columns import Column
+from dendrum.schema.schema import Schema
 from dendrum.schema.sources import open_source
 
 # How often each gap of a row with several is filled, from the latest values of the others.

@@ -15,8 +15,8 @@ from dendrum._arrays import Floats, Longs
 from dendrum.schema.array_source import Source
 from dendrum.schema.calendar import find_zones
 from dendrum.schema.cells import is_missing
+from dendrum.schema.columns import Column
 from dendrum.schema.levels import UNSEEN
-from dendrum.schema.schema import Column
 from dendrum.schema.vectors import Factor, Vector, holds, to_factor
 
 # The rows to fill in a column, and their values.
