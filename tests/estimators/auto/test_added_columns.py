@@ -51,17 +51,18 @@ def test_the_sums_are_exact():
 def test_each_folds_ridge_is_scikit_learns_on_the_other_rows(width, monkeypatch):
     monkeypatch.setattr(ridges, "_PENALTIES", np.array([3.0, 3.0]))
     design = np.random.default_rng(1).normal(size=(200, width))
-    fits = ridges.fit_ridges(design, Y, FOLDS, np.zeros(width, int)).coefficients
+    weights = np.resize([0.5, 1.5], 200)
+    fits = ridges.Rows(Y, weights, FOLDS).fit(design, np.zeros(width, int)).coefficients
     for fold in (0, 3, N_FOLDS):
         rows = fold != FOLDS
-        expected = Ridge(3.0, fit_intercept=False).fit(design[rows], Y[rows, 0]).coef_
+        expected = Ridge(3.0).fit(design[rows], Y[rows, 0], weights[rows]).coef_
         assert_allclose(fits[fold, :, 0], expected, atol=1e-10)
 
 
 def test_a_ridge_with_signs_is_scikit_learns_positive_one(monkeypatch):
     monkeypatch.setattr(ridges, "_PENALTIES", np.array([3.0, 3.0]))
     signs = np.array([1, 1, -1, 1])
-    found = ridges.fit_ridges(X, Y, FOLDS, signs).coefficients[-1, :, 0]
+    found = ridges.fit_ridges(X, Y, np.ones((len(X), 1)), FOLDS, signs).coefficients[-1, :, 0]
     expected = Ridge(3.0, fit_intercept=False, positive=True, tol=1e-10).fit(X * signs, Y[:, 0])
     assert_allclose(found, expected.coef_ * signs, atol=1e-5)
     assert found[1] == 0

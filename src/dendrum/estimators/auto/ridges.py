@@ -46,7 +46,9 @@ class Rows(NamedTuple):
         weights = self.weights / self.weights.mean()
         design = design - np.average(design, 0, weights)
         means, roots = np.average(self.targets, 0, weights), np.sqrt(weights)[:, None]
-        ridges = fit_ridges(design * roots, (self.targets - means) * roots, self.folds, signs)
+        ridges = fit_ridges(
+            design * roots, (self.targets - means) * roots, roots, self.folds, signs
+        )
         by_fold = design @ ridges.coefficients[:, :, 0].T
         return ridges, means[0] + by_fold[np.arange(len(design)), self.folds]
 
@@ -69,17 +71,23 @@ class Rows(NamedTuple):
         return ridges._replace(loss=poisson_deviance(targets, np.exp(logs), self.weights))
 
 
-def fit_ridges(design: Floats, targets: Floats, folds: Ints, signs: Longs) -> Ridges:
-    """Least squares on centred columns."""
+def fit_ridges(design: Floats, targets: Floats, roots: Floats, folds: Ints, signs: Longs) -> Ridges:
+    """Least squares on centred columns, whose rows were multiplied by their weights' ``roots``."""
     if design.shape[1] > len(design) and not signs.any():
         # The solution lies among the sums of the rows, which is the smaller space here.
         basis, triangle = linalg.qr(design.T, mode="economic", check_finite=False)
-        coefficients, loss = fit_ridges(triangle.T, targets, folds, signs[: len(design)])
+        coefficients, loss = fit_ridges(triangle.T, targets, roots, folds, signs[: len(design)])
         return Ridges(basis @ coefficients, loss)
     parts = [(design[folds == fold], targets[folds == fold]) for fold in range(N_FOLDS)]
     grams = np.stack([x.T @ x for x, _ in parts])
     moments = np.stack([x.T @ y for x, y in parts])
     gram, moment = grams.sum(axis=0), moments.sum(axis=0)
+    # The rows outside a fold are centred anew. Otherwise a level that only the fold has would serve
+    # as their intercept, and so learn the mean of the fold that it is meant not to see.
+    for fold, (x, y) in enumerate(parts):
+        own, rest = roots[folds == fold], np.square(roots[folds != fold]).sum() or 1.0
+        grams[fold] += (x.T @ own) @ (own.T @ x) / rest
+        moments[fold] += (x.T @ own) @ (own.T @ y) / rest
 
     @cache
     def test(step: int) -> tuple[float, list[Floats]]:
