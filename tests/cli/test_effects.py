@@ -71,6 +71,7 @@ def test_the_report_from_python_on_a_dose_with_no_effect(trial):
         ({"coupon": 1}, "", "one arm only"),
         ({"coupon": [None, *[0, 1, 1] * 333]}, "", "needs its treatment.*line 2"),
         ({"coupon": list("abcd") * 250}, "", "4 arms"),
+        ({}, "--propensity 0.5", "other columns predict better"),
         ({"coupon": lambda table: table["age"] > 0}, "", "don't overlap"),
         ({"spent": list("abcd") * 250}, "", "number or one of two labels"),
         ({"chance": 0.05}, "--propensity chance", "doesn't fit the treatment"),

@@ -45,6 +45,25 @@ def forest(study):
     return fit(*study[:3], n_trees=400)
 
 
+def test_a_column_that_names_the_randomised_groups_takes_none_of_the_effect():
+    random = np.random.default_rng(0)
+    school = random.integers(30, size=600)
+    X = pd.DataFrame({"age": random.normal(size=600), "school": pd.Categorical(school)})
+    y = 2 * (school % 2) + random.normal(scale=0.3, size=600)
+    found = fit(X, y, school % 2, groups=school, propensity=0.5, n_trees=40).average_effect()
+    assert found.estimate == pytest.approx(2, abs=0.2)
+
+
+def test_a_projection_refuses_reordered_rows_and_counts_dates_in_years(forest, study):
+    ages = study[0][["age"]]
+    with pytest.raises(ValueError, match="another order"):
+        pickle.loads(pickle.dumps(forest)).linear_projection(ages.sort_values("age"))
+    dates = pd.Timestamp("2000") + pd.to_timedelta(ages["age"] * 365.25, "D")
+    slope = forest.linear_projection(ages).loc["age"]
+    found = forest.linear_projection(dates.to_frame()).loc["age in years"]
+    assert_allclose(found, slope, rtol=1e-3)
+
+
 def test_effects_and_their_intervals_despite_confounding(forest, study):
     X, _, _, effect = make_study(500, seed=1)
     assert np.square(forest.predict(X) - effect).mean() < 0.1
@@ -249,6 +268,10 @@ COIN = np.arange(300) % 2
         (COIN, {"groups": np.arange(300) % 5}, "at least 8 groups"),
         (COIN, {"propensity": COIN}, "above 0 and below 1"),
         (COIN, {"propensity": 0.1}, "doesn't fit the treatment"),
+        (ROWS[:, 0] > 0, {"propensity": 0.5}, "other columns predict better"),
+        (ROWS[:, 0] + COIN, {"propensity": 0.5}, "other columns predict better"),
+        (np.r_[COIN[:-5], [9] * 5], {}, "9 seems to mean that it is missing"),
+        (np.r_[np.arange(299), -99], {}, "-99 seems to mean that it is missing"),
     ],
 )
 def test_treatments_that_allow_no_answer(treatment, keywords, message):

@@ -55,7 +55,7 @@ class Roles(NamedTuple):
     positive: str | None = None
     exposure: str | None = None
     treatment: str | None = None
-    propensity: str | None = None
+    propensity: str | float | None = None
     by: str | None = None
     id: Sequence[str] = ()
 
@@ -76,8 +76,9 @@ def read_data_file(
     path: Path, options: Options, roles: Roles, *, is_sample: bool = False
 ) -> DataFile:
     """Read a file, less its rows with no target or weight. Refuse it if nothing can be learnt."""
-    for key in filter(None, (roles.weights, roles.exposure, roles.propensity)):
-        options = replace(options, kinds={**options.kinds, key: "numeric"})
+    for key in roles.weights, roles.exposure, roles.propensity:
+        if isinstance(key, str):
+            options = replace(options, kinds={**options.kinds, key: "numeric"})
     if roles.exposure and roles.task == "classification":
         raise ValueError("--exposure makes the target a count, so it can't hold classes.")
     task = "regression" if roles.event or roles.exposure else roles.task
@@ -87,7 +88,7 @@ def read_data_file(
     if roles.time is not None:
         names["time"] = _find_time(table, roles.time, path, options)
     for role in _SET_ASIDE:
-        if (key := getattr(roles, role)) is not None:
+        if isinstance(key := getattr(roles, role), str):
             names[role] = _set_aside(table, key, role)
     if roles.model == "auto":
         table.use_text()
@@ -164,7 +165,7 @@ def _read_truth(
     if "event" in names:
         return _read_survival(table, names, roles, weights)
     if "treatment" in names:
-        return _read_study(table.frame, names, roles.positive, weights)
+        return _read_study(table.frame, names, roles, weights)
     if "exposure" in names:
         return Rates.of(values.to_numpy(np.float64), table.frame[names["exposure"]], weights)
     if table.target.task == "regression":
@@ -191,10 +192,10 @@ def find_label(labels: list[Any], typed: str | None) -> Any:
 
 
 def _read_study(
-    frame: pd.DataFrame, names: dict[str, str], typed: str | None, weights: Floats
+    frame: pd.DataFrame, names: dict[str, str], roles: Roles, weights: Floats
 ) -> Effects:
     """An outcome of two labels counts as 1 where it has the positive one."""
-    outcomes, positive = frame[names["target"]], None
+    outcomes, typed, positive = frame[names["target"]], roles.positive, None
     if typed is not None or outcomes.dtype.kind not in "iufbm":
         labels = np.array(sorted(outcomes.unique().tolist()))
         if len(labels) > 2:
@@ -208,6 +209,8 @@ def _read_study(
     given = {
         role: frame[names[role]].to_numpy() for role in names.keys() & {"treatment", "propensity"}
     }
+    if isinstance(roles.propensity, float):
+        given["propensity"] = np.full(len(frame), roles.propensity)
     return Effects.of(as_numbers(outcomes), names, positive, weights=weights, **given)
 
 

@@ -1,6 +1,7 @@
 """The commands, their flags and their help. Nothing slow is imported here."""
 
 import argparse
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -276,7 +277,12 @@ def _treatment(command: Parser) -> None:
     add = command.add_argument_group("effects", about).add_argument
     add("--treatment", metavar="COLUMN", help="one of two arms, or an amount such as a dose")
     add("--treated", metavar="CELL", help="the treated arm, if that isn't evident")
-    add("--propensity", metavar="COLUMN", help="each row's known chance of being treated")
+    meaning = "each row's known chance of being treated, or one for all, such as 0.5"
+    add("--propensity", type=_column_or_chance, metavar="COLUMN", help=meaning)
+
+
+def _column_or_chance(text: str) -> str | float:
+    return float(text) if re.fullmatch(r"0?\.\d+", text) else text
 
 
 def _metric(command: Parser) -> None:

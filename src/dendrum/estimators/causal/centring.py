@@ -29,6 +29,9 @@ _LEAST_VARIANCE = 0.03
 # Fewer rows than this share are the tails that any propensity has, and not a part of the table.
 _LEAST_LACKING = 0.02
 _LARGE_TABLE, _SURE = 1000, 1e-4
+# A known propensity is wrong if it is off by this many standard errors. It matters if the columns
+# foresee this share of the variance that it leaves. Nearly all is too much even among few groups.
+_NO_ACCIDENT, _LEAST_FORESEEN, _NEARLY_ALL = 5, 0.01, 0.9
 
 
 class Centred(NamedTuple):
@@ -57,6 +60,8 @@ def centre(study: Study, spec: ForestSpec, binned: BinnedData) -> Centred:
     residuals, least = treatment - propensity, _LEAST_VARIANCE * float(overall)
     variance = propensity * (1 - propensity) if study.arms else predict(residuals**2)
     lacking = variance < least
+    if study.propensity is not None:
+        _check_unforeseeable(residuals, predict(residuals), study)
     if study.arms and study.propensity is not None:
         _check_propensity(residuals, variance, study)
         lacking, least = np.zeros_like(lacking), 0.0
@@ -136,13 +141,28 @@ def _check_overlap(study: Study, lacking: Bools) -> None:
         )
 
 
+def _check_unforeseeable(residuals: Floats, predicted: Floats, study: Study) -> None:
+    """Refuse known propensities that the other columns improve on, as no trial's design allows."""
+    weights = study.weights
+    residuals, predicted = (x - np.average(x, weights=weights) for x in (residuals, predicted))
+    products = np.bincount(study.units, weights * residuals * predicted)
+    is_clear = products.sum() > _NO_ACCIDENT * np.linalg.norm(products)
+    least = _LEAST_FORESEEN if is_clear else _NEARLY_ALL
+    if products.sum() > least * (weights * residuals**2).sum():
+        raise ValueError(
+            "The propensity doesn't fit the treatment, which the other columns predict better. "
+            "Leave out any column that repeats the treatment or follows from it. If there is none, "
+            "leave out the propensity to have it estimated."
+        )
+
+
 def _check_propensity(residuals: Floats, variance: Floats, study: Study) -> None:
     """Refuse known propensities that chance can't square with the treatments, as if reversed."""
     weights, units = study.weights, study.units
     for emphasis in (1.0, study.treatment - residuals - 0.5):
         excess = (weights * emphasis * residuals).sum()
         spread = np.square(np.bincount(units, weights * np.abs(emphasis) * variance**0.5)).sum()
-        if excess**2 > 5**2 * spread:
+        if excess**2 > _NO_ACCIDENT**2 * spread:
             raise ValueError(
                 f"The propensity doesn't fit the treatment. It must be each row's chance of being "
                 f"in the arm {study.arms[1]!r}. Leave it out to have it estimated."

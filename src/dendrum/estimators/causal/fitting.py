@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dendrum._arrays import Longs
 from dendrum._threads import thread_count
 from dendrum.estimators.causal import inference
 from dendrum.estimators.causal.centring import centre
@@ -30,8 +31,8 @@ _LEAST_SHARE = 1 / 8000
 _CENTRING_LEAF, _CENTRING_FEATURES, _OVERLAP_TREES = 5, 32, 20
 
 
-def fit_causal(spec: ForestSpec, study: Study, given: Data) -> FittedCausal:
-    """Fit a causal forest to a study, which was read from the rows ``given``."""
+def fit_causal(spec: ForestSpec, study: Study, given: Data, labels: Longs | None) -> FittedCausal:
+    """Fit a causal forest to a study, which was read from the rows ``given``, with their labels."""
     data, seeds = study.data, np.random.default_rng(draw_seed(spec.random_state))
     params, least = resolve_params(spec.tree, data, None), int(_LEAST_SHARE * len(study.rows))
     binned = bin_data(data, None, params, thread_count(spec.n_jobs))
@@ -75,4 +76,4 @@ def fit_causal(spec: ForestSpec, study: Study, given: Data) -> FittedCausal:
         of_given[study.rows] = by_row.effects
         by_row = by_row._replace(effects=of_given)
     summary = given.summarize(OobResults(np.nan, by_row.effects))
-    return replace(record, summary=summary, by_row=by_row)
+    return replace(record, summary=summary, by_row=by_row._replace(labels=labels))

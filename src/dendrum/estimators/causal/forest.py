@@ -9,7 +9,7 @@ from dendrum._parameters import check_choice, check_integer
 from dendrum.estimators.base import TableModel
 from dendrum.estimators.causal.fitting import HALVES, fit_causal
 from dendrum.estimators.causal.inference import AverageEffect, Heterogeneity
-from dendrum.estimators.causal.projection import project
+from dendrum.estimators.causal.projection import hash_labels, project
 from dendrum.estimators.causal.study import read_study
 from dendrum.fitting.data import read_data
 from dendrum.fitting.spec import ForestSpec, TableSpec, TreeSpec
@@ -147,7 +147,7 @@ class CausalForest(TableModel[FittedCausal]):
         )
         check_alignment(X, y=y, treatment=treatment, propensity=propensity)
         study = read_study(data, treatment, propensity, self.treated)
-        return install(self, fit_causal(spec, study, data))
+        return install(self, fit_causal(spec, study, data, hash_labels(X)))
 
     def predict(self, X: Any) -> Floats:
         """Each row's effect: its expected outcome with the treatment, less that without.

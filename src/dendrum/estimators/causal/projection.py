@@ -7,10 +7,11 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse import csr_array
 
-from dendrum._arrays import Floats
+from dendrum._arrays import Floats, Longs
 from dendrum.estimators.causal.inference import AverageEffect
 from dendrum.model.kinds.causal.findings import Mean, RowScores
 from dendrum.oob.blas import one_blas_thread
+from dendrum.schema.libraries import is_pandas_frame
 from dendrum.schema.matrices import by_rows, dense
 from dendrum.schema.schema import Schema, learn_schema
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 _ROWS_PER_TERM, _MOST_TERMS = 3, 1000
 _DEPENDENT = 1e-7
+_YEAR = 365.25 * 24 * 3600
 
 
 def project(rows: RowScores, X: Any, coverage: float) -> "pd.DataFrame":
@@ -31,6 +33,7 @@ def project(rows: RowScores, X: Any, coverage: float) -> "pd.DataFrame":
             f"X must have the {len(rows.effects):,} training rows in their order, with any of "
             f"their columns, but it has {matrix.shape[0]:,} rows."
         )
+    _check_order(rows.labels, hash_labels(X))
     n_units = len(np.unique(rows.units))
     most = min(len(rows.rows) // _ROWS_PER_TERM, _MOST_TERMS)
     terms = [("intercept", np.ones(len(rows.rows)))]
@@ -51,6 +54,25 @@ def project(rows: RowScores, X: Any, coverage: float) -> "pd.DataFrame":
     return pd.DataFrame(table, index=pd.Index(names, name="term"))
 
 
+def hash_labels(X: Any) -> Longs | None:
+    """A number for each label of a pandas table's index. The labels themselves may be private."""
+    if not is_pandas_frame(X):
+        return None
+    from pandas.util import hash_pandas_object
+
+    return hash_pandas_object(X.index).to_numpy().view(np.int64)
+
+
+def _check_order(trained: Longs | None, given: Longs | None) -> None:
+    if trained is None or given is None or np.array_equal(trained, given):
+        return
+    if np.array_equal(np.sort(trained), np.sort(given)):
+        raise ValueError(
+            "The index of X has the training rows' labels in another order. Put the rows in the "
+            "order of the fit with .loc. If they are in it already, give X the index of the fit."
+        )
+
+
 def _terms(schema: Schema, matrix: Any) -> Iterator[tuple[str, Floats]]:
     """A number as it is, each level but the commonest, and a mark for a column's gaps."""
     for at, (name, column) in enumerate(zip(schema.display_names, schema.columns, strict=True)):
@@ -64,7 +86,8 @@ def _terms(schema: Schema, matrix: Any) -> Iterator[tuple[str, Floats]]:
                 if code != counts.argmax():
                     yield f"{name} = {column.levels[code]}", (cells == code).astype(np.float64)
         else:
-            yield name, np.where(gaps, cells[~gaps].mean(), cells)
+            filled, is_date = np.where(gaps, cells[~gaps].mean(), cells), column.kind == "datetime"
+            yield (f"{name} in years", filled / _YEAR) if is_date else (name, filled)
         if gaps.any():
             yield f"{name} is missing", gaps.astype(np.float64)
 

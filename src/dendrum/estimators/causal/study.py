@@ -11,12 +11,19 @@ from dendrum.model.ties import find_ties
 from dendrum.schema.cells import Level, to_level
 from dendrum.schema.levels import level_key
 from dendrum.schema.naming import listing
-from dendrum.schema.notices import InputError, Option
+from dendrum.schema.notices import InputError, Option, either
 from dendrum.schema.targets import read_column, read_numbers
 from dendrum.schema.vectors import Factor, find_levels
 
-_UNTREATED = (0, "no", "n", "control", "ctrl", "placebo", "untreated", "holdout", "unexposed")
-_TREATED = (1, "yes", "y", "treated", "treatment", "treat", "exposed")
+_UNTREATED = (
+    *(0, "no", "n", "none", "control", "ctrl", "placebo", "sham", "usual care"),
+    *("untreated", "holdout", "unexposed"),
+)
+_TREATED = (1, "yes", "y", "treated", "treatment", "treat", "intervention", "exposed")
+# What surveys and registers write for "unknown".
+_MARKERS = (-9999, -999, -99, -9, 9, 99, 999, 9999)
+# Such a code lies this many times the range of the true amounts away from them.
+_FAR = 3
 _LEAST_UNITS, _LEAST_IN_AN_ARM = 8, 3
 # Up to this many whole numbers may be the codes of arms, and not doses.
 _MOST_CODES = 5
@@ -116,7 +123,20 @@ def _read_treatment(
     amounts = factor.spread(np.array(levels, np.float64), np.float64)
     if not np.isfinite(amounts[kept]).all():
         raise ValueError("The treatment contains infinity.")
+    _refuse_marker(np.unique(amounts[kept]))
     return (), amounts, len(found) <= _MOST_CODES and bool((np.diff(np.array(found)) == 1).all())
+
+
+def _refuse_marker(amounts: Floats) -> None:
+    """Refuse a 9 beside 0 and 1, or a -99 among doses, which would pass for an extreme dose."""
+    for marker, rest in (amounts[0], amounts[1:]), (amounts[-1], amounts[:-1]):
+        is_far = np.abs(rest - marker).min() > _FAR * np.ptp(rest)
+        if marker in _MARKERS and (is_far or marker < 0 <= rest[0]):
+            raise ValueError(
+                f"The treatment {marker:g} seems to mean that it is missing, since the others are "
+                f"from {rest[0]:g} to {rest[-1]:g}. Leave those rows out, or fill in what they "
+                "had. If it is a true amount, give the amounts in another unit."
+            )
 
 
 def _order_arms(arms: tuple[Level, ...], is_ordered: bool, treated: Any) -> tuple[Level, ...]:
@@ -131,7 +151,7 @@ def _order_arms(arms: tuple[Level, ...], is_ordered: bool, treated: Any) -> tupl
         return tuple(sorted(arms))
     first, second = ((key in _TREATED) - (key in _UNTREATED) for key in keys)
     if first == second and not is_ordered:
-        remedy = "Say which, as in ", Option("treated", arms[1]), "."
+        remedy = "Say which, with ", *either(*(Option("treated", arm) for arm in arms)), "."
         raise InputError("unclear_arms", f"Either of {names} may be the treated arm.", remedy)
     return arms if first <= second else arms[::-1]
 

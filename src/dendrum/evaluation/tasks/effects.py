@@ -17,6 +17,8 @@ from dendrum.evaluation.words import amount, listing, named, percent
 from dendrum.model.holder import record_of
 from dendrum.model.kinds.causal.effects import FittedCausal
 from dendrum.model.kinds.causal.findings import SHARES, Findings
+from dendrum.schema.cells import Level
+from dendrum.schema.levels import level_key
 
 _SIGNIFICANT, _FINEST = 0.05, 1e-6
 # A column with less of the importance isn't worth naming.
@@ -154,7 +156,7 @@ class Effects(Predictions):
         """What it is whose effect is meant."""
         if not (arms := self.fitted.arms):
             return f"One more unit of {self.cause}"
-        return self.cause if arms == (0, 1) else f"Having {named(arms[1])} as {self.cause}"
+        return self.cause if _are_yes_and_no(arms) else f"Having {named(arms[1])} as {self.cause}"
 
     def grade(self) -> tuple[str, str]:
         """The average effect, if it is clear."""
@@ -169,13 +171,17 @@ class Effects(Predictions):
         """The interval, whether the effect varies, and the assumption."""
         _, low, high = self.show(self.average.estimate, *self.interval)
         found = [f"With 95% confidence, the average effect is between {low} and {high}{self.unit}."]
-        if (arms := self.fitted.arms) and arms != (0, 1):
+        if (arms := self.fitted.arms) and not _are_yes_and_no(arms):
             found.append(f"That is in comparison with {named(arms[0])}.")
         if lacking := self.findings.share_without_overlap:
             found.append(
-                f"This leaves out {percent(lacking, 0)} of the rows, whose like nearly all had the "
-                "same treatment."
+                f"This leaves out {percent(lacking, 0)} of the rows, since rows like them nearly "
+                "all had the same treatment."
             )
+            if treated := self.findings.averages.get("treated"):
+                one = AverageEffect.of(treated)
+                effect = self.show_estimate(one.estimate, one.low, one.high)
+                found.append(f"Among those who were treated, it is {effect}{self.unit}.")
         names = [named(self.fitted.schema.display_names[at]) for at in self.leading_columns]
         most = f", most of all by {listing(names)}" if names else ""
         found.append(
@@ -227,3 +233,8 @@ class Effects(Predictions):
             "share_without_overlap": self.findings.share_without_overlap,
             "importances": dict(zip(names, self.findings.importances.tolist(), strict=True)),
         }
+
+
+def _are_yes_and_no(arms: tuple[Level, ...]) -> bool:
+    """Whether the treatment's own name says what the treated arm had."""
+    return tuple(map(level_key, arms)) in ((0, 1), ("no", "yes"))

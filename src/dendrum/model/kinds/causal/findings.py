@@ -104,7 +104,8 @@ class RowScores(NamedTuple):
 
     A score is a noisy but unbiased effect. Score ``i`` is that of the user's row ``rows[i]``, has
     a weight, and belongs to a unit: a group, or else the row alone. ``ranking`` orders the scores
-    by their predicted effect. Rows without weight or overlap have no score.
+    by their predicted effect. Rows without weight or overlap have no score. ``labels`` are the
+    hashes of the table's index, if it had one.
     """
 
     effects: Floats
@@ -113,6 +114,7 @@ class RowScores(NamedTuple):
     weights: Floats
     units: Ints
     ranking: Floats
+    labels: Longs | None = None
 
     def shares_above(self) -> Floats:
         """For each score, the share of the weight that ranks before it, with half of its own."""
