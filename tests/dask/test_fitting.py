@@ -56,7 +56,8 @@ def test_partitions_choose_the_calendar_of_the_whole_table(client):
     forest, weekend = RandomForestClassifier(5, random_state=0), rows["when"].dt.day_of_week > 4
     local = clone(forest).fit(rows, weekend)
     fit(forest, dd.from_pandas(rows, 7), weekend, client)
-    assert (X.shape[1], "weekday", "Asia/Tokyo") in record_of(forest).schema.calendar
+    assert (X.shape[1], "weekday") in record_of(forest).schema.calendar
+    assert record_of(forest).schema.columns[-1].zone == "Asia/Tokyo"
     assert record_of(forest).schema == record_of(local).schema
     assert_same_trees(forest, local)
 
