@@ -149,8 +149,8 @@ def level_positions(forest: Forest, schema: Schema, trees: int | slice) -> dict[
     positions, found = forest.positions[trees], {}
     for feature, column in enumerate(schema.features):
         if column.ordered:
-            places = np.arange(len(column.levels), dtype=np.float64)
-            found[feature] = np.tile(places, (*positions.shape[:-1], 1))
+            codes = np.arange(len(column.levels), dtype=np.float64)
+            found[feature] = np.tile(codes, (*positions.shape[:-1], 1))
         elif column.kind == "categorical":
             start, stop = forest.level_starts[feature : feature + 2]
             places = positions[..., start:stop]

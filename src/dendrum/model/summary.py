@@ -142,7 +142,7 @@ def _checksums(columns: Singles, targets: NDArray[Any] | None) -> list[int]:
 def _marks(columns: Singles, targets: NDArray[Any] | None) -> NDArray[np.uint32]:
     bits = columns.view(np.uint32)
     # Round numbers differ only in their high bits, which a product alone would push out.
-    factors = np.square(np.arange(1, 2 * len(bits), 2, np.uint32) * np.uint32(0x9E3779B1))
+    factors = np.square(np.arange(1, 2 * len(bits), 2, dtype=np.uint32) * np.uint32(0x9E3779B1))
     cells = factors @ (bits ^ (bits >> 16))
     if targets is None:
         return cells[None]
