@@ -39,3 +39,13 @@ def test_the_calendar_can_be_turned_off(run):
     calls(AUTUMN).to_csv("new.csv", index=False)
     assert run("fit old.csv --target calls --trees 10 --no-calendar -o model").status == 0
     assert run("predict model new.csv").frame["prediction"].nunique() == 1
+
+
+def test_a_slow_rise_under_a_strong_week_is_tested_on_later_days(run):
+    days = pd.date_range("2020-01-01", periods=700, tz="Asia/Tokyo")
+    level = np.linspace(0, 4, 700) + np.random.default_rng(0).normal(0, 0.3, 700)
+    sales = pd.DataFrame({"day": days, "sold": 8 * (days.day_of_week > 4) + level})
+    sales.to_csv("sales.csv", index=False)
+    found = run("fit sales.csv --target sold --trees 20 --json").json
+    assert found["validation"] == "later rows"
+    assert found["periods"][-1]["end"] == "2021-11-30"

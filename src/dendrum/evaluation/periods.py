@@ -10,7 +10,7 @@ from dendrum.evaluation.words import amount, moment
 
 def describe_times(times: pd.Series, rows: Longs) -> tuple[str, str]:
     """The first and the last of some rows' dates or numbers, as people read them."""
-    numbers = as_numbers(times)
+    numbers = as_numbers(times.dt.tz_localize(None) if times.dtype.kind == "M" else times)
     is_brief = bool(np.nanmax(numbers) - np.nanmin(numbers) < 5 * 86_400)
 
     def describe(value: float) -> str:

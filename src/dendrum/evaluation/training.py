@@ -29,6 +29,7 @@ from dendrum.fitting.later_rows import (
 from dendrum.fitting.ties import read_ties
 from dendrum.model.holder import record_of
 from dendrum.model.ties import find_copies
+from dendrum.schema.calendar import open_zone
 from dendrum.schema.naming import names_subjects
 
 # The most cases that stand for a table of counts.
@@ -120,10 +121,11 @@ def _find_failing_date(usual: Evaluation, plan: Plan) -> pd.Series | None:
     later = cross_validate(usual.model, data, plan._replace(verbose=False), [(earlier, rows)])
     if not _is_much_worse(later.predictions, usual.validation.held_out.take(rows)):
         return None
-    is_date = schema.columns[best].kind == "datetime"
-    return pd.Series(
-        pd.to_datetime(times, unit="s") if is_date else times, name=schema.display_names[best]
-    )
+    column, name = schema.columns[best], schema.display_names[best]
+    if column.kind != "datetime":
+        return pd.Series(times, name=name)
+    moments = pd.to_datetime(times, unit="s", utc=True).tz_convert(open_zone(column.zone))
+    return pd.Series(moments, name=name)
 
 
 def _is_much_worse(second: Predictions, first: Predictions) -> bool:

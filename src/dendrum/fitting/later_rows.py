@@ -28,8 +28,8 @@ _N_PERIODS = 5
 # Other columns can stand in for a date, so even a small use of it may hide a large drift.
 _LEAST_USE = 0.002
 # The error must grow by one of these factors, and by the share beside it of a constant's error.
-# The second pair is for models so good that a small fall triples their errors.
-_LARGE_RISES = ((1.25, 0.1), (3.0, 0.03))
+# The second pair is for models so good that a small fall leaves their intervals far too narrow.
+_LARGE_RISES = ((1.25, 0.1), (1.75, 0.01))
 # A false alarm costs the model a score that it had earned.
 _STANDARD_ERRORS = 3
 # Numbers under such a name are dates: 20240131, 2024.08 or seconds since 1970. A "year" is as often
