@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import dendrum
 from dendrum import export, inspection
 from dendrum.fitting.data import read_data
+from dendrum.fitting.later_rows import without_later_rows
 from dendrum.fitting.spec import TableSpec
 from dendrum.model.holder import record_of
 
@@ -45,7 +46,8 @@ def forest(sales):
 @pytest.fixture(scope="module")
 def auto(sales):
     X, y = sales
-    return dendrum.AutoForestRegressor(random_state=0).fit(X[450:900], y[450:900])
+    with without_later_rows():
+        return dendrum.AutoForestRegressor(random_state=0).fit(X[450:900], y[450:900])
 
 
 @pytest.fixture(scope="module")
