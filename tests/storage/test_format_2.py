@@ -95,3 +95,12 @@ def test_a_model_of_the_command_line_gives_the_same_answers(name, capsys):
     found = pd.read_csv(io.StringIO(capsys.readouterr().out))
     expected = pd.read_csv(FOLDER / f"{name}.csv")
     pd.testing.assert_frame_equal(found[expected.columns], expected)
+
+
+def test_a_threshold_from_before_pos_label_still_gets_a_report(tmp_path):
+    days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=120)})
+    status = ["bad"] * 30 + ["good", "good", "bad"] * 30
+    forest = dendrum.RandomForestClassifier(30, threshold=0.3, pos_label="good", oob_score=True)
+    forest.set_params(calendar=True).fit(days, status).set_params(pos_label=None)
+    dendrum.write_report(forest, days, status, tmp_path / "report.html")
+    assert "good" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -17,7 +17,7 @@ from dendrum.estimators.out_of_bag import replay
 from dendrum.estimators.trees.forest import BaseForest
 from dendrum.evaluation.words import amount, count
 from dendrum.fitting.later_rows import without_later_rows
-from dendrum.model.holder import install, record_of
+from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.auto.blend import FittedAuto
 from dendrum.model.kinds.encoded_linear import FittedEncodedLinear
 from dendrum.model.kinds.quantiles import FittedQuantiles
@@ -122,8 +122,20 @@ def fit_copy(model: Model, X: pd.DataFrame, arguments: dict[str, Any]) -> Model:
     fresh = clone(model)
     if "verbose" in fresh.get_params(deep=False):
         fresh.set_params(verbose=0)
+    if _lacks_pos_label(model):
+        fresh.set_params(pos_label=record_of(model).classes[0][1])
     with collecting():
         return fit(fresh, X, arguments)
+
+
+def _lacks_pos_label(model: Model) -> bool:
+    """Whether a model took the second of two classes as positive unasked, as earlier ones did."""
+    given = model.get_params(deep=False)
+    if not has_record(model) or "pos_label" not in given or given["pos_label"] is not None:
+        return False
+    classes = record_of(model).classes
+    may_need_one = given["threshold"] is not None or given["oob_score"] not in (True, False)
+    return may_need_one and list(map(len, classes)) == [2] and find_positive(classes[0]) is None
 
 
 def fit(model: Model, X: pd.DataFrame, arguments: dict[str, Any]) -> Model:
