@@ -154,7 +154,7 @@ def _settle_levels(
     """The schema as the ``kept`` rows alone would give it, and the matrix under that."""
     if kept is None or not any(column.levels for column in schema.columns):
         return schema.with_typical_levels(matrix, targets), matrix
+    schema, matrix = drop_levels(schema, X, matrix, kept)
+    schema = schema.with_typical_levels(matrix[kept], targets[kept])
     with collecting():
-        schema = drop_levels(schema, matrix, kept)
-        schema = schema.with_typical_levels(schema.encode(X)[kept], targets[kept])
         return schema, schema.encode(X)

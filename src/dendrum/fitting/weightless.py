@@ -8,6 +8,7 @@ import numpy as np
 from dendrum._arrays import Bools, Floats, Ints
 from dendrum.model.draw import Classes
 from dendrum.schema.columns import Column
+from dendrum.schema.notices import collecting
 from dendrum.schema.schema import Schema
 
 
@@ -37,13 +38,17 @@ def drop_labels(classes: Classes, codes: Ints, kept: Bools) -> tuple[Classes, In
     return left, recoded
 
 
-def drop_levels(schema: Schema, matrix: Any, kept: Bools) -> Schema:
-    """The schema without the levels that only other rows than the ``kept`` have."""
+def drop_levels(schema: Schema, X: Any, matrix: Any, kept: Bools) -> tuple[Schema, Any]:
+    """The schema with only the levels that the ``kept`` rows have, and the matrix under that."""
+    if not any(column.levels for column in schema.columns):
+        return schema, matrix
     columns = [
         _drop_levels(column, matrix[:, at], kept) if column.levels else column
         for at, column in enumerate(schema.columns)
     ]
-    return replace(schema, columns=tuple(columns))
+    schema = replace(schema, columns=tuple(columns))
+    with collecting():
+        return schema, schema.encode(X)
 
 
 def _drop_levels(column: Column, codes: Floats, kept: Bools) -> Column:

@@ -11,11 +11,13 @@ from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 
 from dendrum import (
+    Adaline,
     BaggingClassifier,
     BaggingRegressor,
     DecisionTreeClassifier,
     ExtraTreesClassifier,
     ExtraTreesRegressor,
+    IsolationForest,
     QuantileForestRegressor,
     RandomForestClassifier,
     RandomForestRegressor,
@@ -206,6 +208,13 @@ def test_a_row_of_weight_zero_leaves_no_trace(model):
     np.testing.assert_allclose(model.predict_proba(table[1:]), without.predict_proba(table[1:]))
     if isinstance(model, RandomForestClassifier):
         assert 0 < oob_curve(model, table, labels, sample_weight=weights)[-1] < 1
+
+
+def test_nor_does_it_in_an_isolation_forest_or_a_linear_model():
+    towns, weights = ["Aberdeen", *"bc" * 25], np.arange(51) > 0
+    isolation = IsolationForest().fit(pd.DataFrame({"town": towns}), sample_weight=weights)
+    assert b"Aberdeen" not in pickle.dumps(isolation)
+    assert Adaline().fit(X[:51], towns, weights).classes_.tolist() == ["b", "c"]
 
 
 @pytest.mark.filterwarnings("error")

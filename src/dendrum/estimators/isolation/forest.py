@@ -14,6 +14,7 @@ from dendrum.estimators.isolation.fitting import IsolationSpec, fit_isolation
 from dendrum.estimators.trees.extra_tree import ExtraTreeRegressor
 from dendrum.estimators.trees.members import Members
 from dendrum.fitting.spec import Seed
+from dendrum.fitting.weightless import drop_levels, rows_that_count
 from dendrum.model.holder import has_record, install, record_of
 from dendrum.model.kinds.isolation.paths import FittedIsolation
 from dendrum.model.kinds.trees import FittedTrees
@@ -105,8 +106,9 @@ class IsolationForest(OutlierMixin, MemberSequence, TableModel[FittedIsolation])
             schema, matrix = read_features(X, self.categorical_features)
         check_alignment(X, sample_weight=sample_weight)
         weights = check_weights(sample_weight, matrix.shape[0])
-        matrix = by_rows(matrix)
-        return install(self, fit_isolation(spec, schema, matrix, weights))
+        if not previous and (kept := rows_that_count(sample_weight, weights)) is not None:
+            schema, matrix = drop_levels(schema, X, matrix, kept)
+        return install(self, fit_isolation(spec, schema, by_rows(matrix), weights))
 
     def _spec(self) -> IsolationSpec:
         resumes = check_flag("warm_start", self.warm_start) and has_record(self)

@@ -63,7 +63,7 @@ class LinearClassifier(Classifier, Estimator[FittedLinear], ABC):
         rule = self._spec(Schedule(self.epochs, self.shuffle, self.record, partial=False))
         schema, matrix = inputs.learn_numbers(X)
         check_alignment(X, y=y, sample_weight=sample_weight)
-        classes, codes = inputs.read_labels(y, matrix.shape[0])
+        classes, codes = inputs.read_labels(y, matrix.shape[0], sample_weight)
         lesson = inputs.plan_lesson(matrix, codes, len(classes), sample_weight)
         start = start_randomly(schema, classes, lesson.n_units, self.random_state)
         return install(self, rule.learn(start, lesson))

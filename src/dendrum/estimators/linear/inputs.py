@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.exceptions import DataConversionWarning
 
 from dendrum.estimators.linear.lesson import Lesson
+from dendrum.fitting.weightless import drop_labels, rows_that_count
 from dendrum.model.kinds.linear import check_numbers
 from dendrum.schema.checks import check_features
 from dendrum.schema.notices import warn
@@ -35,8 +36,10 @@ def learn_numbers(X: Any) -> tuple[Schema, Any]:
     return schema, check_numbers(schema, matrix)
 
 
-def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    """The classes of a single target, and each row's place among them."""
+def read_labels(
+    y: Any, n_rows: int, sample_weight: ArrayLike | None = None
+) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """The classes that rows with any weight have, and each row's place among them."""
     classes, codes = encode_labels(y, n_rows)
     if len(classes) > 1:
         raise ValueError(
@@ -46,6 +49,8 @@ def read_labels(y: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[np.int32]]:
     if len(getattr(y, "shape", ())) == 2:
         message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
         warn(message, DataConversionWarning)
+    if (kept := rows_that_count(sample_weight, check_weights(sample_weight, n_rows))) is not None:
+        classes, codes = drop_labels(classes, codes, kept)
     return classes[0], codes[:, 0]
 
 
