@@ -64,6 +64,21 @@ def test_a_projection_refuses_reordered_rows_and_counts_dates_in_years(forest, s
     assert_allclose(found, slope, rtol=1e-3)
 
 
+@pytest.mark.parametrize("size", [2, 10])
+def test_blocks_with_as_many_of_each_arm_do_not_inflate_the_effect(size):
+    random = np.random.default_rng(0)
+    block, treatment = np.divmod(np.arange(600), size)[0], np.arange(600) % 2
+    X = pd.DataFrame({"age": random.normal(size=600)[block], "block": pd.Categorical(block)})
+    y = random.normal(scale=3, size=600)[block] + 2 * treatment + random.normal(0, 0.3, 600)
+    assert fit(X, y, treatment, n_trees=40).average_effect().estimate == pytest.approx(2, abs=0.1)
+
+
+def test_an_arm_may_be_spelt_in_several_ways(study):
+    X, y, treatment, _ = study
+    words = np.where(treatment, np.resize(["Yes", "yes"], len(y)), "no")
+    assert_array_equal(*(fit(X, y, arms, n_trees=4).oob_prediction_ for arms in (words, treatment)))
+
+
 def test_effects_and_their_intervals_despite_confounding(forest, study):
     X, _, _, effect = make_study(500, seed=1)
     assert np.square(forest.predict(X) - effect).mean() < 0.1

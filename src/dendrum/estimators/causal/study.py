@@ -9,7 +9,7 @@ from dendrum.fitting.data import Data
 from dendrum.fitting.ties import read_ties
 from dendrum.model.ties import find_ties
 from dendrum.schema.cells import Level, to_level
-from dendrum.schema.levels import level_key
+from dendrum.schema.levels import level_key, without_case_variants
 from dendrum.schema.naming import listing
 from dendrum.schema.notices import InputError, Option, either
 from dendrum.schema.targets import read_column, read_numbers
@@ -98,7 +98,8 @@ def _read_treatment(
             f"{kept[is_missing.argmax()]}. Leave those rows out, or fill in what they had."
         )
     present = Factor(factor.codes[kept], factor.values, declared=True).present()
-    found = find_levels(Factor(factor.codes, present))
+    spellings = find_levels(Factor(factor.codes, present))
+    found = without_case_variants(factor, spellings)
     if factor.ordered:
         found = tuple(level for level in dict.fromkeys(levels) if level in set(found))
     if len(found) == 1:
@@ -108,7 +109,8 @@ def _read_treatment(
         )
     if len(found) == 2:
         arms = _order_arms(found, factor.ordered, treated)
-        is_treated = np.array([level == arms[1] for level in levels])
+        treated_as = {one for one in spellings if level_key(one) == level_key(arms[1])} - {arms[0]}
+        is_treated = np.array([level in treated_as for level in levels])
         return arms, factor.spread(is_treated, np.float64), False
     is_number = not any(isinstance(level, str) for level in found)
     if treated is not None or not (factor.ordered or (is_number and not factor.declared)):
