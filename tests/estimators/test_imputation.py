@@ -241,8 +241,9 @@ def test_refusals():
         ForestImputer({"criterion": "gini"}).fit(TYPED)
 
 
-def test_a_single_new_row_gets_a_midnight_in_the_zone_of_training():
-    days = pd.date_range("2024-03-01", periods=60, tz="Europe/Oslo")
+@pytest.mark.parametrize("zone", ["Europe/Oslo", "-05:00"])
+def test_a_single_new_row_gets_a_midnight_in_the_zone_of_training(zone):
+    days = pd.date_range("2024-03-01", periods=60, tz=zone)
     imputer = pickle.loads(pickle.dumps(make().fit(pd.DataFrame({"x": range(60), "day": days}))))
     filled = imputer.transform(pd.DataFrame([{"x": 40, "day": None}]))["day"][0]
     assert filled in days[35:45]

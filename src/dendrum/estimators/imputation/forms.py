@@ -6,9 +6,9 @@ import numpy as np
 
 from dendrum._arrays import Floats
 from dendrum.model.kinds.imputer.filling import FittedImputer
-from dendrum.model.kinds.imputer.writing import DAY, Form, find_zone, held_type, wall_clock
+from dendrum.model.kinds.imputer.writing import Form, find_zone, held_type
 from dendrum.schema.array_source import Source
-from dendrum.schema.calendar import find_zones, name_zone
+from dendrum.schema.calendar import DAY, wall_clock
 from dendrum.schema.columns import Column
 from dendrum.schema.naming import listing
 from dendrum.schema.schema import Schema
@@ -58,11 +58,10 @@ def _find_form(column: Column, source: Source, position: int, known: Floats) -> 
     values = np.unique(known)
     if column.kind == "datetime" or column.cell_format.time == "seconds":
         zone = find_zone(source, position) if column.kind == "datetime" else None
-        name = name_zone(find_zones(source, position)) if zone else ""
-        if zone and not any(wall_clock(instant, zone) % DAY for instant in values.tolist()):
-            return Form(DAY, float(values[0] % DAY), "local date", name)
+        if zone and not (wall_clock(values, zone) % DAY).any():
+            return Form(DAY, float(values[0] % DAY), "local date")
         step = next((step for step in _TIME_STEPS if not (values % step).any()), 0.0)
-        return Form(step, zone=name)
+        return Form(step)
     if column.kind != "numeric" or (values % 1).any():
         return Form()
     held = held_type(source.vector(position))

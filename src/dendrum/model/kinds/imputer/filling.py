@@ -179,7 +179,6 @@ class FittedImputer(FittedModel):
             "steps": np.array([form.step for form in self.forms], np.float64),
             "origins": np.array([form.origin for form in self.forms], np.float64),
             "types": [form.held for form in self.forms],
-            "zones": [form.zone for form in self.forms],
             "errors": self.errors,
             "donors": self.n_donors,
             "seed": self.seed,
@@ -224,9 +223,9 @@ def _restore_forms(state: Fields, width: int) -> list[Form]:
     steps = state.finite("steps", width).tolist()
     if not state.has("types"):
         return list(map(Form, steps))
-    types, zones = state.list("types", str), state.list("zones", str)
-    require(len(types) == len(zones) == width, "the types don't match the columns")
-    return list(map(Form, steps, state.finite("origins", width).tolist(), types, zones))
+    types = state.list("types", str)
+    require(len(types) == width, "the types don't match the columns")
+    return list(map(Form, steps, state.finite("origins", width).tolist(), types))
 
 
 def _describe_forest(forest: ColumnForest) -> State:

@@ -4,7 +4,6 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from decimal import Decimal
 from numbers import Integral
 from typing import Any, NamedTuple
-from zoneinfo import ZoneInfo
 
 import narwhals as nw
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from dendrum._arrays import Floats, Longs
 from dendrum.schema.array_source import Source
-from dendrum.schema.calendar import find_zones
+from dendrum.schema.calendar import DAY, find_zones, open_zone, wall_clock
 from dendrum.schema.cells import is_missing
 from dendrum.schema.columns import Column
 from dendrum.schema.levels import UNSEEN
@@ -23,20 +22,16 @@ from dendrum.schema.vectors import Factor, Vector, holds, to_factor
 Fills = tuple[Longs, NDArray[Any]]
 
 
-DAY = 86_400.0
-
-
 class Form(NamedTuple):
     """The values that a column takes: ``origin`` plus a whole number of steps, if it has a step.
 
     ``held`` is how training held them: "boolean", "integer", or "local date" for the midnights of
-    a time zone, and ``zone`` names that of any times. A new column that has only gaps can't tell.
+    a time zone. A column of new rows that has only gaps can't tell.
     """
 
     step: float = 0.0
     origin: float = 0.0
     held: str = ""
-    zone: str = ""
 
     def round(self, values: Floats) -> Floats:
         """The nearest values of this form."""
@@ -61,12 +56,6 @@ def find_zone(source: Source, position: int) -> tzinfo | None:
     return zones[0] if len(zones) == 1 else None
 
 
-def wall_clock(instant: float, zone: tzinfo) -> float:
-    """What the clocks of a zone show at an instant. Both are in seconds since 1970."""
-    local = (datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=instant)).astimezone(zone)
-    return local.replace(tzinfo=UTC).timestamp()
-
-
 def to_fills(column: Column, form: Form, source: Source, position: int, found: Fills) -> Fills:
     """The cells that some encoded numbers stand for, written like the others of their column."""
     (rows, numbers), vector = found, source.vector(position)
@@ -76,10 +65,10 @@ def to_fills(column: Column, form: Form, source: Source, position: int, found: F
     is_blank = source.labels is not None and len(rows) == source.shape[0]
     if column.kind == "datetime":
         zone = find_zone(source, position)
-        if is_blank and form.zone and not zone:
-            example = datetime.now(zone := ZoneInfo(form.zone))
+        if is_blank and column.zone and not zone:
+            example = datetime.now(zone := open_zone(column.zone))
         if form.held == "local date" and zone:
-            numbers = np.array([_nearest_midnight(instant, zone) for instant in numbers.tolist()])
+            numbers = _nearest_midnights(numbers, zone)
         return rows, _like(example, _to_microseconds(numbers).view("M8[us]"))
     if holds(vector, dates=False):
         seconds = numbers / column.cell_format.from_seconds(np.ones(1))
@@ -107,11 +96,11 @@ def _spell(number: float, column: Column) -> str:
     return digits.replace(".", style.decimal or ".") + ("%" if style.needs_percent else "")
 
 
-def _nearest_midnight(instant: float, zone: tzinfo) -> float:
+def _nearest_midnights(instants: Floats, zone: tzinfo) -> Floats:
     """Summer time makes some days longer than others, so whole days don't lead to midnight."""
-    midnight = round(wall_clock(instant, zone) / DAY) * DAY
-    instant += midnight - wall_clock(instant, zone)
-    return instant + midnight - wall_clock(instant, zone)
+    midnights = np.round(wall_clock(instants, zone) / DAY) * DAY
+    instants = instants + midnights - wall_clock(instants, zone)
+    return instants + midnights - wall_clock(instants, zone)
 
 
 def _to_levels(column: Column, factor: Factor, rows: Longs, codes: Floats) -> Fills:
