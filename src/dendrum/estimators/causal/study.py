@@ -11,7 +11,7 @@ from dendrum.model.ties import find_ties
 from dendrum.schema.cells import Level, to_level
 from dendrum.schema.levels import level_key, without_case_variants
 from dendrum.schema.naming import listing
-from dendrum.schema.notices import InputError, Option, either
+from dendrum.schema.notices import InputError, Option, Words, either
 from dendrum.schema.targets import read_column, read_numbers
 from dendrum.schema.vectors import Factor, find_levels
 
@@ -146,7 +146,7 @@ def _order_arms(arms: tuple[Level, ...], is_ordered: bool, treated: Any) -> tupl
     keys, names = [level_key(arm) for arm in arms], " and ".join(map(repr, arms))
     if treated is not None:
         if (key := level_key(to_level(treated) or 0)) not in keys:
-            remedy = "Set ", Option("treated"), " to one of them."
+            remedy: Words = "Set ", Option("treated"), " to one of them."
             raise InputError("unknown_arm", f"The arms are {names}, not {treated!r}.", remedy)
         return arms if key == keys[1] else arms[::-1]
     if not any(isinstance(arm, str) for arm in arms):
