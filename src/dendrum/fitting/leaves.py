@@ -17,7 +17,7 @@ def fill_leaves(forest: Forest, data: Data, n_threads: int) -> LeafRows:
     # Rows that share leaves have like targets, so in this order they lie close in memory.
     kept = kept[data.targets[kept, 0].argsort(kind="stable")]
     index = index_leaves(forest, matrix[kept], n_threads)
-    if np.count_nonzero(index.sizes) < (len(forest.nodes) + forest.n_trees) // 2:
+    if np.count_nonzero(index.sizes) < forest.n_leaves:
         raise ValueError("With warm_start, a quantile forest needs all the rows of earlier fits.")
     targets = np.ascontiguousarray(data.targets[kept].T)
     ranks = targets.argsort(kind="stable").argsort().astype(np.int32)

@@ -133,11 +133,9 @@ def _project(sorter: LevelSorter, tree: TreeBuffer, rows: Ints, stream: Stream) 
     weight = total = squares = 0.0
     origin = _projected(sorter, rows[0])
     for index, row in enumerate(rows):
-        value, row_weight, at = (
-            _projected(sorter, row),
-            weight_of_row(tree, row),
-            index * _TALLY_SIZE,
-        )
+        value = _projected(sorter, row)
+        row_weight = weight_of_row(tree, row)
+        at = index * _TALLY_SIZE
         sorter.of_rows[at], sorter.of_rows[at + 1] = row_weight, row_weight * value
         sorter.of_rows[at + 2] = row_weight * (sorter.row_weight or row_weight)
         weight += row_weight

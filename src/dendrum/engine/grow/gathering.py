@@ -225,10 +225,8 @@ def _gather_sparse(columns: SparseColumns, feature: int, rows: Ints, codes: Ints
         lows = highs = lanes.full(zero, np.int32)
         for first in range(start, stop, lanes.LANES):
             indices = lanes.gather(numbers, columns.rows, first) - span[0]
-            some, inside = (
-                lanes.load(columns.codes, first),
-                (indices > -1) & lanes.first(stop - first),
-            )
+            some = lanes.load(columns.codes, first)
+            inside = (indices > -1) & lanes.first(stop - first)
             chosen = lanes.bits(inside)
             lanes.store(codes, n_listed, lanes.to_front(chosen, some))
             lanes.store(

@@ -47,10 +47,8 @@ class Output(NamedTuple):
     def written(self, n_trees: int) -> tuple[NDArray[np.void], Longs, PackedStatistics, Longs]:
         """The part of each array that the first trees fill."""
         rows, weight, impure, impurity, picks, starts, columns, values = self.packed
-        n_records, (n_impure, n_listings, n_values) = (
-            self.record_starts[n_trees],
-            self.used[n_trees],
-        )
+        n_records = self.record_starts[n_trees]
+        n_impure, n_listings, n_values = self.used[n_trees]
         packed = PackedStatistics(
             narrow(rows[:n_records]),
             narrow(weight[:n_records]),
@@ -102,11 +100,9 @@ def write_tree(
         if len(tree.bounds):
             _clip(values[:length], tree.bounds[index, 0], tree.bounds[index, 1])
         packed.impure[n_impure], packed.impurity[n_impure] = record, impurity
-        n_impure, n_listings, n_values = (
-            n_impure + (impurity != 0),
-            n_listings + 1,
-            n_values + length,
-        )
+        n_impure += impurity != 0
+        n_listings += 1
+        n_values += length
         if len(packed.starts):
             packed.starts[n_listings] = n_values
     used[number + 1, 0], used[number + 1, 1], used[number + 1, 2] = n_impure, n_listings, n_values

@@ -54,7 +54,7 @@ class FittedQuantiles(FittedTrees):
         trees, leaves = self.trees, self.leaves
         if leaves is None:
             raise ValueError("Quantiles need the training rows, but these trees were assigned.")
-        n_leaves = (len(trees.nodes) + trees.n_trees) // 2
+        n_leaves = trees.n_leaves
         # A row of a table of counts is many observations.
         are_counts = bool(self.draw and self.draw.rule and self.draw.rule.ties == "counts")
         are_small = len(leaves.rows) < _FEW_IN_A_LEAF * n_leaves and not are_counts

@@ -103,6 +103,11 @@ class Forest:
         return sum(self.n_classes) or len(self.n_classes)
 
     @property
+    def n_leaves(self) -> int:
+        """The number of leaves. Each tree has one more than it has branches."""
+        return (len(self.nodes) + self.n_trees) // 2
+
+    @property
     def n_records(self) -> int:
         """The number of records."""
         return len(self.packed.rows)

@@ -134,11 +134,9 @@ def pack_statistics(statistics: Statistics, n_classes: tuple[int, ...]) -> Packe
         labels = np.add.reduceat(columns * (values != 0), firsts, dtype=np.int32)
         picks = np.where(is_pure, ~labels, np.cumsum(~is_pure, dtype=np.int32) - 1)
         listed = np.repeat(~is_pure, lengths)
-        starts, columns, values = (
-            np.r_[0, lengths[~is_pure].cumsum()],
-            columns[listed],
-            values[listed],
-        )
+        starts = np.r_[0, lengths[~is_pure].cumsum()]
+        columns = columns[listed]
+        values = values[listed]
     if is_dense:
         starts, columns = np.empty(0, np.int64), np.empty(0, np.int32)
     impure = np.flatnonzero(impurity)

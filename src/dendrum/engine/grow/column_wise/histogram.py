@@ -103,10 +103,8 @@ def _only_cut(objective: Objective, buffers: SearchBuffers, codes: Ints, highest
         left, pair = lanes.load(codes, first) <= highest_left, pair_lanes(objective, first)
         firsts += lanes.where(left, pair[0], 0)
         seconds += lanes.where(left, pair[1], 0)
-    side, totals = (
-        (lanes.total(firsts), lanes.total(seconds)),
-        (buffers.totals[0], buffers.totals[1]),
-    )
+    side = (lanes.total(firsts), lanes.total(seconds))
+    totals = (buffers.totals[0], buffers.totals[1])
     return Cut(proxy_gain(objective, side, totals, 2), 0, False, 0.0)
 
 

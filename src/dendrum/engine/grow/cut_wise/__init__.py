@@ -18,7 +18,9 @@ or sorting, and one way serves nodes of every size.
 1. `runs` finds where each class's rows end.
 2. `cuts` chooses a feature's cuts. In a small node, or a column of few values, that is all of them.
 3. `sums` adds up the weights, as above.
-4. `gains` turns them into the gain of each cut.
-5. `search` keeps the best cut of the node's features, and looks closer at its surroundings.
+4. `gains` turns them into the gain of each cut, and `trying` names the best.
+5. `search` draws the node's features for those steps, and then looks closer at the winner.
 6. `moving` parts the rows.
+
+`splitter` joins these steps for the grower, and `table` lays out the codes.
 """

@@ -92,7 +92,8 @@ def take_sample(runs: Runs, size: int, stream: Stream, room: Runs) -> Runs:
     Half of them are shared out evenly among the classes, so that a rare one keeps all its rows.
     A heavy node's weights are all divided by one ``unit``, which mostly makes the sample light.
     """
-    unit, start = len(runs.rows) if runs.weight > MAX_LIGHT else 1, 0
+    unit = len(runs.rows) if runs.weight > MAX_LIGHT else 1
+    start = 0
     for end in runs.ends:
         unit, start = min(unit, _step(runs, end - start, size)), widen(end)
     start = n_taken = total = 0

@@ -1,11 +1,9 @@
 """Finding the best cut of some random features, and then looking closer at it."""
 
-from typing import NamedTuple, Self
-
 import numpy as np
 
 from dendrum._arrays import Ints
-from dendrum._jit import inline, onward, span, trailing_zeros, widen
+from dendrum._jit import inline, onward, span, widen
 from dendrum.engine.grow.cut_wise.cuts import (
     choose_rows,
     cuts_around,
@@ -18,69 +16,33 @@ from dendrum.engine.grow.cut_wise.gains import (
     Rules,
     cut_gains,
     is_nearly_clean,
-    move_gaps_left,
     spare_on_sides,
 )
 from dendrum.engine.grow.cut_wise.runs import Runs, weight_at
-from dendrum.engine.grow.cut_wise.sums import GROUP, RUN_STEP, Sums, sum_group
-from dendrum.engine.grow.cut_wise.table import LOWEST, MISSING, TOP, CodeReader, Codes, CodeTable
+from dendrum.engine.grow.cut_wise.sums import GROUP
+from dendrum.engine.grow.cut_wise.table import LOWEST, MISSING, TOP, CodeReader
+from dendrum.engine.grow.cut_wise.trying import (
+    HAS_GAPS,
+    MISSING_RIGHT,
+    Best,
+    Search,
+    better_of,
+    no_cut,
+    read_key,
+    try_cuts,
+)
 from dendrum.engine.grow.splits import Workspace
 from dendrum.model.sampling.randomness import random_word
 from dendrum.simd import lanes
-from dendrum.simd.lanes import LANES, WIDE, Lanes
+from dendrum.simd.lanes import LANES, WIDE
 
 # One random word draws four features.
 _LOT_BITS = 16
 MAX_FEATURES = 2**_LOT_BITS
-# A cut's key is the bits of its gain, so that one maximum finds the best. The last eight say which
-# cut it is: four for its lane, these two flags, and two for its feature's slot in the group.
-_HAS_GAPS, _MISSING_RIGHT = 1 << 4, 1 << 5
-_SLOT_SHIFT, _GAIN_SHIFT = 6, 8
+# Near a smooth peak, a finer cut gains less than this over a coarse one.
 _MUCH_BETTER = 1.04
 # Among this many rows, one closer look has already tried about every cut.
 _FINE_ROWS = 128
-
-
-class Search(NamedTuple):
-    """A table, and one thread's arrays.
-
-    The features that a node has tried are ``listed``, and ``cuts`` has 16 for each of them.
-    ``places`` is for `choose_rows`.
-    """
-
-    table: CodeTable
-    listed: Ints
-    cuts: Codes
-    places: Ints
-    sums: Sums
-
-    @classmethod
-    def allocate(cls, table: CodeTable, n_classes: int) -> Self:
-        """One thread's arrays."""
-        length = len(table.n_codes) + 1
-        cuts, places = lanes.aligned(length * WIDE, np.int16), np.zeros(WIDE, np.int32)
-        return cls(table, np.zeros(length, np.int32), cuts, places, Sums.allocate(n_classes))
-
-
-class Best(NamedTuple):
-    """The best cut so far, of the feature ``listed[place]``.
-
-    ``key`` is negative if there is none. On its right lies ``right_weight``, of which the first run
-    has ``first_right``.
-    """
-
-    key: int
-    place: int
-    code: int
-    right_weight: int
-    first_right: int
-
-
-@inline
-def read_key(key: int) -> tuple[float, bool, bool]:
-    """A cut's proxy gain, whether its feature has missing values, and whether those go left."""
-    gain = np.int32((key >> _GAIN_SHIFT) << _GAIN_SHIFT).view(np.float32)
-    return np.float64(gain), (key & _HAS_GAPS) != 0, (key & _MISSING_RIGHT) == 0
 
 
 @inline
@@ -93,9 +55,9 @@ def part_two_rows(search: Search, work: Workspace, runs: Runs, reader: CodeReade
         one, other = widen(column[first]), widen(column[second])
         if one != other:
             search.listed[0] = feature
-            key = _MISSING_RIGHT | (_HAS_GAPS * (max(one, other) == MISSING))
+            key = MISSING_RIGHT | (HAS_GAPS * (max(one, other) == MISSING))
             return Best(key, 0, min(one, other), weight_at(runs, widen(one < other)), 0)
-    return Best(-1, 0, 0, 0, 0)
+    return no_cut()
 
 
 @inline
@@ -114,7 +76,7 @@ def search_features(
     """The best of the first cuts of ``wanted`` random features."""
     n_rows, n_features = len(runs.rows), len(work.features)
     choose_rows(runs.rows, reader.row_step, work.stream, search.places)
-    best, n_drawn, n_listed, lot = Best(-1, 0, 0, 0, 0), 0, 0, 0
+    best, n_drawn, n_listed, lot = no_cut(), 0, 0, 0
     while n_drawn < wanted:
         start = n_listed
         while n_drawn < wanted and n_listed < start + GROUP:
@@ -126,8 +88,7 @@ def search_features(
             lanes.store(search.cuts, n_listed * WIDE, cuts)
             n_drawn, n_listed = n_drawn + 1, n_listed + varies
         if n_listed > start:
-            found = _try_cuts(search, runs, reader, rules, start, n_listed - start)
-            best = found if (found.key >> _GAIN_SHIFT) > (best.key >> _GAIN_SHIFT) else best
+            best = better_of(best, try_cuts(search, runs, reader, rules, start, n_listed - start))
             if n_drawn < wanted and _is_perfect(search, runs, best):
                 break
         # As in scikit-learn, constant features count, but the draw goes on until one varies.
@@ -153,13 +114,13 @@ def _is_perfect(search: Search, runs: Runs, best: Best) -> bool:
 @inline
 def _find_middle(search: Search, runs: Runs, reader: CodeReader, rules: Rules, index: int) -> Best:
     """Close in on the few cuts that leave enough on both sides, which the first ones missed."""
-    feature, best = widen(search.listed[index]), Best(-1, 0, 0, 0, 0)
+    feature, best = widen(search.listed[index]), no_cut()
     low, high = LOWEST, LOWEST + search.table.n_codes[feature] - 1
     is_done = has_few_codes(search.table, feature)
     while not is_done:
         cuts = with_top(cuts_around(low, (low + high) >> 1, high), search.table.has_gaps[feature])
         lanes.store(search.cuts, index * WIDE, cuts)
-        best = _try_cuts(search, runs, reader, rules, index, 1)
+        best = try_cuts(search, runs, reader, rules, index, 1)
         totals = span(search.sums.totals, 0, len(runs.ends))
         left_spare, right_spare = spare_on_sides(search.sums.right, totals, rules, 0)
         codes = lanes.convert(cuts, np.int32)
@@ -184,60 +145,13 @@ def look_closer(search: Search, runs: Runs, reader: CodeReader, rules: Rules, be
             cuts = with_top(cuts_around(low, best.code, high), search.table.has_gaps[feature])
             lanes.store(search.cuts, at, cuts)
             is_exact = max(best.code - low, high - best.code) < LANES
-        best = _try_cuts(search, runs, reader, rules, best.place, 1)
+        best = try_cuts(search, runs, reader, rules, best.place, 1)
         if is_exact or len(runs.rows) <= _FINE_ROWS or best.key < 0:
             return best
         right = search.sums.moved if read_key(best.key)[2] else search.sums.right
         totals = span(search.sums.totals, 0, len(runs.ends))
         gains, lane = cut_gains(right, totals, rules, 0), best.key & (WIDE - 1)
         # The middle lane holds the cut that was best before.
-        if gains[lane] <= _MUCH_BETTER * gains[LANES] and not is_nearly_clean(
-            onward(right, lane), totals
-        ):
+        is_much_better = gains[lane] > _MUCH_BETTER * gains[LANES]
+        if not (is_much_better or is_nearly_clean(onward(right, lane), totals)):
             return best
-
-
-@inline
-def _try_cuts(
-    search: Search, runs: Runs, reader: CodeReader, rules: Rules, start: int, n_features: int
-) -> Best:
-    """The best cut of a group of the listed features. Of equal ones, the first drawn wins."""
-    sums, n_runs = search.sums, len(runs.ends)
-    group, cuts = span(search.listed, start, start + n_features), onward(search.cuts, start * WIDE)
-    sum_group(sums, runs, reader, group, cuts, rules.min_rows > 1)
-    totals, all_right = span(sums.totals, 0, n_runs), onward(sums.right, (n_runs - 1) * RUN_STEP)
-    keys = lanes.full_wide(-1, np.int32)
-    for slot in range(n_features):
-        right, top_lane, gap_weight = onward(sums.right, slot * WIDE), -1, 0
-        if search.table.has_gaps[group[slot]]:
-            top_lane = _top_lane(cuts, slot)
-            gap_weight = all_right[slot * WIDE + top_lane] if top_lane < WIDE else 0
-        flags = ((GROUP - 1 - slot) << _SLOT_SHIFT) | (_HAS_GAPS * (gap_weight > 0))
-        gains = cut_gains(right, totals, rules, 0)
-        keys = lanes.maximum(keys, _keys(gains, flags | _MISSING_RIGHT))
-        if gap_weight:
-            move_gaps_left(right, n_runs + 1, top_lane, sums.moved)
-            gains = cut_gains(sums.moved, totals, rules, gap_weight)
-            keys = lanes.maximum(keys, _keys(gains, flags))
-
-    key = lanes.highest(keys)
-    slot = GROUP - 1 - ((key >> _SLOT_SHIFT) & (GROUP - 1))
-    at = slot * WIDE + (key & (WIDE - 1))
-    right_weight, first_right = widen(all_right[at]), widen(sums.right[at])
-    if (key & _MISSING_RIGHT) == 0:
-        gaps_at = slot * WIDE + _top_lane(cuts, slot)
-        right_weight -= all_right[gaps_at]
-        first_right -= sums.right[gaps_at]
-    return Best(key, start + slot, widen(cuts[at]), right_weight, first_right)
-
-
-@inline
-def _top_lane(cuts: Codes, slot: int) -> int:
-    """The first of a feature's lanes that sums its missing values, or 16 if none does."""
-    return trailing_zeros(lanes.bits(lanes.load_wide(cuts, slot * WIDE) == TOP) | (1 << WIDE))
-
-
-@inline
-def _keys(gains: Lanes, flags: int) -> Lanes:
-    gain_bits = lanes.bitcast(gains, np.int32) & -(1 << _GAIN_SHIFT)
-    return gain_bits | (lanes.numbers_wide() + flags)

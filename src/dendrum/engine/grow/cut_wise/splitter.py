@@ -22,14 +22,7 @@ from dendrum.engine.grow.cut_wise.runs import (
     same_class,
     take_sample,
 )
-from dendrum.engine.grow.cut_wise.search import (
-    Best,
-    Search,
-    look_closer,
-    part_two_rows,
-    read_key,
-    search_features,
-)
+from dendrum.engine.grow.cut_wise.search import look_closer, part_two_rows, search_features
 from dendrum.engine.grow.cut_wise.table import (
     MISSING,
     CodeTable,
@@ -37,6 +30,7 @@ from dendrum.engine.grow.cut_wise.table import (
     reader_for,
     write_codes,
 )
+from dendrum.engine.grow.cut_wise.trying import Best, Search, read_key
 from dendrum.engine.grow.splits import (
     Limits,
     Sides,

@@ -114,12 +114,8 @@ def _sum(
 @inline
 def _start(reader: CodeReader, features: Ints, cuts: Codes, slot: int, dtype: Any) -> _Tally:
     slot, zero = min(slot, len(features) - 1), lanes.full_wide(0, dtype)
-    return _Tally(
-        onward(reader.codes, features[slot] * reader.feature_step),
-        lanes.load_wide(cuts, slot * WIDE),
-        zero,
-        zero,
-    )
+    column = onward(reader.codes, features[slot] * reader.feature_step)
+    return _Tally(column, lanes.load_wide(cuts, slot * WIDE), zero, zero)
 
 
 @inline
