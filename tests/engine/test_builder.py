@@ -23,6 +23,6 @@ def test_joined_parts_are_the_whole_and_take_little_more_memory(forest, edges):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_same_trees(joined, forest)
-    for name in ("node_starts", "record_starts", "positions"):
+    for name in ("node_starts", "payload_starts", "positions"):
         np.testing.assert_array_equal(getattr(joined, name), getattr(forest, name))
     assert peak < 2 * sum(array.nbytes for array in (forest.nodes, *forest.packed))

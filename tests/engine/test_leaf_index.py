@@ -18,8 +18,8 @@ def test_each_leaf_lists_its_rows_in_order(n_jobs, share):
     trees, nodes = record_of(forest).trees, forest.apply(X)
     chosen = random.random((5, 60)) < (share or 1)
     index = index_leaves(trees, X, n_jobs, chosen if share else None)
-    records = trees.leaf_records()[nodes + trees.node_starts[:-1]].T
-    expected = [np.nonzero((records == leaf) & chosen)[1] for leaf in range(len(index.sizes))]
+    payloads = trees.leaf_payloads()[nodes + trees.node_starts[:-1]].T
+    expected = [np.nonzero((payloads == leaf) & chosen)[1] for leaf in range(len(index.sizes))]
     assert_array_equal(index.sizes, list(map(len, expected)))
     assert_array_equal(index.rows, np.concatenate(expected))
     assert_allclose(index.totals(y), [y[rows].sum() for rows in expected])

@@ -84,17 +84,17 @@ def assert_safe(model):
         tree = forest.select(index, index + 1)
         _, _, _, starts, columns, values = tree.statistics
         n_branches = 0
-        for node, (feature, record) in enumerate(
-            zip(tree.routing().feature, tree.leaf_records(), strict=True)
+        for node, (feature, payload) in enumerate(
+            zip(tree.routing().feature, tree.leaf_payloads(), strict=True)
         ):
             assert node <= 2 * n_branches
             if feature != LEAF:
                 assert 0 <= feature < forest.n_features
                 n_branches += 1
                 continue
-            assert 0 <= starts[record] < starts[record + 1] <= len(values) == len(columns)
+            assert 0 <= starts[payload] < starts[payload + 1] <= len(values) == len(columns)
             listed, every = (
-                columns[starts[record] : starts[record + 1]].tolist(),
+                columns[starts[payload] : starts[payload + 1]].tolist(),
                 range(forest.n_columns),
             )
             assert set(listed) <= set(every)

@@ -52,8 +52,8 @@ def _tabulate_leaves(forest: Forest) -> tuple[Floats, Longs]:
     tables, rows, n_rows = [], [], 0
     for index in range(forest.n_trees):
         tree = forest.select(index, index + 1)
-        records = tree.leaf_records()
-        values = tree.values()[records[records >= 0]].toarray()
+        payloads = tree.leaf_payloads()
+        values = tree.values()[payloads[payloads >= 0]].toarray()
         # Rows sort far faster as bytes than as numbers.
         keys = values.view(f"V{values[0].nbytes}").ravel()
         _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)

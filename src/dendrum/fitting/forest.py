@@ -212,7 +212,9 @@ def _judge(
 def join_alike(forests: list[Forest]) -> Forest:
     """Join trees from separate fits, unless their statistics mean different things."""
     kinds = {(forest.criterion, forest.n_classes) for forest in forests}
-    layouts = {forest.records_branches for forest in forests if len(forest.nodes) > forest.n_trees}
+    layouts = {
+        forest.branches_have_payloads for forest in forests if len(forest.nodes) > forest.n_trees
+    }
     if len(kinds) > 1 or len(layouts) > 1:
         raise ValueError(
             "A forest's trees can't differ in their criterion, their number of outputs or their "

@@ -17,7 +17,7 @@ from dendrum._threads import ordered_map, thread_count
 from dendrum.estimators.trees.base import TreeModel, n_jobs_of
 from dendrum.inspection._models import fitted
 from dendrum.model.holder import record_of
-from dendrum.model.leaf_index import LeafIndex, find_records, index_leaves
+from dendrum.model.leaf_index import LeafIndex, find_payloads, index_leaves
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.notices import warn
 
@@ -101,8 +101,8 @@ def neighbors(forest: TreeModel, X_train: Any, X: Any, k: int = 5) -> Neighbors:
 
 
 def _all_records(forest: Forest, matrix: Any, n_jobs: int | None) -> Ints:
-    blocks = find_records(forest, matrix, n_jobs)
-    return np.concatenate([records.astype(np.int32) for _, records in blocks])
+    blocks = find_payloads(forest, matrix, n_jobs)
+    return np.concatenate([payloads.astype(np.int32) for _, payloads in blocks])
 
 
 @kernel

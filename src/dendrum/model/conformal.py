@@ -18,7 +18,7 @@ import numpy as np
 from dendrum._arrays import Bools, Floats
 from dendrum._parameters import check_choice, check_flag, check_number
 from dendrum.model.calibration import Calibration, Quantiles
-from dendrum.model.leaf_index import find_records
+from dendrum.model.leaf_index import find_payloads
 from dendrum.model.trees.forest import Forest
 from dendrum.schema.notices import DataWarning, warn
 
@@ -144,8 +144,8 @@ def predict_interval(
     ends = _interval_rule(calibration, coverage, method)
     assert calibration is not None
     found = np.empty((matrix.shape[0], 2))
-    for rows, records in find_records(forest, matrix, n_jobs):
-        values = forest.packed.values[records]
+    for rows, payloads in find_payloads(forest, matrix, n_jobs):
+        values = forest.packed.values[payloads]
         # A running sum adds the trees in order, so the middle has the bits of `predict`.
         means = values.cumsum(axis=1)[:, -1:] / forest.n_trees
         deviations = (values - means) / calibration.floor

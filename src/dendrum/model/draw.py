@@ -223,7 +223,7 @@ class Draw:
         # Format 1 has only the parameters at the time of saving, which may not be the fit's.
         for index in range(min(trees.n_trees, _CHECKED_TREES)):
             tree = trees.select(index, index + 1)
-            n_rows = tree.statistics.rows[: 1 if tree.records_branches else None].sum()
+            n_rows = tree.statistics.rows[: 1 if tree.branches_have_payloads else None].sum()
             if n_rows != np.count_nonzero(draw.counts(index)):
                 return None
         return draw

@@ -110,10 +110,10 @@ class WalkedTree(NamedTuple):
 def unpack_trees(forest: Forest, owners: Longs, batch: range, truth: Truth) -> Iterator[WalkedTree]:
     """Yield some of a forest's trees. Unpacked one by one, small ones cost more than walking."""
     forest = forest.select(batch.start, batch.stop)
-    (feature, threshold, missing_left), records = forest.routing(), forest.leaf_records()
+    (feature, threshold, missing_left), payloads = forest.routing(), forest.leaf_payloads()
     leaf, (starts, columns, values) = feature == LEAF, forest.statistics[3:]
     child, threshold = forest.nodes["child"].copy(), np.where(leaf, np.inf, threshold)
-    others = threshold, ~(leaf | missing_left), starts[records], starts[records + 1]
+    others = threshold, ~(leaf | missing_left), starts[payloads], starts[payloads + 1]
     leaves = columns.copy(), values.copy() if truth.classify else values / truth.scale[columns]
     for index, (start, stop) in enumerate(pairwise(forest.node_starts.tolist())):
         used = UsedColumns(forest, index, feature[start:stop])

@@ -42,10 +42,10 @@ def predict_by_tree(
     for start in range(0, trees.n_trees, batch_size):
         batch = trees.select(start, min(start + batch_size, trees.n_trees))
         leaves = find_leaves(batch, matrix, n_jobs)
-        records, values = batch.leaf_records(), batch.values()
+        payloads, values = batch.leaf_payloads(), batch.values()
         for tree, root in enumerate(batch.node_starts[:-1]):
             rows = np.flatnonzero(draw.left_out(start + tree))
-            yield rows, values[records[root + leaves[rows, tree]]].toarray()
+            yield rows, values[payloads[root + leaves[rows, tree]]].toarray()
 
 
 def left_out_means(

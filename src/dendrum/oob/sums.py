@@ -10,7 +10,7 @@ from dendrum._arrays import Bools, Floats, Longs
 from dendrum.model.base import split_outputs
 from dendrum.model.decision import PLAIN, Decision
 from dendrum.model.draw import Draw
-from dendrum.model.leaf_index import find_records
+from dendrum.model.leaf_index import find_payloads
 from dendrum.model.predict.traversal import accumulate
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.scorers import Labels
@@ -195,8 +195,8 @@ class OutOfBag:
 
 def _sum_leanings(forest: Forest, matrix: Any, left_out: Bools) -> Floats:
     """Each tree's mean vote for its OOB rows, summed over the trees that left each row out."""
-    records = np.concatenate([block for _, block in find_records(forest, matrix, 1)])
-    votes = forest.values().toarray()[records.T] * left_out[:, :, None]
+    payloads = np.concatenate([block for _, block in find_payloads(forest, matrix, 1)])
+    votes = forest.values().toarray()[payloads.T] * left_out[:, :, None]
     leanings = votes.sum(axis=1) / np.maximum(left_out.sum(axis=1, keepdims=True), 1)
     return np.einsum("tr,tc->rc", left_out, leanings)
 

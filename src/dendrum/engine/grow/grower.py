@@ -78,9 +78,9 @@ class Grower:
             gains=bool(params.max_leaves or params.ccp_alpha),
             bounds=bounded,
         )
-        n_records = 2 * n_leaves if self._options.record_branches else n_leaves
-        n_entries = min(n_records * n_columns, 2 * n_records + 2 * targets.size)
-        self._most = 2 * n_leaves, n_records, n_entries
+        n_payloads = 2 * n_leaves if self._options.with_branches else n_leaves
+        n_entries = min(n_payloads * n_columns, 2 * n_payloads + 2 * targets.size)
+        self._most = 2 * n_leaves, n_payloads, n_entries
 
         self._level_sorter = None
         if len(ordered):

@@ -62,8 +62,8 @@ def grow_honest_forest(
         sums = index_leaves(bag, matrix[half], 1, roles[:, half] == HELD_BACK).totals(terms[half])
         # Without this, leaving a row out would move the average away from it, and so make every
         # out-of-bag answer look a little wrong.
-        roots = divide_sums(np.add.reduceat(sums, bag.record_starts[:-1]))
-        sums[:, 0] -= roots.repeat(np.diff(bag.record_starts)) * sums[:, 1]
+        roots = divide_sums(np.add.reduceat(sums, bag.payload_starts[:-1]))
+        sums[:, 0] -= roots.repeat(np.diff(bag.payload_starts)) * sums[:, 1]
         left_out_sums = predict(bag.predicting(sums), matrix[others], 1) * bag.n_trees
         return sums, _confirmed_gains(bag, sums), others, left_out_sums
 
@@ -84,8 +84,8 @@ def _confirmed_gains(trees: Forest, held_back: Floats) -> Floats:
     A split's gain has the squared difference between its sides. Here one factor of that square
     comes from the rows that chose the split, and the other from the rest, so noise averages 0.
     """
-    weights, records = trees.statistics.weight, trees.leaf_records()
-    sums = np.column_stack([trees.values().toarray()[:, 0] * weights, weights, held_back])[records]
+    weights, payloads = trees.statistics.weight, trees.leaf_payloads()
+    sums = np.column_stack([trees.values().toarray()[:, 0] * weights, weights, held_back])[payloads]
     lefts = trees.nodes["child"] + trees.node_starts[:-1].repeat(np.diff(trees.node_starts))
     gains = np.zeros(trees.n_features)
     _add_gains(trees.routing().feature, lefts, sums, gains)

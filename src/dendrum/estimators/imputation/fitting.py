@@ -135,7 +135,7 @@ class Fitter:
             forest = ColumnForest(trees, data.classes[0])
         else:
             # Filling doesn't need to know how the cells in a leaf differ.
-            leaves = trees.statistics._replace(impurity=np.zeros(trees.n_records))
+            leaves = trees.statistics._replace(impurity=np.zeros(trees.n_payloads))
             forest = ColumnForest(replace(trees, packed=pack_statistics(leaves, trees.n_classes)))
         if (gaps := self._patterns.gaps[:, column]).any():
             filled[gaps, column] = forest.predict(filled[gaps], self._spec.n_jobs)

@@ -102,7 +102,9 @@ def _renumber(trees: Forest, numbers: Ints | Longs, n_levels: Longs, positions: 
     feature = np.where(routing.feature == LEAF, LEAF, numbers[routing.feature])
     return replace(
         trees,
-        nodes=pack(routing._replace(feature=feature), trees.node_starts, trees.records_branches),
+        nodes=pack(
+            routing._replace(feature=feature), trees.node_starts, trees.branches_have_payloads
+        ),
         positions=np.ascontiguousarray(positions),
         level_starts=np.r_[0, n_levels.cumsum()],
     )

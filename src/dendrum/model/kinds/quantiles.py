@@ -15,7 +15,7 @@ from dendrum._arrays import Floats, Longs
 from dendrum._parameters import ParameterError
 from dendrum._threads import ordered_map, thread_count
 from dendrum.model.kinds.trees import FittedTrees
-from dendrum.model.leaf_index import find_records
+from dendrum.model.leaf_index import find_payloads
 from dendrum.model.leaf_quantiles import (
     LeafRows,
     SortedLeaves,
@@ -78,20 +78,20 @@ class FittedQuantiles(FittedTrees):
         order = levels.argsort()
         goals = levels[order] * self.trees.n_trees * _ALMOST
 
-        def read(records: Longs) -> Floats:
-            sizes = (leaves.starts[records + 1] - leaves.starts[records]).mean(axis=1)
-            found = np.empty((len(records), *values.shape[1:]))
+        def read(payloads: Longs) -> Floats:
+            sizes = (leaves.starts[payloads + 1] - leaves.starts[payloads]).mean(axis=1)
+            found = np.empty((len(payloads), *values.shape[1:]))
             is_large = sizes > _BISECTED_ROWS * len(goals)
-            found[~is_large] = read_leaves(leaves, records[~is_large], goals)
+            found[~is_large] = read_leaves(leaves, payloads[~is_large], goals)
             if is_large.any():
                 sorted_leaves = self._sorted_leaves
                 found[is_large] = bisect_leaves(
-                    sorted_leaves, leaves.targets, records[is_large], goals
+                    sorted_leaves, leaves.targets, payloads[is_large], goals
                 )
             return found
 
-        for rows, records in find_records(self.trees, matrix, n_jobs):
-            tasks = np.array_split(records, -(-len(records) // _ROWS_PER_TASK))
+        for rows, payloads in find_payloads(self.trees, matrix, n_jobs):
+            tasks = np.array_split(payloads, -(-len(payloads) // _ROWS_PER_TASK))
             n_threads = min(thread_count(n_jobs), len(tasks))
             values[rows, :, order] = np.concatenate(list(ordered_map(read, tasks, n_threads)))
         return values
@@ -124,7 +124,7 @@ def _restore_leaves(fields: Fields, trees: Forest) -> LeafRows:
     weights = fields.finite("weights", None)
     require(within(weights, 0, 1) and weights.any(), "a row's weight is out of range")
     n_rows = len(weights)
-    sizes = fields.indices("sizes", n_rows + 1, trees.n_records)
+    sizes = fields.indices("sizes", n_rows + 1, trees.n_payloads)
     starts = np.r_[0, sizes.cumsum(dtype=np.int64)]
     return LeafRows(
         starts,

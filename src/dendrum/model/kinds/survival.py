@@ -177,7 +177,7 @@ class FittedSurvival(FittedModel):
         """The reverse of `describe`."""
         forest = FittedTrees.restore(state.part("forest"))
         require(forest.draw and not forest.classes, "a survival forest has the wrong kind of trees")
-        n_leaves, causes, timeline = forest.trees.n_records, np.array([1]), None
+        n_leaves, causes, timeline = forest.trees.n_payloads, np.array([1]), None
         if state.has("causes"):
             causes = checked_labels(state.get("causes", np.ndarray))
         if state.has("times") or state.has("steps"):

@@ -90,7 +90,7 @@ def predict_tile(
                 columns[feature, row] = position(trees, tree, feature, level)
         nodes = trees.nodes[trees.node_starts[tree] : trees.node_starts[tree + 1]]
         _fetch(nodes[: _NODES_TO_FETCH * n_taken])
-        its = OneTree(tree, nodes, trees.record_starts[tree])
+        its = OneTree(tree, nodes, trees.payload_starts[tree])
         # With a constant for the flag, the loops are compiled without their tests for gaps.
         if has_gaps:
             n_alone = _move_groups(trees, its, columns, results, scratch, n_taken, True)
@@ -99,7 +99,7 @@ def predict_tile(
             n_alone = _move_groups(trees, its, columns, results, scratch, n_taken, False)
             _walk_alone(nodes, cells, n_rows, n_alone, scratch, False)
         if len(results.sums) and len(nodes) <= _NODES_TO_FETCH * n_alone:
-            _fetch_records(trees, tree, results.sums.shape[1])
+            _fetch_payloads(trees, tree, results.sums.shape[1])
         for walk in range(n_alone):
             arrive(trees, results, its, (ended.rows[walk],), widen(ended.nodes[walk]))
 
@@ -119,8 +119,8 @@ def _keep_undecided(sums: Floats, rows: Ints, n_trees_left: int) -> int:
 
 
 @inline
-def _fetch_records(trees: Trees, tree: int, n_columns: int) -> None:
-    first, stop = trees.record_starts[tree], trees.record_starts[tree + 1]
+def _fetch_payloads(trees: Trees, tree: int, n_columns: int) -> None:
+    first, stop = trees.payload_starts[tree], trees.payload_starts[tree + 1]
     if len(trees.picks):
         _fetch(trees.picks[first:stop])
     elif len(trees.starts):

@@ -26,7 +26,7 @@ class Trees(NamedTuple):
     node_starts: Longs
     positions: Ints
     level_starts: Longs
-    record_starts: Longs
+    payload_starts: Longs
     picks: Ints
     starts: Longs
     columns: Ints
@@ -34,11 +34,11 @@ class Trees(NamedTuple):
 
 
 class OneTree(NamedTuple):
-    """One of the trees: its number, its nodes and its first record."""
+    """One of the trees: its number, its nodes and its first payload."""
 
     number: int
     nodes: NDArray[np.void]
-    first_record: int
+    first_payload: int
 
 
 class Results(NamedTuple):
@@ -112,7 +112,7 @@ def _walk_row(trees: Trees, cells: Floats, row: int, results: Results, scratch: 
     for tree in range(n_trees):
         if len(results.skip) == 0 or not results.skip[tree, row]:
             its = OneTree(
-                tree, onward(trees.nodes, trees.node_starts[tree]), trees.record_starts[tree]
+                tree, onward(trees.nodes, trees.node_starts[tree]), trees.payload_starts[tree]
             )
             arrive(trees, results, its, (row,), leaves[tree])
 
@@ -156,8 +156,8 @@ def arrive(trees: Trees, results: Results, tree: OneTree, rows: Any, leaf: int) 
             results.leaves[row, tree.number] = leaf
         return
     bits = np.float64(tree.nodes[leaf].threshold).view(np.int64)
-    record, sums = tree.first_record + (bits - NAN_BITS), results.sums
-    listing = widen(trees.picks[record]) if len(trees.picks) else record
+    payload, sums = tree.first_payload + (bits - NAN_BITS), results.sums
+    listing = widen(trees.picks[payload]) if len(trees.picks) else payload
     if listing < 0:
         _add(sums, rows, widen(~listing), 1.0)
     elif len(trees.starts):

@@ -74,7 +74,7 @@ def _arrays(forest: Forest, n_features: int) -> tuple[Any, ...]:
         forest.node_starts,
         forest.positions,
         forest.level_starts,
-        forest.record_starts,
+        forest.payload_starts,
         *forest.packed[4:],
     )
 

@@ -35,10 +35,10 @@ def describe_forest(forest: Forest, *, compact: bool) -> State:
     branches = np.flatnonzero(branch)
     feature, threshold = routing.feature[branches], routing.threshold[branches]
     if compact:
-        cuts, records = _compact_cuts(feature, threshold), _compact_records(forest.statistics)
+        cuts, payloads = _compact_cuts(feature, threshold), _compact_payloads(forest.statistics)
     else:
         cuts = {"feature": feature, "threshold": threshold}
-        records = _describe_records(forest.statistics)
+        payloads = _describe_payloads(forest.statistics)
     return {
         "criterion": forest.criterion,
         "n_outputs": len(forest.n_classes),
@@ -46,7 +46,8 @@ def describe_forest(forest: Forest, *, compact: bool) -> State:
         "missing_left": routing.missing_left[branches],
         "positions": forest.positions,
         "cuts": cuts,
-        "records": records,
+        # The format has its own word for them.
+        "records": payloads,
     }
 
 
@@ -68,17 +69,17 @@ def restore_forest(fields: Fields, n_levels: Longs, n_classes: tuple[int, ...]) 
     routing.feature[branches], routing.threshold[branches] = cuts
     routing.missing_left[branches] = missing_left
 
-    statistics = _restore_records(fields.part("records"), n_classes, n_outputs, branch)
-    records_branches = len(statistics.rows) == len(branch)
+    statistics = _restore_payloads(fields.part("records"), n_classes, n_outputs, branch)
+    branches_have_payloads = len(statistics.rows) == len(branch)
     leaf_starts = (node_starts + np.arange(len(node_starts))) // 2
     positions = fields.array("positions", np.int32, len(node_starts) - 1, int(n_levels.sum()))
     are_places = (positions >= UNSEEN) & (positions < np.repeat(n_levels, n_levels))
     require(are_places.all(), "a category's position is out of range")
     return Forest(
-        pack(routing, node_starts, records_branches),
+        pack(routing, node_starts, branches_have_payloads),
         node_starts,
         pack_statistics(statistics, n_classes or (0,) * n_outputs),
-        node_starts.copy() if records_branches else leaf_starts,
+        node_starts.copy() if branches_have_payloads else leaf_starts,
         positions,
         np.r_[0, n_levels.cumsum()],
         n_classes or (0,) * n_outputs,
@@ -113,7 +114,7 @@ def _restore_cuts(fields: Fields, n_features: int, n_branches: int) -> tuple[Int
     return feature[picks], threshold[picks]
 
 
-def _describe_records(statistics: Statistics) -> State:
+def _describe_payloads(statistics: Statistics) -> State:
     rows, weight, impurity, starts, columns, values = statistics
     return {
         "rows": rows,
@@ -125,16 +126,16 @@ def _describe_records(statistics: Statistics) -> State:
     }
 
 
-def _compact_records(statistics: Statistics) -> State:
+def _compact_payloads(statistics: Statistics) -> State:
     rows, weight, impurity, starts, columns, values = statistics
     contents = np.add.reduceat(hash_items([columns, values]), starts[:-1])
     entries, picks = tabulate([contents, impurity, values[starts[:-1]], rows, weight])
     table = _take(statistics, entries)
     if not same_bits(_take(table, resolve_picks(picks, len(entries))), statistics):
-        # Two records had the same hash.
+        # Two payloads had the same hash.
         table, picks = statistics, np.zeros(len(rows), np.int32)
     weights = np.repeat(table.weight, np.diff(table.starts))
-    return _describe_records(table) | {
+    return _describe_payloads(table) | {
         "picks": picks,
         "impurity": as_fractions(table.impurity, _squared(table.weight), _IMPURITY_SCALES),
         "values": as_fractions(table.values, weights, _VALUE_SCALES),
@@ -146,7 +147,7 @@ def _squared(weight: Floats) -> Floats:
     return weight * weight
 
 
-def _restore_records(
+def _restore_payloads(
     fields: Fields, n_classes: tuple[int, ...], n_outputs: int, branch: Bools
 ) -> Statistics:
     n_columns = sum(n_classes) or n_outputs
@@ -171,37 +172,37 @@ def _restore_records(
 
     table = Statistics(rows, weight, impurity, starts, columns, values)
     picks = fields.indices("picks", len(weight) + 1, None) if is_compact else None
-    n_records = len(weight if picks is None else picks)
+    n_payloads = len(weight if picks is None else picks)
     n_leaves = len(branch) - np.count_nonzero(branch)
-    require(n_records in (n_leaves, len(branch)), "the records don't match the nodes")
+    require(n_payloads in (n_leaves, len(branch)), "the records don't match the nodes")
     return table if picks is None else _take(table, resolve_picks(picks, len(weight)))
 
 
 def _check_columns(
     lengths: Ints, columns: Ints, n_classes: tuple[int, ...], n_columns: int
 ) -> None:
-    record = np.repeat(np.arange(len(lengths)), lengths)
-    ascend = (np.diff(columns) > 0) | (np.diff(record) > 0)
+    payload = np.repeat(np.arange(len(lengths)), lengths)
+    ascend = (np.diff(columns) > 0) | (np.diff(payload) > 0)
     require(ascend.all(), "a leaf's columns are out of order")
     if not n_classes or n_columns <= 2:
         require((lengths == n_columns).all(), "a leaf lacks a column")
         return
     output = np.repeat(np.arange(len(n_classes)), n_classes)[columns]
-    n_answered = np.count_nonzero(np.diff(record * len(n_classes) + output, prepend=-1))
+    n_answered = np.count_nonzero(np.diff(payload * len(n_classes) + output, prepend=-1))
     require(n_answered == len(lengths) * len(n_classes), "a leaf has no class for an output")
 
 
-def _take(statistics: Statistics, records: NDArray[Any]) -> Statistics:
+def _take(statistics: Statistics, payloads: NDArray[Any]) -> Statistics:
     rows, weight, impurity, starts, columns, values = statistics
     lengths = np.diff(starts)
     entries: Iterator[Any]
     if lengths.min() == lengths.max():
         width = lengths[0]
-        new_starts = np.arange(0, (len(records) + 1) * width, width, dtype=np.int64)
-        entries = (part.reshape(-1, width).take(records, 0).ravel() for part in (columns, values))
+        new_starts = np.arange(0, (len(payloads) + 1) * width, width, dtype=np.int64)
+        entries = (part.reshape(-1, width).take(payloads, 0).ravel() for part in (columns, values))
     else:
-        lengths = lengths[records]
+        lengths = lengths[payloads]
         new_starts = np.r_[0, lengths.cumsum()]
-        places = np.repeat(starts[records] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
+        places = np.repeat(starts[payloads] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
         entries = (part[places] for part in (columns, values))
-    return Statistics(rows[records], weight[records], impurity[records], new_starts, *entries)
+    return Statistics(rows[payloads], weight[payloads], impurity[payloads], new_starts, *entries)

@@ -47,16 +47,16 @@ def join(forests: Iterable[Forest], n_trees: int) -> Forest:
     arrays: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
     n_so_far = n_listings = 0
     for forest in forests:
-        packed, n_records = forest.packed, arrays["rows"].length
+        packed, n_payloads = forest.packed, arrays["rows"].length
         # Every array of starts begins with a 0, which only the first forest keeps.
         skip = min(n_so_far, 1)
         parts = packed._asdict() | {
             "nodes": forest.nodes,
             "positions": forest.positions.ravel(),
             "node_starts": forest.node_starts[skip:] + arrays["nodes"].length,
-            "record_starts": forest.record_starts[skip:] + n_records,
+            "payload_starts": forest.payload_starts[skip:] + n_payloads,
             "starts": packed.starts[skip:] + arrays["values"].length,
-            "impure": narrow(packed.impure + np.int64(n_records)),
+            "impure": narrow(packed.impure + np.int64(n_payloads)),
         }
         if n_listings and len(packed.picks):
             parts["picks"] = np.where(packed.picks < 0, packed.picks, packed.picks + n_listings)
@@ -70,6 +70,6 @@ def join(forests: Iterable[Forest], n_trees: int) -> Forest:
         nodes=joined["nodes"],
         node_starts=joined["node_starts"],
         packed=PackedStatistics._make(joined[name] for name in PackedStatistics._fields),
-        record_starts=joined["record_starts"],
+        payload_starts=joined["payload_starts"],
         positions=joined["positions"].reshape(n_trees, forest.positions.shape[1]),
     )

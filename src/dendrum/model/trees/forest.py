@@ -3,10 +3,10 @@
 node
     A branch or a leaf. A tree's nodes are numbered from 0, level by level, so the children of
     its k-th branch are nodes 2k + 1 and 2k + 2. A row goes left if its value <= the threshold.
-record
+payload
     The statistics of a node. A tree has one for each leaf, in node order, and a branch's follow
     from its leaves'. Medians and clipped values don't add up, so trees that hold them have a
-    record for every node instead.
+    payload for every node instead.
 column
     One of the numbers a tree predicts: an output of a regression, or the share of a class. The
     classes of several outputs lie side by side.
@@ -35,7 +35,7 @@ ANY_VALUE = float(np.finfo(np.float64).max)
 
 # A node as prediction reads it. `slot` is 2 * feature, plus 1 if missing values go right. A leaf
 # is its own `child` and its threshold is a NaN, so a row that has arrived stays without a test.
-# That NaN's spare bits hold the leaf's record number.
+# That NaN's spare bits hold the leaf's payload number.
 NODE = np.dtype([("threshold", np.float64), ("slot", np.int32), ("child", np.int32)])
 NAN_BITS = 0x7FF8 << 48
 
@@ -56,8 +56,8 @@ class Forest:
     ----------
     nodes, node_starts
         Tree ``t`` is ``nodes[node_starts[t]:node_starts[t + 1]]``.
-    packed, record_starts
-        Its records are those from ``record_starts[t]`` up to ``record_starts[t + 1]``.
+    packed, payload_starts
+        Its payloads are those from ``payload_starts[t]`` up to ``payload_starts[t + 1]``.
     positions, level_starts
         It puts level ``v`` of feature ``f`` at ``positions[t, level_starts[f] + v]``. A feature
         with no levels is a number.
@@ -70,7 +70,7 @@ class Forest:
     nodes: NDArray[np.void]
     node_starts: Longs
     packed: PackedStatistics
-    record_starts: Longs
+    payload_starts: Longs
     positions: Ints
     level_starts: Longs
     n_classes: tuple[int, ...]
@@ -108,18 +108,18 @@ class Forest:
         return (len(self.nodes) + self.n_trees) // 2
 
     @property
-    def n_records(self) -> int:
-        """The number of records."""
+    def n_payloads(self) -> int:
+        """The number of payloads."""
         return len(self.packed.rows)
 
     @property
-    def records_branches(self) -> bool:
-        """Whether branches have records too."""
-        return self.n_records == len(self.nodes)
+    def branches_have_payloads(self) -> bool:
+        """Whether branches have payloads too."""
+        return self.n_payloads == len(self.nodes)
 
     @property
     def statistics(self) -> Statistics:
-        """The records, unpacked. That takes a pass over the whole forest."""
+        """The payloads, unpacked. That takes a pass over the whole forest."""
         return self.packed.unpack(self.n_columns)
 
     def routing(self) -> Routing:
@@ -129,40 +129,40 @@ class Forest:
         feature = np.where(leaf, np.int32(LEAF), slot >> 1)
         return Routing(feature, np.where(leaf, 0.0, threshold), ~leaf & ((slot & 1) == 0))
 
-    def leaf_records(self) -> Longs:
+    def leaf_payloads(self) -> Longs:
         """For each node of each tree, its row in `statistics` if it is a leaf, or else -1."""
         threshold = self.nodes["threshold"]
-        first = np.repeat(self.record_starts[:-1], np.diff(self.node_starts))
+        first = np.repeat(self.payload_starts[:-1], np.diff(self.node_starts))
         return np.where(np.isnan(threshold), threshold.view(np.int64) - NAN_BITS + first, -1)
 
-    def records_of(self, leaves: Ints) -> Longs:
-        """The record of each of ``leaves[row, tree]``, which are numbered within their trees."""
+    def payloads_of(self, leaves: Ints) -> Longs:
+        """The payload of each of ``leaves[row, tree]``, which are numbered within their trees."""
         marks = self.nodes["threshold"][leaves + self.node_starts[:-1]].view(np.int64)
-        return marks + (self.record_starts[:-1] - NAN_BITS)
+        return marks + (self.payload_starts[:-1] - NAN_BITS)
 
     def values(self) -> "csr_array":
-        """What each record predicts, as a matrix of records by columns."""
+        """What each payload predicts, as a matrix of payloads by columns."""
         from scipy.sparse import csr_array  # A service that only predicts does without.
 
         starts, columns, values = self.packed.predictions(self.n_columns)
-        return csr_array((values, columns, starts), shape=(self.n_records, self.n_columns))
+        return csr_array((values, columns, starts), shape=(self.n_payloads, self.n_columns))
 
     def select(self, start: int, stop: int) -> Self:
         """The trees from ``start`` up to ``stop``."""
         node_starts = self.node_starts[start : stop + 1]
-        record_starts = self.record_starts[start : stop + 1]
-        first, last = int(record_starts[0]), int(record_starts[-1])
+        payload_starts = self.payload_starts[start : stop + 1]
+        first, last = int(payload_starts[0]), int(payload_starts[-1])
         return replace(
             self,
             nodes=self.nodes[node_starts[0] : node_starts[-1]],
             node_starts=node_starts - node_starts[0],
             packed=self.packed.select(first, last, self.n_columns),
-            record_starts=record_starts - first,
+            payload_starts=payload_starts - first,
             positions=self.positions[start:stop],
         )
 
     def predicting(self, values: "Floats | csr_array") -> Self:
-        """The same trees as a regression whose records predict the rows of ``values``."""
+        """The same trees as a regression whose payloads predict the rows of ``values``."""
         if isinstance(values, np.ndarray):
             starts, columns, numbers = [], [], values
         else:
@@ -176,7 +176,7 @@ class Forest:
         return replace(self, packed=packed, n_classes=(0,) * values.shape[1])
 
     def voting(self) -> Self:
-        """The same trees, each record giving all its share to its first most likely class."""
+        """The same trees, each payload giving all its share to its first most likely class."""
         statistics = self.statistics
         starts, columns, shares = statistics.starts, statistics.columns, statistics.values
         n_outputs = len(self.n_classes)
@@ -191,7 +191,7 @@ class Forest:
         )
 
 
-def pack(routing: Routing, node_starts: Longs, records_branches: bool) -> NDArray[np.void]:
+def pack(routing: Routing, node_starts: Longs, branches_have_payloads: bool) -> NDArray[np.void]:
     """The reverse of `Forest.routing`. The caller vouches that each tree is a whole one."""
     nodes = np.empty(len(routing.feature), NODE)
     for start, stop in itertools.pairwise(node_starts):
@@ -199,9 +199,9 @@ def pack(routing: Routing, node_starts: Longs, records_branches: bool) -> NDArra
         leaf = feature == LEAF
         number = np.arange(stop - start)
         branches_so_far = np.cumsum(~leaf)
-        record = number if records_branches else number - branches_so_far
+        payload = number if branches_have_payloads else number - branches_so_far
         tree = nodes[start:stop]
-        tree["threshold"] = np.where(leaf, (NAN_BITS + record).view(np.float64), threshold)
+        tree["threshold"] = np.where(leaf, (NAN_BITS + payload).view(np.float64), threshold)
         tree["slot"] = np.where(leaf, 0, 2 * feature + ~routing.missing_left[start:stop])
         tree["child"] = np.where(leaf, number, 2 * branches_so_far - 1)
     return nodes

@@ -13,9 +13,9 @@ from dendrum._arrays import Floats, Ints, Longs
 
 
 class Statistics(NamedTuple):
-    """The records of a forest, tree after tree.
+    """The payloads of a forest, tree after tree.
 
-    Record ``r`` predicts ``values[e]`` in ``columns[e]`` for ``starts[r] <= e < starts[r + 1]``,
+    Payload ``r`` predicts ``values[e]`` in ``columns[e]`` for ``starts[r] <= e < starts[r + 1]``,
     and 0 elsewhere. Columns ascend. Regressions and two-class trees list every column.
     """
 
@@ -33,12 +33,12 @@ class PackedStatistics(NamedTuple):
     Attributes
     ----------
     rows, weight
-        Each record's, in any type that holds them exactly.
+        Each payload's, in any type that holds them exactly.
     impure, impurity
-        The records whose impurity isn't 0, and what it is.
+        The payloads whose impurity isn't 0, and what it is.
     picks
-        For one output of classes, ``~k`` if a record predicts only class ``k``, or else the number
-        of its *listing*. Otherwise this is empty, and listing ``r`` is that of record ``r``.
+        For one output of classes, ``~k`` if a payload predicts only class ``k``, or else the number
+        of its *listing*. Otherwise this is empty, and listing ``r`` is that of payload ``r``.
     starts, columns, values
         The listings, laid out as in `Statistics`. If each has every column, there are only values.
     """
@@ -53,16 +53,16 @@ class PackedStatistics(NamedTuple):
     values: Floats
 
     @classmethod
-    def allocate(cls, n_records: int, n_entries: int, n_classes: tuple[int, ...]) -> Self:
-        """Room for records that have this many values in all, in types that hold anything."""
+    def allocate(cls, n_payloads: int, n_entries: int, n_classes: tuple[int, ...]) -> Self:
+        """Room for payloads that have this many values in all, in types that hold anything."""
         is_sparse = not _lists_every_column(n_classes)
         return cls(
-            rows=np.empty(n_records, np.int32),
-            weight=np.empty(n_records),
-            impure=np.empty(n_records + 1, np.int64),
-            impurity=np.empty(n_records + 1),
-            picks=np.empty(n_records * _has_picks(n_classes), np.int32),
-            starts=np.zeros((n_records + 1) * is_sparse, np.int64),
+            rows=np.empty(n_payloads, np.int32),
+            weight=np.empty(n_payloads),
+            impure=np.empty(n_payloads + 1, np.int64),
+            impurity=np.empty(n_payloads + 1),
+            picks=np.empty(n_payloads * _has_picks(n_classes), np.int32),
+            starts=np.zeros((n_payloads + 1) * is_sparse, np.int64),
             columns=np.empty(n_entries, np.int32),
             values=np.empty(n_entries),
         )
@@ -72,7 +72,7 @@ class PackedStatistics(NamedTuple):
         return len(self.starts) - 1 if len(self.starts) else len(self.values) // n_columns
 
     def select(self, first: int, stop: int, n_columns: int) -> "PackedStatistics":
-        """The records from ``first`` up to ``stop``."""
+        """The payloads from ``first`` up to ``stop``."""
         picks, starts, low, high = self.picks[first:stop], self.starts, first, stop
         if len(picks):
             listed = picks[picks >= 0]
@@ -104,17 +104,17 @@ class PackedStatistics(NamedTuple):
 
     def predictions(self, n_columns: int) -> tuple[Longs, Ints, Floats]:
         """The ``starts``, ``columns`` and ``values`` of the plain form."""
-        picks, n_records = self.picks, len(self.rows)
+        picks, n_payloads = self.picks, len(self.rows)
         if not len(self.starts):
             values = self.values
             if len(picks):
                 # Negative picks count from the end, where the pure listings stand in reverse.
                 values = np.vstack([values.reshape(-1, n_columns), np.eye(n_columns)[::-1]])[picks]
-            columns = np.tile(np.arange(n_columns, dtype=np.int32), n_records)
-            return np.arange(n_records + 1, dtype=np.int64) * n_columns, columns, values.ravel()
+            columns = np.tile(np.arange(n_columns, dtype=np.int32), n_payloads)
+            return np.arange(n_payloads + 1, dtype=np.int64) * n_columns, columns, values.ravel()
         if not len(picks):
             return self.starts, self.columns, self.values
-        is_listed, lengths = picks >= 0, np.ones(n_records, np.int64)
+        is_listed, lengths = picks >= 0, np.ones(n_payloads, np.int64)
         lengths[is_listed] = np.diff(self.starts)
         columns, listed = np.repeat(~picks, lengths), np.repeat(is_listed, lengths)
         values = np.ones(len(columns))
@@ -140,8 +140,8 @@ def pack_statistics(statistics: Statistics, n_classes: tuple[int, ...]) -> Packe
     if is_dense:
         starts, columns = np.empty(0, np.int64), np.empty(0, np.int32)
     impure = np.flatnonzero(impurity)
-    by_record = narrow(rows), narrow(weight), narrow(impure), impurity[impure]
-    return PackedStatistics(*by_record, picks, starts, columns, values)
+    by_payload = narrow(rows), narrow(weight), narrow(impure), impurity[impure]
+    return PackedStatistics(*by_payload, picks, starts, columns, values)
 
 
 def narrow(numbers: NDArray[Any]) -> NDArray[Any]:

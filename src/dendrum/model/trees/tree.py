@@ -59,10 +59,10 @@ class Tree(NamedTuple):
 def unpack_sparse(forest: Forest, index: int) -> SparseTree:
     """Unpack one tree of a forest, with values only at its leaves."""
     forest = forest.select(index, index + 1)
-    routing, statistics, records = forest.routing(), forest.statistics, forest.leaf_records()
+    routing, statistics, payloads = forest.routing(), forest.statistics, forest.leaf_payloads()
     leaf = routing.feature == LEAF
     left = np.where(leaf, LEAF, forest.nodes["child"].astype(np.int64))
-    own = np.arange(len(leaf)) if forest.records_branches else records
+    own = np.arange(len(leaf)) if forest.branches_have_payloads else payloads
     tree = SparseTree(
         left,
         np.where(leaf, LEAF, left + 1),
@@ -70,13 +70,13 @@ def unpack_sparse(forest: Forest, index: int) -> SparseTree:
         depth=np.zeros(len(leaf), np.int64),
         rows=statistics.rows[own].astype(np.int64),
         weight=statistics.weight[own],
-        starts=np.where(leaf, statistics.starts[records], 0),
-        stops=np.where(leaf, statistics.starts[records + 1], 0),
+        starts=np.where(leaf, statistics.starts[payloads], 0),
+        stops=np.where(leaf, statistics.starts[payloads + 1], 0),
         columns=statistics.columns.copy(),
         values=statistics.values.copy(),
     )
     _count_depths(tree)
-    if not forest.records_branches:
+    if not forest.branches_have_payloads:
         _add_up_rows(tree)
     return tree
 
@@ -86,9 +86,9 @@ def unpack_tree(forest: Forest, index: int) -> Tree:
     one, sparse = forest.select(index, index + 1), unpack_sparse(forest, index)
     n_nodes = len(sparse.left)
     tree = Tree(*sparse[:8], np.zeros(n_nodes), np.empty((n_nodes, forest.n_columns)))
-    recorded = slice(None) if one.records_branches else tree.left == LEAF
-    tree.impurity[recorded], tree.values[recorded] = one.statistics.impurity, one.values().toarray()
-    if not one.records_branches:
+    stored = slice(None) if one.branches_have_payloads else tree.left == LEAF
+    tree.impurity[stored], tree.values[stored] = one.statistics.impurity, one.values().toarray()
+    if not one.branches_have_payloads:
         _average_up(tree, _impurity_between_children(sparse, forest))
     return tree
 
@@ -99,7 +99,7 @@ def feature_importances(forest: Forest) -> Floats:
     for index in range(forest.n_trees):
         one, tree = forest.select(index, index + 1), unpack_sparse(forest, index)
         branch, share = tree.left != LEAF, tree.weight / tree.weight[0]
-        if one.records_branches and one.statistics.impurity[0] > _TINY:
+        if one.branches_have_payloads and one.statistics.impurity[0] > _TINY:
             cost = one.statistics.impurity * share
             gains = cost - cost[tree.left] - cost[tree.right]
         else:

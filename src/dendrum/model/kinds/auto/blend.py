@@ -20,7 +20,7 @@ from dendrum.model.kinds.auto.added_columns import (
 )
 from dendrum.model.kinds.auto.text import TextRidge, describe_text, restore_text, with_texts
 from dendrum.model.kinds.auto.vocabulary import show_words
-from dendrum.model.leaf_index import find_records
+from dendrum.model.leaf_index import find_payloads
 from dendrum.model.predict.traversal import predict
 from dendrum.model.stored.fields import Fields, PerRow, State, require
 from dendrum.model.stored.forests import restore_forest
@@ -172,8 +172,8 @@ class FittedAuto(FittedModel):
         first, found = self.members[0], np.empty(matrix.shape[0])
         span = self.line.high - self.line.low or 1.0
         for rows, block, _, wide in self.widened(matrix):
-            for part, records in find_records(first.trees, first.read(block, wide), n_jobs):
-                values = (first.trees.packed.values[records] - self.line.low) / span
+            for part, payloads in find_payloads(first.trees, first.read(block, wide), n_jobs):
+                values = (first.trees.packed.values[payloads] - self.line.low) / span
                 found[rows][part] = span * values.std(axis=1, ddof=1)
         return found
 

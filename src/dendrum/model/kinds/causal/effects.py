@@ -8,7 +8,7 @@ import numpy as np
 from dendrum._arrays import Bools, Floats
 from dendrum.model.base import NO_CLASSES, FittedModel, category_attribute
 from dendrum.model.kinds.causal.findings import Findings, Mean, RowScores
-from dendrum.model.leaf_index import find_records
+from dendrum.model.leaf_index import find_payloads
 from dendrum.model.predict.traversal import predict
 from dendrum.model.stored.fields import Fields, PerRow, State, require
 from dendrum.model.stored.forests import restore_forest
@@ -137,8 +137,8 @@ class FittedCausal(FittedModel):
         for first in firsts:
             bag = self.trees.select(first, min(first + self.shared_by, n_trees))
             products, squares = bag.values().toarray().T
-            for rows, records in find_records(bag, matrix, n_jobs):
-                misfits = products[records] - answers[rows, None] * squares[records]
+            for rows, payloads in find_payloads(bag, matrix, n_jobs):
+                misfits = products[payloads] - answers[rows, None] * squares[payloads]
                 between[rows] += misfits.sum(axis=1) ** 2 / bag.n_trees
                 total[rows] += np.square(misfits).sum(axis=1)
         within = (total - between) / (n_trees - len(firsts))

@@ -102,9 +102,9 @@ class FittedIsolation(FittedModel):
     def voter(self) -> Forest:
         """The trees, predicting a leaf's depth plus the cuts that its rows would still need."""
         lengths = average_path(self.trees.statistics.rows)
-        records = self.trees.leaf_records()
+        payloads = self.trees.leaf_payloads()
         for depth, (_, children) in enumerate(_levels(self.trees), start=1):
-            leaves = records[children]
+            leaves = payloads[children]
             lengths[leaves[leaves >= 0]] += depth
         return self.trees.predicting(lengths[:, None])
 
@@ -142,15 +142,15 @@ class FittedIsolation(FittedModel):
         That is credited to its feature. The result has the sums down to each leaf, by feature.
         """
         trees, levels = self.trees, _levels(self.trees)
-        records = trees.leaf_records()
-        sizes = np.where(records >= 0, trees.statistics.rows[records], 0)
-        parent = np.full(len(records), -1)
+        payloads = trees.leaf_payloads()
+        sizes = np.where(payloads >= 0, trees.statistics.rows[payloads], 0)
+        parent = np.full(len(payloads), -1)
         for parents, children in reversed(levels):
             np.add.at(sizes, parents, sizes[children])
             parent[children] = parents
-        paths, shape = average_path(sizes), (trees.n_records, trees.n_features)
-        nodes = np.flatnonzero((records >= 0) & (parent >= 0))
-        leaves, total = records[nodes], csr_array(shape)
+        paths, shape = average_path(sizes), (trees.n_payloads, trees.n_features)
+        nodes = np.flatnonzero((payloads >= 0) & (parent >= 0))
+        leaves, total = payloads[nodes], csr_array(shape)
         while len(nodes):
             above = parent[nodes]
             features = trees.nodes["slot"][above] >> 1
