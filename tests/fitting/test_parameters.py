@@ -132,5 +132,5 @@ def test_monotonic_cst_takes_column_names():
 
 
 def test_the_quantile_forest_has_the_random_forests_parameters():
-    expected = dendrum.RandomForestRegressor(min_samples_leaf=10).get_params()
+    expected = dendrum.RandomForestRegressor(min_samples_leaf="auto").get_params()
     assert dendrum.QuantileForestRegressor().get_params() == expected

@@ -21,7 +21,7 @@ from dendrum.fitting.draws import start_draw
 from dendrum.fitting.jobs import Job, bin_data
 from dendrum.fitting.later_rows import HeldOut, judge_on_later_rows
 from dendrum.fitting.leaves import fill_leaves
-from dendrum.fitting.parameters import resolve_params
+from dendrum.fitting.parameters import leaf_limit, resolve_params
 from dendrum.fitting.progress import progress_bar
 from dendrum.fitting.spec import ForestSpec, TreeSpec
 from dendrum.model.calibration import OobResults
@@ -77,7 +77,7 @@ def _limit_individuals(params: TreeParams, spec: TreeSpec, total: float) -> Tree
     """In a table of counts, the limits on the rows of a node are about its individuals."""
     leaf, split = (
         limit if is_integer(limit) else limit * total
-        for limit in (spec.min_samples_leaf, spec.min_samples_split)
+        for limit in (leaf_limit(spec, total), spec.min_samples_split)
     )
     fewest = max(leaf, split / 2)
     share = max(min(fewest / total, 0.5) if fewest > 1 else 0, params.min_weight_fraction_leaf)

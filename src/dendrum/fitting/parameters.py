@@ -11,6 +11,7 @@ from dendrum._parameters import (
     check_choice,
     check_integer,
     check_number,
+    is_auto,
     is_fraction,
     is_integer,
 )
@@ -23,6 +24,7 @@ from dendrum.fitting.spec import TreeSpec
 # Outputs whose standard deviations are within this factor are left as they are.
 _ALIKE = 1.5
 _ROUNDING = 1e-14
+_LARGEST_AUTO_LEAF = 10
 
 
 def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) -> TreeParams:
@@ -39,7 +41,7 @@ def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) ->
         max_features=_count_features(spec.max_features, len(schema.owners)),
         max_depth=_limit("max_depth", spec.max_depth, 1, n_rows),
         min_rows_split=_count_rows("min_samples_split", spec.min_samples_split, 2, n_rows),
-        min_rows_leaf=_count_rows("min_samples_leaf", spec.min_samples_leaf, 1, n_rows),
+        min_rows_leaf=_count_rows("min_samples_leaf", leaf_limit(spec, n_rows), 1, n_rows),
         min_weight_fraction_leaf=check_number(
             "min_weight_fraction_leaf", spec.min_weight_fraction_leaf, 0, 0.5
         ),
@@ -52,6 +54,13 @@ def resolve_params(spec: TreeSpec, data: Data, weights: Floats | None = None) ->
     if check_targets := CRITERIA[params.criterion].check_targets:
         check_targets(targets)
     return params
+
+
+def leaf_limit(spec: TreeSpec, n_rows: float) -> Any:
+    """``min_samples_leaf``, with "auto" as leaves that are large but let a small table be split."""
+    if not is_auto(spec.min_samples_leaf):
+        return spec.min_samples_leaf
+    return int(np.clip(math.sqrt(n_rows / 2), 1, _LARGEST_AUTO_LEAF))
 
 
 def _even_scales(data: Data, weights: Floats | None) -> tuple[float, ...] | None:

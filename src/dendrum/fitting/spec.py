@@ -61,7 +61,7 @@ class TreeSpec:
     max_features: float | str | None = 1.0
     max_depth: int | None = None
     min_samples_split: float = 2
-    min_samples_leaf: float = 1
+    min_samples_leaf: float | str = 1
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None

@@ -65,7 +65,7 @@ def test_shapes_the_median_and_the_mean():
     forest = QuantileForestRegressor(5, random_state=0).fit(X, Y)
     assert forest.predict(NEW, [0.5]).shape == (150, 1)
     assert forest.predict(NEW).tolist() == forest.predict(NEW, LEVELS)[:, 3].tolist()
-    plain = RandomForestRegressor(5, min_samples_leaf=10, random_state=0).fit(X, Y)
+    plain = RandomForestRegressor(5, min_samples_leaf="auto", random_state=0).fit(X, Y)
     assert (forest.predict(NEW, "mean") == plain.predict(NEW)).all()
 
 
@@ -119,3 +119,9 @@ def test_bisecting_large_leaves_gives_what_reading_them_does(weighted, monkeypat
         monkeypatch.setattr("dendrum.model.kinds.quantiles._BISECTED_ROWS", limit)
         found.append(forest.predict(rows[:100], [1, 0, 0.05, 0.25, 0.5, 0.9]))
     assert (found[0] == found[1]).all()
+
+
+def test_the_default_leaves_let_a_small_table_be_split():
+    rows = np.linspace(0, 1, 20)[:, None]
+    forest = QuantileForestRegressor(30, random_state=0).fit(rows, rows[:, 0])
+    assert forest.score(rows, rows[:, 0]) > 0.8

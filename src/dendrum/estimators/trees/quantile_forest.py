@@ -17,7 +17,8 @@ class QuantileForestRegressor(RandomForestRegressor):
     """A random forest that predicts any quantile of the target, and by default the median.
 
     It has the parameters and attributes of `RandomForestRegressor`, but ``min_samples_leaf`` is
-    10 by default: with smaller leaves, a band between two quantiles is too narrow.
+    "auto" by default: 10, since smaller leaves make a band between two quantiles too narrow, and
+    fewer in a table of under 200 rows, which such leaves would hardly split.
     Its out-of-bag results and `predict_interval` are about the forest's mean. It refuses
     ``monotonic_cst``, which can't constrain quantiles.
 
@@ -37,7 +38,7 @@ class QuantileForestRegressor(RandomForestRegressor):
         criterion: str = "squared_error",
         max_depth: int | None = None,
         min_samples_split: float = 2,
-        min_samples_leaf: float = 10,
+        min_samples_leaf: float | str = "auto",
         min_weight_fraction_leaf: float = 0.0,
         max_features: float | str | None = 1.0,
         max_leaf_nodes: int | None = None,

@@ -195,12 +195,12 @@ def _default_grid(forest: BaseForest, data: Data, scoring: Scoring) -> list[dict
     else:
         guesses = [n_features / 3, n_features / 2, n_features]
     counts = [min(max(round(guess), 1), n_features) for guess in guesses]
-    own = resolve_params(tree_spec_of(forest), data).max_features
-    features = [forest.max_features, *sorted(set(counts) - {own})]
+    own = resolve_params(tree_spec_of(forest), data)
+    features = [forest.max_features, *sorted(set(counts) - {own.max_features})]
     sizes = {1, 3, 10}
     if needs_probabilities(scoring, data.targets, data.classes):
         sizes |= {size for size in (20, 40) if size * _FEWEST_LEAVES <= n_rows}
-    leaves = [forest.min_samples_leaf, *sorted(sizes - {forest.min_samples_leaf})]
+    leaves = [forest.min_samples_leaf, *sorted(sizes - {own.min_rows_leaf})]
     draws_as_usual = forest.bootstrap and forest.max_samples is None
     enough_trees = is_integer(forest.n_estimators) and forest.n_estimators >= _PASTING_TREES
     if not (draws_as_usual and enough_trees and n_rows >= _PASTING_ROWS):

@@ -61,8 +61,8 @@ class FittedQuantiles(FittedTrees):
         if are_small and (levels != 0.5).any():
             warn(
                 f"The leaves hold only {len(leaves.rows) / n_leaves:.1f} rows on average, so a "
-                "band between quantiles may be far too narrow. Fit with min_samples_leaf=10 or "
-                "more, or use predict_interval, which is calibrated.",
+                "band between quantiles may be far too narrow. Fit with more rows or a larger "
+                "min_samples_leaf, or use predict_interval, which is calibrated.",
                 DataWarning,
             )
         values = self._quantiles(leaves, matrix, levels.ravel(), n_jobs)
