@@ -71,7 +71,7 @@ def test_a_gross_error_in_a_long_and_wide_table_comes_first():
 def test_rare_and_unseen_levels_stand_out():
     table = pd.DataFrame({"x": X[:, 0], "kind": ["a", "z"] * 298 + ["m"] * 4})
     forest = make().fit(table)
-    with pytest.warns(DataWarning, match="unseen"):
+    with pytest.warns(DataWarning, match="unseen.*as gaps in scoring outliers"):
         common, rare, new = forest.score_samples(pd.DataFrame({"x": 0, "kind": ["a", "m", "new"]}))
     assert new < rare < forest.offset_ < -0.5 < common
 

@@ -13,6 +13,7 @@ from dendrum.evaluation.words import count, listing
 from dendrum.model.base import FittedModel
 from dendrum.model.holder import install, record_of
 from dendrum.model.predictor import Predictor
+from dendrum.schema.encoder import UNSEEN_MESSAGE
 from dendrum.storage.files import read_model
 from dendrum.storage.models import make_estimator, make_predictor
 from dendrum.tables.options import quote
@@ -58,7 +59,7 @@ class SavedModel:
                 frame.columns = pd.RangeIndex(len(columns))
             yield batch
         if places := [f"{count(rows, 'row')} of {quote(name)}" for name, rows in (+unseen).items()]:
-            notify(f"Categories unseen in training count as typical ones: {listing(places, 10)}.")
+            notify(f"{UNSEEN_MESSAGE}: {listing(places, 10)}.")
         if n_rows > 1 and (empty := [quote(name) for name in names[filled == 0]]):
             notify(f"All {count(n_rows, 'row')} lack a value of {listing(empty, 10)}.")
 

@@ -39,6 +39,11 @@ from dendrum.schema.vectors import Factor, Vector, holds
 _FEW_ROWS = 32
 _FEW_CELLS = 500
 
+UNSEEN_MESSAGE = (
+    "Categories unseen in training count as typical ones in predicting a target, "
+    "and as gaps in scoring outliers"
+)
+
 
 class Encoder:
     """Reads the columns that a model uses, and puts zeros in the places of the others."""
@@ -184,7 +189,7 @@ class Encoder:
 
     def _warn_lost(self, counts: Sequence[int]) -> None:
         for kind, cells in (
-            ("unseen_categories", "Categories unseen in training are treated as typical ones"),
+            ("unseen_categories", UNSEEN_MESSAGE),
             ("invalid_cells", "Cells that hold no number or date are treated as missing"),
         ):
             lost = {
