@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import dendrum
+from dendrum.model.holder import record_of
 from dendrum.schema.cell_formats import CellFormat
 from dendrum.schema.columns import Column
 from dendrum.schema.schema import Schema, learn_schema
@@ -144,3 +145,16 @@ def test_predicting_text_needs_no_other_library(tmp_path):
     )
     output = subprocess.check_output([sys.executable, "-c", code, tmp_path / "schema"], text=True)
     assert output.strip() == "set()"
+
+
+@pytest.mark.parametrize("form", ["{}.5", "{}%", "2024-01-{:02}", "0{}", "level {}"])
+@pytest.mark.parametrize(
+    "table", [np.array, pd.DataFrame, lambda rows: pl.DataFrame(rows, orient="row")]
+)
+def test_bytes_are_read_as_the_text_that_they_hold(form, table):
+    cells, y = [form.format(1 + row % 12) for row in range(48)], np.arange(48) % 12
+    text, raw = table([[cell] for cell in cells]), table([[cell.encode()] for cell in cells])
+    trees = [dendrum.DecisionTreeRegressor(max_depth=2).fit(X, y) for X in (text, raw)]
+    assert record_of(trees[1]).schema.columns == record_of(trees[0]).schema.columns
+    assert_array_equal(trees[1].predict(raw), trees[0].predict(text))
+    assert_array_equal(trees[0].predict(raw[:1]), trees[1].predict(text[:1]))

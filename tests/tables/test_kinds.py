@@ -172,6 +172,8 @@ def test_na_is_a_category_where_gaps_are_empty(save):
         ("No.", range(1, 21), "saved row index"),
         ("dose_mg", range(1, 61), None),
         ("lap_number", range(1, 61), None),
+        ("Reynolds number", [100 * i**2 for i in range(1, 61)], None),
+        ("phone number", range(5550100, 5559000, 97), "identifier"),
         ("policy_number", range(501, 561), "identifier"),
         ("EmployeeNumber", range(1, 61), "identifier"),
         ("key", range(60), "identifier"),

@@ -16,6 +16,7 @@ import numpy as np
 from dendrum._arrays import Floats
 from dendrum.schema.array_source import Source
 from dendrum.schema.cell_formats import tidy
+from dendrum.schema.cells import decoded
 from dendrum.schema.columns import Column
 from dendrum.schema.date_forms import usual_form
 from dendrum.schema.vectors import Factor
@@ -160,7 +161,7 @@ def find_zones(source: Source, position: int) -> Factor:
 
 def zone_of(cell: object) -> tzinfo | None:
     """The time zone of a ``datetime``, or of a date that is written as text."""
-    if not isinstance(cell, str):
+    if not isinstance(cell := decoded(cell), str):
         return cell.tzinfo if isinstance(cell, datetime) else None
     if not (match := _WRITTEN_ZONE.search(cell) or _WRITTEN_ZONE.search(usual_form(tidy(cell)))):
         return None

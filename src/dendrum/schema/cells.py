@@ -75,11 +75,14 @@ def to_level(cell: Any) -> Level | None:
         return str(np.datetime_as_string(instant, unit="auto"))
     if isinstance(cell, (*DURATIONS, Real, Decimal, complex, np.complexfloating)):
         return _numeric_level(cell)
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace")
     if not isinstance(cell, Hashable):
         raise TypeError(f"The argument must be a string or a number, not {type(cell).__name__!r}")
-    return str(cell)
+    return str(decoded(cell))
+
+
+def decoded(cell: Any) -> Any:
+    """Bytes as the text that they hold, and any other value as it is."""
+    return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else cell
 
 
 def to_seconds(values: Any) -> np.ndarray:

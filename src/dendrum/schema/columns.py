@@ -18,7 +18,7 @@ from dendrum.schema.cell_formats import (
     sample_of,
     tidy,
 )
-from dendrum.schema.cells import DURATIONS, Level, to_instant, to_number, to_seconds
+from dendrum.schema.cells import DURATIONS, Level, decoded, to_instant, to_number, to_seconds
 from dendrum.schema.levels import UNSEEN, LevelFinder
 from dendrum.schema.notices import DataWarning, warn
 from dendrum.schema.parsing import find_ambiguity, move_century, parse_dates, parse_numbers
@@ -196,6 +196,7 @@ def _cell_numbers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The numbers of Python values of any types, and a mask of the invalid ones."""
     convert = to_instant if dates else to_number
+    cells = list(map(decoded, cells))
     if dates:
         cells = [f"{cell:.0f}" if _is_compact_date(cell) else cell for cell in cells]
     others = [np.nan if isinstance(cell, str) else convert(cell) for cell in cells]
@@ -261,7 +262,9 @@ def refuse_shares(vector: Vector, numbers: np.ndarray) -> None:
     """Refuse 0.5 for a column that had 50% in training, since it may mean 0.5% or 50%."""
     if not isinstance(vector, np.ndarray):
         factor = to_factor(vector)
-        has_sign = np.array([isinstance(cell, str) and "%" in cell for cell in factor.values])
+        has_sign = np.array(
+            [isinstance(cell, str | bytes) and "%" in decoded(cell) for cell in factor.values]
+        )
         numbers = np.where(factor.spread(has_sign, np.float32) == 1, np.nan, numbers)
     if (row := find_share(numbers)) is not None:
         share = numbers[row]

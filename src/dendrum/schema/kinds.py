@@ -21,7 +21,7 @@ from dendrum.schema.cell_formats import (
     sample_of,
     tidy,
 )
-from dendrum.schema.cells import Level
+from dendrum.schema.cells import Level, decoded
 from dendrum.schema.naming import is_id_name, name_words, names_subjects
 from dendrum.schema.parsing import date_orders
 from dendrum.schema.times import holds_times
@@ -53,10 +53,12 @@ _SERIAL_NAME = re.compile(
     r"^(index|idx|level 0|row ?(names?|num)?|order|serial|#|\.+1)$"
     r"|\b(no|nr|number|key|code|phone)\.?$|^(p|u|user|customer|cust|order|row|record|item)id$"
 )
-# A "week number" may be a measure, but these are numbered only to tell them apart.
+# A "Reynolds number" may be a measure, but these are numbered only to tell them apart.
 _RECORD_NAME = re.compile(
     r"\b(account|acct|application|booking|card|claim|contract|emp|employee|invoice|loan|member"
-    r"|order|policy|receipt|record|ref|reference|serial|student|ticket|transaction|key)\b|id$"
+    r"|order|policy|receipt|record|ref|reference|serial|student|ticket|transaction|key"
+    r"|case|id|identification|item|licen[cs]e|mobile|part|passport|(tele)?phone|registration"
+    r"|roll|security|tracking)\b|id$"
 )
 # Any name that may mark numbers as an index or an identifier has one of these in it, or is one
 # of the initials for "serial".
@@ -96,7 +98,7 @@ def find_kind(cells: "TextColumn") -> Kind:
 
 def may_hold_values(cells: Sequence[object]) -> bool:
     """Whether some distinct cells could be numbers or dates: a quick test before `find_kind`."""
-    texts = map(str, cells[:: len(cells) // _FEW_ROWS + 1])
+    texts = (str(decoded(cell)) for cell in cells[:: len(cells) // _FEW_ROWS + 1])
     sample = [tidy(text[:_LONGEST_VALUE]) for text in texts if _DIGIT.search(text)]
     if not sample:
         return False
@@ -196,9 +198,10 @@ def _judge_numbers(name: str, values: np.ndarray) -> str | None:
         share = 0.8 if _COUNTER_NAME.fullmatch(words) else 1
         if names_rows and numbers[0] in (0, 1) and np.mean(np.diff(numbers) == 1) >= share:
             return ROW_INDEX
-        is_run = numbers.max() - numbers.min() + 1 == len(numbers)
-        if is_run and not (names_rows or names_subjects(name) or _RECORD_NAME.search(words)):
-            return None  # Such as "week number", in any order.
+        # Such as "week no" in any order, or a quantity whose own name ends in "number".
+        may_measure = words.endswith("number") or np.ptp(numbers) + 1 == len(numbers)
+        if may_measure and not (names_rows or names_subjects(name) or _RECORD_NAME.search(words)):
+            return None
     return IDENTIFIER if _identifies(name, len(np.unique(numbers)), len(numbers)) else None
 
 

@@ -16,7 +16,7 @@ from dendrum.schema.cell_formats import (
     last_year_for,
     may_group_thousands,
 )
-from dendrum.schema.cells import is_missing, to_seconds
+from dendrum.schema.cells import decoded, is_missing, to_seconds
 from dendrum.schema.columns import Column, marker_instants, to_codes, to_numbers
 from dendrum.schema.kinds import (
     DECLARED_TEXT,
@@ -187,7 +187,7 @@ def _read_text(
 def _as_text(cell: object) -> str:
     if isinstance(cell, str):
         return cell if cell.isascii() else cell.encode(errors="replace").decode()
-    return "" if is_missing(cell) else str(cell)
+    return "" if is_missing(cell) else str(decoded(cell))
 
 
 def _learn_values(name: str | None, vector: Vector, kind: Kind) -> Learnt:

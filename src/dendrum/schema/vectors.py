@@ -13,6 +13,8 @@ from dendrum.schema.cells import COMPLEX_MESSAGE, DATES, DURATIONS, Level, is_mi
 # Only a model that asks for free text has columns of "text". An "ignored" one is left out.
 Kind = Literal["numeric", "categorical", "datetime", "text", "ignored"]
 
+_TEXT = (str, bytes)
+
 
 class Factor(NamedTuple):
     """Values as positions in a list of distinct ones, with -1 for missing.
@@ -58,9 +60,9 @@ def kind_of_type(vector: Vector) -> Kind | None:
     if isinstance(vector, np.ndarray):
         return "datetime" if vector.dtype.kind == "M" else "numeric"
     if isinstance(vector, Factor):
-        is_text = not vector.declared and all(isinstance(cell, str) for cell in vector.values[:1])
-        return None if is_text else "categorical"
-    if any(isinstance(cell, str) for cell in vector):
+        is_text = all(isinstance(cell, _TEXT) for cell in vector.values[:1])
+        return None if is_text and not vector.declared else "categorical"
+    if any(isinstance(cell, _TEXT) for cell in vector):
         return None
     cells = [cell for cell in vector if not is_missing(cell)]
     types = set(map(type, cells))
