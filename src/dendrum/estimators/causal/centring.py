@@ -69,21 +69,21 @@ def centre(study: Study, spec: ForestSpec, binned: BinnedData) -> Centred:
         lacking |= _observed_variance(study, propensity) < least
     _check_overlap(study, lacking)
     lacking &= np.average(lacking, weights=weights) >= _LEAST_LACKING
-    outcome = study.outcome - predict(_without_effect(study, residuals))
+    # In a matched pair or a small block, the neighbours of a treated row tend to be untreated. A
+    # prediction from their plain outcomes would be too low, and so overstate the effect.
+    effect = _rough_effect(study, residuals)
+    untreated = study.outcome - effect * treatment
+    outcome = untreated - predict(untreated) + effect * residuals
     return Centred(outcome, residuals, np.maximum(variance, least), lacking)
 
 
-def _without_effect(study: Study, residuals: Floats) -> Floats:
-    """The outcome, less a rough average effect of what is random in the treatment.
-
-    In a matched pair or a small block, the neighbours of a treated row tend to be untreated. A
-    prediction from their plain outcomes would be too low, and so overstate the effect.
-    """
-    outcome, weights = study.outcome, study.weights
-    spread = weights * (residuals - np.average(residuals, weights=weights))
-    deviations = outcome - np.average(outcome, weights=weights)
-    effect = (spread * deviations).sum() / ((spread * residuals).sum() or 1.0)
-    return outcome - effect * residuals
+def _rough_effect(study: Study, residuals: Floats) -> float:
+    """The slope of the plain outcome on the treatment's residuals."""
+    spread, deviations = (
+        values - np.average(values, weights=study.weights) for values in (residuals, study.outcome)
+    )
+    squares = (study.weights * spread**2).sum()
+    return float((study.weights * spread * deviations).sum() / (squares or 1.0))
 
 
 def _predict_twice(study: Study, spec: ForestSpec, binned: BinnedData, target: Floats) -> Floats:
