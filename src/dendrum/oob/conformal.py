@@ -8,6 +8,7 @@ from dendrum._arrays import Floats, Ints, Longs
 from dendrum.model.calibration import Calibration, Lifts, Quantiles, Tails
 from dendrum.model.conformal import ROUNDING, smallness_of_leaves
 from dendrum.model.decision import Decision
+from dendrum.model.heavy_rows import count_individuals
 from dendrum.model.trees.forest import Forest
 from dendrum.oob.sums import OutOfBag
 from dendrum.schema.targets import relative_weights
@@ -29,11 +30,13 @@ def calibrate(
     """Calibrate a forest on its OOB predictions. None if it has several outputs."""
     if len(oob.n_classes) > 1:
         return None
-    targets = oob.targets[:, 0]
+    targets, weights, are_counts = oob.targets[:, 0], oob.weights, oob.n_individuals is not None
     if not oob.n_classes[0]:
-        return calibrate_intervals(oob.means()[:, 0], oob.spreads(), targets, oob.weights)
+        return calibrate_intervals(
+            oob.means()[:, 0], oob.spreads(), targets, weights, are_counts=are_counts
+        )
     probabilities = oob.means(decision)
-    calibration = calibrate_sets(probabilities, targets, oob.weights)
+    calibration = calibrate_sets(probabilities, targets, weights, are_counts=are_counts)
     has_no_vote = (oob.means()[np.arange(len(targets)), targets] == 0) & oob.scored()
     n_unvoted, n_rows = (
         np.bincount(targets, rows, oob.n_columns) for rows in (has_no_vote, oob.scored())
@@ -42,23 +45,36 @@ def calibrate(
         return calibration
     lifts = Lifts(np.where(is_lifted, _LIFT, 0.0), float(_LEAF_SHARE * n_rows.sum()))
     smallness = oob.means_of(smallness_of_leaves(trees, lifts.leaf_rows), matrix, n_jobs)
-    lifted = calibrate_sets(probabilities + lifts.by_class * smallness, targets, oob.weights)
+    lifted = calibrate_sets(
+        probabilities + lifts.by_class * smallness, targets, weights, are_counts=are_counts
+    )
     return calibration._replace(by_class=lifted.by_class, lifts=lifts)
 
 
-def calibrate_sets(probabilities: Floats, codes: Ints, weights: Floats | None) -> Calibration:
-    """Calibrate on held-out probabilities. Rows with NaN or without weight don't count."""
-    rows, weights = _usable(probabilities[:, 0], weights)
+def calibrate_sets(
+    probabilities: Floats, codes: Ints, weights: Floats | None, *, are_counts: bool = False
+) -> Calibration:
+    """Calibrate on held-out probabilities. Rows with NaN or without weight don't count.
+
+    Where the weights ``are_counts``, each individual is an observation.
+    """
+    rows, weights = _usable(probabilities[:, 0], weights, are_counts)
     codes = codes[rows]
     scores = -probabilities[rows, codes]
     ends = np.bincount(codes, minlength=probabilities.shape[1]).cumsum()
     members = np.split(np.argsort(codes, kind="stable"), ends[:-1])
-    by_class = [_quantiles(scores[own], weights[own]) for own in members]
-    return Calibration(*_quantiles(scores, weights), 0.0, by_class=by_class)
+    by_class = [_quantiles(scores[own], weights[own], are_counts) for own in members]
+    return Calibration(*_quantiles(scores, weights, are_counts), 0.0, by_class=by_class)
 
 
 def calibrate_intervals(
-    means: Floats, spreads: Floats, targets: Floats, weights: Floats | None, *, drifts: bool = False
+    means: Floats,
+    spreads: Floats,
+    targets: Floats,
+    weights: Floats | None,
+    *,
+    drifts: bool = False,
+    are_counts: bool = False,
 ) -> Calibration:
     """Calibrate on held-out predictions, with any measure of their doubt as the ``spreads``.
 
@@ -66,22 +82,22 @@ def calibrate_intervals(
     intervals reach equally far.
     """
     seen = targets if weights is None else targets[weights > 0]
-    rows, weights = _usable(means, weights)
+    rows, weights = _usable(means, weights, are_counts)
     if len(rows) == 0:
         return Calibration(np.empty(0), np.empty(0), 0.0)
     means, spreads, targets = means[rows], spreads[rows], targets[rows]
     # The errors give the scale where there is no spread, as with a single tree.
     floor = float(_FLOOR * max(spreads.mean(), _FLOOR * abs(targets - means).mean())) or 1.0
     errors, least = (targets - means) / (spreads + floor), 0.0 if seen.min() >= 0 else -np.inf
-    reach = _quantiles(abs(errors), weights)
+    reach = _quantiles(abs(errors), weights, are_counts)
     if drifts:
         side = [Quantiles(reach.scores, (1 + reach.coverages) / 2)]
         return Calibration(*reach, floor, tails=Tails(means[:1], side, side, least, np.inf, least))
     bands, upper_half = _split_into_bands(means), _LEVELS[_LEVELS >= 0.5]
     tails = Tails(
         np.array([means[band[len(band) // 2]] for band in bands]),
-        [_quantiles(-errors[band], weights[band], upper_half) for band in bands],
-        [_quantiles(errors[band], weights[band], upper_half) for band in bands],
+        [_quantiles(-errors[band], weights[band], are_counts, upper_half) for band in bands],
+        [_quantiles(errors[band], weights[band], are_counts, upper_half) for band in bands],
         float(seen.min()),
         float(seen.max()),
         least,
@@ -89,20 +105,25 @@ def calibrate_intervals(
     return Calibration(*reach, floor, tails=tails)
 
 
-def _usable(predictions: Floats, weights: Floats | None) -> tuple[Longs, Floats]:
-    """The rows that have a prediction and some weight, and their weights, which are at most 1."""
-    weights = relative_weights(weights, len(predictions))
+def _usable(predictions: Floats, weights: Floats | None, are_counts: bool) -> tuple[Longs, Floats]:
+    """The rows that have a prediction and some weight, and their counts or relative weights."""
+    if are_counts and weights is not None:
+        weights = count_individuals(weights)
+    else:
+        weights = relative_weights(weights, len(predictions))
     rows = np.flatnonzero(~np.isnan(predictions) & (weights > 0))
     return rows, weights[rows]
 
 
-def _quantiles(scores: Floats, weights: Floats, levels: Floats = _LEVELS) -> Quantiles:
+def _quantiles(
+    scores: Floats, weights: Floats, are_counts: bool, levels: Floats = _LEVELS
+) -> Quantiles:
     if len(scores) == 0:
         return Quantiles(np.empty(0), np.empty(0))
     order = np.argsort(scores)
     scores = scores[order]
     # The new row might score highest of all, so it counts in the total: this is k / (n + 1).
-    new_weight = np.average(weights, weights=weights)
+    new_weight = 1.0 if are_counts else np.average(weights, weights=weights)
     coverages = weights[order].cumsum() / (weights.sum() + new_weight)
     kept = np.minimum(np.searchsorted(coverages, levels - ROUNDING), len(scores) - 1)
     kept = np.unique(np.searchsorted(scores, scores[kept], side="right") - 1)

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 
 from dendrum import (
     Adaline,
+    AutoForestClassifier,
     BaggingClassifier,
     BaggingRegressor,
     DecisionTreeClassifier,
@@ -238,3 +239,12 @@ def test_scikit_learns_ensembles_get_every_class_despite_weights_of_zero():
     assert voters.score(X[2:60], labels[2:]) > 0.9
     bag = ensemble.BaggingClassifier(DecisionTreeClassifier(), 30, oob_score=True, random_state=0)
     assert bag.fit(X[:60], labels).oob_score_ > 0.8
+
+
+@pytest.mark.parametrize("model", [RandomForestClassifier(oob_score=True), AutoForestClassifier()])
+def test_sets_count_the_individuals_of_a_table_of_counts(model):
+    cells, outcomes, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [970, 30, 300, 700]
+    model = clone(model).set_params(random_state=0).fit(cells, outcomes, counts)
+    # The likeliest outcomes cover 83.5% of the individuals, and the second cell's other one 15%.
+    assert model.predict_set([[0], [1]], 0.8).tolist() == [[True, False], [False, True]]
+    assert model.predict_set([[0], [1]], 0.95)[0].tolist() == [True, False]

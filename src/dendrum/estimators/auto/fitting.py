@@ -44,7 +44,7 @@ def fit_auto(spec: AutoSpec, training: Training) -> FittedAuto:
     values = decision.probabilities(blended.values)
     is_default = isinstance(spec.oob_score, bool | np.bool_)
     scoring = deviance_explained if training.has_exposure and is_default else spec.oob_score
-    results = _judge(training, HeldOut(values, blended.spreads), scoring, decision)
+    results = _judge(training, HeldOut(values, blended.spreads), scoring, decision, draws)
 
     def refit(earlier: Bools) -> HeldOut:
         # Rows of weight zero are out of every tree's bag.
@@ -109,7 +109,7 @@ def _decide(spec: DecisionSpec, data: Data, votes: Floats, draws: Draws) -> Deci
 
 
 def _judge(
-    training: Training, held_out: HeldOut, scoring: Scoring, decision: Decision
+    training: Training, held_out: HeldOut, scoring: Scoring, decision: Decision, draws: Draws
 ) -> OobResults:
     """The score, and the limits of intervals or sets."""
     data, (values, spreads) = training.data, held_out
@@ -117,12 +117,15 @@ def _judge(
     weights = None if data.weights is None else data.weights[rows]
     tested = data.targets[rows], values[rows], data.classes, weights
     score = score_predictions(scoring, *tested, decision)
+    are_counts = draws.n_individuals is not None
     if data.classes:
-        return OobResults(score, values, calibrate_sets(values, truth, data.weights))
+        calibration = calibrate_sets(values, truth, data.weights, are_counts=are_counts)
+        return OobResults(score, values, calibration)
     means = values[:, 0]
     if training.has_exposure:
         return OobResults(score, means, None)
-    return OobResults(score, means, calibrate_intervals(means, spreads, truth, data.weights))
+    calibration = calibrate_intervals(means, spreads, truth, data.weights, are_counts=are_counts)
+    return OobResults(score, means, calibration)
 
 
 def _scored(values: Floats, data: Data) -> Bools:
