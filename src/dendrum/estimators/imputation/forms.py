@@ -59,9 +59,9 @@ def _find_form(column: Column, source: Source, position: int, known: Floats) -> 
     if column.kind == "datetime" or column.cell_format.time == "seconds":
         zone = find_zone(source, position) if column.kind == "datetime" else None
         if zone and not (wall_clock(values, zone) % DAY).any():
-            return Form(DAY, float(values[0] % DAY), "local date")
+            return Form(float(DAY), float(values[0] % DAY), "local date")
         step = next((step for step in _TIME_STEPS if not (values % step).any()), 0.0)
-        return Form(step)
+        return Form(float(step))
     if column.kind != "numeric" or (values % 1).any():
         return Form()
     held = held_type(source.vector(position))
