@@ -63,7 +63,6 @@ WORK = {
 }
 SETTINGS = {
     "raw frames": {"class_weight": "balanced"},
-    "a million rows": {"n_estimators": 4},
     "extra trees": {"family": "ExtraTrees"},
     "leaves of 5": {"min_samples_leaf": 5},
     "depth 8": {"max_depth": 8},
