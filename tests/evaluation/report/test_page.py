@@ -42,7 +42,8 @@ def frame(random):
     frame = pd.DataFrame(random.uniform(size=(600, 2)), columns=["signal", "noise"])
     frame["kind"] = random.choice(["low", "high", None], 600)
     frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(0, 300, 600), "D")
-    lift = frame.kind.eq("high") + frame.day.dt.month / 6
+    # With a trend, the model would rightly be scored on later rows, and not out of bag.
+    lift = frame.kind.eq("high") + 1.0 * frame.day.dt.month.between(3, 5)
     return frame.assign(y=4 * frame.signal + lift + random.normal(0, 0.3, 600))
 
 
