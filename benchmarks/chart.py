@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import statistics
 from pathlib import Path
 
@@ -59,6 +60,8 @@ def draw_errors(tables, means, results: dict, peers: list[str]) -> None:
         peer: {
             name: 100 * (row[peer]["error"] - row[DENDRUM]["error"])
             for name, row in results.items()
+            # A peer that predicts NaN for a table has no error there.
+            if math.isfinite(row[peer]["error"])
         }
         for peer in peers
     }

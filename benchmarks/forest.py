@@ -7,6 +7,7 @@ over, it is marked and left out of the means.
 """
 
 import json
+import math
 import statistics
 import sys
 from functools import partial
@@ -74,6 +75,11 @@ def speed_ups(results: dict, step: str, peer: str) -> dict[str, float]:
     }
 
 
+def percent(error: float) -> str:
+    """A peer that predicts NaN has no error to show."""
+    return f"{error:.2%}" if math.isfinite(error) else "none"
+
+
 def summary(results: dict, library: str) -> list[str]:
     cells = []
     for step in STEPS:
@@ -84,7 +90,7 @@ def summary(results: dict, library: str) -> list[str]:
         statistics.mean(row[library][figure] for row in results.values())
         for figure in ("error", "memory")
     )
-    return [library, *cells, f"{error:.2%}", f"{memory:,.0f}"]
+    return [library, *cells, percent(error), f"{memory:,.0f}"]
 
 
 def print_times(results: dict, step: str, peers: list[str]) -> None:
@@ -113,7 +119,7 @@ def print_results(results: dict, peers: list[str]) -> None:
     print_table(
         "Test error, which is the share of wrong labels, or 1 - R²:",
         ["table", *libraries],
-        ([name, *(f"{one['error']:.2%}" for one in row.values())] for name, row in results.items()),
+        ([name, *(percent(one["error"]) for one in row.values())] for name, row in results.items()),
     )
 
 
