@@ -80,7 +80,8 @@ def twice(rows):
 def counted(rows):
     """Each distinct row once, with its count as its weight."""
     parts = rows.X, *(pd.DataFrame(part) for part in (rows.y, *rows.arguments.values()))
-    keys = pd.util.hash_pandas_object(pd.concat(parts, axis=1), index=False)
+    # pandas 2 hashes 0.0 and -0.0 apart.
+    keys = pd.util.hash_pandas_object(pd.concat(parts, axis=1).replace(-0.0, 0.0), index=False)
     _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
     rows = rows.take(firsts)
     return rows._replace(arguments=rows.arguments | {"sample_weight": counts})
