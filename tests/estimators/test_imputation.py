@@ -222,7 +222,8 @@ def test_long_integers_and_views_of_text():
     filled = make(30).fit_transform(table)
     assert (filled.schema, filled.rows()) == (whole.schema, whole.rows())
     views = pa.schema({"float": pa.float32(), "text": pa.string_view()})
-    whole, table = (pa.table(one[views.names]).cast(views) for one in (TYPED, TYPED.mask(GAPS)))
+    cells = (pa.table(one[views.names]).to_pydict() for one in (TYPED, TYPED.mask(GAPS)))
+    whole, table = (pa.table(each, schema=views) for each in cells)
     assert make(30, donors=1).fit_transform(table).equals(whole)
 
 

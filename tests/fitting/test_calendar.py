@@ -57,6 +57,8 @@ def at_nine():
 
 @pytest.mark.parametrize("zone", [None, "Asia/Kolkata", "Pacific/Auckland", "dateutil/Europe/Oslo"])
 def test_the_parts_are_those_of_pandas(zone):
+    if zone and "dateutil" in zone and pd.__version__ < "3":
+        pytest.skip("pandas 2 can't itself read the zones of dateutil 4.")
     seconds = np.random.default_rng(0).integers(-(10**9), 2 * 10**9, 300)
     dates = pd.Series(pd.to_datetime(seconds, unit="s", utc=bool(zone)))
     dates = (dates.dt.tz_convert(zone) if zone else dates).mask(seconds % 9 == 0)

@@ -42,7 +42,7 @@ def test_many_classes_need_no_table_of_nodes_by_classes(work):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: RandomForestRegressor(300, max_features="sqrt", random_state=0),
+        lambda: RandomForestRegressor(480, max_features="sqrt", random_state=0),
         lambda: RandomForestRegressor("auto", random_state=0),
         lambda: OOBSearch(RandomForestRegressor(200, random_state=0), {"max_features": [1, 2, 3]}),
     ],

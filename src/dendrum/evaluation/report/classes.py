@@ -81,7 +81,12 @@ def confusion(rows: Classification) -> Confusion:
     worst = np.argsort(-np.bincount(true[true != said], minlength=width), kind="stable")
     worst = worst[sizes[worst] > 0] if width > _MOST_CLASS_ROWS else worst
     precisions, recalls, *_ = precision_recall_fscore_support(
-        true, said, labels=range(width), sample_weight=rows.weights, zero_division=np.nan
+        true,
+        said,
+        labels=range(width),
+        average=None,
+        sample_weight=rows.weights,
+        zero_division=np.nan,
     )
 
     def result(code: int) -> ClassResult:
