@@ -58,6 +58,8 @@ def test_a_file_opens_whole_and_survives_the_present_format(kind, reload):
 
 @pytest.mark.parametrize("kind", EXPECTED)
 def test_a_pickle_opens_whole_and_survives_the_present_format(kind):
+    if "imputer" in kind and pd.__version__ < "3":
+        pytest.skip("This sample holds a type of pandas 3, which pandas 2 can't unpickle.")
     released = unpickle(kind)
     for model in (released, pickle.loads(pickle.dumps(released))):
         assert_as_released(model, kind)
